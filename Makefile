@@ -1,0 +1,41 @@
+# Every target sets up what it needs in local virtual environments.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
+export UV_NATIVE_TLS := 1
+
+.PHONY: demo test test-slow lint
+
+demo: .venv/.runtime
+	$(BIN)/python examples/demo.py
+
+test: .venv/.test .venv-paddle2/.ready
+	rm -rf build/census
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow and not census"
+	$(BIN)/pytest -q -m census
+
+test-slow: .venv/.test .venv-paddle2/.ready
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/.runtime: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --python .venv --editable .
+	touch $@
+
+.venv/.test: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --python .venv --editable . --group test
+	touch $@
+
+.venv-paddle2/.ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/python -m venv --without-pip .venv-paddle2
+	$(INSTALL) --python .venv-paddle2 --group paddle2
+	touch $@

@@ -1,0 +1,31 @@
+"""Convert PaddlePaddle, TensorFlow, TFLite and Keras models to ONNX, without those frameworks."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from onnxport._version import __version__
+from onnxport.errors import ConversionError, InvalidModelError, OpsetError, UnsupportedError, UsageError
+
+if TYPE_CHECKING:
+    from onnxport.api import Conversion, convert
+
+__all__ = [
+    "Conversion",
+    "ConversionError",
+    "InvalidModelError",
+    "OpsetError",
+    "UnsupportedError",
+    "UsageError",
+    "__version__",
+    "convert",
+]
+
+# Loaded on first use, so that `onnxport --help` and each command import only what they need.
+_HOMES = {"Conversion": "api", "convert": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value

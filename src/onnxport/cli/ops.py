@@ -1,0 +1,15 @@
+"""`onnxport ops`"""
+
+import click
+
+from onnxport.cli.terminal import echo, reporting_errors
+
+
+@click.command()
+@click.argument("format", type=click.Choice(["paddle", "tflite", "tensorflow", "keras", "onnx"]))
+def ops(format: str) -> None:
+    """List the operators of a format that can be converted."""
+    with reporting_errors(debug=False):
+        from onnxport.frontends import front_end
+
+        echo("\n".join(sorted(front_end(format).RULES.rules)))

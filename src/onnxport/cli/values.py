@@ -1,0 +1,33 @@
+"""Parsers for the values of flags."""
+
+import re
+
+import click
+
+Shape = list[int | str | None]
+
+
+def tensor_list(text: str | None) -> tuple[list[str], dict[str, Shape]]:
+    """`a:0, b:0[1,-1,3]` as the names, and the shapes of those that have one."""
+    names, shapes = [], {}
+    for item in re.findall(r"(?:\[[^\]]*\]|[^,])+", text or ""):
+        match = re.fullmatch(r"(.*?)\s*(?:\[([^\[\]]*)\])?", item.strip(), re.DOTALL)
+        if match and match[1]:
+            names.append(match[1])
+            if match[2] is not None:
+                shapes[match[1]] = shape(match[2])
+    return names, shapes
+
+
+def named_shape(text: str) -> tuple[str, Shape]:
+    """`x=1,3,H,W`"""
+    name, equals, dims = text.rpartition("=")
+    if not equals:
+        raise click.BadParameter(f"{text!r} should look like x=1,3,H,W", param_hint="--shape")
+    return name.strip(), shape(dims.strip().strip("[]"))
+
+
+def shape(text: str) -> Shape:
+    """A number fixes a dim, a word names a dynamic one, and -1 or ? leaves it unnamed."""
+    dims = [dim.strip() for dim in text.split(",") if dim.strip()]
+    return [int(dim) if dim.isdecimal() else None if dim in ("-1", "?", "None") else dim for dim in dims]

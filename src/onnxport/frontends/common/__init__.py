@@ -1,0 +1,1 @@
+"""What several frameworks compute alike: convolution, pooling, resizing and the like."""

@@ -1,0 +1,103 @@
+"""Rules, and the tables that they are registered in."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, get_type_hints
+
+from onnxport.errors import ConversionError, InvalidModelError
+from onnxport.frontends.operands import Converter, converter_for
+from onnxport.tensor import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_Kind = inspect.Parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A pure function from an operator's operands and attributes to its results."""
+
+    function: Callable[..., Any]
+    ignored: frozenset[str] = frozenset()  # attributes that cannot change the result
+
+    @cached_property
+    def _parameters(self) -> dict[str, tuple[inspect.Parameter, Converter]]:
+        hints = get_type_hints(inspect.unwrap(self.function), localns={"Tensor": Tensor})
+        parameters = inspect.signature(self.function).parameters
+        return {name: (p, converter_for(hints.get(name))) for name, p in parameters.items()}
+
+    @cached_property
+    def _takes_every_attribute(self) -> bool:
+        return any(p.kind is _Kind.VAR_KEYWORD for p, _ in self._parameters.values())
+
+    def heeds(self, attribute: str) -> bool:
+        return attribute in self._parameters or attribute in self.ignored or self._takes_every_attribute
+
+    def __call__(self, operands: Sequence[Any], attrs: Mapping[str, Any], facts: Mapping[str, Any]) -> Any:
+        remaining, args, keywords = list(operands), list[Any](), dict[str, Any]()
+        for name, (parameter, convert) in self._parameters.items():
+            if parameter.kind is _Kind.VAR_POSITIONAL:
+                args += [_converted(name, convert, operand) for operand in remaining]
+                remaining = []
+            elif parameter.kind is _Kind.VAR_KEYWORD:
+                keywords |= {key: value for key, value in attrs.items() if key not in self._parameters}
+            else:
+                by_position = parameter.kind is not _Kind.KEYWORD_ONLY
+                has_slot = by_position and bool(remaining)
+                value = remaining.pop(0) if has_slot else None
+                if value is None:
+                    value = attrs.get(name, facts.get(name))
+                if value is not None:
+                    value = _converted(name, convert, value)
+                elif parameter.default is not _Kind.empty:
+                    value = parameter.default
+                elif not (has_slot or name in attrs or name in facts):
+                    raise InvalidModelError(f"its {name!r} is missing")
+                if by_position:
+                    args.append(value)
+                else:
+                    keywords[name] = value
+        if any(operand is not None for operand in remaining):
+            raise InvalidModelError(f"it has {len(operands)} operands, but its rule takes {len(args)}")
+        return self.function(*args, **keywords)
+
+
+def _converted(name: str, convert: Converter, value: Any) -> Any:
+    try:
+        return None if value is None else convert(value)
+    except ConversionError as error:
+        raise type(error)(f"{name}: {error}") from error
+
+
+@dataclass
+class RuleSet:
+    """The rules of one format."""
+
+    format: str
+    harmless: frozenset[str] = frozenset()  # attributes that no rule need heed
+    # Whether a list that a rule returns is one result. Otherwise it is several, as a tuple is.
+    lists_are_values: bool = False
+    rules: dict[str, Rule] = field(default_factory=dict)
+
+    def rule(self, *ops: str, ignore: Iterable[str] = ()) -> Callable[[Function], Function]:
+        """Register a function as the rule for these operators."""
+
+        def register(function: Function) -> Function:
+            assert self.rules.keys().isdisjoint(ops), f"one of {ops} has a rule already"
+            self.rules.update(dict.fromkeys(ops, Rule(function, frozenset(ignore))))
+            return function
+
+        return register
+
+    def same_as(self, table: Mapping[str, Callable[..., Any]], *, ignore: Iterable[str] = ()) -> None:
+        """Register operators that are just a function of their operands."""
+        for name, function in table.items():
+            self.rule(name, ignore=ignore)(_of_operands(function))
+
+
+def _of_operands(function: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(*operands: Any) -> Any:
+        return function(*(operand for operand in operands if operand is not None))
+
+    return rule

@@ -1,0 +1,130 @@
+"""A model as its framework stored it: what every reader makes, and what the rules are run over."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from onnxport.graph.types import Type
+
+# A tensor's name; several, for an operand that is a list; or None for an absent one.
+Reference: TypeAlias = str | tuple[str, ...] | None
+# A branch, loop body or function, as a rule receives it: call it to build its nodes.
+Body: TypeAlias = Callable[..., list[Any]]
+# Stands around every rule: given the node, its operands and the rule, gives the node's results.
+Around: TypeAlias = Callable[["SourceNode", list[Any], Callable[[list[Any]], list[Any]]], list[Any]]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The user's choices that readers need. Each reader takes those that its format has."""
+
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    shapes: Mapping[str, Sequence[int | str | None]] = field(default_factory=dict)
+    signature: str | None = None
+    tag: str | None = None
+    member: str | None = None
+    weights: Path | None = None
+    paddle_version: str | None = None
+    dequantize: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class SourceNode:
+    op: str
+    name: str
+    inputs: Sequence[Reference]
+    outputs: Sequence[Reference]
+    # A SourceGraph among these, or a tuple of them, reaches the rule as a Body.
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    # Operands that go to the rule by keyword, in place of the attribute of that name.
+    keywords: Mapping[str, Reference] = field(default_factory=dict)
+    # What the reader knows of the node, such as its result types. A rule asks for one by keyword.
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    # Whether it must run even if nothing reads its results, as an assignment must.
+    has_effect: bool = False
+
+    @property
+    def subgraphs(self) -> list[SourceGraph]:
+        values = [*self.attrs.values(), *self.facts.values()]
+        candidates = (v for value in values for v in (value if type(value) is tuple else (value,)))
+        return [value for value in candidates if isinstance(value, SourceGraph)]
+
+
+@dataclass(eq=False)
+class SourceGraph:
+    """Nodes in the order in which they run. A name may be assigned again.
+
+    A subgraph reads by name whatever it does not define from the graph around it.
+    """
+
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    nodes: Sequence[SourceNode]
+    # Arrays and lazy weights become constant tensors; any other object reaches the rules as it is.
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    # Needed for the model's inputs. For other tensors it gives the rank where inference cannot.
+    types: Mapping[str, Type] = field(default_factory=dict)
+
+    @cached_property
+    def _liveness(self) -> tuple[list[SourceNode], set[str]]:
+        live, needed = set(self.outputs), []
+        for node in reversed(self.nodes):
+            written, subgraphs = set(names_in(node.outputs)), node.subgraphs
+            if written & live or node.has_effect or any(graph.has_effect for graph in subgraphs):
+                needed.append(node)
+                live -= written
+                live.update(names_in(node.inputs), names_in(node.keywords.values()))
+                live.update(*(graph.captures for graph in subgraphs))
+        return needed[::-1], {name for name in live - set(self.inputs) if name not in self.constants}
+
+    @property
+    def live_nodes(self) -> list[SourceNode]:
+        """The nodes that the outputs need, so that training and saving never cause a refusal."""
+        return self._liveness[0]
+
+    @property
+    def captures(self) -> set[str]:
+        return self._liveness[1]
+
+    @cached_property
+    def has_effect(self) -> bool:
+        return any(node.has_effect for node in self.walk())
+
+    def walk(self) -> Iterator[SourceNode]:
+        """Every live node, with those of each subgraph once."""
+        pending, seen = [self], {self}
+        while pending:
+            for node in pending.pop().live_nodes:
+                yield node
+                unseen = [graph for graph in node.subgraphs if graph not in seen]
+                seen.update(unseen)
+                pending += unseen
+
+
+@dataclass
+class SourceModel:
+    format: str
+    description: str  # for people: "Paddle PIR", "TensorFlow SavedModel"
+    graph: SourceGraph
+    # What users call the graph's inputs and outputs, where that is not the tensors' own names.
+    input_names: Sequence[str] | None = None
+    output_names: Sequence[str] | None = None
+    # The variables' values before the first call: given here, or assigned by the initializer.
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    initializer: SourceGraph | None = None
+    around: Around | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[Path] = ()  # all that the model was read from, which no output may replace
+
+
+def names_in(references: Iterable[Reference]) -> Iterator[str]:
+    for reference in references:
+        if isinstance(reference, str):
+            yield reference
+        elif reference is not None:
+            yield from reference

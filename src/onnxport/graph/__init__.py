@@ -1,0 +1,1 @@
+"""The immutable graph: values, nodes, types, lazy weights, inference and folding."""

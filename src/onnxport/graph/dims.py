@@ -1,0 +1,95 @@
+"""Dimensions: whole numbers, or symbols for sizes that only a run can tell."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias, TypeGuard
+
+from onnxport.errors import InvalidModelError
+
+_ANONYMOUS = "\0"
+_serial = itertools.count()
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """A product of unknown sizes and a whole number. Equal symbols are equal in every run."""
+
+    factors: tuple[str, ...]
+    scale: int = 1
+
+    @property
+    def name(self) -> str | None:
+        """What a user called this size, if anyone did."""
+        plain = self.scale == 1 and len(self.factors) == 1
+        return self.factors[0] if plain and not self.factors[0].startswith(_ANONYMOUS) else None
+
+    def __repr__(self) -> str:
+        return self.name or "?"
+
+
+Dim: TypeAlias = int | Symbol
+Dims: TypeAlias = tuple[Dim, ...]
+
+
+def fresh() -> Symbol:
+    """A size that is not known to equal any other."""
+    return Symbol((f"{_ANONYMOUS}{next(_serial)}",))
+
+
+def fresh_dims(rank: int) -> Dims:
+    return tuple(fresh() for _ in range(rank))
+
+
+def as_dim(dim: Dim | str | None) -> Dim:
+    """A string names a size. None and negative numbers are how frameworks write an unknown one."""
+    if isinstance(dim, Symbol):
+        return dim
+    if isinstance(dim, str):
+        return Symbol((dim,))
+    return fresh() if dim is None or dim < 0 else int(dim)
+
+
+def is_static(dims: Dims | None) -> TypeGuard[tuple[int, ...]]:
+    return dims is not None and Symbol not in map(type, dims)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    scale, factors = 1, list[str]()
+    for dim in dims:
+        if isinstance(dim, Symbol):
+            scale *= dim.scale
+            factors += dim.factors
+        else:
+            scale *= dim
+    return Symbol(tuple(sorted(factors)), scale) if factors and scale else scale
+
+
+def quotient(dividend: Dim, divisor: Dim) -> Dim | None:
+    """The exact quotient, if the division provably leaves no remainder."""
+    top, bottom = (d if isinstance(d, Symbol) else Symbol((), d) for d in (dividend, divisor))
+    factors = list(top.factors)
+    for factor in bottom.factors:
+        if factor not in factors:
+            return None
+        factors.remove(factor)
+    if bottom.scale <= 0 or top.scale % bottom.scale:
+        return None
+    scale = top.scale // bottom.scale
+    return Symbol(tuple(factors), scale) if factors else scale
+
+
+def broadcast(*shapes: Dims | None) -> Dims | None:
+    known = [shape for shape in shapes if shape is not None]
+    if len(known) < len(shapes):
+        return None
+    result: list[Dim] = []
+    for column in itertools.zip_longest(*(reversed(shape) for shape in known), fillvalue=1):
+        sizes = set(column) - {1}
+        if len(sizes) > 1:
+            sizes = {size for size in sizes if isinstance(size, int)} or {fresh()}
+        if len(sizes) > 1:
+            listed = " and ".join(str(list(shape)) for shape in known)
+            raise InvalidModelError(f"shapes {listed} do not broadcast")
+        result.append(sizes.pop() if sizes else 1)
+    return tuple(reversed(result))

@@ -1,0 +1,166 @@
+"""ONNX's operators on numpy arrays, for folding. Each takes the inputs, then the attributes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from onnxport.graph.dtypes import STRING, Array, from_onnx
+
+EVALUATORS: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "Add": np.add,
+    "And": np.logical_and,
+    "BitwiseAnd": np.bitwise_and,
+    "BitwiseNot": np.invert,
+    "BitwiseOr": np.bitwise_or,
+    "BitwiseXor": np.bitwise_xor,
+    "Ceil": np.ceil,
+    "Concat": lambda *xs, axis: np.concatenate(xs, axis),
+    "ConstantOfShape": lambda shape, value=None: np.broadcast_to(0 if value is None else value[0], shape),
+    "Cos": np.cos,
+    "Equal": np.equal,
+    "Exp": np.exp,
+    "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
+    "Expm1": np.expm1,
+    "Flatten": lambda x, axis: x.reshape(np.prod(x.shape[:axis], dtype=int), -1),
+    "Floor": np.floor,
+    "Gather": lambda x, indices, axis: np.take(x, indices, axis),
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "IsNaN": np.isnan,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Log": np.log,
+    "Log1p": np.log1p,
+    "MatMul": np.matmul,
+    "Max": lambda *xs: functools.reduce(np.maximum, xs),
+    "Min": lambda *xs: functools.reduce(np.minimum, xs),
+    "Mod": lambda a, b, fmod: np.fmod(a, b) if fmod else np.mod(a, b),
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "NonZero": lambda x: np.argwhere(x).T,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Pow": np.power,
+    "Reciprocal": lambda x: 1 / x,
+    "Relu": lambda x: np.maximum(x, 0),
+    "Round": np.rint,
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Sign": np.sign,
+    "Sin": np.sin,
+    "Sqrt": np.sqrt,
+    "Squeeze": lambda x, axes=None: np.squeeze(x, _axes(axes)),
+    "Sub": np.subtract,
+    "Sum": lambda *xs: functools.reduce(np.add, xs),
+    "Tanh": np.tanh,
+    "Tile": np.tile,
+    "Transpose": lambda x, perm=None: np.transpose(x, perm),
+    "Trilu": lambda x, k=0, *, upper: (np.triu if upper else np.tril)(x, int(np.reshape(k, ()))),
+    "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes.ravel())),
+    "Where": np.where,
+    "Xor": np.logical_xor,
+}
+
+
+def _evaluates(op: str) -> Callable[[Callable[..., Any]], None]:
+    return functools.partial(EVALUATORS.__setitem__, op)
+
+
+def _axes(axes: Array | None) -> tuple[int, ...] | None:
+    return None if axes is None else tuple(axes.ravel().tolist())
+
+
+def _reduce(
+    reduction: Callable[..., Any],
+    x: Array,
+    axes: Array | None = None,
+    *,
+    keepdims: int,
+    noop_with_empty_axes: int,
+) -> Any:
+    return reduction(x, axis=_axes(axes) or (() if noop_with_empty_axes else None), keepdims=bool(keepdims))
+
+
+for _name in ("Max", "Mean", "Min", "Prod", "Sum"):
+    EVALUATORS[f"Reduce{_name}"] = functools.partial(_reduce, getattr(np, _name.lower()))
+
+
+def can_cast(source: Any, to: int) -> bool:
+    """numpy formats strings, and rounds to the narrowest types, differently from ONNX."""
+    target = from_onnx(to)
+    return (
+        STRING not in (source, target)
+        and (target.kind in "biuf" or target.name == "bfloat16")
+        and (target.name != "float8_e5m2")
+    )
+
+
+@_evaluates("Cast")
+def _cast(x: Array, *, to: int, **_: Any) -> Array:
+    return x.astype(from_onnx(to))
+
+
+@_evaluates("Clip")
+def _clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
+
+
+@_evaluates("CumSum")
+def _cumsum(x: Array, axis: Array, *, exclusive: int, reverse: int) -> Array:
+    x = np.moveaxis(x, axis.item(), 0)[:: -1 if reverse else 1]
+    sums = np.cumsum(x, 0, x.dtype)
+    if exclusive:
+        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+    return np.moveaxis(sums[:: -1 if reverse else 1], 0, axis.item())
+
+
+@_evaluates("Div")
+def _div(a: Array, b: Array) -> Any:
+    return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
+
+
+@_evaluates("GatherElements")
+def _gather_elements(x: Array, indices: Array, *, axis: int) -> Array:
+    grid: list[Array] = list(np.indices(indices.shape, sparse=True))
+    grid[axis] = indices
+    return x[tuple(grid)]
+
+
+@_evaluates("Pad")
+def _pad(x: Array, pads: Array, value: Array | None = None, axes: Array | None = None, *, mode: Any) -> Any:
+    widths = np.zeros((x.ndim, 2), int)
+    widths[slice(None) if axes is None else axes] = pads.reshape(2, -1).T
+    x = x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)]
+    fill = ("" if x.dtype == STRING else 0) if value is None else value.reshape(())
+    options = {"constant_values": fill} if mode == "constant" else {}
+    return np.pad(x, np.maximum(widths, 0), mode, **options)
+
+
+@_evaluates("Range")
+def _range(start: Array, limit: Array, delta: Array, **_: Any) -> Any:
+    count = max(int(-((start.item() - limit.item()) / delta.item() // 1)), 0)
+    return start + np.arange(count) * delta
+
+
+@_evaluates("Reshape")
+def _reshape(x: Array, shape: Array, *, allowzero: int) -> Array:
+    return x.reshape([size if size or allowzero else x.shape[i] for i, size in enumerate(shape.tolist())])
+
+
+@_evaluates("Slice")
+def _slice(
+    x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None
+) -> Array:
+    index = [slice(None)] * x.ndim
+    for i, axis in enumerate(range(len(starts)) if axes is None else axes):
+        index[axis] = slice(max(starts[i], -x.shape[axis]), ends[i], None if steps is None else steps[i])
+    return x[tuple(index)]
+
+
+@_evaluates("Split")
+def _split(x: Array, split: Array | None = None, *, axis: int, num_outputs: int = 1) -> list[Array]:
+    sizes = [-(-x.shape[axis] // num_outputs)] * num_outputs if split is None else split
+    return np.split(x, np.cumsum(sizes)[:-1], axis)

@@ -1,0 +1,127 @@
+"""The types of a node's results, found as the node is built."""
+
+from collections.abc import Hashable
+
+from onnx import NodeProto, TypeProto, checker, helper, numpy_helper, shape_inference
+
+from onnxport.errors import InvalidModelError
+from onnxport.graph.dims import Symbol
+from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, DType, dtype_name, from_onnx
+from onnxport.graph.nodes import AttributeReference, Node, Value, frozen
+from onnxport.graph.protos import attribute_proto, type_from_proto, type_proto
+from onnxport.graph.schemas import OPSET, Parameter, Schema
+from onnxport.graph.shapes import SHAPE_RULES
+from onnxport.graph.types import SequenceType, TensorType, Type, join, symbols
+
+_MEMO_LIMIT = 20_000
+_memo: dict[Hashable, list[TypeProto]] = {}
+
+
+def infer_types(node: Node, schema: Schema, count: int) -> list[Type]:
+    bound = bind_types(node, schema)
+    dtypes = [_result_dtype(node, schema.output(index), bound) for index in range(count)]
+    if AttributeReference in map(type, node.attrs.values()):
+        return [TensorType(dtype) for dtype in dtypes]
+    if node.op in ("SequenceEmpty", "SequenceInsert"):
+        return [_sequence_type(node)]
+    if rule := SHAPE_RULES.get(node.op):
+        try:
+            dims = rule(node)
+        except (ValueError, IndexError) as error:
+            raise InvalidModelError(f"the operands and attributes of {node} do not agree") from error
+        return [TensorType(dtype, dims) for dtype in dtypes]
+    if any(value.dtype == UNKNOWN for value in node.dependencies):
+        return [TensorType(dtype) for dtype in dtypes]
+    return [
+        TensorType(dtype, found.dims) if isinstance(found, TensorType) and dtype != UNKNOWN else found
+        for found, dtype in zip(_ask_onnx(node, schema, count), dtypes, strict=True)
+    ]
+
+
+def bind_types(node: Node, schema: Schema) -> dict[str, DType]:
+    """The element type that each of the schema's type variables has at this node."""
+    bound: dict[str, DType] = {}
+    for index, value in enumerate(node.inputs):
+        if value is None or not isinstance(value.type, TensorType) or value.type.dtype == UNKNOWN:
+            continue
+        parameter, dtype = schema.input(index), value.type.dtype
+        if parameter.homogeneous and bound.setdefault(parameter.type_variable, dtype) != dtype:
+            other = dtype_name(bound[parameter.type_variable])
+            raise InvalidModelError(f"{node.op} needs one type, but has {other} and {dtype_name(dtype)}")
+    return bound
+
+
+def _result_dtype(node: Node, parameter: Parameter, bound: dict[str, DType]) -> DType:
+    if isinstance(node.attrs.get("to"), int):
+        return from_onnx(node.attrs["to"])
+    if node.op == "ConstantOfShape":
+        return getattr(node.attrs.get("value"), "dtype", FLOAT32)
+    if parameter.type_variable in bound:
+        return bound[parameter.type_variable]
+    fixed = [
+        dtype for dtype in (BOOL, INT64, STRING) if len(parameter.types) == 1 and parameter.allows(dtype)
+    ]
+    return fixed[0] if fixed else UNKNOWN
+
+
+def _sequence_type(node: Node) -> Type:
+    if node.op == "SequenceEmpty":
+        dtype = from_onnx(node.attrs["dtype"]) if "dtype" in node.attrs else FLOAT32
+        return SequenceType(TensorType(dtype), empty=True)
+    return join(node[0].type, SequenceType(node[1].type))
+
+
+def _ask_onnx(node: Node, schema: Schema, count: int) -> list[Type]:
+    """ONNX's inference, memoised. Symbols are numbered, so that like layers share an answer."""
+    numbers: dict[Symbol, str] = {}
+    for value in node.dependencies:
+        for symbol in symbols(value.type):
+            numbers.setdefault(symbol, str(len(numbers)))
+    operands = tuple(None if value is None else _signature(value, numbers) for value in node.inputs)
+    key = (node.op, count, operands, tuple((name, frozen(value)) for name, value in node.attrs.items()))
+    if key not in _memo:
+        if len(_memo) > _MEMO_LIMIT:
+            _memo.clear()
+        _memo[key] = _run_inference(node, schema, count, numbers)
+    by_number = {number: symbol for symbol, number in numbers.items()}
+    return [type_from_proto(proto, by_number.get) for proto in _memo[key]]
+
+
+def _signature(value: Value, numbers: dict[Symbol, str]) -> Hashable:
+    if _may_shape_result(value):
+        return value.identity
+    if value.dims is None:
+        return value.type
+    return value.dtype, tuple(numbers[dim] if isinstance(dim, Symbol) else dim for dim in value.dims)
+
+
+def _may_shape_result(value: Value) -> bool:
+    known = value.known
+    return known is not None and (known.ndim == 0 or (known.ndim == 1 and known.dtype.kind == "i"))
+
+
+def _run_inference(node: Node, schema: Schema, count: int, numbers: dict[Symbol, str]) -> list[TypeProto]:
+    proto = NodeProto(op_type=node.op, output=[f"y{index}" for index in range(count)])
+    proto.attribute.extend(
+        attribute_proto(name, value, schema.attribute_kinds[name]) for name, value in node.attrs.items()
+    )
+    types, constants = {}, {}
+    for index, value in enumerate(node.inputs):
+        name = "" if value is None else f"x{index}"
+        proto.input.append(name)
+        if value is None:
+            continue
+        type, parameter = value.type, schema.input(index)
+        if isinstance(type, TensorType) and not parameter.allows(type.dtype) and parameter.allows(FLOAT32):
+            # Lowering can widen an element type that ONNX does not allow here.
+            type = TensorType(FLOAT32, type.dims)
+        elif _may_shape_result(value):
+            constants[name] = numpy_helper.from_array(value.numpy())
+        types[name] = type_proto(type, numbers.get)
+    try:
+        found = shape_inference.infer_node_outputs(
+            schema.native, proto, types, constants, opset_imports=[helper.make_opsetid("", OPSET)]
+        )
+    except (shape_inference.InferenceError, checker.ValidationError) as error:
+        raise InvalidModelError(f"{node} is not valid: {' '.join(str(error).split())}") from error
+    return [found.get(name, type_proto(TensorType(UNKNOWN))) for name in proto.output]

@@ -1,0 +1,242 @@
+"""Values, nodes and graphs.
+
+A value points to the node that makes it, and a node to its inputs, so a graph is just what its
+outputs reach. Nothing points forwards, which is why dead code needs no pass.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from onnxport.errors import UnsupportedError
+from onnxport.graph.dims import Dim, Dims
+from onnxport.graph.dtypes import STRING, Array, DType
+from onnxport.graph.types import TensorType, Type, innermost
+from onnxport.graph.weights import SMALL, Data, load
+
+if TYPE_CHECKING:
+    from onnxport.tensor import Tensor
+
+Attributes: TypeAlias = Mapping[str, Any]
+# The elements of a short integer tensor that is made of sizes. None is an unknown element.
+Contents: TypeAlias = tuple[Dim | None, ...]
+
+_serial = itertools.count()
+
+
+class Origin(NamedTuple):
+    """The source operator that a node stands for."""
+
+    op: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.op} {self.name!r}" if self.name else self.op
+
+
+class Label(NamedTuple):
+    """The source tensor that a value stands for: it is `value.transpose(perm)`."""
+
+    name: str
+    perm: tuple[int, ...] | None = None
+
+
+class Domain(NamedTuple):
+    name: str
+    version: int
+
+
+class AttributeReference(NamedTuple):
+    """An attribute whose value is that of the enclosing function's attribute."""
+
+    name: str
+    kind: int
+
+
+class Value:
+    """A node's result, a constant (`data`), or a graph's input (neither)."""
+
+    __slots__ = ("contents", "data", "index", "label", "node", "type")
+
+    def __init__(self, type: Type, node: Node | None = None, index: int = 0, data: Data | None = None):
+        self.type = type
+        self.node = node
+        self.index = index
+        self.data = data
+        self.contents: Contents | None = None
+        self.label: Label | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return innermost(self.type).dtype
+
+    @property
+    def dims(self) -> Dims | None:
+        """What is known of the shape before a run. None if the rank is unknown."""
+        return self.type.dims if isinstance(self.type, TensorType) else None
+
+    @property
+    def rank(self) -> int:
+        if self.dims is None:
+            subject = repr(self.label.name) if self.label else "an operand"
+            raise UnsupportedError(f"the rank of {subject} must be known; give the inputs' with --shape")
+        return len(self.dims)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None
+
+    @property
+    def known(self) -> Array | None:
+        """The value of a small constant, which is cheap to look at."""
+        return self.data if isinstance(self.data, np.ndarray) and self.data.size <= SMALL else None
+
+    def numpy(self) -> Array:
+        """The value of any constant."""
+        if self.data is None:
+            subject = repr(self.label.name) if self.label else "a value"
+            raise UnsupportedError(f"{subject} is computed at run time, but must be a constant here")
+        return load(self.data)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for values that are interchangeable: small constants go by what they hold."""
+        known = self.known
+        return id(self) if known is None else frozen(known)
+
+
+class Node:
+    """One operator of the pinned opset, or of a foreign `domain`. Defaults are filled in."""
+
+    __slots__ = ("attrs", "domain", "inputs", "op", "origin", "outputs", "scope", "serial")
+
+    def __init__(
+        self,
+        op: str,
+        inputs: tuple[Tensor | None, ...],
+        attrs: Attributes,
+        scope: object,
+        origin: Origin | None,
+        domain: Domain | None = None,
+    ):
+        self.op = op
+        self.inputs = inputs
+        self.attrs = attrs
+        self.scope = scope
+        self.origin = origin
+        self.domain = domain
+        self.outputs: tuple[Tensor, ...] = ()
+        self.serial = next(_serial)
+
+    def input(self, index: int) -> Tensor | None:
+        """An optional input."""
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def __getitem__(self, index: int) -> Tensor:
+        """A required input."""
+        value = self.inputs[index]
+        assert value is not None
+        return value
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [value for value in self.attrs.values() if isinstance(value, Graph)]
+
+    @property
+    def dependencies(self) -> list[Tensor]:
+        """The inputs, and what the subgraphs read from outside."""
+        values = [value for value in self.inputs if value is not None]
+        for graph in self.subgraphs:
+            values += graph.captures
+        return values
+
+    def __repr__(self) -> str:
+        return f"{self.op}({', '.join('None' if x is None else str(x.type) for x in self.inputs)})"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """What `outputs` reach. A subgraph has a `scope`, and owns only the nodes built in it."""
+
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    scope: object = None
+
+    @cached_property
+    def _reached(self) -> tuple[list[Node], list[Tensor]]:
+        nodes: set[Node] = set()
+        captures: dict[Tensor, None] = {}
+        inputs, pending = set(self.inputs), list(self.outputs)
+        while pending:
+            value = pending.pop()
+            node = value.node
+            if value.data is not None or value in inputs or node in nodes:
+                continue
+            if node is None or (self.scope is not None and node.scope is not self.scope):
+                captures[value] = None
+            else:
+                nodes.add(node)
+                pending += node.dependencies
+        return sorted(nodes, key=attrgetter("serial")), list(captures)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """In the order of building, which puts every node after those that it reads."""
+        return self._reached[0]
+
+    @property
+    def captures(self) -> list[Tensor]:
+        """The values of enclosing graphs that this one reads."""
+        return self._reached[1]
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those of subgraphs too."""
+        for node in self.nodes:
+            for graph in node.subgraphs:
+                yield from graph.walk()
+            yield node
+
+    @cached_property
+    def users(self) -> Mapping[Tensor, Sequence[Node | None]]:
+        """The nodes that read each value, once for each use. None is a use as a graph's output."""
+        users: defaultdict[Tensor, list[Node | None]] = defaultdict(list)
+        outputs = list(self.outputs)
+        for node in self.walk():
+            for value in node.inputs:
+                if value is not None:
+                    users[value].append(node)
+            for graph in node.subgraphs:
+                outputs += graph.outputs
+        for value in outputs:
+            users[value].append(None)
+        return users
+
+
+@dataclass(frozen=True)
+class Model:
+    """A graph with the names that its users know it by."""
+
+    graph: Graph
+    input_names: Sequence[str]
+    output_names: Sequence[str]
+    defaults: Mapping[str, Data] = field(default_factory=dict)  # for inputs that may be left out
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+def frozen(value: Any) -> Hashable:
+    """An array or attribute as a dictionary key."""
+    if isinstance(value, np.ndarray):
+        return (value.dtype, value.shape, tuple(value.flat) if value.dtype == STRING else value.tobytes())
+    return tuple(map(frozen, value)) if type(value) is tuple else value

@@ -1,0 +1,89 @@
+"""Operator signatures, from the onnx package."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from onnx import AttributeProto, defs
+
+from onnxport.graph.dtypes import DType, onnx_name
+from onnxport.graph.protos import attribute_value
+
+# Every graph is in this opset. Only lowering and the ONNX reader know of any other.
+OPSET = 29
+
+_Option = defs.OpSchema.FormalParameterOption
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type_variable: str
+    types: frozenset[str]
+    optional: bool
+    variadic: bool
+    homogeneous: bool
+
+    def allows(self, dtype: DType) -> bool:
+        return f"tensor({onnx_name(dtype)})" in self.types
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    op: str
+    version: int
+    inputs: tuple[Parameter, ...]
+    outputs: tuple[Parameter, ...]
+    attribute_kinds: Mapping[str, int]
+    defaults: Mapping[str, Any]
+    native: defs.OpSchema
+
+    def input(self, index: int) -> Parameter:
+        """The last parameter repeats."""
+        return self.inputs[min(index, len(self.inputs) - 1)]
+
+    def output(self, index: int) -> Parameter:
+        return self.outputs[min(index, len(self.outputs) - 1)]
+
+
+@cache
+def find_schema(op: str, opset: int = OPSET) -> Schema | None:
+    try:
+        native = defs.get_schema(op, opset)
+    except defs.SchemaError:
+        return None
+    if native.deprecated:
+        return None
+    attributes = native.attributes
+    return Schema(
+        op,
+        native.since_version,
+        tuple(map(_parameter, native.inputs)),
+        tuple(map(_parameter, native.outputs)),
+        {name: attribute.type.value for name, attribute in attributes.items()},
+        {
+            name: attribute_value(attribute.default_value)
+            for name, attribute in sorted(attributes.items())
+            if attribute.default_value.type != AttributeProto.UNDEFINED
+        },
+        native,
+    )
+
+
+def schema_of(op: str) -> Schema:
+    schema = find_schema(op)
+    if schema is None:
+        raise AttributeError(f"ONNX has no operator {op!r}")
+    return schema
+
+
+def _parameter(formal: defs.OpSchema.FormalParameter) -> Parameter:
+    return Parameter(
+        formal.name,
+        formal.type_str,
+        frozenset(formal.types),
+        formal.option == _Option.Optional,
+        formal.option == _Option.Variadic,
+        formal.is_homogeneous,
+    )

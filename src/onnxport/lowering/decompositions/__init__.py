@@ -1,0 +1,17 @@
+"""The one table of decompositions: operators written in terms of simpler ones."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+
+from onnxport.lowering.decompositions.table import TABLE, Decomposition
+
+_FAMILIES = ("activations", "maths")
+
+
+@functools.cache
+def decompositions_of(op: str) -> Sequence[Decomposition]:
+    """In the order in which to try them. Most conversions need none, so they load on first use."""
+    for family in _FAMILIES:
+        importlib.import_module(f"{__name__}.{family}")
+    return TABLE.get(op, [])

@@ -1,0 +1,35 @@
+"""Registers decompositions. One is written like a rule: inputs by position, attributes by keyword."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from onnxport.graph.nodes import Node
+from onnxport.tensor import Tensor
+
+# Gives a node's results, or None if it does not apply to this node.
+Decomposition: TypeAlias = Callable[[Node], Sequence[Tensor] | None]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+TABLE: dict[str, list[Decomposition]] = {}
+
+
+def decomposes(*ops: str) -> Callable[[Function], Function]:
+    """The function gets the attributes that it names, and the node itself if it names `node`."""
+
+    def register(function: Function) -> Function:
+        wanted = inspect.signature(function).parameters
+
+        def decompose(node: Node) -> Sequence[Tensor] | None:
+            offered = {**node.attrs, "node": node}
+            result = function(*node.inputs, **{name: offered[name] for name in wanted if name in offered})
+            if result is None:
+                return None
+            results = [result] if isinstance(result, Tensor) else result[: len(node.outputs)]
+            return results if len(results) == len(node.outputs) else None
+
+        for op in ops:
+            TABLE.setdefault(op, []).append(decompose)
+        return function
+
+    return register

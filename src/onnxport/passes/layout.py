@@ -1,0 +1,245 @@
+"""Cancels the Transposes that rules put around channels-last operators.
+
+    Conv -> Transpose -> Relu -> Transpose -> Conv      becomes      Conv -> Relu -> Conv
+
+A value's pending permutation is simply the Transpose that makes it. An operator that can work in
+any layout takes the value from before that Transpose and puts a new one after itself, where the
+builder merges it with the next. The old one is dead unless something else needs it.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from onnxport.graph.dims import is_static
+from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
+from onnxport.graph.nodes import Graph, Label, Model, Node
+from onnxport.graph.shapes import known_axes, reduced_axes
+from onnxport.tensor import Tensor, builder, constant, op
+from onnxport.tensor.rebuild import Inputs, reapply, rebuild
+from onnxport.tensor.simplify import producer
+
+Perm: TypeAlias = Sequence[int]
+# Given a node and its inputs, of which the data are pending on `perm`: its results and their perm.
+Mover: TypeAlias = Callable[[Node, list[Tensor | None], Perm], tuple[Sequence[Tensor], Perm] | None]
+_MOVERS: dict[str, Mover] = {}
+# Every input of these is data. For the rest only the first is, and the others describe the work.
+_ALL_DATA = BROADCASTING | {"Concat"}
+
+
+def sink_transposes(model: Model) -> Model:
+    if not _count_transposes(model.graph):
+        return model
+    worthwhile = _worth_moving(model.graph)
+    moved = rebuild(model, lambda node, inputs: _move(node, inputs) if node in worthwhile else None)
+    return moved if _count_transposes(moved.graph) <= _count_transposes(model.graph) else model
+
+
+def settle_transposes(model: Model) -> Model:
+    """Give the Transposes that remain their cheapest form: on integers, or as a Reshape."""
+
+    def settle(node: Node, inputs: Inputs) -> Tensor | None:
+        x = inputs[0] if node.op == "Transpose" else None
+        if x is None or "perm" not in node.attrs:
+            return None
+        if (inner := producer(x, "DequantizeLinear")) and inner[1].dims == ():
+            return reapply(inner, [_cheapest_transpose(inner[0], node.attrs["perm"]), *inner.inputs[1:]])[0]
+        return _cheapest_transpose(x, node.attrs["perm"])
+
+    return rebuild(model, settle) if _count_transposes(model.graph) else model
+
+
+def _cheapest_transpose(x: Tensor, perm: Perm) -> Tensor:
+    if x.dims is None or not _keeps_order(x, perm):
+        return x.transpose(perm)
+    reshaped = x.reshape([x.shape[axis] for axis in perm])
+    if reshaped.node is None or reshaped.node.op != "Reshape" or reshaped.node[1].is_constant:
+        return reshaped
+    squeezed = x.squeeze([axis for axis, dim in enumerate(x.dims) if dim == 1])
+    return squeezed.unsqueeze([position for position, axis in enumerate(perm) if x.dims[axis] == 1])
+
+
+def _keeps_order(x: Tensor, perm: Perm) -> bool:
+    """Whether a Transpose moves only axes of size 1."""
+    moved = [axis for axis in perm if x.dims is None or x.dims[axis] != 1]
+    return moved == sorted(moved)
+
+
+def _count_transposes(graph: Graph) -> int:
+    return sum(
+        n.op == "Transpose" and not _keeps_order(n[0], n.attrs.get("perm", (1, 0))) for n in graph.walk()
+    )
+
+
+def _worth_moving(graph: Graph) -> set[Node]:
+    """The nodes that lead to another Transpose, and those that leave no use of the old one behind."""
+    movable = [node for node in graph.walk() if node.op in _MOVERS and node.domain is None]
+    candidates, leading = set(movable), set[Node]()
+    for node in reversed(movable):
+        users = [user for value in node.outputs for user in graph.users[value] if user]
+        if any(user.op == "Transpose" or user in leading for user in users):
+            leading.add(node)
+
+    def frees(value: Tensor) -> bool:
+        return all(
+            user is not None and (user in candidates or user.op in ("Shape", "Transpose"))
+            for user in graph.users[value]
+        )
+
+    return leading | {
+        n
+        for n in movable
+        if len(n.outputs) == 1 and any(not x.is_constant and frees(x) for x in _data(n, n.inputs))
+    }
+
+
+def _data(node: Node, inputs: Inputs) -> list[Tensor]:
+    return [x for x in (inputs if node.op in _ALL_DATA else inputs[:1]) if x is not None]
+
+
+def _pending(x: Tensor) -> tuple[int, ...] | None:
+    transpose = producer(x, "Transpose")
+    # One from outside a loop stays there, where it runs once.
+    return transpose.attrs.get("perm") if transpose and builder.is_local(x) else None
+
+
+def _move(node: Node, inputs: Inputs) -> list[Tensor] | None:
+    data = _data(node, inputs)
+    if any(x.dims is None for x in data):
+        return None
+    rank = max(x.rank for x in data)
+    votes = Counter(_pending(x) for x in data if x.rank == rank and not _is_free(x))
+    perm = max((p for p in votes if p is not None), key=votes.__getitem__, default=None)
+    if perm is None and not votes:
+        perm = next((_pending(x) for x in data if x.rank == rank and _pending(x)), None)
+    if perm is None or votes[None] > votes[perm]:
+        return None
+    moved = _MOVERS[node.op](node, [*(_before(x, perm) for x in data), *inputs[len(data) :]], perm)
+    if moved is None:
+        return None
+    results, result_perm = moved
+    for old, new in zip(node.outputs, results, strict=True):
+        if old.label and not old.label.perm and not new.label and list(result_perm) != sorted(result_perm):
+            new.label = Label(old.label.name, tuple(result_perm))
+    return [x.transpose(result_perm) if x.rank else x for x in results]
+
+
+def _is_free(x: Tensor) -> bool:
+    """Whether a value can take any layout without moving an element in a run."""
+    dequantize = producer(x, "DequantizeLinear")
+    return (x if dequantize is None else dequantize[0]).is_constant or sum(
+        dim != 1 for dim in x.dims or ()
+    ) <= 1
+
+
+def _before(x: Tensor, perm: Perm) -> Tensor:
+    """The value that gives `x`, or broadcasts like it, when transposed by `perm`."""
+    if x.rank < len(perm):
+        if all(dim == 1 for dim in x.dims or ()):
+            return x
+        x = _with_rank(x, len(perm))
+    return x.transpose(np.argsort(perm).tolist())
+
+
+def _with_rank(x: Tensor, rank: int) -> Tensor:
+    extra = range(rank - x.rank)
+    if (inner := producer(x, "DequantizeLinear")) and inner[0].is_constant and not inner.attrs["block_size"]:
+        axis = inner.attrs["axis"] % x.rank + len(extra)
+        return reapply(inner, [inner[0].unsqueeze(extra), *inner.inputs[1:]], axis=axis)[0]
+    return x.unsqueeze(extra)
+
+
+def _moves(*ops: str) -> Callable[[Mover], Mover]:
+    def register(mover: Mover) -> Mover:
+        _MOVERS.update(dict.fromkeys(ops, mover))
+        return mover
+
+    return register
+
+
+def _without(perm: Perm, axes: Sequence[int]) -> list[int]:
+    """The permutation of what is left when these axes of the transposed value are removed."""
+    kept = [source for axis, source in enumerate(perm) if axis not in axes]
+    return [sorted(kept).index(source) for source in kept]
+
+
+def _reordered(per_axis: Tensor | None, perm: Perm, repeats: int = 1) -> Tensor | None:
+    """A vector with an entry for each axis, or several such end to end, for the other layout."""
+    if per_axis is None or per_axis.dims == (0,):
+        return per_axis
+    return op.Gather(per_axis, np.concatenate([np.argsort(perm) + i * len(perm) for i in range(repeats)]))
+
+
+@_moves(*SHAPE_PRESERVING, *BROADCASTING)
+def _elementwise(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm]:
+    return reapply(node, inputs), perm
+
+
+@_moves("Concat", "Split", "Softmax", "LogSoftmax", "LpNormalization", "TopK", "ArgMax", "ArgMin")
+def _along_axis(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
+    axis = node.attrs["axis"] % len(perm)
+    # Away from the last axis, runtimes compute these between Transposes of their own.
+    if node.op in ("Softmax", "LogSoftmax") and axis == len(perm) - 1 != perm[axis]:
+        return None
+    return reapply(node, inputs, axis=perm[axis]), perm if node.attrs.get("keepdims", 1) else _without(
+        perm, [axis]
+    )
+
+
+@_moves("QuantizeLinear", "DequantizeLinear")
+def _quantization(
+    node: Node, inputs: list[Tensor | None], perm: Perm
+) -> tuple[Sequence[Tensor], Perm] | None:
+    if node.attrs["block_size"]:
+        return None
+    return reapply(
+        node, inputs, axis=node.attrs["axis"] if node[1].dims == () else perm[node.attrs["axis"]]
+    ), perm
+
+
+@_moves(*REDUCTIONS)
+def _reduction(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
+    axes = None if node[0].dims is None else reduced_axes(node)
+    if not axes:
+        return None
+    results = reapply(node, [inputs[0], constant(sorted(perm[axis] for axis in axes))])
+    return results, perm if node.attrs["keepdims"] else _without(perm, axes)
+
+
+@_moves("Squeeze")
+def _squeeze(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
+    axes = known_axes(node[1], len(perm)) if len(node.inputs) > 1 else None
+    if axes is None:
+        return None
+    return reapply(node, [inputs[0], constant(sorted(perm[axis] for axis in axes))]), _without(perm, axes)
+
+
+@_moves("Gather")
+def _gather(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
+    axis, indices = node.attrs["axis"] % len(perm), node[1].dims
+    if indices is None or len(indices) > 1:
+        return None
+    return reapply(node, inputs, axis=perm[axis]), perm if indices else _without(perm, [axis])
+
+
+@_moves("Slice")
+def _slice(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
+    axes = known_axes(node.input(3), len(perm))
+    if axes is None or not is_static(node[1].dims):
+        return None
+    moved = constant([perm[axis] for axis in axes[: len(node[1])]], node[1].dtype)
+    return reapply(node, [*inputs[:3], moved, *inputs[4:]]), perm
+
+
+@_moves("Pad")
+def _pad(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
+    if node.input(3) is not None:
+        return None
+    return reapply(node, [inputs[0], _reordered(inputs[1], perm, 2), *inputs[2:]]), perm
+
+
+@_moves("Tile")
+def _tile(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm]:
+    return reapply(node, [inputs[0], _reordered(inputs[1], perm)]), perm

@@ -1,0 +1,104 @@
+"""Python's binary operators on tensors, with numpy's meaning."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from onnxport.graph.dims import Symbol
+from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, STRING, UNKNOWN, DType, is_float, is_integer
+from onnxport.tensor import literals, op
+from onnxport.tensor.core import Operand, Tensor
+
+
+def promote(*operands: Operand) -> list[Tensor]:
+    """The operands in their common type.
+
+    It is numpy's, except that an int64 scalar beside a float counts as a Python integer.
+    Otherwise `x / x.shape[0]` would change its type with whether that size is fixed.
+    """
+    typed = [literals.as_tensor(x) for x in operands if not literals.is_literal(x)]
+    if not typed:
+        typed = [literals.constant(max(operands, key=lambda x: "biuf".find(np.asarray(x).dtype.kind)))]
+    generic = [x for x in typed if x.dtype == UNKNOWN]
+    if generic:
+        tensors = [literals.as_tensor(x, generic[0]) for x in operands]
+        return [op.CastLike(x, generic[0]) if _is_count(x) else x for x in tensors]
+    dtypes = {x.dtype for x in typed}
+    if len(dtypes) > 1 and any(map(is_float, dtypes)):
+        dtypes = {x.dtype for x in typed if not _is_count(x)}
+    dtype = dtypes.pop() if len(dtypes) == 1 else np.result_type(*dtypes)
+    for operand in operands:
+        if literals.is_literal(operand):
+            dtype = _widened(dtype, operand)
+    return [literals.as_tensor(x, dtype).astype(dtype) for x in operands]
+
+
+def _is_count(x: Tensor) -> bool:
+    return x.dtype == INT64 and x.dims == ()
+
+
+def _widened(dtype: DType, literal: Operand) -> DType:
+    kind = np.asarray(literal).dtype.kind
+    if kind == "f" and (dtype == BOOL or is_integer(dtype)):
+        return FLOAT64
+    return INT64 if kind == "i" and dtype == BOOL else dtype
+
+
+def binary(symbol: str, a: Operand, b: Operand) -> Tensor:
+    return _OPERATORS[symbol](*promote(a, b))
+
+
+def _true_divide(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype == BOOL or is_integer(a.dtype):
+        a, b = a.astype(FLOAT64), b.astype(FLOAT64)
+    return op.Div(a, b)
+
+
+def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    if is_float(a.dtype):
+        # Floor(a / b) is one too large where the quotient rounds up, as for 1.0 // 0.1.
+        return op.Where(b == 0, a / b, op.Round((a - a % b) / b))
+    if a.dtype == UNKNOWN:
+        return op.Div(a - a % b, b)
+    truncated = op.Div(a, b)
+    if a.dtype.kind == "u" or (_never_negative(a) and _never_negative(b)):
+        return truncated
+    nearest = truncated * b
+    return truncated - op.Where(b > 0, nearest > a, nearest < a).astype(a.dtype)
+
+
+def _never_negative(x: Tensor) -> bool:
+    if x.contents is not None:
+        return all(isinstance(e, Symbol) or (e is not None and e >= 0) for e in x.contents)
+    return x.known is not None and bool(np.all(x.known >= 0))
+
+
+def _add(a: Tensor, b: Tensor) -> Tensor:
+    return op.Or(a, b) if a.dtype == BOOL else op.StringConcat(a, b) if a.dtype == STRING else op.Add(a, b)
+
+
+def _logical(name: str) -> Callable[[Tensor, Tensor], Tensor]:
+    return lambda a, b: op.call(f"Bitwise{name}" if is_integer(a.dtype) else name, a, b)
+
+
+_OPERATORS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "+": _add,
+    "-": op.Sub,
+    "*": lambda a, b: op.And(a, b) if a.dtype == BOOL else op.Mul(a, b),
+    "/": _true_divide,
+    "//": _floor_divide,
+    "%": op.Mod,
+    "**": op.Pow,
+    "@": op.MatMul,
+    "&": _logical("And"),
+    "|": _logical("Or"),
+    "^": _logical("Xor"),
+    "<<": lambda a, b: op.BitShift(a, b, direction="LEFT"),
+    ">>": lambda a, b: op.BitShift(a, b, direction="RIGHT"),
+    "<": op.Less,
+    "<=": op.LessOrEqual,
+    ">": op.Greater,
+    ">=": op.GreaterOrEqual,
+    "==": op.Equal,
+    "!=": lambda a, b: op.Not(op.Equal(a, b)),
+}

@@ -1,0 +1,159 @@
+"""Makes nodes. Inference, folding, simplification and sharing all happen here, as a graph grows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from onnxport.graph.contents import infer_contents
+from onnxport.graph.dims import is_static
+from onnxport.graph.families import ALONG_AXIS, RANDOM
+from onnxport.graph.folding import fold
+from onnxport.graph.inference import infer_types
+from onnxport.graph.nodes import Attributes, Domain, Node, Origin, frozen
+from onnxport.graph.schemas import schema_of
+from onnxport.graph.types import TensorType, Type
+from onnxport.tensor import literals, simplify
+from onnxport.tensor.core import Tensor
+
+# Sees each new node, and may give the values to use in place of its outputs.
+Interceptor: TypeAlias = Callable[[Node], Sequence[Tensor] | None]
+
+
+@dataclass(eq=False)
+class Scope:
+    """A graph being built. Its nodes stay in it, so a branch computes nothing unless it is taken."""
+
+    parent: Scope | None
+    intercept: Interceptor | None
+    built: dict[Hashable, tuple[Tensor, ...]] = field(default_factory=dict)
+
+    def find(self, key: Hashable) -> tuple[Tensor, ...] | None:
+        scope: Scope | None = self
+        while scope is not None and key not in scope.built:
+            scope = scope.parent
+        return None if scope is None else scope.built[key]
+
+
+_scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
+
+
+@contextmanager
+def _entered(scope: Scope) -> Iterator[Scope]:
+    token = _scope.set(scope)
+    try:
+        yield scope
+    finally:
+        _scope.reset(token)
+        scope.built.clear()
+
+
+def new_graph(intercept: Interceptor | None = None) -> AbstractContextManager[Scope]:
+    """A context for building a graph of its own, in which equal nodes are shared."""
+    return _entered(Scope(None, intercept))
+
+
+def new_subgraph() -> AbstractContextManager[Scope]:
+    """A context for building a branch or a loop body of the current graph."""
+    outer = _scope.get()
+    return _entered(Scope(outer, outer.intercept if outer else None))
+
+
+class originating:  # noqa: N801  # a class, because a generator costs several times more per node
+    """A context whose new nodes stand for a source operator."""
+
+    def __init__(self, origin: Origin | None):
+        self._origin = origin
+
+    def __enter__(self) -> None:
+        self._token = _origin.set(self._origin)
+
+    def __exit__(self, *_: object) -> None:
+        _origin.reset(self._token)
+
+
+def current_origin() -> Origin | None:
+    return _origin.get()
+
+
+def is_local(tensor: Tensor) -> bool:
+    """Whether a node of the graph being built, and not of an enclosing one, makes this tensor."""
+    return tensor.node is not None and tensor.node.scope is _scope.get()
+
+
+def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: int = 1) -> tuple[Tensor, ...]:
+    """The results of a standard operator."""
+    schema, scope, operands = schema_of(op), _scope.get(), tuple(inputs)
+    while operands and operands[-1] is None:
+        operands = operands[:-1]
+    attrs = {**schema.defaults, **attrs}
+    if op in ALONG_AXIS:
+        _count_axis_from_front(attrs, operands[0])
+    node = Node(op, operands, attrs, scope, _origin.get())
+    if scope is None or op in RANDOM:
+        return _build(node, infer_types(node, schema, count))
+    key = (
+        op,
+        count,
+        frozen(tuple(sorted(attrs.items()))),
+        *(None if x is None else x.identity for x in operands),
+    )
+    results = scope.find(key)
+    if results is None:
+        results = scope.built[key] = _build(node, infer_types(node, schema, count))
+    return results
+
+
+def declare(
+    op: str,
+    inputs: Sequence[Tensor | None],
+    attrs: Attributes,
+    types: Sequence[Type],
+    domain: Domain | None = None,
+) -> tuple[Tensor, ...]:
+    """The results of a node whose types the caller knows: control flow, or a foreign operator."""
+    node = Node(op, tuple(inputs), attrs, _scope.get(), _origin.get(), domain)
+    node.outputs = tuple(Tensor(type, node, index) for index, type in enumerate(types))
+    return _intercepted(node)
+
+
+def _count_axis_from_front(attrs: dict[str, Any], operand: Tensor | None) -> None:
+    axis = attrs.get("axis")
+    if isinstance(axis, int) and operand is not None and operand.dims and -operand.rank <= axis < 0:
+        attrs["axis"] = axis + operand.rank
+
+
+def _build(node: Node, types: Sequence[Type]) -> tuple[Tensor, ...]:
+    if (folded := fold(node, types)) is not None:
+        return tuple(map(literals.constant, folded))
+    node.outputs = tuple(Tensor(type, node, index) for index, type in enumerate(types))
+    if len(types) == 1:
+        node.output.contents = infer_contents(node)
+        for shortcut in (_determined, simplify.simplified):
+            if (replacement := shortcut(node)) is not None:
+                return (replacement,)
+    return _intercepted(node)
+
+
+def _determined(node: Node) -> Tensor | None:
+    """The result as a constant, where its shape or its symbolic contents leave no doubt."""
+    result = node.output
+    if not isinstance(result.type, TensorType) or not is_static(result.dims):
+        return None
+    if 0 in result.dims and result.dtype.itemsize:
+        return literals.constant(np.empty(result.dims, result.dtype))
+    if result.contents is not None and all(isinstance(item, int) for item in result.contents):
+        return literals.constant(np.array(result.contents, result.dtype).reshape(result.dims))
+    return None
+
+
+def _intercepted(node: Node) -> tuple[Tensor, ...]:
+    scope = _scope.get()
+    replacement = scope.intercept(node) if scope and scope.intercept else None
+    return node.outputs if replacement is None else tuple(replacement)

@@ -1,0 +1,92 @@
+"""Every standard ONNX operator as a function: `op.Conv(x, w, strides=[2, 2])`.
+
+Inputs are positional, attributes are keywords, and None leaves either out. A Python literal takes
+the type of the tensor that shares its type variable. An operator whose later outputs are optional
+returns only its first, unless `outputs=` asks for more.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto
+
+from onnxport.errors import InvalidModelError
+from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, as_dtype, to_onnx
+from onnxport.graph.nodes import AttributeReference
+from onnxport.graph.schemas import Parameter, Schema, schema_of
+from onnxport.tensor import builder, literals
+from onnxport.tensor.core import Operand, Tensor
+
+_PLAIN: dict[int, Callable[[Any], Any]] = {
+    AttributeProto.FLOAT: float,
+    AttributeProto.INT: int,
+    AttributeProto.FLOATS: lambda values: tuple(map(float, values)),
+    AttributeProto.INTS: lambda values: tuple(map(int, values)),
+    AttributeProto.STRINGS: tuple,
+    AttributeProto.TENSOR: lambda value: literals.as_tensor(value).numpy(),
+}
+_ELEMENT_TYPES = frozenset({"to", "dtype", "output_dtype", "output_datatype"})
+_ALL_OUTPUTS = frozenset({"GRU", "LSTM", "RNN", "Unique"})
+
+
+def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **attributes: Any) -> Any:
+    schema = schema_of(name)
+    inputs = _inputs(schema, operands)
+    attrs = {key: _attribute(schema, key, value) for key, value in attributes.items() if value is not None}
+    if name == "Split" and outputs is None:
+        outputs = attrs.get("num_outputs") or len(literals.as_tensor(operands[1]))  # type: ignore[arg-type]
+    count = outputs or (len(schema.outputs) if name in _ALL_OUTPUTS else schema.native.min_output)
+    results = builder.apply(name, inputs, attrs, count)
+    return results[0] if outputs is None and count == 1 else results
+
+
+def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor | None]:
+    if not schema.native.min_input <= len(operands) <= schema.native.max_input:
+        raise InvalidModelError(f"{schema.op} does not take {len(operands)} inputs")
+    inputs = [None if x is None or literals.is_literal(x) else literals.as_tensor(x) for x in operands]
+    for index, operand in enumerate(operands):
+        formal = schema.input(index)
+        if operand is None and not formal.optional:
+            raise InvalidModelError(f"{schema.op} needs its input {formal.name!r}")
+        if operand is not None and inputs[index] is None:
+            peers = (
+                x
+                for i, x in enumerate(inputs)
+                if x is not None and schema.input(i).type_variable == formal.type_variable
+            )
+            base = inputs[0] if schema.op == "Pow" else None
+            like = base if base is not None and literals.fits(operand, base.dtype) else next(peers, None)
+            inputs[index] = literals.as_tensor(
+                operand, _natural_type(formal, operand, schema) if like is None else like
+            )
+    return inputs
+
+
+def _natural_type(formal: Parameter, literal: Operand, schema: Schema) -> np.dtype[Any] | None:
+    array = np.asarray(literal)
+    if schema.op in ("Cast", "CastLike"):
+        return array.dtype  # nothing may be rounded before the cast
+    kind = array.dtype.kind if array.size else "i"
+    preferred = {"b": [BOOL, INT64, FLOAT32], "i": [INT64, np.dtype(np.int32), FLOAT32], "U": [STRING]}
+    return next((dtype for dtype in preferred.get(kind, [FLOAT32]) if formal.allows(dtype)), None)
+
+
+def _attribute(schema: Schema, name: str, value: Any) -> Any:
+    if name not in schema.attribute_kinds:
+        raise InvalidModelError(f"{schema.op} has no attribute {name!r}")
+    if isinstance(value, AttributeReference):
+        return value
+    if name in _ELEMENT_TYPES and not isinstance(value, int):
+        return to_onnx(as_dtype(value))
+    plain = _PLAIN.get(schema.attribute_kinds[name])
+    return value if plain is None else plain(value)
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    if not name[:1].isupper():
+        raise AttributeError(name)
+    function = functools.partial(call, schema_of(name).op)
+    globals()[name] = function
+    return function

@@ -1,0 +1,1 @@
+"""Streams a lowered model to disk."""

@@ -1,0 +1,155 @@
+"""A lowered model as ONNX's messages, with its large weights left aside."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+
+from onnxport._version import __version__
+from onnxport.diagnostics import notify
+from onnxport.errors import UnsupportedError
+from onnxport.graph.dims import Symbol
+from onnxport.graph.dtypes import STRING
+from onnxport.graph.nodes import Graph, Model, Node
+from onnxport.graph.protos import attribute_proto, type_proto
+from onnxport.graph.schemas import find_schema
+from onnxport.graph.types import TensorType
+from onnxport.graph.weights import Data, load
+from onnxport.lowering.spelling import Spelling, spell
+from onnxport.tensor import Tensor
+from onnxport.writer.names import Names, label_name
+
+# Shape inference reads constants of up to this many elements, so they sit in the message itself.
+_INLINE = 256
+# Initializers that are not also inputs came with IR version 4.
+_LOWEST_IR_VERSION = 4
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    proto: ModelProto
+    weights: dict[str, Data]  # the initializers that `proto` lacks
+
+
+def build_skeleton(model: Model, opset: int) -> Skeleton:
+    proto = ModelProto(producer_name="onnxport", producer_version=__version__)
+    encoder = _Encoder(model, opset, proto.graph)
+    encoder.encode_main()
+    versions = {"": opset} | dict(sorted(encoder.domains.items()))
+    proto.opset_import.extend(helper.make_opsetid(*item) for item in versions.items())
+    needed = helper.find_min_ir_version_for(list(proto.opset_import), ignore_unknown=True)
+    proto.ir_version = max(needed, _LOWEST_IR_VERSION)
+    helper.set_model_props(proto, dict(model.metadata))
+    return Skeleton(proto, encoder.weights)
+
+
+class _Encoder:
+    def __init__(self, model: Model, opset: int, main: GraphProto):
+        self._model = model
+        self._opset = opset
+        self._main = main
+        self._value_names = Names([*model.input_names, *model.output_names])
+        self._node_names = Names()
+        self._names: dict[Hashable, str] = {}
+        self._symbols: dict[Symbol, str] = {}
+        # Keeps the constants that spelling makes alive, since some are known by their address.
+        self._constants: list[Tensor] = []
+        self.weights: dict[str, Data] = {}
+        self.domains: dict[str, int] = {}
+
+    def encode_main(self) -> None:
+        model, graph, proto = self._model, self._model.graph, self._main
+        if graph.captures:
+            raise UnsupportedError(f"the outputs depend on a {graph.captures[0].type} that is not an input")
+        proto.name = "main"
+        for name, value in zip(model.input_names, graph.inputs, strict=True):
+            self._names[value.identity] = name
+            proto.input.append(self._interface(name, value, is_input=True))
+            if name in model.defaults:
+                self._add_initializer(name, model.defaults[name])
+        for name, value in zip(model.output_names, graph.outputs, strict=True):
+            if value.node is not None:
+                self._names.setdefault(value.identity, name)
+        self._encode_nodes(graph, proto)
+        copied: set[str] = set()
+        for name, value in zip(model.output_names, graph.outputs, strict=True):
+            if self._name(value) != name and name not in copied:
+                copied.add(name)
+                self._add_copy(proto, value, name)
+            proto.output.append(self._interface(name, value, is_input=False))
+
+    def _interface(self, name: str, value: Tensor, *, is_input: bool) -> ValueInfoProto:
+        """An input or output of the model, with a name for each dynamic dim."""
+        type = value.type
+        if isinstance(type, TensorType) and type.dims is None:
+            if is_input:
+                raise UnsupportedError(f"ONNX needs the rank of input {name!r}; give its shape with --shape")
+            notify(
+                f"the rank of output {name!r} is known only at run time; it is declared with an empty shape"
+            )
+            type = TensorType(type.dtype, ())
+        for axis, dim in enumerate(value.dims or ()):
+            if isinstance(dim, Symbol):
+                self._symbols.setdefault(dim, dim.name or f"{name}_dim{axis}")
+        return helper.make_value_info(name, type_proto(type, self._symbols.get))
+
+    def _encode_subgraph(self, graph: Graph, name: str) -> GraphProto:
+        proto = GraphProto(name=name)
+        for value in graph.inputs:
+            proto.input.append(helper.make_value_info(self._name(value, name), type_proto(value.type)))
+        self._encode_nodes(graph, proto)
+        given: set[Tensor] = set()
+        for value in graph.outputs:
+            # Each output must be a value of its own, made inside the subgraph.
+            if value.node is not None and value.node.scope is graph.scope and value not in given:
+                output = self._name(value)
+            else:
+                output = self._value_names.unique(f"{name}/output")
+                self._add_copy(proto, value, output)
+            given.add(value)
+            proto.output.append(helper.make_value_info(output, type_proto(value.type)))
+        return proto
+
+    def _add_copy(self, proto: GraphProto, value: Tensor, name: str) -> None:
+        source, node_name = self._name(value), self._node_names.unique(f"{name}/Identity")
+        proto.node.add(op_type="Identity", input=[source], output=[name], name=node_name)
+
+    def _encode_nodes(self, graph: Graph, proto: GraphProto) -> None:
+        for node in graph.nodes:
+            self._encode_node(node, proto.node.add())
+
+    def _encode_node(self, node: Node, proto: NodeProto) -> None:
+        if node.domain is None:
+            spelling = spell(node, self._opset)
+        else:
+            spelling = Spelling(node.op, node.inputs, node.attrs)
+            proto.domain = node.domain.name
+            self.domains[node.domain.name] = max(node.domain.version, self.domains.get(node.domain.name, 0))
+        proto.op_type = spelling.op
+        proto.name = name = self._node_names.unique((node.origin and node.origin.name) or node.op)
+        proto.input.extend("" if x is None else self._name(x, f"{name}/constant") for x in spelling.inputs)
+        proto.output.extend(self._name(x, f"{name}/{spelling.op}") for x in node.outputs)
+        schema = None if node.domain else find_schema(spelling.op, self._opset)
+        for key, value in sorted(spelling.attrs.items()):
+            if isinstance(value, Graph):
+                value = self._encode_subgraph(value, f"{name}/{key}")
+            proto.attribute.append(
+                attribute_proto(key, value, schema.attribute_kinds[key] if schema else None)
+            )
+
+    def _name(self, value: Tensor, fallback: str = "constant") -> str:
+        identity = value.identity
+        if identity not in self._names:
+            wanted = label_name(value.label) if value.label and value.label.name else fallback
+            self._names[identity] = self._value_names.unique(wanted)
+            if value.data is not None:
+                self._constants.append(value)
+                self._add_initializer(self._names[identity], value.data)
+        return self._names[identity]
+
+    def _add_initializer(self, name: str, data: Data) -> None:
+        if data.size <= _INLINE or data.dtype == STRING:
+            self._main.initializer.append(numpy_helper.from_array(np.asarray(load(data)), name))
+        else:
+            self.weights[name] = data

@@ -1,0 +1,35 @@
+"""Builds a model straight from a function of Tensors, for tests of the core."""
+
+import onnx
+
+from onnxport.graph.nodes import Graph, Model
+from onnxport.graph.types import tensor_type
+from onnxport.lowering import lower
+from onnxport.passes import optimize as run_passes
+from onnxport.tensor import Tensor, builder, parameter
+from onnxport.writer import files
+from onnxport.writer.messages import build_skeleton
+from tests.kit.compare import run
+
+
+def trace(function, *arrays, dynamic=False):
+    """A model whose inputs have the types of `arrays`; with `dynamic`, none of their sizes."""
+    names = [f"x{index}" for index in range(len(arrays))]
+    types = [tensor_type(x.dtype, [None] * x.ndim if dynamic else x.shape) for x in arrays]
+    inputs = list(map(parameter, types, names))
+    with builder.new_graph():
+        results = function(*inputs)
+    outputs = [results] if isinstance(results, Tensor) else list(results)
+    return Model(Graph(inputs, outputs), names, [f"y{index}" for index in range(len(outputs))])
+
+
+def export(model, *, opset=None, optimize=False, without=()):
+    skeleton = build_skeleton(*lower(run_passes(model) if optimize else model, opset, without=without))
+    files.check(skeleton)
+    return onnx.ModelProto.FromString(files.to_bytes(skeleton))
+
+
+def evaluate(function, *arrays, dynamic=False, **options):
+    """What onnxruntime computes for a function of Tensors: one array, or a list of several."""
+    results = run(export(trace(function, *arrays, dynamic=dynamic), **options), *arrays)
+    return results[0] if len(results) == 1 else results
