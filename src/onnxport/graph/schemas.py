@@ -61,7 +61,7 @@ def find_schema(op: str, opset: int = OPSET) -> Schema | None:
         native.since_version,
         tuple(map(_parameter, native.inputs)),
         tuple(map(_parameter, native.outputs)),
-        {name: attribute.type.value for name, attribute in attributes.items()},
+        {name: int(attribute.type) for name, attribute in attributes.items()},  # type: ignore[call-overload]
         {
             name: attribute_value(attribute.default_value)
             for name, attribute in sorted(attributes.items())
