@@ -7,7 +7,7 @@ import numpy as np
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, STRING, UNKNOWN, DType, is_float, is_integer
 from onnxport.tensor import literals, op
-from onnxport.tensor.core import Operand, Tensor
+from onnxport.tensor.core import Number, Operand, Tensor
 
 
 def promote(*operands: Operand) -> list[Tensor]:
@@ -16,19 +16,21 @@ def promote(*operands: Operand) -> list[Tensor]:
     It is numpy's, except that an int64 scalar beside a float counts as a Python integer.
     Otherwise `x / x.shape[0]` would change its type with whether that size is fixed.
     """
-    typed = [literals.as_tensor(x) for x in operands if not literals.is_literal(x)]
-    if not typed:
-        typed = [literals.constant(max(operands, key=lambda x: "biuf".find(np.asarray(x).dtype.kind)))]
+    typed = [literals.as_tensor(x) for x in operands if not literals.is_weak(x)]
+    if not typed and any(isinstance(x, Number) for x in operands):
+        typed = [literals.as_tensor(x) for x in operands if isinstance(x, Number)]
+    elif not typed:
+        typed = [literals.constant(max(operands, key=lambda x: "biuf".find(literals.kind_of(x))))]
     generic = [x for x in typed if x.dtype == UNKNOWN]
     if generic:
         tensors = [literals.as_tensor(x, generic[0]) for x in operands]
-        return [op.CastLike(x, generic[0]) if _is_count(x) else x for x in tensors]
+        return [op.CastLike(x, generic[0]) if _is_count(x) or x.dtype == BOOL else x for x in tensors]
     dtypes = {x.dtype for x in typed}
     if len(dtypes) > 1 and any(map(is_float, dtypes)):
         dtypes = {x.dtype for x in typed if not _is_count(x)}
     dtype = dtypes.pop() if len(dtypes) == 1 else np.result_type(*dtypes)
     for operand in operands:
-        if literals.is_literal(operand):
+        if literals.is_weak(operand):
             dtype = _widened(dtype, operand)
     return [literals.as_tensor(x, dtype).astype(dtype) for x in operands]
 
@@ -38,14 +40,24 @@ def _is_count(x: Tensor) -> bool:
 
 
 def _widened(dtype: DType, literal: Operand) -> DType:
-    kind = np.asarray(literal).dtype.kind
+    kind = literals.kind_of(literal)
     if kind == "f" and (dtype == BOOL or is_integer(dtype)):
         return FLOAT64
     return INT64 if kind == "i" and dtype == BOOL else dtype
 
 
 def binary(symbol: str, a: Operand, b: Operand) -> Tensor:
-    return _OPERATORS[symbol](*promote(a, b))
+    if Number not in (type(a), type(b)) or not (literals.is_weak(a) and literals.is_weak(b)):
+        return _OPERATORS[symbol](*promote(a, b))
+    left, right = promote(a, b)
+    if left.dtype == BOOL and symbol not in ("&", "|", "^"):
+        left, right = left.astype(INT64), right.astype(INT64)  # in Python, True + True is 2
+    result = _OPERATORS[symbol](left, right)
+    return result.item() if result.is_constant and result.dims == () else _as_number(result)
+
+
+def _as_number(x: Tensor) -> Tensor:
+    return Number.of(x) if x.dims == () else x
 
 
 def _true_divide(a: Tensor, b: Tensor) -> Tensor:

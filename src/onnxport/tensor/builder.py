@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from onnxport.tensor.core import Tensor
 
 # Sees each new node, and may give the values to use in place of its outputs.
 Interceptor: TypeAlias = Callable[[Node], Sequence[Tensor] | None]
+Kind = TypeVar("Kind", bound=Tensor)
 
 
 @dataclass(eq=False)
@@ -31,7 +32,10 @@ class Scope:
 
     parent: Scope | None
     intercept: Interceptor | None
+    shares: bool = True
     built: dict[Hashable, tuple[Tensor, ...]] = field(default_factory=dict)
+    # Keys know a tensor by its address, which a new tensor could take if a folded node let go of it.
+    nodes: list[Node] = field(default_factory=list)
 
     def find(self, key: Hashable) -> tuple[Tensor, ...] | None:
         scope: Scope | None = self
@@ -52,11 +56,12 @@ def _entered(scope: Scope) -> Iterator[Scope]:
     finally:
         _scope.reset(token)
         scope.built.clear()
+        scope.nodes.clear()
 
 
-def new_graph(intercept: Interceptor | None = None) -> AbstractContextManager[Scope]:
-    """A context for building a graph of its own, in which equal nodes are shared."""
-    return _entered(Scope(None, intercept))
+def new_graph(intercept: Interceptor | None = None, *, shares: bool = True) -> AbstractContextManager[Scope]:
+    """A context for building a graph of its own. Sharing equal nodes keeps every value until it ends."""
+    return _entered(Scope(None, intercept, shares))
 
 
 def new_subgraph() -> AbstractContextManager[Scope]:
@@ -96,7 +101,7 @@ def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: in
     if op in ALONG_AXIS:
         _count_axis_from_front(attrs, operands[0])
     node = Node(op, operands, attrs, scope, _origin.get())
-    if scope is None or op in RANDOM:
+    if scope is None or not scope.shares or op in RANDOM:
         return _build(node, infer_types(node, schema, count))
     key = (
         op,
@@ -106,6 +111,7 @@ def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: in
     )
     results = scope.find(key)
     if results is None:
+        scope.nodes.append(node)
         results = scope.built[key] = _build(node, infer_types(node, schema, count))
     return results
 
@@ -121,6 +127,14 @@ def declare(
     node = Node(op, tuple(inputs), attrs, _scope.get(), _origin.get(), domain)
     node.outputs = tuple(Tensor(type, node, index) for index, type in enumerate(types))
     return _intercepted(node)
+
+
+def alias(x: Tensor, kind: type[Kind]) -> Kind:
+    """`x` as a value of its own and of a subclass, until the graph is next rebuilt."""
+    node = Node("Identity", (x,), {}, _scope.get(), _origin.get())
+    result = kind(x.type, node)
+    node.outputs, result.contents = (result,), x.contents
+    return result
 
 
 def _count_axis_from_front(attrs: dict[str, Any], operand: Tensor | None) -> None:

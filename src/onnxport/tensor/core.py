@@ -12,7 +12,7 @@ import numpy as np
 from onnxport.errors import UnsupportedError
 from onnxport.graph.dims import Dim, is_static
 from onnxport.graph.dtypes import BOOL, INT64, Array, DTypeLike, as_dtype, is_integer
-from onnxport.graph.nodes import Value
+from onnxport.graph.nodes import AttributeReference, Value
 from onnxport.graph.shapes import normal_axis
 from onnxport.graph.types import TensorType, refine, tensor_type
 
@@ -40,9 +40,12 @@ class Tensor(Value):
         return id(self)
 
     def __repr__(self) -> str:
-        if self.known is not None:
-            return f"Tensor({self.known.tolist()!r}, {self.type})"
-        return f"Tensor({self.type})"
+        if not self.is_constant:
+            return f"Tensor({self.type})"
+        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}, {self.type})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec and self.is_constant else repr(self)
 
     @property
     def shape(self) -> tuple[Size, ...]:
@@ -208,6 +211,25 @@ class Tensor(Value):
 
     def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
         return _binary("!=")(self, other)
+
+
+class Number(Tensor):
+    """A Python number that only a run can tell: like a literal, it takes its neighbour's type."""
+
+    __slots__ = ("reference",)
+    reference: AttributeReference | None  # set where it is an attribute of the enclosing function
+
+    @staticmethod
+    def of(x: Tensor, reference: AttributeReference | None = None) -> Number:
+        number = builder.alias(x, Number)
+        number.reference = reference
+        return number
+
+    def __neg__(self) -> Tensor:
+        return self * -1
+
+    def __abs__(self) -> Tensor:
+        return Number.of(op.Abs(self))
 
 
 def _spread(arguments: tuple[Any, ...]) -> Any:

@@ -23,7 +23,7 @@ from onnxport.graph.nodes import Label
 from onnxport.graph.types import TensorType, Type
 from onnxport.graph.weights import Weight
 from onnxport.tensor import op
-from onnxport.tensor.core import Operand, Size, Tensor
+from onnxport.tensor.core import Number, Operand, Size, Tensor
 
 
 def parameter(type: Type, name: str | None = None) -> Tensor:
@@ -53,12 +53,27 @@ def is_literal(value: Any) -> bool:
     return not isinstance(value, Tensor | np.ndarray | np.generic | Weight)
 
 
+def is_weak(value: Any) -> bool:
+    """Whether a value is a literal, or stands for one."""
+    return isinstance(value, Number) or is_literal(value)
+
+
+def kind_of(value: Operand) -> str:
+    """numpy's letter for the sort of number that a literal is."""
+    return (value.dtype if isinstance(value, Tensor) else np.asarray(value).dtype).kind
+
+
 def as_tensor(value: Operand, like: Tensor | DType | None = None) -> Tensor:
     """A literal takes the type of `like`; anything else keeps its own."""
+    if isinstance(value, Number) and like is not None:
+        dtype = like.dtype if isinstance(like, Tensor) else like
+        if dtype != UNKNOWN and not fits(value, dtype):
+            raise InvalidModelError(f"a Python float is not a value of type {dtype_name(dtype)}")
+        return op.CastLike(value, like) if isinstance(like, Tensor) else value.astype(like)
     if isinstance(value, Tensor):
         return value
     if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value):
-        first = next(item for item in value if isinstance(item, Tensor))
+        first = min((item for item in value if isinstance(item, Tensor)), key=is_weak)
         return op.Concat(*(as_tensor(item, first).unsqueeze(0) for item in value), axis=0)
     if like is None or not is_literal(value):
         return constant(value)
@@ -73,6 +88,8 @@ def as_tensor(value: Operand, like: Tensor | DType | None = None) -> Tensor:
 
 def fits(literal: Any, dtype: DType) -> bool:
     """Whether a literal keeps its value in a type, but for a float's rounding."""
+    if isinstance(literal, Number):
+        return is_float(dtype) or not is_float(literal.dtype)
     array = np.asarray(literal)
     if array.dtype.kind in "SU" or dtype == STRING:
         return array.size == 0 or (array.dtype.kind in "SU" and dtype == STRING)

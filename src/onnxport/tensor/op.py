@@ -17,7 +17,7 @@ from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, as_dtype, to_onn
 from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.schemas import Parameter, Schema, schema_of
 from onnxport.tensor import builder, literals
-from onnxport.tensor.core import Operand, Tensor
+from onnxport.tensor.core import Number, Operand, Tensor
 
 _PLAIN: dict[int, Callable[[Any], Any]] = {
     AttributeProto.FLOAT: float,
@@ -45,7 +45,7 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
 def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor | None]:
     if not schema.native.min_input <= len(operands) <= schema.native.max_input:
         raise InvalidModelError(f"{schema.op} does not take {len(operands)} inputs")
-    inputs = [None if x is None or literals.is_literal(x) else literals.as_tensor(x) for x in operands]
+    inputs = [None if x is None or literals.is_weak(x) else literals.as_tensor(x) for x in operands]
     for index, operand in enumerate(operands):
         formal = schema.input(index)
         if operand is None and not formal.optional:
@@ -57,7 +57,8 @@ def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor
                 if x is not None and schema.input(i).type_variable == formal.type_variable
             )
             base = inputs[0] if schema.op == "Pow" else None
-            like = base if base is not None and literals.fits(operand, base.dtype) else next(peers, None)
+            suits = base is not None and (base.dtype == UNKNOWN or literals.fits(operand, base.dtype))
+            like = base if suits else next(peers, None)
             inputs[index] = literals.as_tensor(
                 operand, _natural_type(formal, operand, schema) if like is None else like
             )
@@ -65,7 +66,7 @@ def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor
 
 
 def _natural_type(formal: Parameter, literal: Operand, schema: Schema) -> np.dtype[Any] | None:
-    array = np.asarray(literal)
+    array = np.zeros((), literal.dtype) if isinstance(literal, Number) else np.asarray(literal)
     if schema.op in ("Cast", "CastLike"):
         return array.dtype  # nothing may be rounded before the cast
     kind = array.dtype.kind if array.size else "i"
@@ -76,6 +77,8 @@ def _natural_type(formal: Parameter, literal: Operand, schema: Schema) -> np.dty
 def _attribute(schema: Schema, name: str, value: Any) -> Any:
     if name not in schema.attribute_kinds:
         raise InvalidModelError(f"{schema.op} has no attribute {name!r}")
+    if isinstance(value, Number) and value.reference:
+        value = value.reference
     if isinstance(value, AttributeReference):
         return value
     if name in _ELEMENT_TYPES and not isinstance(value, int):

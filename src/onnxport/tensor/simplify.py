@@ -11,6 +11,7 @@ from onnxport.graph.dtypes import BOOL, UNKNOWN, DType, is_float
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import AttributeReference, Node
 from onnxport.graph.shapes import reduced_axes
+from onnxport.graph.types import OptionalType
 from onnxport.tensor import op
 from onnxport.tensor.core import Tensor
 
@@ -209,6 +210,19 @@ def _neutral_operand(node: Node) -> Tensor | None:
         if keeps_shape and is_all(node[other], _NEUTRAL[node.op]):
             return node[kept]
     return None
+
+
+@_simplifies("OptionalHasElement")
+def _has_element(node: Node) -> Tensor | None:
+    x = node.input(0)
+    return (
+        None if x is not None and isinstance(x.type, OptionalType) else op.Identity(np.bool_(x is not None))
+    )
+
+
+@_simplifies("OptionalGetElement")
+def _get_element(node: Node) -> Tensor | None:
+    return None if isinstance(node[0].type, OptionalType) else node[0]
 
 
 @_simplifies("Not")

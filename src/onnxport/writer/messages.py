@@ -32,9 +32,10 @@ class Skeleton:
     weights: dict[str, Data]  # the initializers that `proto` lacks
 
 
-def build_skeleton(model: Model, opset: int) -> Skeleton:
+def build_skeleton(model: Model, opset: int, *, needs_ranks: bool = True) -> Skeleton:
+    """A valid model declares the ranks of its inputs and outputs; a run or a function body need not."""
     proto = ModelProto(producer_name="onnxport", producer_version=__version__)
-    encoder = _Encoder(model, opset, proto.graph)
+    encoder = _Encoder(model, opset, proto.graph, needs_ranks)
     encoder.encode_main()
     versions = {"": opset} | dict(sorted(encoder.domains.items()))
     proto.opset_import.extend(helper.make_opsetid(*item) for item in versions.items())
@@ -45,10 +46,11 @@ def build_skeleton(model: Model, opset: int) -> Skeleton:
 
 
 class _Encoder:
-    def __init__(self, model: Model, opset: int, main: GraphProto):
+    def __init__(self, model: Model, opset: int, main: GraphProto, needs_ranks: bool):
         self._model = model
         self._opset = opset
         self._main = main
+        self._needs_ranks = needs_ranks
         self._value_names = Names([*model.input_names, *model.output_names])
         self._node_names = Names()
         self._names: dict[Hashable, str] = {}
@@ -82,7 +84,7 @@ class _Encoder:
     def _interface(self, name: str, value: Tensor, *, is_input: bool) -> ValueInfoProto:
         """An input or output of the model, with a name for each dynamic dim."""
         type = value.type
-        if isinstance(type, TensorType) and type.dims is None:
+        if isinstance(type, TensorType) and type.dims is None and self._needs_ranks:
             if is_input:
                 raise UnsupportedError(f"ONNX needs the rank of input {name!r}; give its shape with --shape")
             notify(
