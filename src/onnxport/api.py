@@ -17,6 +17,7 @@ import onnx
 from onnxport.diagnostics import Diagnostics, Progress, collecting, report_progress
 from onnxport.errors import UsageError
 from onnxport.frontends import front_end
+from onnxport.frontends.cutting import cut
 from onnxport.frontends.detect import find_model
 from onnxport.frontends.source import ReadOptions
 from onnxport.frontends.translate import translate
@@ -61,6 +62,8 @@ def convert(
     paddle_version: str | None = None,
     dequantize: bool = False,
     optimize: bool = True,
+    without: Sequence[str] = (),
+    primitives: bool = False,
     external_data: bool = False,
     strict: bool = False,
     progress: Progress | None = None,
@@ -82,19 +85,17 @@ def convert(
         paddle_version=paddle_version,
         dequantize=dequantize,
     )
-    with (
-        collecting(Diagnostics(strict, progress)) as diagnostics,
-        _on_disk(source) as location,
-        _without_gc(),
-    ):
+    with collecting(Diagnostics(strict, progress)) as diagnostics, on_disk(source) as location, _without_gc():
         report_progress("Reading")
         found = find_model(location)
         reader = front_end(found.format)
-        stored = reader.read(found.path, options)
+        stored = cut(reader.read(found.path, options), options, reader.RULES)
         if path is not None and path.exists() and any(map(path.samefile, [found.path, *stored.files])):
             raise UsageError(f"{path} is part of the source model; choose another output")
         model = translate(stored, reader.RULES)
-        model, opset = lower(run_passes(model) if optimize else model, opset)
+        model, opset = lower(
+            run_passes(model) if optimize else model, opset, without=without, primitives=primitives
+        )
         skeleton = build_skeleton(model, opset)
         files.check(skeleton)
         serialized = files.to_bytes(skeleton) if path is None else b""
@@ -105,7 +106,7 @@ def convert(
 
 
 @contextmanager
-def _on_disk(source: PathLike | bytes) -> Iterator[Path]:
+def on_disk(source: PathLike | bytes) -> Iterator[Path]:
     if not isinstance(source, bytes | bytearray | memoryview):
         yield Path(source)
         return

@@ -42,6 +42,8 @@ Examples:
 @click.option(
     "--paddle-version", metavar="VERSION", help="The Paddle release that wrote the file, if it doesn't say."
 )
+@click.option("--without", metavar="OPERATORS", help="Decompose these: HardSigmoid,Gelu.")
+@click.option("--primitives", is_flag=True, help="Decompose all that can be into a small set of operators.")
 @click.option("--dequantize", is_flag=True, help="Turn a quantized model into a plain float32 one.")
 @click.option("--optimize/--no-optimize", default=True, help="Run the graph passes. [default: on]")
 @click.option(
@@ -57,6 +59,7 @@ def convert(
     inputs: str | None,
     outputs: str | None,
     shape: tuple[str, ...],
+    without: str | None,
     quiet: bool,
     as_json: bool,
     debug: bool,
@@ -74,6 +77,7 @@ def convert(
             inputs=input_names,
             outputs=values.tensor_list(outputs)[0],
             shapes=shapes,
+            without=values.tensor_list(without)[0],
             progress=progress,
             **options,
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from onnxport.graph.types import Type
+from onnxport.graph.weights import Data
 
 # A tensor's name; several, for an operand that is a list; or None for an absent one.
 Reference: TypeAlias = str | tuple[str, ...] | None
@@ -118,6 +119,9 @@ class SourceModel:
     variables: Mapping[str, Any] = field(default_factory=dict)
     initializer: SourceGraph | None = None
     around: Around | None = None
+    defaults: Mapping[str, Data] = field(default_factory=dict)  # for inputs that may be left out
+    # Rules for the operators that the file itself defines, such as its functions.
+    own_rules: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[Path] = ()  # all that the model was read from, which no output may replace
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from onnxport.diagnostics import report_progress, warn
 from onnxport.errors import ConversionError, InvalidModelError, UnsupportedError
 from onnxport.frontends import state
-from onnxport.frontends.registry import RuleSet
+from onnxport.frontends.registry import Rule, RuleSet
 from onnxport.frontends.source import Reference, SourceGraph, SourceModel, SourceNode
 from onnxport.graph.nodes import Graph, Label, Model, Origin
 from onnxport.graph.types import TensorType, Type, covers, join, symbols
@@ -20,6 +21,8 @@ from onnxport.tensor import Tensor, builder, constant, parameter
 
 
 def translate(source: SourceModel, rules: RuleSet) -> Model:
+    own = {op: Rule(function) for op, function in source.own_rules.items()}
+    rules = replace(rules, rules=own | rules.rules)
     _refuse_unsupported(source, rules)
     initial = _initial_values(source, rules)
     # Variables are taken for constants until a translation shows that the model assigns them.
@@ -75,7 +78,7 @@ def _translate_call(
         Graph([*inputs, *carried.values()], outputs + [variables.values[name] for name in mutable]),
         [*(source.input_names or graph.inputs), *mutable],
         output_names + [name + state.NEXT for name in mutable],
-        {name: initial[name].numpy() for name in mutable},
+        {**source.defaults, **{name: initial[name].numpy() for name in mutable}},
         source.metadata,
     )
     return model, variables

@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeGuard
 
 from onnxport.errors import InvalidModelError
 
-_ANONYMOUS = "\0"
+_SERIAL_MARK = "\0"
 _serial = itertools.count()
 
 
@@ -22,7 +22,7 @@ class Symbol:
     def name(self) -> str | None:
         """What a user called this size, if anyone did."""
         plain = self.scale == 1 and len(self.factors) == 1
-        return self.factors[0] if plain and not self.factors[0].startswith(_ANONYMOUS) else None
+        return self.factors[0].partition(_SERIAL_MARK)[0] or None if plain else None
 
     def __repr__(self) -> str:
         return self.name or "?"
@@ -32,9 +32,9 @@ Dim: TypeAlias = int | Symbol
 Dims: TypeAlias = tuple[Dim, ...]
 
 
-def fresh() -> Symbol:
-    """A size that is not known to equal any other."""
-    return Symbol((f"{_ANONYMOUS}{next(_serial)}",))
+def fresh(name: str = "") -> Symbol:
+    """A size that is not known to equal any other, even one of the same name."""
+    return Symbol((f"{name}{_SERIAL_MARK}{next(_serial)}",))
 
 
 def fresh_dims(rank: int) -> Dims:

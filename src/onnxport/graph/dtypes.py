@@ -1,5 +1,6 @@
 """Element types. They are numpy's, with ml_dtypes for the ones that numpy lacks."""
 
+import re
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -64,6 +65,13 @@ def is_float(dtype: DType) -> bool:
 @cache
 def is_integer(dtype: DType) -> bool:
     return "int" in dtype.name
+
+
+@cache
+def bit_width(dtype: DType) -> int:
+    """The bits that an element takes in a file, where the narrowest types are packed."""
+    narrow = re.fullmatch(r"(?:u?int|float)([246])(_.*)?", dtype.name)
+    return int(narrow[1]) if narrow else 8 * dtype.itemsize
 
 
 def lowest(dtype: DType) -> Any:

@@ -45,6 +45,8 @@ def type_from_proto(proto: TypeProto, symbol: Callable[[str], Symbol | str | Non
 
 
 def attribute_proto(name: str, value: Any, kind: int | None = None) -> AttributeProto:
+    if isinstance(value, AttributeProto):
+        return value
     if isinstance(value, AttributeReference):
         return AttributeProto(name=name, ref_attr_name=value.name, type=value.kind)  # type: ignore[arg-type]
     if isinstance(value, np.ndarray):

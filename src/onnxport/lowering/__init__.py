@@ -1,38 +1,46 @@
 """Adapts a graph to a target opset, and to the kernels that onnxruntime really has."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from onnxport.diagnostics import Diagnostics, collecting, notify, report_progress
 from onnxport.errors import OpsetError, UsageError
 from onnxport.graph.nodes import Model
-from onnxport.graph.schemas import OPSET
+from onnxport.graph.schemas import OPSET, find_schema
 from onnxport.lowering.legalize import Legalizer
+from onnxport.lowering.target import Target
 from onnxport.tensor.rebuild import rebuild
 
 LOWEST_OPSET = 7
 DEFAULT_OPSET = 18
 
 
-def lower(model: Model, opset: int | None = None, *, without: Iterable[str] = ()) -> tuple[Model, int]:
+def lower(
+    model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
+) -> tuple[Model, int]:
     """A model whose every node the opset can spell, and that opset. Only the default is ever raised."""
     if opset is not None and not LOWEST_OPSET <= opset <= OPSET:
         raise UsageError(f"the opset must be from {LOWEST_OPSET} to {OPSET}, not {opset}")
+    target = Target(opset or DEFAULT_OPSET, frozenset(without), primitives)
+    if unknown := sorted(name for name in target.without if not find_schema(name)):
+        raise UsageError(f"ONNX has no operator {unknown[0]!r} to do without")
     report_progress("Lowering")
-    target, banned = opset or DEFAULT_OPSET, frozenset(without)
     try:
-        return _lower_to(model, target, banned), target
+        return _lower_to(model, target), target.opset
     except OpsetError as error:
-        needed = next((v for v in range(target + 1, OPSET + 1) if _lowers_to(model, v, banned)), None)
+        # Newer opsets express more, but onnxruntime lacks the newest version of a few operators.
+        others = [*range(target.opset + 1, OPSET + 1), *range(LOWEST_OPSET, target.opset if opset else 0)]
+        needed = next((v for v in others if _lowers_to(model, replace(target, opset=v))), None)
         if needed is None:
             raise
         if opset is not None:
-            raise OpsetError(f"{error}; the lowest opset above {opset} that works is {needed}") from error
-        notify(f"the opset is {needed}, not {target}: {error}")
-    return _lower_to(model, needed, banned), needed
+            raise OpsetError(f"{error}; the lowest opset that works is {needed}") from error
+        notify(f"the opset is {needed}, not {target.opset}: {error}")
+    return _lower_to(model, replace(target, opset=needed)), needed
 
 
-def _lower_to(model: Model, opset: int, banned: frozenset[str]) -> Model:
-    legalizer = Legalizer(opset, banned)
+def _lower_to(model: Model, target: Target) -> Model:
+    legalizer = Legalizer(target)
     if not any(map(legalizer.obstacle, model.graph.walk())):
         return model
     lowered = rebuild(model, intercept=legalizer)
@@ -40,10 +48,10 @@ def _lower_to(model: Model, opset: int, banned: frozenset[str]) -> Model:
     return lowered
 
 
-def _lowers_to(model: Model, opset: int, banned: frozenset[str]) -> bool:
+def _lowers_to(model: Model, target: Target) -> bool:
     try:
         with collecting(Diagnostics()):
-            _lower_to(model, opset, banned)
+            _lower_to(model, target)
     except OpsetError:
         return False
     return True

@@ -1,11 +1,62 @@
 """Nodes that onnxruntime accepts and gets wrong, or fails on in a run. Each is decomposed instead."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
+import numpy as np
+
+from onnxport.graph.dtypes import FLOAT64, INT64, UINT64
 from onnxport.graph.nodes import Node
+from onnxport.tensor import Tensor
+from onnxport.tensor.simplify import producer
 
-_FAULTS: dict[str, Callable[[Node], bool]] = {}
+Fault: TypeAlias = Callable[[Node], bool]
+_FAULTS: dict[str, list[Fault]] = {}
 
 
 def is_miscomputed(node: Node) -> bool:
-    return node.op in _FAULTS and _FAULTS[node.op](node)
+    return any(fault(node) for fault in _FAULTS.get(node.op, ()))
+
+
+def _fault(*ops: str) -> Callable[[Fault], Fault]:
+    def register(fault: Fault) -> Fault:
+        for op in ops:
+            _FAULTS.setdefault(op, []).append(fault)
+        return fault
+
+    return register
+
+
+def _may_exceed_float64(x: Tensor) -> bool:
+    """Whether integers may be above 2^53. Sizes and counts are not."""
+    cast = producer(x, "Cast")
+    small = x.contents is not None or producer(x, "Shape") or (cast and cast[0].dtype.itemsize <= 2)
+    return x.dtype in (INT64, UINT64) and not small
+
+
+@_fault("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
+def _passes_through_float64(node: Node) -> bool:
+    return _may_exceed_float64(node[0]) and (node.op != "Pow" or node[1].dtype.kind in "iu")
+
+
+@_fault("Mod")
+def _fmod_passes_through_float64(node: Node) -> bool:
+    return bool(node.attrs["fmod"]) and _may_exceed_float64(node[0])
+
+
+@_fault("Celu", "Gemm")
+def _has_float32_attributes(node: Node) -> bool:
+    factors = [value for value in node.attrs.values() if isinstance(value, float)]
+    return node[0].dtype == FLOAT64 and any(np.float32(factor).item() != factor for factor in factors)
+
+
+@_fault("GRU", "LSTM", "RNN")
+def _recurrence_is_a_stub(node: Node) -> bool:
+    return bool(node.attrs["layout"]) or node[0].dtype == FLOAT64
+
+
+@_fault("AveragePool", "LpPool", "MaxPool")
+def _pads_reach_past_the_window(node: Node) -> bool:
+    window = node.attrs["kernel_shape"]
+    dilated_same = node.attrs["auto_pad"].startswith("SAME") and max(node.attrs.get("dilations", [1])) > 1
+    return dilated_same or any(p >= w for p, w in zip(node.attrs.get("pads", ()), window * 2, strict=False))

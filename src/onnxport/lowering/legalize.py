@@ -1,39 +1,42 @@
 """Replaces each node that the target cannot run, as it is built, by nodes that it can."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from onnxport.diagnostics import warn
-from onnxport.errors import OpsetError
+from onnxport.diagnostics import notify, warn
+from onnxport.errors import OpsetError, UnsupportedError
 from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.nodes import Graph, Node
 from onnxport.lowering import kernels, retyping
 from onnxport.lowering.decompositions import decompositions_of
 from onnxport.lowering.faults import is_miscomputed
 from onnxport.lowering.spelling import spell
+from onnxport.lowering.target import PRIMITIVES, Target
 from onnxport.tensor import Tensor
 
 
 class Obstacle(NamedTuple):
     reason: str
     type_variables: tuple[str, ...] = ()  # those whose element type is the trouble
+    tolerable: bool = False  # whether the node may stay if nothing can replace it
 
 
 class Legalizer:
     """An interceptor. What it builds comes through it again, so replacements need not be legal."""
 
-    def __init__(self, opset: int, banned: frozenset[str] = frozenset()):
-        self._opset = opset
-        self._banned = banned
+    def __init__(self, target: Target):
+        self._target = target
+        self._opset = target.opset
         self._in_progress: set[Hashable] = set()
         self._inexact: dict[Tensor, str] = {}
 
     def obstacle(self, node: Node) -> Obstacle | None:
         if node.domain is not None:
             return None
-        if node.op in self._banned:
-            return Obstacle(f"{node.op} is excluded")
+        if node.op in self._target.without:
+            return Obstacle(f"{node.op} is excluded, and cannot be decomposed here")
         try:
             spelt = spell(node, self._opset).op
         except OpsetError as error:
@@ -41,27 +44,37 @@ class Legalizer:
         if not kernels.exists(spelt, self._opset):
             return Obstacle(f"onnxruntime has no {spelt} at opset {self._opset}")
         if lacking := kernels.lacking_types(node, spelt, self._opset):
-            names = " and ".join(map(dtype_name, lacking.values()))
+            names = " and ".join(map(dtype_name, dict.fromkeys(lacking.values())))
             return Obstacle(f"{spelt} cannot run on {names} at opset {self._opset}", tuple(lacking))
-        return Obstacle(f"onnxruntime miscomputes this {node.op}") if is_miscomputed(node) else None
+        if is_miscomputed(node):
+            return Obstacle(f"onnxruntime miscomputes this {node.op}")
+        if self._target.primitives and node.op not in PRIMITIVES:
+            return Obstacle(f"{node.op} is not a primitive", tolerable=True)
+        return None
 
     def __call__(self, node: Node) -> Sequence[Tensor] | None:
         obstacle = self.obstacle(node)
         if obstacle is None:
             return None
-        key = node.op, obstacle
+        # A decomposition that comes back to where it began has failed.
+        key = node.op, obstacle, *(None if x.dims is None else x.rank for x in node.dependencies)
         if key not in self._in_progress:
             self._in_progress.add(key)
             try:
-                for attempt in self._attempts(node, obstacle):
-                    try:
-                        if (results := attempt()) is not None:
-                            return results
-                    except OpsetError:
-                        continue
+                results = self._replacement(node, obstacle)
             finally:
                 self._in_progress.remove(key)
+            if results is not None or obstacle.tolerable:
+                return results
         raise OpsetError(f"{node.origin}: {obstacle.reason}" if node.origin else obstacle.reason)
+
+    def _replacement(self, node: Node, obstacle: Obstacle) -> Sequence[Tensor] | None:
+        for attempt in self._attempts(node, obstacle):
+            # Decompositions need ranks and constants that a node may lack, and legal parts.
+            with suppress(UnsupportedError):
+                if (results := attempt()) is not None:
+                    return results
+        return None
 
     def _attempts(self, node: Node, obstacle: Obstacle) -> Iterator[Callable[[], Sequence[Tensor] | None]]:
         """The exact ways first."""
@@ -88,3 +101,6 @@ class Legalizer:
             source = value.node[0] if value.node and value.node.op == "Cast" else value
             if source in graph.users:
                 warn(message)
+        remaining = {node.op for node in graph.walk() if node.domain is None} - PRIMITIVES
+        if self._target.primitives and remaining:
+            notify(f"these operators cannot be lowered to primitives: {', '.join(sorted(remaining))}")

@@ -75,6 +75,8 @@ def inexact(node: Node, variables: Sequence[str]) -> Iterator[Retyping]:
 def _wider(node: Node, dtype: DType) -> list[DType]:
     if dtype == UINT64 and node.op in _SIGN_BLIND:
         return [INT64]
+    if dtype == BOOL and node.op in ("ReduceMax", "ReduceMin"):
+        return [UINT8]  # a signed type's lowest value, the maximum of nothing, would come back as true
     if dtype in _WIDER or dtype.itemsize > 1:
         return _WIDER.get(dtype, [])
     return [FLOAT32] if is_float(dtype) else [INT8, INT32] if is_integer(dtype) else []

@@ -79,7 +79,7 @@ def _fit_signature(draft: _Draft, target: Schema) -> None:
             value = np.ravel(draft.known(index)).tolist()
             draft.attrs[name] = _as_attribute(value, target.attribute_kinds[name])
     del draft.inputs[target.native.max_input :]
-    for name in draft.attrs.keys() - target.attribute_kinds.keys():
+    for name in sorted(draft.attrs.keys() - target.attribute_kinds.keys()):
         value = draft.attrs.pop(name)
         draft.require(name in pinned.defaults and value == pinned.defaults[name], f"with {name}")
     draft.require(len(draft.node.outputs) <= target.native.max_output, "with that many outputs")
@@ -123,6 +123,22 @@ def _gemm_of_matrices(draft: _Draft) -> None:
 def _gemm_needs_bias(draft: _Draft) -> None:
     if draft.node.input(2) is None:
         draft.inputs.append(constant([0], draft.node[0].dtype))
+
+
+@_before(29, "ScatterND")
+def _scatter_into_slices(draft: _Draft) -> None:
+    draft.require((draft.node[1].dims or ())[-1:] != (0,), "of whole tensors")
+
+
+@_before(29, "HammingWindow")
+def _hamming_window(draft: _Draft) -> None:
+    coefficients = [draft.attrs.pop("alpha"), draft.attrs.pop("beta")]
+    draft.require(np.allclose(coefficients, [25 / 46, 21 / 46], 1e-6, 0), "with these coefficients")
+
+
+@_before(8, "Max", "Mean", "Min", "Sum")
+def _of_one_shape(draft: _Draft) -> None:
+    draft.require(len({x.dims for x in draft.node.dependencies}) == 1, "that broadcasts")
 
 
 @_before(28, "Mod")

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from onnxport.diagnostics import report_progress
-from onnxport.graph.dtypes import DType
+from onnxport.graph.dtypes import bit_width
 from onnxport.graph.weights import Data, load, release_pages
 
 _CHUNK_BYTES = 8 << 20
@@ -23,14 +23,9 @@ Part: TypeAlias = bytes | Elements
 
 
 def size_of(parts: Iterable[Part]) -> int:
-    return sum(len(p) if isinstance(p, bytes) else -(-p.data.size * _bits(p.data.dtype) // 8) for p in parts)
-
-
-def _bits(dtype: DType) -> int:
-    narrow = [
-        bits for bits in (2, 4, 6) if f"int{bits}" == dtype.name.lstrip("u") or f"float{bits}_" in dtype.name
-    ]
-    return narrow[0] if narrow else 8 * dtype.itemsize
+    return sum(
+        len(p) if isinstance(p, bytes) else -(-p.data.size * bit_width(p.data.dtype) // 8) for p in parts
+    )
 
 
 def field(number: int, parts: list[Part]) -> list[Part]:
@@ -56,7 +51,7 @@ def write_parts(file: BinaryIO, parts: list[Part]) -> None:
 
 def _chunks(data: Data) -> Iterator[bytes | memoryview]:
     array = np.atleast_1d(load(data))
-    if _bits(array.dtype) < 8:
+    if bit_width(array.dtype) < 8:
         yield numpy_helper.from_array(array).raw_data
     elif array.nbytes > _CHUNK_BYTES and len(array) == 1:
         yield from _chunks(array[0])

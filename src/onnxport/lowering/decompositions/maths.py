@@ -1,28 +1,225 @@
-"""Element-wise maths and logic."""
+"""Element-wise arithmetic, comparisons and logic."""
 
-from onnxport.graph.dtypes import is_float
+import functools
+
+import numpy as np
+
+from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, STRING, from_onnx, is_float, is_integer
+from onnxport.graph.nodes import Node
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.tensor import Tensor, op, where
+from onnxport.tensor import Tensor, broadcast_to, full_like, op, where, while_loop
 
 
-@decomposes("Log1p")
-def log1p(x: Tensor) -> Tensor:
-    # The rounding error of 1 + x cancels in log(u) / (u - 1).
-    u = 1 + x
-    return where(u == 1, x, op.Log(u) * where(u == x, 1, x / (u - 1)))
+@decomposes("Neg")
+def neg(x: Tensor) -> Tensor:
+    return x * -1 if is_float(x.dtype) else 0 - x
 
 
-@decomposes("Expm1")
-def expm1(x: Tensor) -> Tensor:
-    # The rounding error of exp(x) cancels in (u - 1) / log(u).
-    u = op.Exp(x)
-    return where(u == 1, x, (u - 1) * where(abs(x) < 1, x / op.Log(u), 1))
+@decomposes("Abs")
+def absolute(x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "u" else op.Max(x, -x)
+
+
+@decomposes("Reciprocal")
+def reciprocal(x: Tensor) -> Tensor:
+    return op.Div(1, x)
+
+
+@decomposes("Sign")
+def sign(x: Tensor) -> Tensor:
+    signs = (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+    # Adding a zero that was clipped out of `x` keeps NaN, and needs no Where.
+    return signs + op.Clip(x, 0, 0) if is_float(x.dtype) else signs
+
+
+@decomposes("Ceil")
+def ceil(x: Tensor) -> Tensor:
+    return -op.Floor(-x)
+
+
+@decomposes("Round")
+def round_to_even(x: Tensor) -> Tensor:
+    below = op.Floor(x)
+    rest, is_odd = x - below, op.Floor(below / 2) * 2 < below
+    return below + ((rest > 0.5) | ((rest > 0.25) & ~(rest < 0.5) & is_odd)).astype(x.dtype)
+
+
+@decomposes("Sum")
+def add_all(*xs: Tensor) -> Tensor:
+    return functools.reduce(op.Add, xs)
+
+
+@decomposes("Mean")
+def mean(*xs: Tensor) -> Tensor:
+    return op.Div(op.Sum(*xs), len(xs))
+
+
+@decomposes("Max", "Min")
+def extreme_by_clipping(*xs: Tensor, node: Node) -> Tensor | None:
+    for x, bound in (xs, xs[::-1]) if len(xs) == 2 else ():
+        if bound.is_constant and bound.dims == () and is_float(x.dtype):
+            return op.Clip(x, bound) if node.op == "Max" else op.Clip(x, None, bound)
+    return None
+
+
+@decomposes("Max", "Min")
+def extreme_by_choosing(*xs: Tensor, node: Node) -> Tensor:
+    def choose(a: Tensor, b: Tensor) -> Tensor:
+        wins = a > b if node.op == "Max" else a < b
+        return op.Where(wins | op.IsNaN(a) if is_float(a.dtype) else wins, a, b)
+
+    return functools.reduce(choose, xs)
+
+
+@decomposes("Max", "Min")
+def extreme_of_one_shape(*xs: Tensor, node: Node) -> Tensor | None:
+    shape = node.output.dims
+    if shape is None or not all(isinstance(dim, int) for dim in shape):
+        return None
+    result: Tensor = op.call(node.op, *(broadcast_to(x, node.output.shape) for x in xs))
+    return result
 
 
 @decomposes("Mod")
-def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
-    if is_float(a.dtype) and not fmod:
-        rest = op.Mod(a, b, fmod=1)
+def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor | None:
+    if not is_float(a.dtype):
+        rest = a - op.Div(a, b) * b
+    elif fmod:
+        return None  # a - trunc(a / b) * b loses every digit of a large quotient
     else:
-        rest = a - (op.Sign(a / b) * op.Floor(abs(a / b)) if is_float(a.dtype) else op.Div(a, b)) * b
+        rest = op.Mod(a, b, fmod=1)
     return rest if fmod else where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+
+
+@decomposes("Pow")
+def power(base: Tensor, exponent: Tensor) -> Tensor | None:
+    if is_integer(base.dtype) and is_integer(exponent.dtype):
+        return _integer_power(base, exponent.astype(INT64))
+    if base.dtype == exponent.dtype:
+        return None
+    common = base.dtype if is_integer(exponent.dtype) else FLOAT64
+    return op.Pow(base.astype(common), exponent.astype(common)).astype(base.dtype)
+
+
+def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """By squaring, so that no bit passes through a float."""
+    if exponent.dims == () and exponent.is_constant and exponent.item() > 0:
+        result = base
+        for bit in f"{exponent.item():b}"[1:]:
+            result = result * result * base if bit == "1" else result * result
+        return result
+
+    def square(result: Tensor, factor: Tensor, bits: Tensor) -> list[Tensor]:
+        rest = op.Div(bits, 2)
+        return [where(rest * 2 < bits, result * factor, result), factor * factor, rest]
+
+    ones = full_like(base.astype(INT64) + exponent, 1, base.dtype)
+    result = while_loop(lambda _r, _f, bits: (bits > 0).any(), square, [ones, base, abs(exponent)])[0]
+    return where((exponent < 0) & (abs(base) != 1), 0, result)
+
+
+@decomposes("Greater")
+def greater(a: Tensor, b: Tensor) -> Tensor:
+    return b < a
+
+
+@decomposes("Less")
+def less_of_int64(a: Tensor, b: Tensor) -> Tensor | None:
+    """By halves, which float64 holds exactly."""
+    if a.dtype != INT64:
+        return None
+    high_a, high_b = op.Div(a, 2**32), op.Div(b, 2**32)
+    low_a, low_b = (a - high_a * 2**32).astype(FLOAT64), (b - high_b * 2**32).astype(FLOAT64)
+    return (high_a.astype(FLOAT64) < high_b.astype(FLOAT64)) | ((high_a == high_b) & (low_a < low_b))
+
+
+@decomposes("LessOrEqual", "GreaterOrEqual")
+def or_equal(a: Tensor, b: Tensor, *, node: Node) -> Tensor:
+    low, high = (a, b) if node.op == "LessOrEqual" else (b, a)
+    return (low < high) | (low == high) if is_float(a.dtype) else ~(high < low)
+
+
+@decomposes("Equal")
+def equal(a: Tensor, b: Tensor) -> Tensor | None:
+    if a.dtype == STRING:
+        return None
+    differs = (a < b) | (b < a)
+    return ~(differs | op.IsNaN(a) | op.IsNaN(b) if is_float(a.dtype) else differs)
+
+
+@decomposes("IsNaN")
+def is_nan(x: Tensor) -> Tensor:
+    return ~((x < 1) | (x > 0))
+
+
+@decomposes("IsInf")
+def is_inf(x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
+    x = x if x.dtype == FLOAT64 else x.astype(np.float32)
+    largest = np.finfo(x.dtype).max
+    return ((x > largest) & bool(detect_positive)) | ((x < -largest) & bool(detect_negative))
+
+
+@decomposes("Or")
+def either(a: Tensor, b: Tensor) -> Tensor:
+    return ~(~a & ~b)
+
+
+@decomposes("Xor")
+def differ(a: Tensor, b: Tensor) -> Tensor:
+    return a != b
+
+
+@decomposes("Where")
+def where_of_booleans(condition: Tensor, a: Tensor, b: Tensor) -> Tensor | None:
+    return (condition & a) | (~condition & b) if a.dtype == BOOL else None
+
+
+@decomposes("BitwiseNot")
+def bitwise_not(x: Tensor) -> Tensor:
+    return np.array(-1).astype(x.dtype) - x
+
+
+@decomposes("BitwiseAnd")
+def bitwise_and(a: Tensor, b: Tensor) -> Tensor:
+    """Bit by bit, along a new last axis."""
+    unsigned = np.dtype(f"uint{8 * a.dtype.itemsize}")
+    wide = np.dtype(np.uint64) if a.dtype.itemsize == 8 else INT64
+    weights = (np.uint64(1) << np.arange(8 * a.dtype.itemsize, dtype=np.uint64)).astype(wide)
+
+    def bits(x: Tensor) -> Tensor:
+        shifted = op.Div(x.astype(unsigned).astype(wide).unsqueeze(-1), weights)
+        return shifted - op.Div(shifted, 2) * 2
+
+    return ((bits(a) * bits(b)) @ weights).astype(a.dtype)
+
+
+@decomposes("BitwiseOr", "BitwiseXor")
+def bitwise_or(a: Tensor, b: Tensor, *, node: Node) -> Tensor:
+    return a + b - (a & b) * (1 if node.op == "BitwiseOr" else 2)
+
+
+@decomposes("BitShift")
+def bit_shift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
+    width, unsigned = 8 * x.dtype.itemsize, np.dtype(f"uint{8 * x.dtype.itemsize}")
+    within = count.astype(unsigned) < width
+    factor = op.Gather(
+        unsigned.type(1) << np.arange(width, dtype=unsigned), where(within, count, 0).astype(INT64)
+    )
+    if direction == "LEFT":
+        return where(within, (x.astype(unsigned) * factor).astype(x.dtype), 0)
+    # A negative number shifts in ones, so shift its complement.
+    negative = x < 0
+    shifted = op.Div(where(negative, ~x, x).astype(unsigned), factor).astype(x.dtype)
+    shifted = where(within, shifted, 0)
+    return where(negative, ~shifted, shifted)
+
+
+@decomposes("BitCast")
+def bit_cast(x: Tensor, *, to: int) -> Tensor | None:
+    return x.astype(from_onnx(to)) if is_integer(x.dtype) and is_integer(from_onnx(to)) else None
+
+
+@decomposes("Dropout")
+def dropout(x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> list[Tensor] | None:
+    idle = training is None or (training.is_constant and not training)
+    return [x, full_like(x, True, BOOL)] if idle else None

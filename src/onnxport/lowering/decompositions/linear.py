@@ -1,0 +1,71 @@
+"""Products and transforms as MatMul."""
+
+import math
+
+import numpy as np
+
+from onnxport.graph.dtypes import INT32, INT64
+from onnxport.lowering.decompositions.table import decomposes
+from onnxport.tensor import Tensor, arange, as_tensor, minimum, op, stack, where
+from onnxport.tensor.einsum import einsum_as_matmul
+
+
+@decomposes("Gemm")
+def gemm(
+    a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float, beta: float, transA: int, transB: int
+) -> Tensor:
+    def scaled(x: Tensor, factor: float) -> Tensor:
+        return x if factor == 1 else x * factor
+
+    product = scaled((a.mT if transA and a.rank > 1 else a) @ (b.T if transB else b), alpha)
+    return (product if c is None or beta == 0 else product + scaled(c, beta)).astype(a.dtype)
+
+
+@decomposes("Einsum")
+def einsum(*operands: Tensor, equation: str) -> Tensor | None:
+    return einsum_as_matmul(equation, operands)
+
+
+@decomposes("MatMulInteger")
+def matmul_integer(
+    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+) -> Tensor:
+    if a_zero is not None and a_zero.rank == 1:
+        a_zero = a_zero[:, None]
+    a, b = (
+        x.astype(INT32) - (0 if zero is None else zero.astype(INT32))
+        for x, zero in ((a, a_zero), (b, b_zero))
+    )
+    return a @ b
+
+
+@decomposes("DFT")
+def dft(
+    x: Tensor, length: Tensor | None = None, axis: Tensor | None = None, *, inverse: int, onesided: int
+) -> Tensor | None:
+    """The definition, as a product with the matrix of all the twiddle factors."""
+    if x.dims is None or not isinstance(x.dims[-1], int) or (axis is not None and not axis.is_constant):
+        return None
+    along = x.axis(-2 if axis is None else int(axis))
+    parts = [part.moveaxis(along, -1) for part in (x[..., i] for i in range(x.dims[-1]))]
+    given, from_half = parts[0].shape[-1], bool(inverse and onesided)
+    size = (
+        as_tensor(2 * given - 2 if from_half else given)
+        if length is None
+        else length.astype(INT64).reshape(())
+    )
+    rows = arange(minimum(given, size // 2 + 1 if from_half else size))[:, None]
+    columns = arange(size // 2 + 1 if onesided and not inverse else size)
+    angles = (rows * columns % size).astype(np.float64) * ((2 if inverse else -2) * math.pi) / size
+    # Each bin of a half spectrum, but for the first and the middle one, stands for two.
+    weight = (
+        where((rows == 0) | (2 * rows == size), np.float64(1), np.float64(2)) if from_half else np.float64(1)
+    )
+    cos, sin = (
+        (wave(angles) * (weight / size if inverse else weight)).astype(x.dtype) for wave in (op.Cos, op.Sin)
+    )
+    real, *imaginary = (part[..., : rows.shape[0]] for part in parts)
+    results = [real @ cos, real @ sin]
+    if imaginary:
+        results = [results[0] - imaginary[0] @ sin, results[1] + imaginary[0] @ cos]
+    return stack([part.moveaxis(-1, along) for part in results[: 1 if from_half else 2]], -1)
