@@ -12,4 +12,5 @@ def ops(format: str) -> None:
     with reporting_errors(debug=False):
         from onnxport.frontends import front_end
 
-        echo("\n".join(sorted(front_end(format).RULES.rules)))
+        rules = front_end(format).RULES
+        echo("\n".join(sorted({*rules.rules, *rules.resolved})))

@@ -14,19 +14,39 @@ from onnxport.errors import InvalidModelError
 _Field = descriptor_pb2.FieldDescriptorProto
 
 
-def message_classes(package: str, messages: Mapping[str, Mapping[str, tuple[int, str]]]) -> dict[str, Any]:
-    """`{"Block": {"idx": (1, "int32"), "ops": (4, "Op[]")}}`: a field's number and type, [] if it repeats."""
+def message_classes(
+    package: str,
+    messages: Mapping[str, Mapping[str, tuple[int, str]]],
+    enums: Mapping[str, Mapping[str, int]] | None = None,
+) -> dict[str, Any]:
+    """`{"Block": {"idx": (1, "int32"), "ops": (4, "Op[]")}}`: a field's number and type.
+
+    A type ends in [] if it repeats, and in {} for a map from strings. Only text and JSON need `enums`.
+    """
     file = descriptor_pb2.FileDescriptorProto(name=f"{package}.proto", package=package)
+    for enum_name, numbers in (enums or {}).items():
+        values = [{"name": name, "number": number} for name, number in numbers.items()]
+        file.enum_type.add(name=enum_name, value=values)
+
+    def add_field(message: Any, name: str, number: int, spec: str) -> None:
+        kind = spec.rstrip("[]{}")
+        label = _Field.LABEL_OPTIONAL if kind == spec else _Field.LABEL_REPEATED
+        field = message.field.add(name=name, number=number, label=label)
+        if spec.endswith("{}"):
+            entry = message.nested_type.add(name=name.title().replace("_", "") + "Entry")
+            entry.options.map_entry = True
+            add_field(entry, "key", 1, "string")
+            add_field(entry, "value", 2, kind)
+            field.type_name = entry.name
+        elif kind in messages or kind in (enums or ()):
+            field.type_name = f".{package}.{kind}"
+        else:
+            field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
+
     for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)
         for name, (number, spec) in fields.items():
-            kind = spec.removesuffix("[]")
-            label = _Field.LABEL_OPTIONAL if kind == spec else _Field.LABEL_REPEATED
-            field = message.field.add(name=name, number=number, label=label)
-            if kind in messages:
-                field.type, field.type_name = _Field.TYPE_MESSAGE, f".{package}.{kind}"
-            else:
-                field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
+            add_field(message, name, number, spec)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return {

@@ -79,6 +79,7 @@ class RuleSet:
     # Whether a list that a rule returns is one result. Otherwise it is several, as a tuple is.
     lists_are_values: bool = False
     rules: dict[str, Rule] = field(default_factory=dict)
+    resolved: frozenset[str] = frozenset()  # operators that the reader deals with, so that they need no rule
 
     def rule(self, *ops: str, ignore: Iterable[str] = ()) -> Callable[[Function], Function]:
         """Register a function as the rule for these operators."""

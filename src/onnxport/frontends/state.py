@@ -76,6 +76,22 @@ def cond(
     return _set_mutable(tensor.cond(predicate, lambda: run(then), lambda: run(otherwise)))
 
 
+def loop(
+    body: Callable[..., tensor.Step],
+    initial: Sequence[Operand],
+    *,
+    trips: tensor.Size | None = None,
+    proceed: Operand = True,
+) -> list[Tensor]:
+    """`tensor.loop` for a body that may assign variables."""
+
+    def turn(index: Tensor, *carried: Tensor) -> tensor.Step:
+        step = body(index, *_set_mutable(carried))
+        return step._replace(carried=[*_get_mutable(), *step.carried])
+
+    return _set_mutable(tensor.loop(turn, [*_get_mutable(), *initial], trips=trips, proceed=proceed))
+
+
 def while_loop(
     condition: Callable[..., Operand], body: Callable[..., Sequence[Operand]], initial: Sequence[Operand]
 ) -> list[Tensor]:
@@ -83,9 +99,7 @@ def while_loop(
     starts = [tensor.as_tensor(x) for x in initial]
 
     def turn(_: Tensor, *carried: Tensor) -> tensor.Step:
-        results = list(map(tensor.as_tensor, body(*_set_mutable(carried)), starts))
-        proceed = condition(*results)
-        return tensor.Step([*_get_mutable(), *results], proceed=proceed)
+        results = list(map(tensor.as_tensor, body(*carried), starts))
+        return tensor.Step(results, proceed=condition(*results))
 
-    proceed = condition(*starts)
-    return _set_mutable(tensor.loop(turn, [*_get_mutable(), *starts], proceed=proceed))
+    return loop(turn, starts, proceed=condition(*starts))
