@@ -70,6 +70,15 @@ def new_subgraph() -> AbstractContextManager[Scope]:
     return _entered(Scope(outer, outer.intercept if outer else None))
 
 
+def reopened(scope: Scope) -> AbstractContextManager[Scope]:
+    """A context for adding to a subgraph that no node holds yet."""
+    return _entered(scope)
+
+
+def current_scope() -> Scope | None:
+    return _scope.get()
+
+
 class originating:  # noqa: N801  # a class, because a generator costs several times more per node
     """A context whose new nodes stand for a source operator."""
 

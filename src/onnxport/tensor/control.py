@@ -42,6 +42,16 @@ def cond(predicate: Operand, then: Branch, otherwise: Branch) -> list[Tensor]:
         )
         for a, b in zip(firsts, seconds, strict=True)
     ]
+    return choose(predicate, pairs, then_scope, else_scope)
+
+
+def choose(
+    predicate: Tensor,
+    pairs: Sequence[tuple[Tensor, Tensor]],
+    then_scope: builder.Scope,
+    else_scope: builder.Scope,
+) -> list[Tensor]:
+    """One of each pair of values, from two subgraphs that are built already."""
     # What both branches leave the same need not pass through the If.
     differing = [(a, b) for a, b in pairs if a.identity != b.identity]
     if not differing:
@@ -111,8 +121,13 @@ def _trace(
                 f"a loop carries {len(starts)} values, but its body gives {len(step.carried)}"
             )
         results = [as_tensor(x, start) for x, start in zip(step.carried, starts, strict=True)]
-        outputs = [scalar_bool(step.proceed), *(results[index] for index in types), *step.scanned]
+        outputs = [scalar_bool(step.proceed), *(_as_type(results[i], types[i]) for i in types), *step.scanned]
     return (Graph([turn, running, *(carried[index] for index in types)], outputs, scope), carried, results)
+
+
+def _as_type(value: Tensor, type: Type) -> Tensor:
+    wraps = isinstance(type, OptionalType) and not isinstance(value.type, OptionalType)
+    return op.Optional(value) if wraps else value
 
 
 def _separated(type: Type, start: Type) -> Type:

@@ -65,11 +65,8 @@ def kind_of(value: Operand) -> str:
 
 def as_tensor(value: Operand, like: Tensor | DType | None = None) -> Tensor:
     """A literal takes the type of `like`; anything else keeps its own."""
-    if isinstance(value, Number) and like is not None:
-        dtype = like.dtype if isinstance(like, Tensor) else like
-        if dtype != UNKNOWN and not fits(value, dtype):
-            raise InvalidModelError(f"a Python float is not a value of type {dtype_name(dtype)}")
-        return op.CastLike(value, like) if isinstance(like, Tensor) else value.astype(like)
+    if isinstance(value, Number):
+        return _typed_number(value, like)
     if isinstance(value, Tensor):
         return value
     if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value):
@@ -84,6 +81,17 @@ def as_tensor(value: Operand, like: Tensor | DType | None = None) -> Tensor:
     if not fits(value, dtype):
         raise InvalidModelError(f"{value!r} is not a value of type {dtype_name(dtype)}")
     return constant(value, dtype)
+
+
+def _typed_number(number: Number, like: Tensor | DType | None) -> Tensor:
+    assert number.node is not None
+    x = number.node[0]
+    if like is None:
+        return x
+    dtype = like.dtype if isinstance(like, Tensor) else like
+    if dtype != UNKNOWN and not fits(number, dtype):
+        raise InvalidModelError(f"a Python float is not a value of type {dtype_name(dtype)}")
+    return op.CastLike(x, like) if isinstance(like, Tensor) else x.astype(dtype)
 
 
 def fits(literal: Any, dtype: DType) -> bool:

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto
+from onnx import AttributeProto, TensorProto, numpy_helper
 
 from onnxport.errors import InvalidModelError
-from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, as_dtype, to_onnx
+from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, as_dtype, to_onnx
 from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.schemas import Parameter, Schema, schema_of
 from onnxport.tensor import builder, literals
@@ -25,13 +25,15 @@ _PLAIN: dict[int, Callable[[Any], Any]] = {
     AttributeProto.FLOATS: lambda values: tuple(map(float, values)),
     AttributeProto.INTS: lambda values: tuple(map(int, values)),
     AttributeProto.STRINGS: tuple,
-    AttributeProto.TENSOR: lambda value: literals.as_tensor(value).numpy(),
+    AttributeProto.TENSOR: lambda value: _as_constant(value).numpy(),
 }
 _ELEMENT_TYPES = frozenset({"to", "dtype", "output_dtype", "output_datatype"})
 _ALL_OUTPUTS = frozenset({"GRU", "LSTM", "RNN", "Unique"})
 
 
 def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **attributes: Any) -> Any:
+    if name == "Constant":
+        return _constant(attributes)
     schema = schema_of(name)
     inputs = _inputs(schema, operands)
     attrs = {key: _attribute(schema, key, value) for key, value in attributes.items() if value is not None}
@@ -40,6 +42,19 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
     count = outputs or (len(schema.outputs) if name in _ALL_OUTPUTS else schema.native.min_output)
     results = builder.apply(name, inputs, attrs, count)
     return results[0] if outputs is None and count == 1 else results
+
+
+def _constant(attributes: dict[str, Any]) -> Tensor:
+    if len(attributes) != 1 or not attributes.keys() <= schema_of("Constant").attribute_kinds.keys():
+        raise InvalidModelError("Constant takes one attribute: value, value_float, value_ints or the like")
+    ((name, value),) = attributes.items()
+    return _as_constant(value, FLOAT32 if "float" in name else INT64 if "int" in name else None)
+
+
+def _as_constant(value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
+    return literals.as_tensor(
+        numpy_helper.to_array(value) if isinstance(value, TensorProto) else value, dtype
+    )
 
 
 def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor | None]:
