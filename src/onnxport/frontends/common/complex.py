@@ -1,0 +1,93 @@
+"""Complex numbers as a pair of real tensors, since no ONNX operator computes with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxport.graph.dims import Dims
+from onnxport.graph.dtypes import Array, DType
+from onnxport.tensor import Operand, Size, Tensor, as_tensor, constant, full_like, op, stack, unstack
+
+
+@dataclass(frozen=True, eq=False)
+class Complex:
+    """The two parts have the same type and shape."""
+
+    real: Tensor
+    imag: Tensor
+
+    @staticmethod
+    def of(value: Complex | Tensor | Array) -> Complex:
+        if isinstance(value, np.ndarray):
+            return Complex(constant(value.real.copy()), constant(value.imag.copy()))
+        return value if isinstance(value, Complex) else Complex(value, full_like(value, 0))
+
+    @staticmethod
+    def from_pairs(pairs: Tensor) -> Complex:
+        """From ONNX's form, in which the last axis holds the two parts."""
+        return Complex(*unstack(pairs, -1, 2))
+
+    def pairs(self) -> Tensor:
+        return stack([self.real, self.imag], -1)
+
+    @property
+    def dtype(self) -> DType:
+        return np.result_type(self.real.dtype, np.complex64)
+
+    @property
+    def dims(self) -> Dims | None:
+        return self.real.dims
+
+    @property
+    def rank(self) -> int:
+        return self.real.rank
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        return self.real.shape
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Complex:
+        """Apply a function that is linear over the reals, such as any that only moves elements."""
+        return Complex(function(self.real), function(self.imag))
+
+    def conj(self) -> Complex:
+        return Complex(self.real, -self.imag)
+
+    def squared_magnitude(self) -> Tensor:
+        return self.real * self.real + self.imag * self.imag
+
+    def __abs__(self) -> Tensor:
+        return op.Sqrt(self.squared_magnitude())
+
+    def __neg__(self) -> Complex:
+        return self.map(op.Neg)
+
+    def __add__(self, other: Complex) -> Complex:
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: Complex) -> Complex:
+        return Complex(self.real - other.real, self.imag - other.imag)
+
+    def __mul__(self, other: Complex | Operand) -> Complex:
+        if isinstance(other, Complex):
+            return self._product(other, op.Mul)
+        factor = as_tensor(other, self.real)
+        return self.map(lambda part: part * factor)
+
+    def __matmul__(self, other: Complex) -> Complex:
+        return self._product(other, op.MatMul)
+
+    def __truediv__(self, other: Complex | Operand) -> Complex:
+        if isinstance(other, Complex):
+            return self * other.conj() / other.squared_magnitude()
+        divisor = as_tensor(other, self.real)
+        return self.map(lambda part: part / divisor)
+
+    def _product(self, other: Complex, times: Callable[[Tensor, Tensor], Tensor]) -> Complex:
+        return Complex(
+            times(self.real, other.real) - times(self.imag, other.imag),
+            times(self.real, other.imag) + times(self.imag, other.real),
+        )

@@ -1,0 +1,63 @@
+"""What LiteRT's kernels take their operands to be, where that is not what the file says."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from onnxport.errors import InvalidModelError
+from onnxport.frontends.tflite.tensors import StoredTensor
+from onnxport.graph.dtypes import UINT8
+from onnxport.graph.weights import load
+
+Operands: TypeAlias = list[StoredTensor | None]
+
+# The operands that these update in place. Their rules give the new values after the results.
+RECURRENT = {
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (35, 36, 37, 38),
+    "BIDIRECTIONAL_SEQUENCE_RNN": (4, 8),
+    "LSTM": (18, 19),
+    "RNN": (4,),
+    "SVDF": (4,),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (18, 19),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": (4,),
+}
+_BASIC_LSTM_STATE = (1, 4)
+# Where the input, the weights and the bias are.
+_BIASED = {
+    "CONV_2D": (0, 1, 2),
+    "DEPTHWISE_CONV_2D": (0, 1, 2),
+    "FULLY_CONNECTED": (0, 1, 2),
+    "TRANSPOSE_CONV": (2, 1, 3),
+}
+
+
+def updated_operands(op: str, operands: Operands, attrs: dict[str, Any]) -> Operands:
+    return _at(operands, _BASIC_LSTM_STATE if attrs.get("kernel_type") == "BASIC" else RECURRENT.get(op, ()))
+
+
+def reinterpret(op: str, operands: Operands, attrs: dict[str, Any]) -> None:
+    if op not in _BIASED:
+        return
+    x, weights, bias = _at(operands, _BIASED[op])
+    if attrs.pop("weights_format", "DEFAULT") != "DEFAULT" and weights:
+        _unshuffle(weights)
+    if not (x and x.quantization and weights and weights.quantization) or weights.quantization.block_size:
+        return
+    # An integer bias is added to the products as it is, whatever scale it claims.
+    if bias and bias.type.dtype.kind == "i":
+        bias.quantization = x.quantization.of_products(weights.quantization, bias.type.dtype)
+        operands[_BIASED[op][-1]] = replace(bias)  # operators with other scales may share the tensor
+
+
+def _at(operands: Operands, positions: Sequence[int]) -> Operands:
+    return [operands[position] if position < len(operands) else None for position in positions]
+
+
+def _unshuffle(weights: StoredTensor) -> None:
+    """They are stored in tiles of 4 by 16, with their sign bits flipped."""
+    stored = None if weights.data is None else load(weights.data)
+    if stored is None or stored.dtype != UINT8 or stored.ndim != 2 or len(stored) % 4 or stored.shape[1] % 16:
+        raise InvalidModelError(f"{weights.name!r} cannot be shuffled weights")
+    if not weights.is_unshuffled:
+        tiles = stored.reshape(len(stored) // 4, -1, 4, 16)
+        weights.data, weights.is_unshuffled = tiles.swapaxes(1, 2).reshape(stored.shape) ^ 0x80, True

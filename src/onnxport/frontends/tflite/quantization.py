@@ -1,0 +1,125 @@
+"""How a tensor's integers stand for real numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from onnxport.errors import InvalidModelError, UnsupportedError
+from onnxport.frontends.tflite.flatbuffer import Table
+from onnxport.graph.dtypes import FLOAT32, INT32, INT64, Array, DType
+from onnxport.tensor import Tensor, clip, op
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """real = scale * (stored - zero_point), with the parameters shaped as DequantizeLinear takes them."""
+
+    scale: Array
+    zero_point: Array  # of the stored type
+    axis: int | None = None
+    block_size: int | None = None
+
+    def same_as(self, other: Quantization | None) -> bool:
+        return (
+            other is not None
+            and np.array_equal(self.scale, other.scale)
+            and np.array_equal(self.zero_point, other.zero_point)
+        )
+
+    def of_products(self, kernel: Quantization, dtype: DType) -> Quantization:
+        """That of the sums in which a kernel adds up products of these values with its weights."""
+        scale = np.asarray(self.scale * kernel.scale)
+        return Quantization(scale, np.zeros(scale.shape, dtype), 0 if scale.ndim else None)
+
+    def dequantize(self, x: Tensor) -> Tensor:
+        if x.dtype == INT64 or (x.dtype == INT32 and self.zero_point.any()):
+            return self.to_floats(x)  # DequantizeLinear is not defined for these
+        zero_point = None if x.dtype == INT32 else self.zero_point
+        return op.DequantizeLinear(x, self.scale, zero_point, axis=self.axis, block_size=self.block_size)
+
+    def quantize(self, x: Tensor) -> Tensor:
+        dtype = self.zero_point.dtype
+        if dtype in (INT32, INT64):
+            steps = op.Round(x / self._spread(self.scale, x))
+            return steps.astype(dtype) + self._spread(self.zero_point, x)
+        return op.QuantizeLinear(x, self.scale, self.zero_point, axis=self.axis, block_size=self.block_size)
+
+    def to_floats(self, x: Tensor) -> Tensor:
+        """`dequantize` in plain arithmetic, which turns a constant into floats."""
+        zero_point = self._spread(self.zero_point.astype(FLOAT32), x)
+        return (x.astype(FLOAT32) - zero_point) * self._spread(self.scale, x)
+
+    def saturate(self, x: Tensor) -> Tensor:
+        """Real numbers held to the range that the integers cover."""
+        limits, zero_point = ml_dtypes.iinfo(self.zero_point.dtype), self.zero_point.astype(FLOAT32)
+        bounds = (
+            np.asarray((limit - zero_point) * self.scale, FLOAT32) for limit in (limits.min, limits.max)
+        )
+        return clip(x, *(self._spread(bound, x) for bound in bounds))
+
+    def _spread(self, parameter: Array, x: Tensor) -> Tensor:
+        """A parameter in a shape that broadcasts against `x`."""
+        values = op.Identity(parameter)
+        if self.axis is None:
+            return values
+        if self.block_size is None:
+            return values.reshape(-1, *[1] * (x.rank - 1 - self.axis))
+        return op.Gather(values, np.arange(int(x.shape[self.axis])) // self.block_size, axis=self.axis)
+
+
+def read_quantization(
+    parameters: Table, dtype: DType, shape: tuple[int, ...], constant: Callable[[int], Array]
+) -> Quantization | None:
+    """`constant` gives the tensor of an index, which is how blockwise scales are stored."""
+    if details := parameters.union("details", "QuantizationDetails"):
+        if details.kind not in ("BlockwiseQuantization", "MultiAxisQuantization"):
+            raise UnsupportedError(f"it has {details.kind}, which only its own delegate can read")
+        scale = constant(details.scales).astype(FLOAT32)
+        zero_point = constant(details.zero_points) if details.zero_points >= 0 else np.zeros(1)
+        return _on_grid(scale, _zero_points(zero_point, scale, dtype), shape, _block_shape(details, shape))
+    scale = parameters.scale
+    if not scale.any():
+        return None
+    zero_point = _zero_points(parameters.zero_point, scale, dtype)
+    if len(scale) == 1:
+        return Quantization(scale.reshape(()), zero_point.reshape(()))
+    # Old converters give a depthwise bias the axis of its filter.
+    axis = 0 if len(shape) == 1 else parameters.quantized_dimension
+    if not 0 <= axis < len(shape) or shape[axis] != len(scale):
+        raise InvalidModelError(f"it has {len(scale)} scales for axis {axis} of shape {list(shape)}")
+    return Quantization(scale, zero_point, axis)
+
+
+def _zero_points(stored: Array, scale: Array, dtype: DType) -> Array:
+    if stored.size not in (0, 1, scale.size):
+        raise InvalidModelError(f"it has {scale.size} scales and {stored.size} zero points")
+    values, limits = np.resize(stored.astype(INT64), scale.shape), ml_dtypes.iinfo(dtype)
+    if np.any((values < limits.min) | (values > limits.max)):
+        raise InvalidModelError(f"its zero point is not a value of type {dtype.name}")
+    return values.astype(dtype)
+
+
+def _block_shape(details: Table, shape: tuple[int, ...]) -> list[int]:
+    """How many elements along each axis share a scale."""
+    if details.kind == "BlockwiseQuantization":
+        return details.block_shape.tolist() or [*[1] * (len(shape) - 1), details.block_size]
+    block = [1 if axis in details.quantized_dimensions else size for axis, size in enumerate(shape)]
+    return [*block[:-1], details.block_size] if details.block_size else block
+
+
+def _on_grid(scale: Array, zero_point: Array, shape: tuple[int, ...], block: list[int]) -> Quantization:
+    """ONNX has blocks along one axis, so the parameters are repeated along the others."""
+    if not block or len(block) != len(shape) or min(block) < 1:
+        raise InvalidModelError(f"blocks of {block} do not fit its shape {list(shape)}")
+    grid = [-(-size // width) for size, width in zip(shape, block, strict=True)]
+    if scale.size != np.prod(grid):
+        raise InvalidModelError(f"it has {scale.size} scales for {grid} blocks")
+    widest = int(np.argmax(block))
+    owners = [np.arange(size) // width for size, width in zip(shape, block, strict=True)]
+    owners[widest] = np.arange(grid[widest])
+    scale, zero_point = (values.reshape(grid)[np.ix_(*owners)] for values in (scale, zero_point))
+    return Quantization(scale, zero_point, widest, block[widest])

@@ -1,0 +1,22 @@
+"""The rules for TFLite's operators, by family."""
+
+from onnxport.frontends.tflite.rules import (  # noqa: F401
+    activations,
+    control,
+    detection,
+    hashing,
+    indexing,
+    layers,
+    maths,
+    mediapipe,
+    random,
+    recurrent,
+    reductions,
+    resources,
+    shapes,
+    stablehlo,
+    text,
+)
+from onnxport.frontends.tflite.rules.table import RULES
+
+__all__ = ["RULES"]
