@@ -8,6 +8,8 @@ from onnxport.errors import ConversionError, InvalidModelError, OpsetError, Unsu
 
 if TYPE_CHECKING:
     from onnxport.api import Conversion, convert
+    from onnxport.scripting import script
+    from onnxport.tensor import op
 
 __all__ = [
     "Conversion",
@@ -18,10 +20,12 @@ __all__ = [
     "UsageError",
     "__version__",
     "convert",
+    "op",
+    "script",
 ]
 
 # Loaded on first use, so that `onnxport --help` and each command import only what they need.
-_HOMES = {"Conversion": "api", "convert": "api"}
+_HOMES = {"Conversion": "api", "convert": "api", "op": "tensor", "script": "scripting"}
 
 
 def __getattr__(name: str) -> Any:
