@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from onnxport.diagnostics import Diagnostics, collecting, notify, report_progress
 from onnxport.errors import OpsetError, UsageError
-from onnxport.graph.nodes import Model
+from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.schemas import OPSET, find_schema
+from onnxport.graph.types import OptionalType, SequenceType
 from onnxport.lowering.legalize import Legalizer
 from onnxport.lowering.target import Target
 from onnxport.tensor.rebuild import rebuild
@@ -41,11 +42,20 @@ def lower(
 
 def _lower_to(model: Model, target: Target) -> Model:
     legalizer = Legalizer(target)
-    if not any(map(legalizer.obstacle, model.graph.walk())):
-        return model
-    lowered = rebuild(model, intercept=legalizer)
-    legalizer.report(lowered.graph)
-    return lowered
+    if any(map(legalizer.obstacle, model.graph.walk())):
+        model = rebuild(model, intercept=legalizer)
+        legalizer.report(model.graph)
+    _check_copies(model.graph, target.opset)
+    return model
+
+
+def _check_copies(main: Graph, opset: int) -> None:
+    """An output that its graph does not compute is written as an Identity, which once took only tensors."""
+    for graph in [main, *(graph for node in main.walk() for graph in node.subgraphs)]:
+        for value in graph.outputs:
+            needed = {SequenceType: 14, OptionalType: 16}.get(type(value.type), LOWEST_OPSET)
+            if opset < needed and value.node not in graph.nodes:
+                raise OpsetError(f"opset {opset} cannot pass on a {value.type}")
 
 
 def _lowers_to(model: Model, target: Target) -> bool:

@@ -60,3 +60,28 @@ def _pads_reach_past_the_window(node: Node) -> bool:
     window = node.attrs["kernel_shape"]
     dilated_same = node.attrs["auto_pad"].startswith("SAME") and max(node.attrs.get("dilations", [1])) > 1
     return dilated_same or any(p >= w for p, w in zip(node.attrs.get("pads", ()), window * 2, strict=False))
+
+
+@_fault("MaxUnpool")
+def _has_over_three_spatial_axes(node: Node) -> bool:
+    return len(node.attrs["kernel_shape"]) > 3
+
+
+@_fault("MeanVarianceNormalization")
+def _divides_by_zero(node: Node) -> bool:
+    return True
+
+
+@_fault("Pad")
+def _wraps_or_reflects_only_once(node: Node) -> bool:
+    if node.attrs["mode"] not in ("wrap", "reflect") or node[0].dims is None or node.input(3) is not None:
+        return False
+    if node[1].known is None:
+        return bool(node.attrs["mode"] == "wrap")
+    pairs = zip(node[1].known.tolist(), node[0].dims * 2, strict=True)
+    return any(width < 0 or (isinstance(size, int) and width >= max(size, 1)) for width, size in pairs)
+
+
+@_fault("ConvInteger")
+def _takes_one_zero_point(node: Node) -> bool:
+    return (zero := node.input(3)) is not None and zero.dims not in ((), (1,))

@@ -218,6 +218,11 @@ def _split_evenly(draft: _Draft) -> None:
                 draft.attrs["split"], draft.inputs[1] = tuple(sizes), None
 
 
+@_before(29, "ScatterND", "ScatterElements")
+def _scatter_mean(draft: _Draft) -> None:
+    draft.require(draft.attrs["reduction"] != "mean", "with reduction mean")
+
+
 @_before(18, "ScatterND", "ScatterElements")
 def _scatter_extremes(draft: _Draft) -> None:
     draft.require(
@@ -250,7 +255,13 @@ def _roi_align(draft: _Draft) -> None:
 @_before(14, "Reshape")
 def _reshape(draft: _Draft) -> None:
     # A computed 0 copies the input's size instead; if that differs, the run fails on the count.
-    draft.require(not draft.attrs.pop("allowzero") or 0 not in (draft.node.output.dims or ()), "to size 0")
+    is_empty = 0 in (*(draft.node[0].dims or ()), *(draft.node.output.dims or ()))
+    draft.require(not (draft.attrs.pop("allowzero") and is_empty), "to size 0")
+
+
+@_before(12, "Pow")
+def _pow(draft: _Draft) -> None:
+    draft.require(draft.node[0].dtype == draft.node[1].dtype, "of mixed types")
 
 
 @_before(13, "Softmax", "LogSoftmax", "Hardmax")

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from onnxport.graph.dtypes import BOOL, INT64
+from onnxport.graph.dtypes import BOOL, INT64, is_integer
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.tensor import Size, Sizes, Tensor, arange, broadcast_to, op, scan, stack, where
+from onnxport.tensor import Size, Sizes, Tensor, arange, broadcast_to, full_like, op, scan, stack, where
 
 _COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": op.Add,
@@ -68,6 +68,10 @@ def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, 
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -> Tensor | None:
     if indices.dims is None or x.dims is None or not isinstance(depth := indices.dims[-1], int):
         return None
+    if reduction == "mean":
+        counts = op.ScatterND(full_like(x, 1), indices, full_like(updates, 1), reduction="add")
+        totals = op.ScatterND(x, indices, updates, reduction="add")
+        return totals // counts if is_integer(x.dtype) else totals / counts
     if depth == 0:
         first = broadcast_to(0, [*indices.shape[:-1], 1])
         return op.ScatterND(x.unsqueeze(0), first, updates, reduction=reduction).squeeze(0)

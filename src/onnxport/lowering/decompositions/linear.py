@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from onnxport.graph.dtypes import INT32, INT64
+from onnxport.graph.nodes import Node
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.tensor import Tensor, arange, as_tensor, minimum, op, stack, where
+from onnxport.tensor import Tensor, arange, as_tensor, full_like, minimum, op, stack, where
 from onnxport.tensor.einsum import einsum_as_matmul
 
 
@@ -37,6 +38,18 @@ def matmul_integer(
         for x, zero in ((a, a_zero), (b, b_zero))
     )
     return a @ b
+
+
+@decomposes("ConvInteger")
+def conv_integer(
+    x: Tensor, kernel: Tensor, x_zero: Tensor | None = None, kernel_zero: Tensor | None = None, *, node: Node
+) -> Tensor | None:
+    """Convolution is linear, so the kernel's zero points can be taken off afterwards."""
+    if kernel_zero is None:
+        return None
+    totals = op.ConvInteger(x, full_like(kernel, 1), x_zero, **node.attrs)
+    offsets = kernel_zero.astype(INT32).reshape(-1, *[1] * (kernel.rank - 2))
+    return op.ConvInteger(x, kernel, x_zero, **node.attrs) - totals * offsets
 
 
 @decomposes("DFT")

@@ -135,26 +135,28 @@ def pad_every_axis(
 
 @decomposes("Pad")
 def pad_by_gathering(
-    x: Tensor, pads: Tensor, value: Tensor | None = None, *, mode: str, node: Node
+    x: Tensor, pads: Tensor, value: Tensor | None = None, *_: Tensor, mode: str, node: Node
 ) -> Tensor | None:
-    if x.dims is None:
+    if x.dims is None or node.input(3) is not None:
         return None
     for axis in range(x.rank):
         before, after = pads[axis], pads[axis + x.rank]
         if before.is_constant and after.is_constant and not (before or after):
             continue
-        size = as_tensor(x.shape[axis])
-        positions = arange(-before, size + after)
+        # Negative widths crop first, and what is left is then mirrored or repeated.
+        first, cropped = maximum(-before, 0), maximum(-after, 0)
+        size = x.shape[axis] - first - cropped
+        positions = arange(-maximum(before, 0), size + maximum(after, 0))
         if mode == "constant":
             fill = ("" if x.dtype == STRING else 0) if value is None else value
             x = concat([x, full([1 if a == axis else s for a, s in enumerate(x.shape)], fill, x.dtype)], axis)
-            positions = where((positions < 0) | (positions > size), size, positions)
+            positions = where((positions < 0) | (positions >= size), size + cropped, positions)
         elif mode == "reflect":
             period = maximum(2 * size - 2, 1)
             positions = op.Min(positions % period, -positions % period)
         else:
             positions = positions % size if mode == "wrap" else clip(positions, 0, size - 1)
-        x = op.Gather(x, positions, axis=axis)
+        x = op.Gather(x, positions + first, axis=axis)
     return x
 
 

@@ -98,6 +98,6 @@ def lp_norm(x: Tensor, *, axis: int, p: int) -> Tensor:
 
 @decomposes("LRN")
 def local_response_norm(x: Tensor, *, alpha: float, beta: float, bias: float, size: int) -> Tensor:
-    squares = pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.rank - 2)])
+    squares = pad(_precise(x) * _precise(x), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.rank - 2)])
     total = op.Sum(*(squares[:, start : start + 1 - size or None] for start in range(size)))
-    return x / (bias + alpha / size * total) ** beta
+    return (_precise(x) / (bias + alpha / size * total) ** beta).astype(x.dtype)

@@ -83,6 +83,17 @@ def lp_pool(x: Tensor, *, p: int, node: Node) -> Tensor:
     return _pooled(_padded(abs(x) ** p, axes, 0, 0), axes, op.Add) ** (1 / p)
 
 
+@decomposes("MaxUnpool")
+def max_unpool(x: Tensor, indices: Tensor, shape: Tensor | None = None, *, node: Node) -> Tensor | None:
+    if shape is not None:
+        return None
+    window, count = node.attrs["kernel_shape"], x.rank - 2
+    strides, pads = node.attrs.get("strides", (1,) * count), node.attrs.get("pads", (0,) * 2 * count)
+    sizes = [(x.shape[i + 2] - 1) * strides[i] + window[i] - pads[i] - pads[i + count] for i in range(count)]
+    zeros = full([*x.shape[:2], *sizes], 0, x.dtype)
+    return op.ScatterElements(zeros.flatten(), indices.flatten(), x.flatten()).reshape(zeros.shape)
+
+
 @decomposes("GlobalAveragePool")
 def global_average_pool(x: Tensor) -> Tensor:
     return x.mean(range(2, x.rank), keepdims=True)

@@ -52,10 +52,11 @@ def log_sum(x: Tensor, *_: Tensor, node: Node) -> Tensor:
 
 @decomposes("ReduceLogSumExp")
 def log_sum_exp(x: Tensor, *_: Tensor, node: Node) -> Tensor:
+    x = x if x.dtype == np.float64 else x.astype(FLOAT32)
     largest = _like(node, "ReduceMax", x, keepdims=1)
     shift = where(abs(largest) < np.inf, largest, 0)
     total = op.Log(_like(node, "ReduceSum", op.Exp(x - shift)))
-    return total + shift.reshape(op.Shape(total))
+    return (total + shift.reshape(op.Shape(total))).astype(node.output.dtype)
 
 
 @decomposes("ReduceMean")

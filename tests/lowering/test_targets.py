@@ -1,0 +1,82 @@
+"""Choosing the opset, excluding operators, and the tables that lowering rests on."""
+
+import numpy as np
+import pytest
+
+from onnxport import OpsetError, UnsupportedError, UsageError
+from onnxport.diagnostics import Diagnostics, collecting
+from onnxport.lowering import lower
+from onnxport.lowering.target import PRIMITIVES
+from onnxport.tensor import op
+from tests.kit.compare import assert_same, op_counts, run
+from tests.kit.data import floats
+from tests.kit.graphs import export, trace
+from tools import derive_kernels, derive_op_stub
+
+
+def joined():
+    return trace(lambda x: x + x, np.array(["a"], object))
+
+
+def test_the_default_opset_is_raised_with_a_notice():
+    with collecting(Diagnostics(strict=True)) as diagnostics:
+        assert lower(joined())[1] == 20
+    assert list(diagnostics.messages) == ["the opset is 20, not 18: opset 18 has no StringConcat"]
+
+
+def test_an_explicit_opset_is_never_changed():
+    with pytest.raises(OpsetError, match=r"the lowest opset that works is 20$"):
+        lower(joined(), 18)
+
+
+@pytest.mark.parametrize(("opset", "ir_version"), [(7, 4), (11, 6), (13, 7), (18, 8), (21, 10)])
+def test_the_lowest_ir_version_is_used(opset, ir_version):
+    assert export(trace(op.Relu, floats(2)), opset=opset).ir_version == ir_version
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"opset": 6}, "from 7 to"), ({"without": ["Gleu"]}, "'Gleu'")]
+)
+def test_bad_targets(options, message):
+    with pytest.raises(UsageError, match=message):
+        lower(joined(), **options)
+
+
+def block(x):
+    return op.Softmax(op.LayerNormalization(op.Gelu(op.HardSwish(op.Clip(x, -2, 2.5))), floats(5)))
+
+
+def test_excluded_operators_are_decomposed():
+    excluded, x = ["HardSigmoid", "HardSwish", "Gelu", "LayerNormalization"], floats(3, 5)
+    model = export(trace(block, x), opset=20, without=excluded)
+    assert set(op_counts(model)).isdisjoint(excluded)
+    assert_same(run(model, x)[0], run(export(trace(block, x), opset=20), x)[0])
+
+
+def test_an_excluded_operator_without_a_decomposition_is_refused():
+    with pytest.raises(OpsetError, match="Exp is excluded"):
+        lower(trace(op.Exp, floats(2)), without=["Exp"])
+
+
+def test_primitives():
+    model, _ = lower(trace(block, floats(3, 5), dynamic=True), primitives=True)
+    assert {node.op for node in model.graph.walk()} <= PRIMITIVES
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_float64_convolution_is_approximated_by_name(strict):
+    model = trace(lambda x: op.Conv(x, np.ones((1, 1, 2))), np.ones((1, 1, 3)))
+    with collecting(Diagnostics(strict)) as diagnostics:
+        if strict:
+            with pytest.raises(UnsupportedError, match="Conv cannot run on float64"):
+                lower(model)
+        else:
+            assert run(export(model), np.ones((1, 1, 3)))[0].tolist() == [[[2, 2]]]
+            assert list(diagnostics.messages) == [
+                "Conv cannot run on float64 at opset 18, so it is computed in float32"
+            ]
+
+
+@pytest.mark.parametrize("tool", [derive_kernels, derive_op_stub])
+def test_derived_files_are_current(tool):
+    assert tool.TARGET.read_text() == tool.render()
