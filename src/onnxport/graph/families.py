@@ -28,3 +28,5 @@ ALONG_AXIS = frozenset(
     """ArgMax ArgMin Compress Concat Flatten Gather GatherElements Hardmax LogSoftmax
     LpNormalization ScatterElements Softmax Split TopK Unique""".split()
 )
+# All their outputs are optional, and a call gives every one.
+ALL_OUTPUTS = frozenset({"GRU", "LSTM", "RNN", "Unique"})

@@ -28,7 +28,8 @@ def _evaluate(node: Node) -> Sequence[Tensor] | None:
         return None
     if node.op in RANDOM and "seed" not in node.attrs:
         # Each new session would draw the same numbers.
-        node.attrs = {**node.attrs, "seed": secrets.randbits(24)}
+        seed = secrets.randbits(24)
+        node.attrs = {**node.attrs, "seed": seed if node.op == "Dropout" else float(seed)}
     return list(map(constant, run(Graph([], node.outputs), [])))
 
 

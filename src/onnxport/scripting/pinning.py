@@ -8,6 +8,7 @@ from typing import Any
 from onnx import defs
 
 from onnxport.errors import InvalidModelError
+from onnxport.graph.families import ALL_OUTPUTS
 from onnxport.graph.schemas import find_schema
 from onnxport.lowering.upgrade import apply_at
 from onnxport.tensor import Operand, as_tensor, op
@@ -47,6 +48,6 @@ class Opset:
                 raise InvalidModelError(
                     f"{subject} needs the sizes of the parts, or their number as outputs="
                 )
-        count = outputs or (len(schema.outputs) if name in op.ALL_OUTPUTS else schema.min_output)
+        count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.min_output)
         results = apply_at(name, self.version, inputs, attrs, count)
         return results[0] if outputs is None and count == 1 else results

@@ -109,9 +109,12 @@ class Variables:
         def body(index: Tensor, *carried: Tensor) -> Step:
             unpack(iter(carried))
             self.values |= dict.fromkeys(JUMPS, False)
+            entered = self.snapshot()
             with self._uncertain():
                 again = turn(index)
             after = self.snapshot()
+            if after[RETURNED] is True:
+                after = entered | {name: after[name] for name in after.keys() & _HIDDEN}
             for name in after.keys() - before.keys():
                 self.lost[name] = "the loop that assigns it may not run at all; give it a value before that"
             self._widen(forms, after, dict(zip(carried, starts, strict=True)))

@@ -14,6 +14,7 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 
 from onnxport.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, as_dtype, to_onnx
+from onnxport.graph.families import ALL_OUTPUTS
 from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.schemas import Parameter, Schema, schema_of
 from onnxport.tensor import builder, literals
@@ -28,7 +29,6 @@ _PLAIN: dict[int, Callable[[Any], Any]] = {
     AttributeProto.TENSOR: lambda value: _as_constant(value).numpy(),
 }
 _ELEMENT_TYPES = frozenset({"to", "dtype", "output_dtype", "output_datatype"})
-_ALL_OUTPUTS = frozenset({"GRU", "LSTM", "RNN", "Unique"})
 
 
 def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **attributes: Any) -> Any:
@@ -39,7 +39,7 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
     attrs = {key: _attribute(schema, key, value) for key, value in attributes.items() if value is not None}
     if name == "Split" and outputs is None:
         outputs = attrs.get("num_outputs") or len(literals.as_tensor(operands[1]))  # type: ignore[arg-type]
-    count = outputs or (len(schema.outputs) if name in _ALL_OUTPUTS else schema.native.min_output)
+    count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.native.min_output)
     results = builder.apply(name, inputs, attrs, count)
     return results[0] if outputs is None and count == 1 else results
 
