@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.graph.dtypes import FLOAT64, INT64, UINT64
+from onnxport.graph.dtypes import FLOAT64, INT8, INT64, UINT8, UINT64
+from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor
 from onnxport.tensor.simplify import producer
@@ -85,3 +86,32 @@ def _wraps_or_reflects_only_once(node: Node) -> bool:
 @_fault("ConvInteger")
 def _takes_one_zero_point(node: Node) -> bool:
     return (zero := node.input(3)) is not None and zero.dims not in ((), (1,))
+
+
+@_fault("Conv", "Gemm", "MatMul")
+def saturates(node: Node) -> bool:
+    """Without VNNI, the fused kernel adds each two products of a uint8 and an int8 in only 16 bits."""
+    weights = producer(node[1], "DequantizeLinear")
+    if weights is None or weights[0].dtype != INT8 or not _is_from_bytes(node[0]):
+        return False
+    dims = node[1].dims or ()
+    if node.op == "Conv" and dims[:2] == (node.attrs["group"], 1):
+        return False  # the depthwise kernel widens first
+    if not weights[0].is_constant or len(dims) < 2:
+        return True
+    values = weights[0].numpy()
+    if node.op == "Conv":
+        rows = np.moveaxis(values, 1, -1).reshape(len(values), -1)
+    else:
+        rows = values if node.attrs.get("transB") else values.mT
+    # With an odd number of channels, where the pairs start depends on the kernel.
+    step = 1 if node.op == "Conv" and values.shape[1] % 2 else 2
+    sums = rows[..., :-1:step].astype(np.int16) + rows[..., 1::step]
+    return int(np.abs(sums).max(initial=0)) * 255 > np.iinfo(np.int16).max
+
+
+def _is_from_bytes(x: Tensor) -> bool:
+    """onnxruntime moves a DequantizeLinear past these operators before it fuses."""
+    while node := producer(x, "MaxPool", "Slice", "Transpose", *RESHAPING):
+        x = node[0]
+    return (node := producer(x, "DequantizeLinear")) is not None and node[0].dtype in (INT8, UINT8)

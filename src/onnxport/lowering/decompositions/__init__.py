@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from onnxport.lowering.decompositions.table import TABLE, Decomposition
 
-_FAMILIES = """activations indexing linear maths movement norms pools recurrent reductions resize
-    transcendental""".split()
+_FAMILIES = """activations indexing linear maths movement norms pools quantization recurrent reductions
+    resize transcendental""".split()
 
 
 @functools.cache
