@@ -40,6 +40,11 @@ def translate(source: SourceModel, rules: RuleSet) -> Model:
         mutable = seen
 
 
+def run_graph(source: SourceModel, rules: RuleSet, arguments: Sequence[Any]) -> list[Any]:
+    """The results of a piece of one format's graph, built inside the translation of another's."""
+    return _Frame(source, rules, source.graph).run(arguments)
+
+
 def _refuse_unsupported(source: SourceModel, rules: RuleSet) -> None:
     graphs = [source.graph] if source.initializer is None else [source.initializer, source.graph]
     missing = [node for graph in graphs for node in graph.walk() if node.op not in rules.rules]
