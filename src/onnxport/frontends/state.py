@@ -1,7 +1,7 @@
 """Variables. One that a call assigns becomes an optional input `v` and an output `v.next`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +31,12 @@ def using(variables: Variables) -> Iterator[Variables]:
         yield variables
     finally:
         _current.reset(token)
+
+
+def tentatively() -> AbstractContextManager[Variables]:
+    """A context whose assignments are forgotten."""
+    variables = _current.get()
+    return using(Variables(dict(variables.values), variables.mutable))
 
 
 def read(name: str, initial: Any = None) -> Any:
