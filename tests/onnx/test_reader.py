@@ -52,7 +52,8 @@ def test_broadcasting_from_an_axis_before_opset_7():
 
 def test_functions_are_inlined_with_their_attributes_and_defaults():
     text = """g (float[3] x) => (float[3] y) { a = my.Leak<slope=0.5>(x) y = my.Leak(a) }
-        <domain: "my", opset_import: ["": 13]> Leak <slope: float = 0.25> (v) => (w) { w = LeakyRelu<alpha: float = @slope>(v) }"""
+        <domain: "my", opset_import: ["": 13]>
+        Leak <slope: float = 0.25> (v) => (w) { w = LeakyRelu<alpha: float = @slope>(v) }"""
     result, x = converted(parse(13, text, ', "my": 1')), np.float32([-8, 0, 8])
     assert run(result, x)[0].tolist() == [-1, 0, 8]
     assert op_counts(result) == {"LeakyRelu": 2}
@@ -67,7 +68,8 @@ def test_a_recursive_function_is_refused():
 
 def test_foreign_operators_pass_through():
     text = """g (float[N,2] x) => (float[N,2] y) {
-        a = ai.onnx.ml.Scaler<offset=[1.0,2.0], scale=[2.0,3.0]>(x) b = Gelu(a) y = com.microsoft.QuickGelu<alpha=1.5>(b) }"""
+        a = ai.onnx.ml.Scaler<offset=[1.0,2.0], scale=[2.0,3.0]>(x) b = Gelu(a)
+        y = com.microsoft.QuickGelu<alpha=1.5>(b) }"""
     model, x = parse(20, text, ', "ai.onnx.ml": 3, "com.microsoft": 1'), floats(3, 2)
     result = converted(model, opset=13)
     assert {"Scaler", "QuickGelu", "Erf"} <= set(op_counts(result))

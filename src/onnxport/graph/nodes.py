@@ -175,13 +175,15 @@ class Graph:
     scope: object = None
 
     @cached_property
-    def _reached(self) -> tuple[list[Node], list[Tensor]]:
+    def _reached(self) -> tuple[list[Node], list[Tensor], set[Tensor]]:
         nodes: set[Node] = set()
+        used: set[Tensor] = set()
         captures: dict[Tensor, None] = {}
         inputs, pending = set(self.inputs), list(self.outputs)
         while pending:
             value = pending.pop()
             node = value.node
+            used.add(value)
             if value.data is not None or value in inputs or node in nodes:
                 continue
             if node is None or (self.scope is not None and node.scope is not self.scope):
@@ -189,7 +191,7 @@ class Graph:
             else:
                 nodes.add(node)
                 pending += node.dependencies
-        return sorted(nodes, key=attrgetter("serial")), list(captures)
+        return sorted(nodes, key=attrgetter("serial")), list(captures), used
 
     @property
     def nodes(self) -> list[Node]:
@@ -200,6 +202,11 @@ class Graph:
     def captures(self) -> list[Tensor]:
         """The values of enclosing graphs that this one reads."""
         return self._reached[1]
+
+    @property
+    def used(self) -> set[Tensor]:
+        """The values that this graph's own nodes, and its outputs, read."""
+        return self._reached[2]
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of subgraphs too."""

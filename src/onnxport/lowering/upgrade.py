@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto, defs
 
 from onnxport.errors import UnsupportedError
-from onnxport.graph.dtypes import BOOL, FLOAT32, INT64
+from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING
 from onnxport.graph.protos import attribute_value
 from onnxport.graph.schemas import find_schema, schema_of
 from onnxport.lowering.subgraphs import CONTROL_FLOW
@@ -83,7 +83,7 @@ _ALWAYS = 1 << 30
 @_before(_ALWAYS, "Constant")
 def _constant(call: _Call) -> list[Tensor]:
     ((kind, value),) = call.attrs.items()
-    dtype = {"value_float": FLOAT32, "value_int": INT64, "value_string": object}.get(kind.removesuffix("s"))
+    dtype = {"value_float": FLOAT32, "value_int": INT64, "value_string": STRING}.get(kind.removesuffix("s"))
     return [value if isinstance(value, Tensor) else constant(value, dtype)]
 
 
@@ -185,9 +185,8 @@ def _upsample(call: _Call) -> None:
     call.attrs |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     if call.attrs["mode"] == "nearest" and factors.known is not None and factors.known.min() < 1:
         # onnxruntime, which defined this in practice, rounds up on the axes that shrink.
-        call.inputs[0] = op.Resize(
-            x, None, np.minimum(factors.known, 1), **call.attrs | {"nearest_mode": "ceil"}
-        )
+        shrinking: dict[str, Any] = call.attrs | {"nearest_mode": "ceil"}
+        call.inputs[0] = op.Resize(x, None, np.minimum(factors.known, 1), **shrinking)
         call.inputs[2] = np.maximum(factors.known, 1)
 
 

@@ -4,10 +4,24 @@ from collections.abc import Callable
 
 from onnxport.diagnostics import report_progress
 from onnxport.graph.nodes import Model
+from onnxport.passes.affine import FOLD_AFFINE
+from onnxport.passes.fusions import FUSE
 from onnxport.passes.layout import settle_transposes, sink_transposes
+from onnxport.passes.products import EXPAND_EINSUM, TIDY_PRODUCTS
 from onnxport.passes.quantization import prepare_integer_kernels
+from onnxport.passes.reshapes import MERGE_RESHAPES
+from onnxport.passes.sharing import share_weights
+from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
 
-_PASSES: list[Callable[[Model], Model]] = [sink_transposes, settle_transposes, prepare_integer_kernels]
+_PASSES: list[Callable[[Model], Model]] = [
+    share_weights,
+    EXPAND_EINSUM | FIND_DILATIONS,
+    sink_transposes,
+    FUSE,
+    FOLD_AFFINE | MERGE_WINDOWS | TIDY_PRODUCTS | MERGE_RESHAPES,
+    settle_transposes,
+    prepare_integer_kernels,
+]
 
 
 def optimize(model: Model) -> Model:

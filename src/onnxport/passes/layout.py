@@ -33,8 +33,30 @@ def sink_transposes(model: Model) -> Model:
     if not _count_transposes(model.graph):
         return model
     worthwhile = _worth_moving(model.graph)
-    moved = rebuild(model, lambda node, inputs: _move(node, inputs) if node in worthwhile else None)
+
+    def rewrite(node: Node, inputs: Inputs) -> Tensor | list[Tensor] | None:
+        users = model.graph.users[node.output] if node.op == "Transpose" and "perm" in node.attrs else ()
+        if users and all(user and user.op == "Conv" for user in users) and inputs[0] is not None:
+            return _hoisted(inputs[0], node[0], node.attrs["perm"], model.graph)
+        return _move(node, inputs) if node in worthwhile else None
+
+    moved = rebuild(model, rewrite)
     return moved if _count_transposes(moved.graph) <= _count_transposes(model.graph) else model
+
+
+def _hoisted(x: Tensor, old: Tensor, perm: Perm, graph: Graph, depth: int = 6) -> Tensor:
+    """`x.transpose(perm)`, with the scaling and padding that make `x` after it, where a Conv can absorb them."""
+    node, old_node = (producer(value, "Add", "Sub", "Mul", "Div", "Pad") for value in (x, old))
+    if not (depth and node and old_node and len(graph.users[old]) == 1 and builder.is_local(x)):
+        return x.transpose(perm)
+    if not all(value.is_constant for value in node.dependencies[1:]) or len(node[0].dims or ()) != len(perm):
+        return x.transpose(perm)
+    inverse, data = np.argsort(perm).tolist(), _data(node, node.inputs)
+    first = _hoisted(node[0], old_node[0], perm, graph, depth - 1)
+    with builder.originating(node.origin):
+        operands = [first, *(_before(value, inverse) for value in data[1:]), *node.inputs[len(data) :]]
+        moved = _MOVERS[node.op](node, operands, inverse)
+    return x.transpose(perm) if moved is None else moved[0][0]
 
 
 def settle_transposes(model: Model) -> Model:

@@ -75,7 +75,7 @@ class Tensor(Value):
         return self
 
     def astype(self, dtype: DTypeLike) -> Tensor:
-        return op.Cast(self, to=as_dtype(dtype))
+        return self if self.dtype == as_dtype(dtype) else op.Cast(self, to=as_dtype(dtype))
 
     def reshape(self, *shape: Size | Sizes) -> Tensor:
         """As in numpy: -1 is worked out, and 0 is a size like any other."""

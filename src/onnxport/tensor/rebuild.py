@@ -13,6 +13,8 @@ from onnxport.tensor.core import Tensor
 Inputs: TypeAlias = Sequence[Tensor | None]
 # Given an old node and its inputs in the new graph, the new results, or None to keep the node.
 Rewrite: TypeAlias = Callable[[Node, Inputs], Tensor | Sequence[Tensor] | None]
+# Those of a node's old outputs that are still needed, and their new values.
+_Copied: TypeAlias = tuple[Sequence[Tensor], Sequence[Tensor]]
 
 
 def rebuild(
@@ -48,30 +50,58 @@ class _Replay:
             inputs = [None if x is None else new.get(x, x) for x in node.inputs]
             with builder.originating(node.origin or builder.current_origin()):
                 results = self._rewrite(node, inputs) if self._rewrite else None
-                if results is None:
-                    results = self._copy(node, inputs)
+                outputs: Sequence[Tensor] = node.outputs
+                if results is None and node.domain is None and node.op in ("If", "Loop"):
+                    copy = self._copy_if if node.op == "If" else self._copy_loop
+                    outputs, results = copy(node, inputs, graph.used)
+                elif results is None:
+                    results = reapply(node, inputs)
             for old, result in zip(
-                node.outputs, [results] if isinstance(results, Tensor) else results, strict=True
+                outputs, [results] if isinstance(results, Tensor) else results, strict=True
             ):
                 new[old] = result
                 _inherit(old, result)
         return [new.get(x, x) for x in graph.outputs]
 
-    def _copy(self, node: Node, inputs: Inputs) -> Sequence[Tensor]:
-        if node.domain is not None or node.op not in ("If", "Loop"):
-            return reapply(node, inputs)
-        operands = [x for x in inputs if x is not None]
-        if node.op == "If":
-            then, otherwise = node.attrs["then_branch"], node.attrs["else_branch"]
-            return cond(operands[0], lambda: self.run(then, []), lambda: self.run(otherwise, []))
-        proceed, *initial = operands[inputs[0] is not None :]
+    def _copy_if(self, node: Node, inputs: Inputs, used: set[Tensor]) -> _Copied:
+        kept = [index for index, output in enumerate(node.outputs) if output in used]
+        then, otherwise = (_giving(node.attrs[name], kept) for name in ("then_branch", "else_branch"))
+        assert inputs[0] is not None
+        results = cond(inputs[0], lambda: self.run(then, []), lambda: self.run(otherwise, []))
+        return [node.outputs[index] for index in kept], results
 
-        def turn(index: Tensor, *carried: Tensor) -> Step:
-            body = node.attrs["body"]
-            again, *results = self.run(body, [index, body.inputs[1], *carried])
-            return Step(results[: len(carried)], results[len(carried) :], again)
+    def _copy_loop(self, node: Node, inputs: Inputs, used: set[Tensor]) -> _Copied:
+        proceed, *initial = (x for x in inputs[1:] if x is not None)
+        kept, body = _live_part(node, used)
+        live = [index for index in kept if index < len(initial)]
 
-        return loop(turn, initial, trips=inputs[0], proceed=proceed)
+        def turn(count: Tensor, *carried: Tensor) -> Step:
+            arguments = [count, *body.inputs[1:]]
+            for index, value in zip(live, carried, strict=True):
+                arguments[2 + index] = value
+            again, *results = self.run(body, arguments)
+            return Step(results[: len(live)], results[len(live) :], again)
+
+        results = loop(turn, [initial[index] for index in live], trips=inputs[0], proceed=proceed)
+        return [node.outputs[index] for index in kept], results
+
+
+def _giving(graph: Graph, indices: Sequence[int]) -> Graph:
+    """The graph with only some of its outputs."""
+    if len(indices) == len(graph.outputs):
+        return graph
+    return Graph(graph.inputs, [graph.outputs[index] for index in indices], graph.scope)
+
+
+def _live_part(loop: Node, used: set[Tensor]) -> tuple[list[int], Graph]:
+    """The results that are read, after the loop or by its next turn, and the body that gives just those."""
+    kept = {index for index, output in enumerate(loop.outputs) if output in used}
+    while True:
+        body = _giving(loop.attrs["body"], [0, *(1 + index for index in sorted(kept))])
+        needed = kept | {index for index, carried in enumerate(body.inputs[2:]) if carried in body.used}
+        if needed == kept:
+            return sorted(kept), body
+        kept = needed
 
 
 def _inherit(old: Tensor, new: Tensor) -> None:

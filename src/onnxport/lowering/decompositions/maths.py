@@ -176,7 +176,7 @@ def where_of_booleans(condition: Tensor, a: Tensor, b: Tensor) -> Tensor | None:
 
 @decomposes("BitwiseNot")
 def bitwise_not(x: Tensor) -> Tensor:
-    return np.array(-1).astype(x.dtype) - x
+    return op.Sub(np.array(-1).astype(x.dtype), x)
 
 
 @decomposes("BitwiseAnd")

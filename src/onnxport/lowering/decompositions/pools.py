@@ -60,7 +60,10 @@ def _pooled(x: Tensor, axes: Sequence[_Axis], combine: Callable[[Tensor, Tensor]
 
 @decomposes("MaxPool")
 def max_pool_unpadded(x: Tensor, *, node: Node) -> Tensor:
-    axes, attrs = _axes(node), {key: node.attrs.get(key) for key in ("kernel_shape", "strides", "dilations")}
+    axes, attrs = (
+        _axes(node),
+        {k: v for k, v in node.attrs.items() if k in ("kernel_shape", "strides", "dilations")},
+    )
     return op.MaxPool(_padded(x, axes, lowest(x.dtype), lowest(x.dtype)), **attrs)
 
 

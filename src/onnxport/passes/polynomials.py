@@ -1,0 +1,92 @@
+"""Arithmetic as a polynomial over chosen values, so that a pattern matches however it is bracketed."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from onnxport.graph.dtypes import FLOAT64, Array
+from onnxport.graph.nodes import Node
+from onnxport.tensor import Tensor
+from onnxport.tensor.simplify import producer
+
+# For each term, the power of each atom and the coefficient. Dividing by an atom is a negative power.
+Polynomial: TypeAlias = dict[tuple[int, ...], Array]
+
+ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Neg", "Reciprocal", "Pow")
+_DEEPEST = 6
+_MOST_TERMS = 4
+_LONGEST_COEFFICIENT = 1 << 16
+
+
+def leaves(value: Tensor, *ops: str, depth: int = _DEEPEST) -> Iterator[Node]:
+    """The nodes of these operators that the arithmetic which makes `value` starts from."""
+    if node := producer(value, *ops):
+        yield node
+    elif depth and (node := producer(value, *ARITHMETIC)):
+        for operand in node.dependencies:
+            yield from leaves(operand, *ops, depth=depth - 1)
+
+
+def polynomial(value: Tensor, atoms: Sequence[Tensor], depth: int = _DEEPEST) -> Polynomial:
+    """Empty if `value` is not a short polynomial of the atoms with constant coefficients."""
+    powers = tuple(int(atom is value) for atom in atoms)
+    if any(powers):
+        return {powers: np.ones(())}
+    if value.data is not None:
+        return {powers: value.numpy().astype(FLOAT64)} if value.data.size <= _LONGEST_COEFFICIENT else {}
+    node = producer(value, *ARITHMETIC)
+    operands = [polynomial(x, atoms, depth - 1) for x in node.dependencies] if node and depth else [{}]
+    if node is None or not all(operands):
+        return {}
+    with np.errstate(all="ignore"):
+        result = _combined(node, *operands)
+    return result if len(result) <= _MOST_TERMS and all(np.isfinite(c).all() for c in result.values()) else {}
+
+
+def _combined(node: Node, a: Polynomial, b: Polynomial | None = None) -> Polynomial:
+    if b is None:
+        return _negated(a) if node.op == "Neg" else _power(a, -1)
+    match node.op:
+        case "Add":
+            return _sum([*a.items(), *b.items()])
+        case "Sub":
+            return _sum([*a.items(), *_negated(b).items()])
+        case "Pow":
+            exponent = node[1].known
+            return (
+                _power(a, int(exponent.item()))
+                if exponent is not None and exponent.size == 1 and exponent.item() in (2, 3)
+                else {}
+            )
+    return _product(a, b if node.op == "Mul" else _power(b, -1))
+
+
+def _negated(a: Polynomial) -> Polynomial:
+    return {powers: -coefficient for powers, coefficient in a.items()}
+
+
+def _power(a: Polynomial, exponent: int) -> Polynomial:
+    if exponent > 1:
+        return _product(a, _power(a, exponent - 1))
+    if exponent == 1:
+        return a
+    return {tuple(-p for p in powers): 1 / c for powers, c in a.items()} if len(a) == 1 else {}
+
+
+def _product(a: Polynomial, b: Polynomial) -> Polynomial:
+    return _sum([(tuple(np.add(p, q).tolist()), c * d) for p, c in a.items() for q, d in b.items()])
+
+
+def _sum(terms: list[tuple[tuple[int, ...], Array]]) -> Polynomial:
+    result: Polynomial = {}
+    for powers, coefficient in terms:
+        result[powers] = np.asarray(result.get(powers, 0) + coefficient)
+    return result
+
+
+def scalars(terms: Polynomial, *powers: tuple[int, ...]) -> list[float] | None:
+    """The coefficients, if the polynomial has exactly these terms and each is a single number."""
+    if terms.keys() != set(powers) or any(coefficient.size != 1 for coefficient in terms.values()):
+        return None
+    return [terms[term].item() for term in powers]

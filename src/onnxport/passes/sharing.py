@@ -1,0 +1,53 @@
+"""Stores equal weights once. The builder already shares small constants; these are the large ones."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+import numpy as np
+
+from onnxport.graph.nodes import Model, Node, frozen
+from onnxport.graph.weights import release_pages
+from onnxport.tensor import Tensor
+from onnxport.tensor.rebuild import Inputs, reapply, rebuild
+
+_SAMPLE = 32
+_BLOCK_BYTES = 8 << 20
+
+
+def share_weights(model: Model) -> Model:
+    alike: defaultdict[Hashable, list[Tensor]] = defaultdict(list)
+    originals: dict[Tensor, Tensor] = {}
+    for value in model.graph.users:
+        data = value.data
+        # Only stored weights: a lazy one would have to be computed to be compared.
+        if (
+            value.known is None
+            and isinstance(data, np.ndarray)
+            and data.flags.c_contiguous
+            and data.dtype != object
+        ):
+            candidates = alike[data.shape, frozen(data.reshape(-1)[:_SAMPLE])]
+            twin = next((other for other in candidates[:8] if _are_equal(other, value)), None)
+            if twin is None:
+                candidates.append(value)
+            else:
+                originals[value] = twin
+    release_pages()
+
+    def substitute(node: Node, inputs: Inputs) -> tuple[Tensor, ...] | None:
+        if node.subgraphs or not any(x in originals for x in inputs):
+            return None
+        return reapply(node, [None if x is None else originals.get(x, x) for x in inputs])
+
+    return rebuild(model, substitute) if originals else model
+
+
+def _are_equal(a: Tensor, b: Tensor) -> bool:
+    """Bit for bit, and a block at a time, so that neither is ever whole in memory."""
+    first, second = (x.numpy().reshape(-1).view(np.uint8) for x in (a, b))
+    for start in range(0, len(first), _BLOCK_BYTES):
+        same = np.array_equal(first[start : start + _BLOCK_BYTES], second[start : start + _BLOCK_BYTES])
+        release_pages()
+        if not same:
+            return False
+    return True

@@ -1,0 +1,76 @@
+"""The passes never change what a graph computes."""
+
+import numpy as np
+import pytest
+
+from onnxport import tensor as t
+from onnxport.frontends.common.conv import conv
+from onnxport.frontends.common.pool import average_pool, max_pool
+from onnxport.graph.nodes import Graph, Model
+from onnxport.graph.types import tensor_type
+from onnxport.tensor import builder, op
+from tests.kit.compare import assert_same, run
+from tests.kit.data import floats, rng
+from tests.kit.graphs import export
+
+
+class Generator:
+    """Grows a graph of rank-4 values, each step drawn from what the passes look for."""
+
+    def __init__(self, seed):
+        self.random = rng(seed)
+
+    def pick(self, options):
+        return options[self.random.integers(len(options))]
+
+    def weights(self, *shape):
+        return t.constant(self.random.uniform(-0.6, 0.6, shape).astype("f"))
+
+    def broadcastable(self, x):
+        shape = [d if isinstance(d, int) and self.random.random() < 0.4 else 1 for d in x.dims]
+        return self.weights(*shape[self.random.integers(5) :]) + self.pick([0.0, 1.0])
+
+    def step(self, x, earlier):
+        axis, last = int(self.random.integers(1, 4)), bool(self.random.integers(2))
+        channels, spatial = int(x.shape[-1 if last else 1]), x.dims[1:3] if last else x.dims[2:]
+        size, padding = min(self.pick([1, 2, 3]), *spatial), self.pick(["SAME", "VALID"])
+        twin = self.pick([y for y in earlier if y.dims == x.dims])
+        window = {"padding": padding, "channels_last": last, "strides": self.pick([1, 1, 2])}
+        widths = [(0, 0), *self.random.integers(2, size=(3, 2)).tolist()]
+        widths[-1 if last else 1] = (0, 0)
+        steps = [
+            lambda: conv(x, self.weights(self.pick([1, 3]), channels, size, size), **window),
+            lambda: conv(x, self.weights(channels, 1, size, size), self.weights(channels), **window),
+            lambda: self.pick([max_pool, average_pool])(x, [size, size], **window),
+            lambda: self.pick([op.Add, op.Sub, op.Mul])(*[x, self.broadcastable(x)][:: self.pick([1, -1])]),
+            lambda: x * self.pick([0.5, 2.0, 1 / 6, -1.0]) + self.pick([0.0, 3.0]),
+            lambda: x / (abs(self.broadcastable(x)) + 0.5),
+            lambda: self.pick([op.Add, op.Mul, op.Max, op.Sub])(op.Tanh(x), twin),
+            lambda: self.pick([op.Relu, op.Sigmoid, op.Neg, op.Erf])(x),
+            lambda: self.pick([op.Max, op.Min])(x, self.pick([0.0, 1.0, -1.0, 6.0])),
+            lambda: op.Clip(x + 3, 0, 6) * self.pick([x, 1.0]) / 6,
+            lambda: op.BatchNormalization(x, *(abs(self.weights(int(x.shape[1]))) + 0.3 for _ in range(4))),
+            lambda: t.pad(x, widths, self.pick(["constant", "constant", "edge"])),
+            lambda: x.transpose(0, *(1 + self.random.permutation(3)).tolist()),
+            lambda: t.concat([x, twin], axis),
+            lambda: x[(slice(None),) * axis + (slice(min(1, x.dims[axis] - 1), None, self.pick([1, 2])),)],
+            lambda: x - self.pick([x.mean, x.max])(axis, keepdims=True),
+            lambda: x.mean((1, 2) if last else (2, 3)).unsqueeze((1, 2) if last else (2, 3)) * x,
+            lambda: op.Softmax(x, axis=axis),
+            lambda: x @ self.weights(int(x.shape[3]), 4) + self.weights(4),
+            lambda: (x.flatten(1) @ self.weights(int(np.prod(x.dims[1:])), 12) * 0.2).reshape(-1, 2, 3, 2),
+            lambda: op.Gather(x, [0, -1], axis=axis),
+        ]
+        return self.pick(steps)()
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_results_are_unchanged(seed):
+    generator, x = Generator(seed), floats(2, 5, 6, 3, low=-1, high=1)
+    values = [t.parameter(tensor_type("f", [None if seed % 2 else 2, 5, 6, 3]))]
+    with builder.new_graph():
+        for _ in range(14):
+            values.append(generator.step(generator.pick(values[-2:] + values[-1:] * 4), values))
+    model = Model(Graph(values[:1], [values[-1], generator.pick(values)]), ["x"], ["y", "z"])
+    for got, want in zip(run(export(model, optimize=True), x), run(export(model), x), strict=True):
+        assert_same(got, want, atol=1e-5 * max(1, np.abs(want).max()))
