@@ -1,0 +1,26 @@
+"""Paddle's operators, by family."""
+
+from onnxport.frontends.paddle.rules import (  # noqa: F401
+    activations,
+    arrays,
+    boxes,
+    control,
+    convolution,
+    creation,
+    elementwise,
+    images,
+    indexing,
+    layers,
+    linear,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    search,
+    sequences,
+    shapes,
+    suppression,
+)
+from onnxport.frontends.paddle.spellings import RULES
+
+__all__ = ["RULES"]

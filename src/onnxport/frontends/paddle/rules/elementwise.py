@@ -1,0 +1,237 @@
+"""Arithmetic, comparisons and logic, element by element."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
+from onnxport.frontends.paddle.release import Release
+from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, DType, highest, is_float, lowest
+from onnxport.tensor import Operand, Tensor, as_tensor, clip, constant, full_like, maximum, minimum, op, where
+
+Unary = Callable[[Tensor], Tensor]
+Binary = Callable[[Tensor, Tensor], Tensor]
+
+
+def scalar(value: Operand, dtype: DType) -> Tensor:
+    """An attribute, or the tensor that stands for one, converted as a C++ cast would."""
+    tensor = value if isinstance(value, Tensor) else constant(np.asarray(value))
+    return tensor.astype(dtype).reshape(())
+
+
+def _on_floats(function: Unary) -> Unary:
+    return lambda x: function(x if is_float(x.dtype) else x.astype(FLOAT32))
+
+
+def _rounding(function: Unary) -> Unary:
+    return lambda x: function(x) if is_float(x.dtype) else x
+
+
+_FLOAT_FUNCTIONS: dict[str, Unary] = {
+    "acos": op.Acos,
+    "acosh": op.Acosh,
+    "asin": op.Asin,
+    "asinh": op.Asinh,
+    "atan": op.Atan,
+    "atanh": op.Atanh,
+    "cos": op.Cos,
+    "cosh": op.Cosh,
+    "erf": op.Erf,
+    "exp": op.Exp,
+    "expm1": op.Expm1,
+    "log": op.Log,
+    "log1p": op.Log1p,
+    "log2": lambda x: op.Log(x) / math.log(2),
+    "log10": lambda x: op.Log(x) / math.log(10),
+    "reciprocal": op.Reciprocal,
+    "rsqrt": lambda x: op.Reciprocal(op.Sqrt(x)),
+    "sin": op.Sin,
+    "sinh": op.Sinh,
+    "sqrt": op.Sqrt,
+    "tan": op.Tan,
+}
+same_as({name: _on_floats(function) for name, function in _FLOAT_FUNCTIONS.items()})
+same_as(
+    {
+        "bitwise_not": operator.invert,
+        "ceil": _rounding(op.Ceil),
+        "floor": _rounding(op.Floor),
+        "isfinite isfinite_v2": lambda x: (
+            abs(x) < math.inf if is_float(x.dtype) else full_like(x, True, BOOL)
+        ),
+        "isinf isinf_v2": lambda x: op.IsInf(x) if is_float(x.dtype) else full_like(x, False, BOOL),
+        "isnan isnan_v2": lambda x: op.IsNaN(x) if is_float(x.dtype) else full_like(x, False, BOOL),
+        "logical_not": lambda x: ~x.astype(BOOL),
+        "sign": op.Sign,
+        "square": lambda x: x * x,
+        "trunc": _rounding(lambda x: where(x < 0, op.Ceil(x), op.Floor(x))),
+    }
+)
+same_as(
+    {
+        "bitwise_and": operator.and_,
+        "bitwise_or": operator.or_,
+        "bitwise_xor": operator.xor,
+        "logical_and": lambda x, y: x.astype(BOOL) & y.astype(BOOL),
+        "logical_or": lambda x, y: x.astype(BOOL) | y.astype(BOOL),
+        "logical_xor": lambda x, y: x.astype(BOOL) ^ y.astype(BOOL),
+    },
+    "X, Y",
+)
+same_as({"where": where}, "Condition, X, Y")
+same_as({"add_n sum": lambda terms: functools.reduce(operator.add, terms)}, "X*")
+
+
+def _aligned(x: Tensor, y: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """`axis` is where the dimensions of the operand of lower rank start among the other's."""
+    if axis == -1 or x.rank == y.rank:
+        return x, y
+    if x.rank < y.rank:
+        return _aligned(y, x, axis)[::-1]
+    spare = x.rank - y.rank - axis if axis >= 0 else -axis - 1
+    if spare < 0:  # Paddle 1 drops trailing ones that do not fit
+        return x, y.squeeze(range(spare, 0))
+    return x, y.unsqueeze(range(y.rank, y.rank + spare)) if spare else y
+
+
+def _broadcasting(name: str, legacy: str, function: Binary) -> None:
+    @rule(name, f"{legacy}(X, Y)")
+    def binary(x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
+        return function(*_aligned(x, y, axis))
+
+
+_broadcasting("add", "elementwise_add", operator.add)
+_broadcasting("subtract", "elementwise_sub", operator.sub)
+_broadcasting("multiply", "elementwise_mul", operator.mul)
+_broadcasting("divide", "elementwise_div", op.Div)
+_broadcasting("remainder", "elementwise_mod", operator.mod)
+_broadcasting("elementwise_pow", "elementwise_pow", operator.pow)
+_broadcasting("maximum", "elementwise_max", maximum)
+_broadcasting("minimum", "elementwise_min", minimum)
+_broadcasting("fmax", "elementwise_fmax", lambda x, y: where((x >= y) | (y != y), x, y))
+_broadcasting("fmin", "elementwise_fmin", lambda x, y: where((x <= y) | (y != y), x, y))
+_broadcasting("heaviside", "elementwise_heaviside", lambda x, y: where(x == 0, y, (x > 0).astype(x.dtype)))
+_broadcasting("less_than", "less_than", operator.lt)
+_broadcasting("less_equal", "less_equal", operator.le)
+_broadcasting("greater_than", "greater_than", operator.gt)
+_broadcasting("greater_equal", "greater_equal", operator.ge)
+
+
+def _equal(x: Tensor, y: Tensor) -> Tensor:
+    """Paddle takes floats within 1e-8 of each other for equal."""
+    return (x == y) | (abs(x - y) < 1e-8) if x.dtype in (FLOAT32, FLOAT64) else x == y
+
+
+_broadcasting("equal", "equal", _equal)
+_broadcasting("not_equal", "not_equal", lambda x, y: ~_equal(x, y))
+
+
+@rule("floor_divide", "elementwise_floordiv(X, Y)")
+def floor_divide(x: Tensor, y: Tensor, *, axis: int = -1, release: Release) -> Tensor:
+    x, y = _aligned(x, y, axis)
+    if not is_float(x.dtype) and release.is_before((2, 6, 1), "floor_divide began to round down"):
+        return op.Div(x, y)
+    return x // y
+
+
+@rule("round(X)")
+def round_(x: Tensor, *, decimals: int = 0, release: Release) -> Tensor:
+    if not is_float(x.dtype) and decimals >= 0:
+        return x
+    factor = 10.0 ** abs(decimals)
+    scaled = x if decimals == 0 else x * factor if decimals > 0 else x / factor
+    whole = op.Round(scaled)
+    if release.is_before((3, 1), "round began to take halves to the even number"):
+        whole = where(abs(scaled - whole) == 0.5, scaled + 0.5 * op.Sign(scaled), whole)
+    return (whole if decimals == 0 else whole / factor if decimals > 0 else whole * factor).astype(x.dtype)
+
+
+@rule("scale(X, scale=ScaleTensor, bias=BiasTensor)")
+def scale(x: Tensor, scale: Operand = 1.0, *, bias: Operand = 0.0, bias_after_scale: bool = True) -> Tensor:
+    factor, offset = scalar(scale, x.dtype), scalar(bias, x.dtype)
+    if offset.is_constant and not offset:
+        return x * factor
+    return x * factor + offset if bias_after_scale else (x + offset) * factor
+
+
+@rule("increment(X, value=step)")
+def increment(x: Tensor, *, value: float = 1.0) -> Tensor:
+    return x + scalar(value, x.dtype)
+
+
+@rule("pow(X, y=FactorTensor|factor)")
+def pow_(x: Tensor, *, y: Operand = 1.0) -> Tensor:
+    return x ** scalar(y, x.dtype)
+
+
+@rule("clip(X, min=Min, max=Max)")
+def clip_(x: Tensor, min: Operand, max: Operand) -> Tensor:
+    return clip(x, _bound(min, x.dtype), _bound(max, x.dtype))
+
+
+def _bound(value: Operand, dtype: DType) -> Tensor:
+    """A missing bound is saved as a huge float, which an integer cannot hold."""
+    number = value.item() if isinstance(value, Tensor) and value.is_constant else value
+    if isinstance(number, float) and not lowest(dtype) < number < highest(dtype):
+        return as_tensor(lowest(dtype) if number < 0 else highest(dtype), dtype)
+    return scalar(value, dtype)
+
+
+@rule("cast(X, dtype=out_dtype)", ignore=["in_dtype"])
+def cast(x: Tensor, *, dtype: TypeCode) -> Tensor:
+    return x.astype(dtype_of(dtype))
+
+
+@rule("atan2(X1, X2)")
+def atan2(y: Tensor, x: Tensor) -> Tensor:
+    if not is_float(x.dtype):
+        y, x = y.astype(FLOAT64), x.astype(FLOAT64)
+
+    def is_negative(value: Tensor) -> Tensor:
+        return (value < 0) | (1 / value < 0)  # the second is for -0
+
+    # 0/0 and inf/inf are the two quotients that have an angle but no value.
+    slope = where(abs(y) == abs(x), (y != 0).astype(x.dtype), abs(y / x))
+    angle = where(is_negative(x), math.pi - op.Atan(slope), op.Atan(slope))
+    return where(is_negative(y), -angle, angle)
+
+
+@rule("lerp(X, Y, Weight)")
+def lerp(x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+    return x + weight * (y - x)
+
+
+@rule("logit(X)")
+def logit(x: Tensor, *, eps: float = 1e-6) -> Tensor:
+    p = clip(x, eps, 1 - eps) if eps else x
+    return op.Log(p / (1 - p))
+
+
+@rule("isclose(Input, Other, rtol=Rtol, atol=Atol)")
+def isclose(
+    x: Tensor, y: Tensor, rtol: Operand = 1e-5, atol: Operand = 1e-8, *, equal_nan: bool = False
+) -> Tensor:
+    relative, absolute = (scalar(float(t) if isinstance(t, str) else t, x.dtype) for t in (rtol, atol))
+    close = (x == y) | (abs(x - y) <= absolute + relative * abs(y))
+    return close | ((x != x) & (y != y)) if equal_nan else close
+
+
+@rule("allclose(Input, Other, rtol=Rtol, atol=Atol)")
+def allclose(
+    x: Tensor, y: Tensor, rtol: Operand = 1e-5, atol: Operand = 1e-8, *, equal_nan: bool = False
+) -> Tensor:
+    return isclose(x, y, rtol, atol, equal_nan=equal_nan).all()
+
+
+@rule("masked_fill")
+def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
+    return where(mask, value.astype(x.dtype), x)
+
+
+@legacy_rule("minus(X, Y)")
+def minus(x: Tensor, y: Tensor) -> Tensor:
+    return x - y

@@ -1,0 +1,153 @@
+"""Pooling, with fixed and with adaptive windows."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxport.frontends.common.pool import average_pool, global_pool, max_pool
+from onnxport.frontends.common.windows import (
+    Padding,
+    explicit_padding,
+    from_channels_first,
+    to_channels_first,
+)
+from onnxport.frontends.paddle.rules.convolution import is_channels_last, padding_of
+from onnxport.frontends.paddle.spellings import rule
+from onnxport.graph.dtypes import INT32, highest
+from onnxport.tensor import Size, Sizes, Tensor, arange, maximum, minimum, op, pad, where
+
+_EMPTY_MAXIMUM = float(np.finfo(np.float32).min)  # what Paddle gives for a window that is all padding
+
+
+@rule("pool2d(X)", "pool3d(X)")
+def pool(
+    x: Tensor,
+    kernel_size: Sizes,
+    *,
+    pooling_type: str,
+    strides: Sequence[int] = (),
+    paddings: Sequence[int] = (),
+    padding_algorithm: str = "EXPLICIT",
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    data_format: str = "NCHW",
+) -> Tensor:
+    channels_last, count = is_channels_last(data_format), len(kernel_size)
+    x, is_max = to_channels_first(x, channels_last, count + 2), pooling_type == "max"
+    if global_pooling or adaptive:
+        y = _adaptive(x, [1] * count if global_pooling else kernel_size, is_max)
+    else:
+        padding = padding_of(paddings, padding_algorithm, count)
+        y = _sliding(
+            x, list(map(int, kernel_size)), strides or [1] * count, padding, is_max, ceil_mode, exclusive
+        )
+    return from_channels_first(y, channels_last)
+
+
+def _sliding(
+    x: Tensor,
+    window: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    is_max: bool,
+    ceil_mode: bool,
+    exclusive: bool = True,
+) -> Tensor:
+    sizes = x.shape[2:]
+    pads = explicit_padding(sizes, window, strides, padding)
+    ceil_mode = ceil_mode and padding != "SAME"
+    is_plain = padding == "SAME" or all(
+        _windows_meet_input(*axis, ceil_mode) for axis in zip(sizes, window, strides, pads, strict=True)
+    )
+    if is_plain and is_max:
+        return max_pool(x, window, strides=strides, padding=padding, ceil_mode=ceil_mode)
+    if is_plain and (exclusive or all(isinstance(a, int) and a == b for a, b in pads)):
+        return average_pool(
+            x, window, strides=strides, padding=padding, ceil_mode=ceil_mode, count_padding=not exclusive
+        )
+    overhang = [stride - 1 if ceil_mode else 0 for stride in strides]
+    widths = [(0, 0), (0, 0), *((a, b + extra) for (a, b), extra in zip(pads, overhang, strict=True))]
+    if is_max:
+        return max_pool(pad(x, widths, value=_EMPTY_MAXIMUM), window, strides=strides)
+    y = average_pool(pad(x, widths), window, strides=strides)
+    for axis, (size, width, stride, (before, _)) in enumerate(
+        zip(sizes, window, strides, pads, strict=True), 2
+    ):
+        # Counting the padding, Paddle takes there to be as much after the input as before it.
+        starts = arange(y.shape[axis]) * stride - before
+        low, high = (maximum(starts, 0), size) if exclusive else (starts, size + before)
+        counts = (minimum(starts + width, high) - low).astype(x.dtype)
+        y *= (width / counts).reshape(-1, *[1] * (x.rank - 1 - axis))
+    return y
+
+
+def _windows_meet_input(size: Size, width: int, stride: int, pads: Sizes, ceil_mode: bool) -> bool:
+    """ONNX has no window that lies wholly in the padding, where Paddle does."""
+    before, after = map(int, pads)
+    overhang = 0
+    if ceil_mode:
+        overhang = (width - size - before - after) % stride if isinstance(size, int) else stride - 1
+    return max(before, after + overhang) < width
+
+
+def _adaptive(x: Tensor, counts: Sizes, is_max: bool) -> Tensor:
+    if all(isinstance(count, int) and count == 1 for count in counts):
+        return global_pool(x, "max" if is_max else "average")
+    pairs = list(zip(x.shape[2:], counts, strict=True))
+    if all(isinstance(size, int) and isinstance(count, int) and size % count == 0 for size, count in pairs):
+        window = [int(size // count) for size, count in pairs]
+        return x if max(window) == 1 else _sliding(x, window, window, "VALID", is_max, ceil_mode=False)
+    for axis, (size, count) in enumerate(pairs, 2):
+        positions, inside = _bins(size, count)
+        windows = op.Gather(x, positions, axis=axis)
+        inside = inside.unsqueeze(range(2, x.rank + 1 - axis)) if axis < x.rank - 1 else inside
+        if is_max:
+            x = windows.max(axis + 1)
+        else:
+            x = where(inside, windows, 0).sum(axis + 1) / inside.astype(x.dtype).sum(1)
+    return x
+
+
+def _bins(size: Size, count: Size) -> tuple[Tensor, Tensor]:
+    """Each bin's positions, with the last repeated to fill the row, and which of them are not repeats."""
+    index = arange(count).unsqueeze(1)
+    starts, ends = op.Div(index * size, count), op.Div((index + 1) * size + (count - 1), count)
+    positions = starts + arange((ends - starts).max())
+    return minimum(positions, ends - 1), positions < ends
+
+
+@rule("max_pool2d_with_index(X) -> Out, Mask", "max_pool3d_with_index(X) -> Out, Mask")
+def max_pool_with_index(
+    x: Tensor,
+    *,
+    kernel_size: Sequence[int],
+    strides: Sequence[int] = (),
+    paddings: Sequence[int] = (),
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    ceil_mode: bool = False,
+) -> tuple[Tensor, Tensor]:
+    count, sizes = len(kernel_size), x.shape[2:]
+    if not (global_pooling or adaptive):
+        strides, paddings = strides or [1] * count, paddings or [0] * count
+        y = _sliding(x, kernel_size, strides, [(w, w) for w in paddings], True, ceil_mode)
+        _, indices = op.call(
+            "MaxPool",
+            x,
+            outputs=2,
+            kernel_shape=kernel_size,
+            strides=strides,
+            pads=[*paddings] * 2,
+            ceil_mode=ceil_mode,
+        )
+        return y, (indices % math.prod(sizes)).astype(INT32)
+    counts = [1] * count if global_pooling else kernel_size
+    windows, positions = x, arange(math.prod(sizes)).reshape(1, 1, *sizes)
+    for axis in reversed(range(count)):
+        bins, _ = _bins(sizes[axis], counts[axis])
+        windows, positions = (op.Gather(t, bins, axis=axis + 2) for t in (windows, positions))
+    y, within = _adaptive(x, counts, is_max=True), range(3, 2 * count + 2, 2)
+    return y, where(windows == y.unsqueeze(within), positions, highest(INT32)).min(within).astype(INT32)

@@ -1,0 +1,184 @@
+"""Builds a model in real Paddle, saves it, and checks the conversion against Paddle's own answers.
+
+check(lambda x: [F.softplus(x, 2.5)], floats(3, 4))
+"""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.kit.remote import ROOT, Process, module
+
+paddle = module("paddle")
+F = module("paddle.nn.functional")
+nn = module("paddle.nn")
+C = paddle._C_ops
+
+PADDLE2 = Process(str(ROOT / ".venv-paddle2" / "bin" / "python"), GLOG_minloglevel="2")
+PADDLE3 = Process(GLOG_minloglevel="2")
+
+LEGACY = "legacy"  # built, saved and run by Paddle 2.6
+PIR = "pir"  # built, saved and run by Paddle 3.3
+TRANSLATED = "translated"  # built by 2.6, then saved as PIR and run by 3.3, as published models are
+BOTH = (LEGACY, PIR)
+RAW = (LEGACY, TRANSLATED)
+
+
+class Sequence(NamedTuple):
+    """An input that Paddle gets as a batch of one sequence."""
+
+    steps: np.ndarray
+
+
+def check(build, *arrays, also=(), dialects=BOTH, dynamic=False, traced=False, **options):
+    """Compare `build`, a function from Paddle's variables to a list of them, in each dialect.
+
+    `also` has the inputs of further runs. Sizes that differ between runs are saved as dynamic, and
+    with `dynamic` all are. With `traced`, `build` gives a layer or function for `paddle.jit.save`.
+    Gives the last conversion.
+    """
+    from tests.kit.compare import assert_converts
+
+    feeds = [arrays, *also]
+    for dialect in [dialects] if isinstance(dialects, str) else dialects:
+        with tempfile.TemporaryDirectory() as folder:
+            model, outputs = save(build, feeds, Path(folder), dialect, dynamic, traced)
+            runs = [(list(map(_plain, feed)), output) for feed, output in zip(feeds, outputs, strict=True)]
+            try:
+                result = assert_converts(model, runs, **options)
+            except Exception as error:
+                error.add_note(f"in the {dialect} dialect")
+                raise
+    return result
+
+
+def save(build, feeds, folder, dialect, dynamic=False, traced=False):
+    """The saved model, and Paddle's outputs for each feed after loading it again."""
+    prefix = str(folder / "model")
+    writer = PADDLE3 if dialect == PIR else PADDLE2
+    writer.call(_trace if traced else _build, build, _declarations(feeds, dynamic), prefix)
+    if dialect == TRANSLATED:
+        prefix = PADDLE3.call(_translate, prefix, str(folder / "translated"))
+    outputs = (PADDLE2 if dialect == LEGACY else PADDLE3).call(_run, prefix, feeds)
+    return Path(prefix + (".pdmodel" if dialect == LEGACY else ".json")), outputs
+
+
+def raw(op, inputs, outputs="Out", dtype=None, **attrs):
+    """Append a legacy operator, for what the Python API hides.
+
+    `outputs` lists slots; "Slot:int32" gives one a type, and "Slot*3" makes it a list.
+    """
+    block = paddle.static.default_main_program().current_block()
+    first = next(iter(inputs.values()), None)
+    like = "float32" if first is None else (first[0] if isinstance(first, list) else first).dtype
+    made = {}
+    for output in outputs.split():
+        output, _, kind = output.partition(":")
+        slot, _, count = output.partition("*")
+        names = [paddle.utils.unique_name.generate(op) for _ in range(int(count or 1))]
+        made[slot] = [block.create_var(name=name, dtype=kind or like) for name in names]
+    block.append_op(
+        type=op, inputs=inputs, outputs=made, attrs=attrs | ({} if dtype is None else {"dtype": dtype})
+    )
+    results = [variable for variables in made.values() for variable in variables]
+    return results[0] if len(results) == 1 else results
+
+
+def weight(*shape, dtype="float32"):
+    """A parameter, which gets seeded values."""
+    return paddle.create_parameter(list(shape), dtype)
+
+
+def is_pir():
+    return paddle.__version__.startswith("3")
+
+
+def _plain(value):
+    return value.steps if isinstance(value, Sequence) else value
+
+
+def _declarations(feeds, dynamic):
+    for_each_input = zip(*feeds, strict=True)
+    return [_declaration(f"x{index}", values, dynamic) for index, values in enumerate(for_each_input)]
+
+
+def _declaration(name, values, dynamic):
+    arrays, is_sequence = list(map(_plain, values)), isinstance(values[0], Sequence)
+    sizes = zip(*(array.shape for array in arrays), strict=True)
+    shape = [-1 if dynamic or len(set(size)) > 1 else size[0] for size in sizes]
+    return name, [-1, *shape[1:]] if is_sequence else shape, arrays[0].dtype.name, int(is_sequence)
+
+
+def _seeded(index, name, array):
+    """Values in place of initial ones, whose zero biases and unit scales would hide mistakes."""
+    is_variance = name.startswith("batch_norm") and name.endswith("w_2")
+    values = np.random.RandomState(index).uniform(-0.6, 0.6, array.shape)
+    return (abs(values) + 0.3 if is_variance else values).astype(array.dtype)
+
+
+def _flat(outputs):
+    return [leaf for x in outputs for leaf in _flat(x)] if isinstance(outputs, list | tuple) else [outputs]
+
+
+def _build(build, declarations, prefix):
+    static = paddle.static
+    paddle.enable_static()
+    executor, main, startup = static.Executor(paddle.CPUPlace()), static.Program(), static.Program()
+    with (
+        static.scope_guard(static.Scope()),
+        paddle.utils.unique_name.guard(),
+        static.program_guard(main, startup),
+    ):
+        inputs = [static.data(*declaration) for declaration in declarations]
+        outputs = _flat(build(*inputs))
+        executor.run(startup)
+        for index, parameter in enumerate(main.global_block().all_parameters()):
+            tensor = static.global_scope().find_var(parameter.name).get_tensor()
+            if np.array(tensor).dtype.kind == "f":
+                tensor.set(_seeded(index, parameter.name, np.array(tensor)), paddle.CPUPlace())
+        # Paddle 3 drops a `scale` that is a result.
+        results = [paddle.assign(x) if is_pir() else x for x in outputs]
+        static.save_inference_model(prefix, inputs, results, executor, program=main)
+
+
+def _trace(build, declarations, prefix):
+    paddle.disable_static()
+    paddle.seed(0)
+    made = build()
+    if isinstance(made, nn.Layer):
+        made.eval()
+    specs = [paddle.static.InputSpec(shape, dtype, name) for name, shape, dtype, _ in declarations]
+    paddle.jit.save(paddle.jit.to_static(made, specs, full_graph=True), prefix)
+
+
+def _translate(source, prefix):
+    paddle.enable_static()
+    with paddle.static.scope_guard(paddle.static.Scope()):
+        with paddle.pir_utils.OldIrGuard():
+            old_executor = paddle.static.Executor(paddle.CPUPlace())
+            legacy, _, _ = paddle.static.load_inference_model(source, old_executor)
+        program = paddle.pir.translate_to_pir(legacy.desc)
+        paddle.base.core.serialize_pir_program(program, prefix + ".json")
+    if (weights := Path(source + ".pdiparams")).exists():
+        weights.rename(prefix + ".pdiparams")
+    return prefix
+
+
+def _run(prefix, feeds):
+    paddle.enable_static()
+    place, results = paddle.CPUPlace(), []
+    for feed in feeds:
+        with paddle.static.scope_guard(paddle.static.Scope()):
+            executor = paddle.static.Executor(place)
+            program, _, fetches = paddle.static.load_inference_model(prefix, executor)
+            values = {
+                f"x{index}": paddle.base.create_lod_tensor(x.steps, [[len(x.steps)]], place)
+                if isinstance(x, Sequence)
+                else x
+                for index, x in enumerate(feed)
+            }
+            outputs = executor.run(program, feed=values, fetch_list=fetches, return_numpy=False)
+            results.append([np.array(output) for output in outputs])
+    return results
