@@ -47,6 +47,10 @@ def dilated(x):
     return batch_to_space(nhwc_conv(phases, 4, padding="VALID"), [2, 2], t.constant([[0, 0], [0, 1]]))
 
 
+def conv1d(x):
+    return op.Relu(nhwc_conv(x.unsqueeze(1), 4).squeeze(1) + w(4))
+
+
 def keras_layer_norm(x):
     mean = x.mean(-1, keepdims=True)
     inverse = op.Reciprocal(op.Sqrt(((x - mean) * (x - mean)).mean(-1, keepdims=True) + 1e-3)) * w(4)
@@ -96,6 +100,10 @@ PATTERNS = {
     "layer norm": (plain_layer_norm, "LayerNormalization"),
     "keras layer norm": (keras_layer_norm, "LayerNormalization"),
     "reshapes": (lambda x: x.reshape(2, 1, 144).squeeze(1).unsqueeze([2, 3]), "Reshape"),
+    "conv1d": (
+        lambda x: conv1d(conv1d(x[0])),
+        "Gather Unsqueeze Transpose Conv Relu Conv Relu Squeeze Transpose",
+    ),
     "dilation": (dilated, "Transpose Conv Transpose"),
     "flatten, dense": (lambda x: nhwc_conv(x, 3).flatten(1) @ w(108, 5), "Transpose Conv Flatten MatMul"),
 }

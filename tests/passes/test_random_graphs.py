@@ -59,6 +59,8 @@ class Generator:
             lambda: op.Softmax(x, axis=axis),
             lambda: x @ self.weights(int(x.shape[3]), 4) + self.weights(4),
             lambda: (x.flatten(1) @ self.weights(int(np.prod(x.dims[1:])), 12) * 0.2).reshape(-1, 2, 3, 2),
+            lambda: x.flatten(axis % 3 or 1, (axis % 3 or 1) + 1).unsqueeze(self.pick([1, 2, 3])),
+            lambda: op.Relu(x.mean(axis, keepdims=True).squeeze(axis) + 0.1).unsqueeze(self.pick([1, 2, 3])),
             lambda: op.Gather(x, [0, -1], axis=axis),
         ]
         return self.pick(steps)()

@@ -9,13 +9,13 @@ from onnxport.passes.fusions import FUSE
 from onnxport.passes.layout import settle_transposes, sink_transposes
 from onnxport.passes.products import EXPAND_EINSUM, TIDY_PRODUCTS
 from onnxport.passes.quantization import prepare_integer_kernels
-from onnxport.passes.reshapes import MERGE_RESHAPES
+from onnxport.passes.reshapes import DELAY_SQUEEZES, MERGE_RESHAPES
 from onnxport.passes.sharing import share_weights
 from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
 
 _PASSES: list[Callable[[Model], Model]] = [
     share_weights,
-    EXPAND_EINSUM | FIND_DILATIONS,
+    EXPAND_EINSUM | FIND_DILATIONS | DELAY_SQUEEZES,
     sink_transposes,
     FUSE,
     FOLD_AFFINE | MERGE_WINDOWS | TIDY_PRODUCTS | MERGE_RESHAPES,

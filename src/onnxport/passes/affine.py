@@ -54,10 +54,9 @@ class Affine(NamedTuple):
 
     @property
     def is_safe(self) -> bool:
-        """Whether merging keeps the meaning: no constant overflows, vanishes or is not a number."""
-        sizes, limits = np.abs(self.scale), np.finfo(self.x.dtype)
-        in_range = (sizes < np.sqrt(limits.max)) & ((sizes > np.sqrt(limits.tiny)) | (sizes == 0))
-        return bool(in_range.all() and (np.abs(self.offset) < limits.max).all())
+        """Whether no constant is NaN, or so large that a product with a weight could overflow."""
+        limit = np.sqrt(np.finfo(self.x.dtype).max)
+        return bool(np.all(np.abs(self.scale) < limit) and np.all(np.abs(self.offset) < limit))
 
 
 def as_affine(name: str, inputs: list[Tensor], attrs: dict[str, float]) -> Affine | None:

@@ -8,23 +8,16 @@ builder merges it with the next. The old one is dead unless something else needs
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.graph.dims import is_static
-from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
+from onnxport.graph.families import BROADCASTING
 from onnxport.graph.nodes import Graph, Label, Model, Node
-from onnxport.graph.shapes import known_axes, reduced_axes
-from onnxport.tensor import Tensor, builder, constant, op
+from onnxport.passes.movers import MOVERS, Perm
+from onnxport.tensor import Tensor, builder
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import producer
 
-Perm: TypeAlias = Sequence[int]
-# Given a node and its inputs, of which the data are pending on `perm`: its results and their perm.
-Mover: TypeAlias = Callable[[Node, list[Tensor | None], Perm], tuple[Sequence[Tensor], Perm] | None]
-_MOVERS: dict[str, Mover] = {}
 # Every input of these is data. For the rest only the first is, and the others describe the work.
 _ALL_DATA = BROADCASTING | {"Concat"}
 
@@ -45,7 +38,7 @@ def sink_transposes(model: Model) -> Model:
 
 
 def _hoisted(x: Tensor, old: Tensor, perm: Perm, graph: Graph, depth: int = 6) -> Tensor:
-    """`x.transpose(perm)`, with the scaling and padding that make `x` after it, where a Conv can absorb them."""
+    """`x.transpose(perm)`, moved before the scaling and padding that a Conv can then absorb."""
     node, old_node = (producer(value, "Add", "Sub", "Mul", "Div", "Pad") for value in (x, old))
     if not (depth and node and old_node and len(graph.users[old]) == 1 and builder.is_local(x)):
         return x.transpose(perm)
@@ -55,7 +48,7 @@ def _hoisted(x: Tensor, old: Tensor, perm: Perm, graph: Graph, depth: int = 6) -
     first = _hoisted(node[0], old_node[0], perm, graph, depth - 1)
     with builder.originating(node.origin):
         operands = [first, *(_before(value, inverse) for value in data[1:]), *node.inputs[len(data) :]]
-        moved = _MOVERS[node.op](node, operands, inverse)
+        moved = MOVERS[node.op](node, operands, inverse)
     return x.transpose(perm) if moved is None else moved[0][0]
 
 
@@ -97,8 +90,8 @@ def _count_transposes(graph: Graph) -> int:
 
 def _worth_moving(graph: Graph) -> set[Node]:
     """The nodes that lead to another Transpose, and those that leave no use of the old one behind."""
-    movable = [node for node in graph.walk() if node.op in _MOVERS and node.domain is None]
-    candidates, leading = set(movable), set[Node]()
+    movable = [node for node in graph.walk() if node.op in MOVERS and node.domain is None]
+    leading: set[Node] = set()
     for node in reversed(movable):
         users = [user for value in node.outputs for user in graph.users[value] if user]
         if any(user.op == "Transpose" or user in leading for user in users):
@@ -110,6 +103,9 @@ def _worth_moving(graph: Graph) -> set[Node]:
             for user in graph.users[value]
         )
 
+    # A reshape gains nothing by another layout unless a Transpose cancels.
+    movable = [node for node in movable if node.op not in ("Reshape", "Unsqueeze")]
+    candidates = leading.union(movable)
     return leading | {
         n
         for n in movable
@@ -138,7 +134,7 @@ def _move(node: Node, inputs: Inputs) -> list[Tensor] | None:
         perm = next((_pending(x) for x in data if x.rank == rank and _pending(x)), None)
     if perm is None or votes[None] > votes[perm]:
         return None
-    moved = _MOVERS[node.op](node, [*(_before(x, perm) for x in data), *inputs[len(data) :]], perm)
+    moved = MOVERS[node.op](node, [*(_before(x, perm) for x in data), *inputs[len(data) :]], perm)
     if moved is None:
         return None
     results, result_perm = moved
@@ -171,97 +167,3 @@ def _with_rank(x: Tensor, rank: int) -> Tensor:
         axis = inner.attrs["axis"] % x.rank + len(extra)
         return reapply(inner, [inner[0].unsqueeze(extra), *inner.inputs[1:]], axis=axis)[0]
     return x.unsqueeze(extra)
-
-
-def _moves(*ops: str) -> Callable[[Mover], Mover]:
-    def register(mover: Mover) -> Mover:
-        _MOVERS.update(dict.fromkeys(ops, mover))
-        return mover
-
-    return register
-
-
-def _without(perm: Perm, axes: Sequence[int]) -> list[int]:
-    """The permutation of what is left when these axes of the transposed value are removed."""
-    kept = [source for axis, source in enumerate(perm) if axis not in axes]
-    return [sorted(kept).index(source) for source in kept]
-
-
-def _reordered(per_axis: Tensor | None, perm: Perm, repeats: int = 1) -> Tensor | None:
-    """A vector with an entry for each axis, or several such end to end, for the other layout."""
-    if per_axis is None or per_axis.dims == (0,):
-        return per_axis
-    return op.Gather(per_axis, np.concatenate([np.argsort(perm) + i * len(perm) for i in range(repeats)]))
-
-
-@_moves(*SHAPE_PRESERVING, *BROADCASTING)
-def _elementwise(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm]:
-    return reapply(node, inputs), perm
-
-
-@_moves("Concat", "Split", "Softmax", "LogSoftmax", "LpNormalization", "TopK", "ArgMax", "ArgMin")
-def _along_axis(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
-    axis = node.attrs["axis"] % len(perm)
-    # Away from the last axis, runtimes compute these between Transposes of their own.
-    if node.op in ("Softmax", "LogSoftmax") and axis == len(perm) - 1 != perm[axis]:
-        return None
-    return reapply(node, inputs, axis=perm[axis]), perm if node.attrs.get("keepdims", 1) else _without(
-        perm, [axis]
-    )
-
-
-@_moves("QuantizeLinear", "DequantizeLinear")
-def _quantization(
-    node: Node, inputs: list[Tensor | None], perm: Perm
-) -> tuple[Sequence[Tensor], Perm] | None:
-    if node.attrs["block_size"]:
-        return None
-    return reapply(
-        node, inputs, axis=node.attrs["axis"] if node[1].dims == () else perm[node.attrs["axis"]]
-    ), perm
-
-
-@_moves(*REDUCTIONS)
-def _reduction(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
-    axes = None if node[0].dims is None else reduced_axes(node)
-    if not axes:
-        return None
-    results = reapply(node, [inputs[0], constant(sorted(perm[axis] for axis in axes))])
-    return results, perm if node.attrs["keepdims"] else _without(perm, axes)
-
-
-@_moves("Squeeze")
-def _squeeze(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
-    axes = known_axes(node[1], len(perm)) if len(node.inputs) > 1 else None
-    if axes is None:
-        return None
-    return reapply(node, [inputs[0], constant(sorted(perm[axis] for axis in axes))]), _without(perm, axes)
-
-
-@_moves("Gather")
-def _gather(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
-    axis, indices = node.attrs["axis"] % len(perm), node[1].dims
-    if indices is None or len(indices) > 1:
-        return None
-    return reapply(node, inputs, axis=perm[axis]), perm if indices else _without(perm, [axis])
-
-
-@_moves("Slice")
-def _slice(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
-    axes = known_axes(node.input(3), len(perm))
-    if axes is None or not is_static(node[1].dims):
-        return None
-    moved = constant([perm[axis] for axis in axes[: len(node[1])]], node[1].dtype)
-    return reapply(node, [*inputs[:3], moved, *inputs[4:]]), perm
-
-
-@_moves("Pad")
-def _pad(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm] | None:
-    if node.input(3) is not None:
-        return None
-    return reapply(node, [inputs[0], _reordered(inputs[1], perm, 2), *inputs[2:]]), perm
-
-
-@_moves("Tile")
-def _tile(node: Node, inputs: list[Tensor | None], perm: Perm) -> tuple[Sequence[Tensor], Perm]:
-    return reapply(node, [inputs[0], _reordered(inputs[1], perm)]), perm

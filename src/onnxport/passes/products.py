@@ -4,6 +4,8 @@ Einsum                                becomes      MatMul
 Transpose -> flatten -> MatMul        becomes      flatten -> MatMul, with the weights' rows reordered
 """
 
+import math
+
 import numpy as np
 
 from onnxport.graph.dims import is_static, product
@@ -35,6 +37,8 @@ def _flatten_then_dense(site: Site) -> Tensor | None:
         return None
     # Where each element of the untransposed value stood in the flattened one.
     places = (
-        np.arange(flat[1]).reshape([features[axis - 1] for axis in perm[1:]]).transpose(np.argsort(perm[1:]))
+        np.arange(math.prod(features))
+        .reshape([features[axis - 1] for axis in perm[1:]])
+        .transpose(np.argsort(perm[1:]))
     )
     return site.again(op.Flatten(x), op.Gather(site[1], places.ravel(), axis=site.attrs.get("transB", 0)))

@@ -155,7 +155,7 @@ def is_nan(x: Tensor) -> Tensor:
 @decomposes("IsInf")
 def is_inf(x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
     x = x if x.dtype == FLOAT64 else x.astype(np.float32)
-    largest = np.finfo(x.dtype).max
+    largest = float(np.finfo(x.dtype).max)
     return ((x > largest) & bool(detect_positive)) | ((x < -largest) & bool(detect_negative))
 
 

@@ -60,11 +60,10 @@ def _pooled(x: Tensor, axes: Sequence[_Axis], combine: Callable[[Tensor, Tensor]
 
 @decomposes("MaxPool")
 def max_pool_unpadded(x: Tensor, *, node: Node) -> Tensor:
-    axes, attrs = (
-        _axes(node),
-        {k: v for k, v in node.attrs.items() if k in ("kernel_shape", "strides", "dilations")},
-    )
-    return op.MaxPool(_padded(x, axes, lowest(x.dtype), lowest(x.dtype)), **attrs)
+    axes = _axes(node)
+    window, strides, dilations, *_ = zip(*axes, strict=True)
+    padded = _padded(x, axes, lowest(x.dtype), lowest(x.dtype))
+    return op.MaxPool(padded, kernel_shape=window, strides=strides, dilations=dilations)
 
 
 @decomposes("MaxPool")

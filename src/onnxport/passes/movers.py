@@ -1,0 +1,151 @@
+"""For each operator family, how it computes the same in another layout."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from onnxport.graph.dims import Dims, is_static, product, quotient
+from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
+from onnxport.graph.nodes import Node
+from onnxport.graph.shapes import known_axes, reduced_axes
+from onnxport.tensor import Tensor, constant, op
+from onnxport.tensor.rebuild import reapply
+
+Perm: TypeAlias = Sequence[int]
+# Given a node and its inputs, of which the data are pending on `perm`: its results and their perm.
+Moved: TypeAlias = tuple[Sequence[Tensor], Perm] | None
+Mover: TypeAlias = Callable[[Node, list[Tensor | None], Perm], Moved]
+MOVERS: dict[str, Mover] = {}
+
+
+def _moves(*ops: str) -> Callable[[Mover], Mover]:
+    def register(mover: Mover) -> Mover:
+        MOVERS.update(dict.fromkeys(ops, mover))
+        return mover
+
+    return register
+
+
+def _without(perm: Perm, axes: Sequence[int]) -> list[int]:
+    """The permutation of what is left when these axes of the transposed value are removed."""
+    kept = [source for axis, source in enumerate(perm) if axis not in axes]
+    return [sorted(kept).index(source) for source in kept]
+
+
+def _reordered(per_axis: Tensor | None, perm: Perm, repeats: int = 1) -> Tensor | None:
+    """A vector with an entry for each axis, or several such end to end, for the other layout."""
+    if per_axis is None or per_axis.dims == (0,):
+        return per_axis
+    return op.Gather(per_axis, np.concatenate([np.argsort(perm) + i * len(perm) for i in range(repeats)]))
+
+
+@_moves(*SHAPE_PRESERVING, *BROADCASTING)
+def _elementwise(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    return reapply(node, inputs), perm
+
+
+@_moves("Concat", "Split", "Softmax", "LogSoftmax", "LpNormalization", "TopK", "ArgMax", "ArgMin")
+def _along_axis(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    axis = node.attrs["axis"] % len(perm)
+    # Away from the last axis, runtimes compute these between Transposes of their own.
+    if node.op in ("Softmax", "LogSoftmax") and axis == len(perm) - 1 != perm[axis]:
+        return None
+    return reapply(node, inputs, axis=perm[axis]), perm if node.attrs.get("keepdims", 1) else _without(
+        perm, [axis]
+    )
+
+
+@_moves("QuantizeLinear", "DequantizeLinear")
+def _quantization(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    if node.attrs["block_size"]:
+        return None
+    return reapply(
+        node, inputs, axis=node.attrs["axis"] if node[1].dims == () else perm[node.attrs["axis"]]
+    ), perm
+
+
+@_moves(*REDUCTIONS)
+def _reduction(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    axes = None if node[0].dims is None else reduced_axes(node)
+    if not axes:
+        return None
+    results = reapply(node, [inputs[0], constant(sorted(perm[axis] for axis in axes))])
+    return results, perm if node.attrs["keepdims"] else _without(perm, axes)
+
+
+@_moves("Squeeze")
+def _squeeze(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    axes = known_axes(node[1], len(perm)) if len(node.inputs) > 1 else None
+    if axes is None:
+        return None
+    return reapply(node, [inputs[0], constant(sorted(perm[axis] for axis in axes))]), _without(perm, axes)
+
+
+@_moves("Gather")
+def _gather(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    axis, indices = node.attrs["axis"] % len(perm), node[1].dims
+    if indices is None or len(indices) > 1:
+        return None
+    return reapply(node, inputs, axis=perm[axis]), perm if indices else _without(perm, [axis])
+
+
+@_moves("Slice")
+def _slice(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    axes = known_axes(node.input(3), len(perm))
+    if axes is None or not is_static(node[1].dims):
+        return None
+    moved = constant([perm[axis] for axis in axes[: len(node[1])]], node[1].dtype)
+    return reapply(node, [*inputs[:3], moved, *inputs[4:]]), perm
+
+
+@_moves("Pad")
+def _pad(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    if node.input(3) is not None:
+        return None
+    return reapply(node, [inputs[0], _reordered(inputs[1], perm, 2), *inputs[2:]]), perm
+
+
+@_moves("Tile")
+def _tile(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    return reapply(node, [inputs[0], _reordered(inputs[1], perm)]), perm
+
+
+@_moves("Reshape", "Unsqueeze")
+def _reshape(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    """Possible when the axes that it merges are neighbours in both layouts."""
+    x, before, after = inputs[0], node[0].dims, node.output.dims
+    groups = None if before is None or after is None else _groups(before, after)
+    if x is None or after is None or not groups:
+        return None
+    wide = [axis for axis, dim in enumerate(x.dims or ()) if dim != 1]
+    groups.sort(key=lambda group: perm[group[0][0]])
+    if [perm[axis] for old, _ in groups for axis in old] != wide:
+        return None
+    order = [axis for _, new in groups for axis in new]
+    for axis in range(len(after)):
+        if axis not in order:
+            order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
+    sizes = dict(zip(x.dims or (), x.shape, strict=True))
+    if not all(isinstance(after[axis], int) or after[axis] in sizes for axis in order):
+        return None
+    shape = [dim if isinstance(dim := after[axis], int) else sizes[dim] for axis in order]
+    return [x.reshape(shape)], np.argsort(order).tolist()
+
+
+def _groups(before: Dims, after: Dims) -> list[tuple[list[int], list[int]]] | None:
+    """The shortest runs of axes, those of size 1 aside, that hold the same elements before and after."""
+    old, new = ([axis for axis, dim in enumerate(dims) if dim != 1] for dims in (before, after))
+    groups = []
+    while old and new:
+        left, right = [old.pop(0)], [new.pop(0)]
+        while (taken := product(before[a] for a in left)) != (given := product(after[a] for a in right)):
+            is_short = (
+                taken < given if isinstance(taken, int) and isinstance(given, int) else quotient(given, taken)
+            )
+            run, rest = (left, old) if is_short else (right, new)
+            if not rest:
+                return None
+            run.append(rest.pop(0))
+        groups.append((left, right))
+    return None if old or new else groups
