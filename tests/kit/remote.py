@@ -62,7 +62,8 @@ class Process:
             if name.startswith("tests.") and loaded is not worker and hasattr(loaded, "__file__"):
                 cloudpickle.register_pickle_by_value(loaded)
         try:
-            pickle.dump(cloudpickle.dumps((function, args, keywords)), self._process.stdin)
+            # numpy 1, which Paddle 2 needs, cannot read the arrays that numpy 2 writes in protocol 5.
+            pickle.dump(cloudpickle.dumps((function, args, keywords), protocol=4), self._process.stdin)
             self._process.stdin.flush()
             succeeded, result = pickle.load(self._process.stdout)
         except (EOFError, BrokenPipeError):
