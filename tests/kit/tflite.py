@@ -69,12 +69,19 @@ def _stored(array):
     return np.array([len(items), *bounds], "int32").tobytes() + b"".join(items)
 
 
+class _Subgraph:
+    """What LiteRT's process gets of a `Net`: its data, without the methods that talk to that process."""
+
+
 class Net:
     """A subgraph. Another `Net` among an operator's options becomes its index."""
 
     def __init__(self, signature=None):
         self.signature = signature
         self.operators, self.inputs, self.outputs, self.examples = [], [], [], []
+
+    def __reduce__(self):
+        return _Subgraph, (), vars(self)
 
     def input(self, example, *, dynamic=(), **details):
         example = np.asarray(example)
@@ -208,7 +215,7 @@ class _Writer:
         if isinstance(value, tuple):
             table, fields = value
             return getattr(schema, f"{table}T")(**{key: self._value(item) for key, item in fields.items()})
-        if isinstance(value, Slot | Net):
+        if isinstance(value, Slot | _Subgraph):
             known = self._slots if isinstance(value, Slot) else self._nets
             if value not in known:
                 known.append(value)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.graph.dtypes import FLOAT64, INT8, INT64, UINT8, UINT64
+from onnxport.graph.dtypes import FLOAT64, INT8, INT64, UINT8, UINT64, DType
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor
@@ -92,7 +92,7 @@ def _takes_one_zero_point(node: Node) -> bool:
 def saturates(node: Node) -> bool:
     """Without VNNI, the fused kernel adds each two products of a uint8 and an int8 in only 16 bits."""
     weights = producer(node[1], "DequantizeLinear")
-    if weights is None or weights[0].dtype != INT8 or not _is_from_bytes(node[0]):
+    if weights is None or weights[0].dtype != INT8 or activation_type(node) not in (INT8, UINT8):
         return False
     dims = node[1].dims or ()
     if node.op == "Conv" and dims[:2] == (node.attrs["group"], 1):
@@ -110,8 +110,22 @@ def saturates(node: Node) -> bool:
     return int(np.abs(sums).max(initial=0)) * 255 > np.iinfo(np.int16).max
 
 
-def _is_from_bytes(x: Tensor) -> bool:
-    """onnxruntime moves a DequantizeLinear past these operators before it fuses."""
-    while node := producer(x, "MaxPool", "Slice", "Transpose", *RESHAPING):
-        x = node[0]
-    return (node := producer(x, "DequantizeLinear")) is not None and node[0].dtype in (INT8, UINT8)
+@_fault("Gemm", "MatMul")
+def rounds_activations(node: Node) -> bool:
+    """With dequantized weights it becomes MatMulNBits, which rounds the other operand to 8 bits.
+
+    A dynamic-range model asks for just that, and says so by giving its weights no zero point.
+    """
+    weights = producer(node[1], "DequantizeLinear")
+    if weights is None or not weights[0].is_constant or weights.input(2) is None:
+        return False
+    return activation_type(node) not in (INT8, UINT8)
+
+
+def activation_type(node: Node) -> DType | None:
+    """What a product's first operand is dequantized from, past whatever onnxruntime moves that over."""
+    x = node[0]
+    while moving := producer(x, "MaxPool", "Slice", "Transpose", *RESHAPING):
+        x = moving[0]
+    dequantize = producer(x, "DequantizeLinear")
+    return None if dequantize is None else dequantize[0].dtype

@@ -4,7 +4,7 @@ That form is one operator with nothing between it and its DequantizeLinear and Q
 
     DQ -> Reshape -> Gemm -> Relu -> Q      becomes      Reshape -> DQ -> Gemm -> Q
 
-and on x86, onnxruntime fuses it only for unsigned activations. No rewrite here changes a value.
+and on x86, onnxruntime fuses it only for unsigned activations.
 """
 
 from typing import NamedTuple
@@ -162,10 +162,10 @@ def _gather_rows(dequantize: Node, gather: Node, inputs: Inputs) -> Tensor | Non
 
 
 def _weight_only_product(gemm: Node, inputs: Inputs) -> Tensor | None:
-    """Float activations meet integer weights in a kernel only if they do so in a MatMul."""
+    """Dynamic-range weights, which have no zero point, get an integer kernel only in a MatMul."""
     x, weights, bias = [*inputs, None][:3]
     dequantize = producer(weights, "DequantizeLinear")
-    if x is None or weights is None or not dequantize or not dequantize[0].is_constant:
+    if x is None or weights is None or not dequantize or dequantize.input(2) is not None:
         return None
     if (
         producer(x, "DequantizeLinear")

@@ -28,13 +28,18 @@ _PASSING = frozenset(
 )
 # These compute with the stored integers, and take no notice of scales.
 _UNSCALED = frozenset({"BITCAST", "CAST"})
+_PRODUCTS = frozenset({"BATCH_MATMUL", "FULLY_CONNECTED"})
 _COMPLEX_AWARE = _PASSING | {"ADD", "CAST", "COMPLEX_ABS", "DIV", "Flex", "IMAG", "MUL", "REAL", "SUB"}
 
 
 def around_quantized(node: SourceNode, operands: list[Any], rule: Rule) -> list[Any]:
     if node.op in _UNSCALED or _keeps_encoding(node):
         return _compute(node, operands, rule)
-    operands = _each(Quantization.dequantize, node.facts["stored_operands"], operands)
+    stored = node.facts["stored_operands"]
+    is_dynamic_range = node.op in _PRODUCTS and stored[0] and not stored[0].quantization
+    operands = _each(
+        Quantization.dequantize_weights if is_dynamic_range else Quantization.dequantize, stored, operands
+    )
     return _each(Quantization.quantize, node.facts["stored_results"], _compute(node, operands, rule))
 
 

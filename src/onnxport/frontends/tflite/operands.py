@@ -36,6 +36,8 @@ def updated_operands(op: str, operands: Operands, attrs: dict[str, Any]) -> Oper
 
 
 def reinterpret(op: str, operands: Operands, attrs: dict[str, Any]) -> None:
+    if op == "SVDF" and any(x and x.quantization for x in operands[:1]):
+        attrs["fused_activation_function"] = "NONE"  # the integer kernel demands RELU, and never applies it
     if op not in _BIASED:
         return
     x, weights, bias = _at(operands, _BIASED[op])

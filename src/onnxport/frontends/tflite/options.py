@@ -1,7 +1,8 @@
 """An operator's options, as the attributes that its rule takes."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,10 @@ def builtin_options(operator: Table, subgraph: Callable[[int], Any]) -> dict[str
 
 def custom_options(op: str, stored: bytes) -> dict[str, Any]:
     if op not in _STRUCTS:
-        return dict(flexbuffer(op, stored, dict)) if stored else {}
+        from flatbuffers import flexbuffers
+
+        with decoding(op):
+            return dict(flexbuffers.Loads(stored)) if stored else {}
     fields = _STRUCTS[op]
     if len(stored) < 4 * len(fields):
         raise InvalidModelError(f"the options of {op} are too short")
@@ -59,13 +63,10 @@ def custom_options(op: str, stored: bytes) -> dict[str, Any]:
     return options | {"padding": _STRUCT_PADDING.get(options["padding"], "unknown")}
 
 
-def flexbuffer(op: str, stored: bytes, kind: type) -> Any:
-    from flatbuffers import flexbuffers
-
+@contextmanager
+def decoding(op: str) -> Iterator[None]:
+    """The flexbuffers library checks nothing, and fails wherever damage leads it."""
     try:
-        value = flexbuffers.Loads(stored)
-    except (ValueError, TypeError, IndexError, KeyError, RecursionError, struct.error) as error:
+        yield
+    except (ValueError, TypeError, LookupError, RecursionError, struct.error) as error:
         raise InvalidModelError(f"the options of {op} are damaged") from error
-    if not isinstance(value, kind):
-        raise InvalidModelError(f"the options of {op} are damaged")
-    return value

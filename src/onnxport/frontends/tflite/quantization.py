@@ -36,10 +36,18 @@ class Quantization:
         return Quantization(scale, np.zeros(scale.shape, dtype), 0 if scale.ndim else None)
 
     def dequantize(self, x: Tensor) -> Tensor:
+        if x.dtype == INT64 and x.is_constant and not self.zero_point.any():
+            return self._dequantize_wide_bias(x.numpy())
         if x.dtype == INT64 or (x.dtype == INT32 and self.zero_point.any()):
             return self.to_floats(x)  # DequantizeLinear is not defined for these
         zero_point = None if x.dtype == INT32 else self.zero_point
         return op.DequantizeLinear(x, self.scale, zero_point, axis=self.axis, block_size=self.block_size)
+
+    def dequantize_weights(self, x: Tensor) -> Tensor:
+        """For a kernel that rounds its float activations to bytes. Only these weights omit a zero point."""
+        if self.zero_point.astype(INT64).any() or x.dtype == INT64:
+            return self.dequantize(x)
+        return op.DequantizeLinear(x, self.scale, axis=self.axis, block_size=self.block_size)
 
     def quantize(self, x: Tensor) -> Tensor:
         dtype = self.zero_point.dtype
@@ -60,6 +68,14 @@ class Quantization:
             np.asarray((limit - zero_point) * self.scale, FLOAT32) for limit in (limits.min, limits.max)
         )
         return clip(x, *(self._spread(bound, x) for bound in bounds))
+
+    def _dequantize_wide_bias(self, bias: Array) -> Tensor:
+        """As int32, with a coarser scale for any element that needs more bits than float32 keeps anyway."""
+        magnitude = np.abs(bias.astype(np.float64))
+        bits = np.frexp(magnitude if self.scale.shape == bias.shape else magnitude.max(initial=0))[1]
+        shift = np.maximum(bits - 31, 0)
+        scale = np.asarray(np.ldexp(self.scale, shift), FLOAT32)
+        return op.DequantizeLinear((bias >> shift).astype(INT32), scale, axis=self.axis)
 
     def _spread(self, parameter: Array, x: Tensor) -> Tensor:
         """A parameter in a shape that broadcasts against `x`."""

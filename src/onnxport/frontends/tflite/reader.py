@@ -141,7 +141,7 @@ class _Reader:
         return node
 
     def _options(self, op: str, operator: Table) -> dict[str, Any]:
-        if op not in RULES.rules:
+        if op not in RULES.rules or op.startswith("Flex"):
             return {}
         if op in TFLITE.enums["BuiltinOperator"]:
             return builtin_options(operator, self.graph)

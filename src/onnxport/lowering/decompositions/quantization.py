@@ -1,42 +1,63 @@
 """Quantization where the target has no form for it, and products whose integer kernels would overflow.
 
-Four-bit and blockwise weights have no decomposition: they would grow, so the opset is raised instead.
+Weights of under a byte have no decomposition: they would grow, so the opset is raised instead.
 """
-
-import contextlib
 
 import numpy as np
 
-from onnxport.errors import OpsetError
-from onnxport.graph.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, UINT16
+from onnxport.graph.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, UINT16, to_onnx
 from onnxport.graph.nodes import Node
+from onnxport.graph.schemas import schema_of
+from onnxport.graph.types import TensorType
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.lowering.faults import saturates
-from onnxport.tensor import Tensor, clip, constant, full_like, op
+from onnxport.lowering.faults import activation_type, rounds_activations, saturates
+from onnxport.tensor import Tensor, arange, builder, clip, constant, full_like, op
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer
 
 _WHOLE_BYTES = (INT8, UINT8, INT16, UINT16, INT32)
 
 
-def _along(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
+def _along(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+    """A scale or zero point as floats that broadcast against `x`."""
+    parameter = parameter.astype(FLOAT32)
+    if block_size:
+        return op.Gather(parameter, arange(x.shape[axis]) // block_size, axis=axis)
     return parameter if parameter.dims == () else parameter.reshape(-1, *[1] * (x.rank - 1 - x.axis(axis)))
 
 
-@decomposes("DequantizeLinear")
-def dequantize(
-    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int, block_size: int, node: Node
-) -> Tensor | None:
-    if block_size or x.dtype not in _WHOLE_BYTES:
-        return None
-    steps = x.astype(FLOAT32)
-    if x.is_constant and x.dtype in (INT8, UINT8) and scale.dims != ():
-        # A Cast would be folded, and weights are to stay integers wherever the opset lets them.
-        with contextlib.suppress(OpsetError):
-            steps = op.DequantizeLinear(x, constant(1.0))
+def _as_arithmetic(node: Node, steps: Tensor) -> Tensor:
+    """A DequantizeLinear, given its integers as floats."""
+    x, zero_point, placing = node[0], node.input(2), (node.attrs["axis"], node.attrs["block_size"])
     if zero_point is not None:
-        steps -= _along(zero_point.astype(FLOAT32), x, axis)
-    return (steps * _along(scale.astype(FLOAT32), x, axis)).astype(node.output.dtype)
+        steps -= _along(zero_point, x, *placing)
+    return (steps * _along(node[1], x, *placing)).astype(node.output.dtype)
+
+
+def _widened_on_load(x: Tensor) -> Tensor:
+    """A Cast that the runtime folds. Were it folded here, the file would grow."""
+    attrs = {**schema_of("Cast").defaults, "to": to_onnx(FLOAT32)}
+    return builder.declare("Cast", [x], attrs, [TensorType(FLOAT32, x.dims)])[0]
+
+
+def _widened_in_each_run(x: Tensor) -> Tensor:
+    """Between quantized activations, onnxruntime would round weights that it can fold to one scale."""
+    return op.DequantizeLinear(x, constant(1.0))
+
+
+@decomposes("DequantizeLinear")
+def dequantize_weights(x: Tensor, scale: Tensor, *_: Tensor | None, node: Node) -> Tensor | None:
+    has_many_scales = x.is_constant and x.dtype in (INT8, UINT8) and scale.dims != ()
+    return _as_arithmetic(node, _widened_in_each_run(x)) if has_many_scales else None
+
+
+@decomposes("DequantizeLinear")
+def dequantize(x: Tensor, *_: Tensor | None, node: Node) -> Tensor | None:
+    if x.dtype not in _WHOLE_BYTES:
+        return None
+    return _as_arithmetic(
+        node, _widened_on_load(x) if x.is_constant and x.dtype != INT32 else x.astype(FLOAT32)
+    )
 
 
 @decomposes("QuantizeLinear")
@@ -44,11 +65,11 @@ def quantize(
     x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int, block_size: int, node: Node
 ) -> Tensor | None:
     dtype = node.output.dtype
-    if block_size or dtype not in _WHOLE_BYTES:
+    if dtype not in _WHOLE_BYTES:
         return None
-    steps = op.Round(x.astype(FLOAT32) / _along(scale.astype(FLOAT32), x, axis))
+    steps = op.Round(x.astype(FLOAT32) / _along(scale, x, axis, block_size))
     if zero_point is not None:
-        steps += _along(zero_point.astype(FLOAT32), x, axis)
+        steps += _along(zero_point, x, axis, block_size)
     return clip(steps, int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)).astype(dtype)
 
 
@@ -63,6 +84,15 @@ def with_unsigned_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, .
     return reapply(
         node, [inputs[0], reapply(signed, [_unsigned(weights), scale, zero_point])[0], *inputs[2:]]
     )
+
+
+@decomposes("Gemm", "MatMul")
+def with_float_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
+    weights = producer(node[1], "DequantizeLinear")
+    if weights is None or not rounds_activations(node):
+        return None
+    widen = _widened_on_load if activation_type(node) is None else _widened_in_each_run
+    return reapply(node, [inputs[0], _as_arithmetic(weights, widen(weights[0])), *inputs[2:]])
 
 
 def _unsigned(x: Tensor) -> Tensor:

@@ -94,3 +94,8 @@ def composite(*operands: Any, decomposition: Body) -> list[Any]:
 def call_once(*, init: Body) -> None:
     """The reader moves it out of the call, into the model's initializer."""
     init()
+
+
+@rule("Flex")
+def flex(*operands: Any, run: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
+    return run(operands)

@@ -8,15 +8,15 @@ import numpy as np
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.tflite.rules.maths import same_bits
 from onnxport.frontends.tflite.rules.table import rule
-from onnxport.graph.dtypes import FLOAT64, INT32, INT64, UINT32, UINT64
-from onnxport.tensor import Tensor, arange, unstack
+from onnxport.graph.dtypes import FLOAT64, INT32, INT64, UINT32, UINT64, Array
+from onnxport.tensor import Tensor, arange, constant, unstack
 
 _K1, _K2 = 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _LONGEST_KEY = 8  # in 32-bit words; FarmHash has other formulas for longer ones
 
 
 @rule("LSH_PROJECTION")
-def lsh_projection(seeds: Tensor, items: Tensor, weights: Tensor | None = None, *, type: str) -> Tensor:
+def lsh_projection(seeds: Array, items: Tensor, weights: Tensor | None = None, *, type: str) -> Tensor:
     """One bit for each seed: the sign of the weighted sum of the items' hashes with that seed."""
     width = math.prod(map(int, items.shape[1:]))
     if items.dtype.itemsize != 4 or not 0 < width < _LONGEST_KEY:
@@ -24,11 +24,11 @@ def lsh_projection(seeds: Tensor, items: Tensor, weights: Tensor | None = None, 
             f"it can hash rows of up to {_LONGEST_KEY - 1} 32-bit numbers, not a {items.type}"
         )
     columns = unstack(same_bits(items, UINT32).reshape(-1, width), 1)
-    hashes = _fingerprint([same_bits(seeds, UINT32).unsqueeze(-1), *columns]).astype(INT64).astype(FLOAT64)
+    hashes = _fingerprint([constant(seeds.view(UINT32)[..., None]), *columns]).astype(INT64).astype(FLOAT64)
     bits = (hashes if weights is None else hashes * weights.astype(FLOAT64)).sum(-1) > 0
     if type == "DENSE":
         return bits.astype(INT32).flatten()
-    count, length = map(int, seeds.shape)
+    count, length = seeds.shape
     signatures = (bits.astype(INT64) * 2 ** np.arange(length)[::-1]).sum(-1)
     return (signatures + arange(count) * 2**length).astype(INT32)
 

@@ -273,7 +273,10 @@ def bidirectional_rnn(
 ) -> list[Tensor]:
     _require_count(operands, 12)
     results = []
-    for side, steps in enumerate(_both_ways(x, operands[8], operands[9] is not None, time_major)):
+    weighted = operands[9] is not None
+    # Batch-major, LiteRT's backward direction overlooks an auxiliary input that has no weights.
+    extra = operands[8] if weighted or time_major else None
+    for side, steps in enumerate(_both_ways(x, extra, weighted, time_major)):
         weights, *rest = operands[4 * side :][:4]
         results.append(_rnn(steps, fused_activation_function, _widened(weights, operands[9 + side]), *rest))
     return _merged(results[0], results[1], merge_outputs)
