@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 export UV_NATIVE_TLS := 1
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint benchmark
 
 demo: .venv/.runtime
 	$(BIN)/python examples/demo.py
@@ -16,6 +16,10 @@ test: .venv/.test .venv-paddle2/.ready
 
 test-slow: .venv/.test .venv-paddle2/.ready
 	$(BIN)/pytest -q -m slow
+
+benchmark: .venv/.test
+	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/scaling.py
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -64,7 +64,7 @@ class AttributeReference(NamedTuple):
 class Value:
     """A node's result, a constant (`data`), or a graph's input (neither)."""
 
-    __slots__ = ("contents", "data", "index", "label", "node", "type")
+    __slots__ = ("_identity", "contents", "data", "index", "label", "node", "type")
 
     def __init__(self, type: Type, node: Node | None = None, index: int = 0, data: Data | None = None):
         self.type = type
@@ -73,6 +73,7 @@ class Value:
         self.data = data
         self.contents: Contents | None = None
         self.label: Label | None = None
+        self._identity: Hashable = None
 
     @property
     def dtype(self) -> DType:
@@ -109,14 +110,15 @@ class Value:
     @property
     def identity(self) -> Hashable:
         """Equal for values that are interchangeable: small constants go by what they hold."""
-        known = self.known
-        return id(self) if known is None else frozen(known)
+        if self._identity is None:
+            self._identity = id(self) if self.known is None else frozen(self.known)
+        return self._identity
 
 
 class Node:
     """One operator of the pinned opset, or of a foreign `domain`. Defaults are filled in."""
 
-    __slots__ = ("attrs", "domain", "inputs", "op", "origin", "outputs", "scope", "serial")
+    __slots__ = ("attrs", "domain", "frozen_attrs", "inputs", "op", "origin", "outputs", "scope", "serial")
 
     def __init__(
         self,
@@ -135,6 +137,7 @@ class Node:
         self.domain = domain
         self.outputs: tuple[Tensor, ...] = ()
         self.serial = next(_serial)
+        self.frozen_attrs: Hashable = None  # kept by the builder, to find equal nodes
 
     def input(self, index: int) -> Tensor | None:
         """An optional input."""
@@ -152,6 +155,8 @@ class Node:
 
     @property
     def subgraphs(self) -> list[Graph]:
+        if self.op not in ("If", "Loop"):
+            return []
         return [value for value in self.attrs.values() if isinstance(value, Graph)]
 
     @property
@@ -246,4 +251,4 @@ def frozen(value: Any) -> Hashable:
     """An array or attribute as a dictionary key."""
     if isinstance(value, np.ndarray):
         return (value.dtype, value.shape, tuple(value.flat) if value.dtype == STRING else value.tobytes())
-    return tuple(map(frozen, value)) if type(value) is tuple else value
+    return value

@@ -110,18 +110,34 @@ def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: in
     if op in ALONG_AXIS:
         _count_axis_from_front(attrs, operands[0])
     node = Node(op, operands, attrs, scope, _origin.get())
-    if scope is None or not scope.shares or op in RANDOM:
-        return _build(node, infer_types(node, schema, count))
-    key = (
-        op,
-        count,
-        frozen(tuple(sorted(attrs.items()))),
-        *(None if x is None else x.identity for x in operands),
-    )
+    return _shared(node, count, lambda: _build(node, infer_types(node, schema, count)))
+
+
+def repeat(old: Node, inputs: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
+    """A node again, on inputs that are known to be like its own, which spares the inference."""
+    node = Node(old.op, tuple(inputs), old.attrs, _scope.get(), _origin.get())
+    node.frozen_attrs = old.frozen_attrs
+
+    def build() -> tuple[Tensor, ...]:
+        node.outputs = tuple(Tensor(x.type, node, x.index) for x in old.outputs)
+        node.output.contents = old.output.contents
+        return _finished(node)
+
+    return _shared(node, len(old.outputs), build)
+
+
+def _shared(node: Node, count: int, build: Callable[[], tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
+    """The results of an equal node that the graph has already, or else of this one."""
+    scope = _scope.get()
+    if scope is None or not scope.shares or node.op in RANDOM:
+        return build()
+    if node.frozen_attrs is None:
+        node.frozen_attrs = tuple((name, frozen(value)) for name, value in sorted(node.attrs.items()))
+    key = node.op, count, node.frozen_attrs, *[None if x is None else x.identity for x in node.inputs]
     results = scope.find(key)
     if results is None:
         scope.nodes.append(node)
-        results = scope.built[key] = _build(node, infer_types(node, schema, count))
+        results = scope.built[key] = build()
     return results
 
 
@@ -158,6 +174,11 @@ def _build(node: Node, types: Sequence[Type]) -> tuple[Tensor, ...]:
     node.outputs = tuple(Tensor(type, node, index) for index, type in enumerate(types))
     if len(types) == 1:
         node.output.contents = infer_contents(node)
+    return _finished(node)
+
+
+def _finished(node: Node) -> tuple[Tensor, ...]:
+    if len(node.outputs) == 1:
         for shortcut in (_determined, simplify.simplified):
             if (replacement := shortcut(node)) is not None:
                 return (replacement,)

@@ -35,9 +35,7 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], T
 class Tensor(Value):
     __slots__ = ()
     __array_ufunc__ = None  # so that `array * tensor` comes here
-
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         if not self.is_constant:

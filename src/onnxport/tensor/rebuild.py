@@ -23,7 +23,8 @@ def rebuild(
     """`rewrite` sees each old node once; `intercept` sees every node that the new graph gets."""
     inputs = model.graph.inputs
     with builder.new_graph(intercept):
-        return replace(model, graph=Graph(inputs, inline(model.graph, inputs, rewrite)))
+        outputs = _Replay(rewrite, same_inputs=True).run(model.graph, inputs)
+    return replace(model, graph=Graph(inputs, outputs))
 
 
 def inline(graph: Graph, arguments: Sequence[Tensor], rewrite: Rewrite | None = None) -> list[Tensor]:
@@ -39,7 +40,9 @@ def reapply(node: Node, inputs: Inputs, **attrs: object) -> tuple[Tensor, ...]:
 
 
 class _Replay:
-    def __init__(self, rewrite: Rewrite | None):
+    def __init__(self, rewrite: Rewrite | None, same_inputs: bool = False):
+        # On other inputs, a size that depends on the data would need a symbol of its own.
+        self._same_inputs = same_inputs
         self._rewrite = rewrite
         self._new: dict[Tensor, Tensor] = {}
 
@@ -55,7 +58,10 @@ class _Replay:
                     copy = self._copy_if if node.op == "If" else self._copy_loop
                     outputs, results = copy(node, inputs, graph.used)
                 elif results is None:
-                    results = reapply(node, inputs)
+                    is_alike = (
+                        self._same_inputs and not node.domain and all(map(_is_alike, node.inputs, inputs))
+                    )
+                    results = (builder.repeat if is_alike else reapply)(node, inputs)
             for old, result in zip(
                 outputs, [results] if isinstance(results, Tensor) else results, strict=True
             ):
@@ -86,6 +92,15 @@ class _Replay:
         return [node.outputs[index] for index in kept], results
 
 
+def _is_alike(old: Tensor | None, new: Tensor | None) -> bool:
+    """Whether inference and folding could learn nothing new from an input."""
+    if old is new or old is None or new is None:
+        return old is new
+    return (
+        new.data is None and (old.type is new.type or old.type == new.type) and old.contents == new.contents
+    )
+
+
 def _giving(graph: Graph, indices: Sequence[int]) -> Graph:
     """The graph with only some of its outputs."""
     if len(indices) == len(graph.outputs):
@@ -108,6 +123,6 @@ def _inherit(old: Tensor, new: Tensor) -> None:
     """Pass on the name, and whatever the source said of the type that inference cannot find."""
     if new.label is None and (new.node is not None or new.is_constant):
         new.label = old.label
-    differs = old.type != new.type and builder.is_local(new)
+    differs = old.type is not new.type and old.type != new.type and builder.is_local(new)
     if differs and isinstance(old.type, TensorType) and isinstance(new.type, TensorType):
         new.type = refine(new.type, old.type)

@@ -1,0 +1,40 @@
+"""Whole-process time and peak memory. This imports nothing large, since a child inherits its parent's peak."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def measure(command, repeats=1, environment=None):
+    """The fastest of some runs. Raises CalledProcessError if one fails."""
+    return min(_run(command, environment) for _ in range(repeats))
+
+
+def _run(command, environment):
+    with tempfile.TemporaryFile() as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (environment or {}))
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            log.seek(0)
+            raise subprocess.CalledProcessError(process.returncode, command, log.read()[-2000:])
+    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+
+
+def onnxport(source, output, *flags):
+    return [sys.executable, "-m", "onnxport", "convert", source, "-o", output, "--quiet", *flags]
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)

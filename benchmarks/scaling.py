@@ -1,0 +1,100 @@
+"""How time and memory grow: with the length of a chain of nodes, and for a model of 4 GB."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import measure, onnxport, table
+
+WIDTH = 8192
+LAYERS = 16  # of 256 MiB each
+
+
+def write_chain(count, folder):
+    """Channels-last convolutions with a bias and an activation, so that every pass has work."""
+    import numpy as np
+    from onnx import helper, numpy_helper
+
+    random, nodes, weights = np.random.default_rng(0), [], []
+    for index in range(int(count) // 5):
+        steps = [
+            ("Transpose", [], {"perm": [0, 3, 1, 2]}),
+            ("Conv", [random.normal(0, 0.5, (4, 4, 1, 1))], {}),
+            ("Transpose", [], {"perm": [0, 2, 3, 1]}),
+            ("Add", [random.normal(0, 0.1, 4)], {}),
+            ("Tanh", [], {}),
+        ]
+        for name, constants, attrs in steps:
+            operands = [numpy_helper.from_array(c.astype("f"), f"{name}{index}") for c in constants]
+            weights += operands
+            inputs = [f"t{len(nodes)}", *(operand.name for operand in operands)]
+            nodes.append(helper.make_node(name, inputs, [f"t{len(nodes) + 1}"], **attrs))
+    save(nodes, weights, ["N", 8, 8, 4], Path(folder))
+
+
+def write_large(folder):
+    """Dense layers whose weights are stored transposed and scaled, so that each must be computed."""
+    import numpy as np
+    from onnx import TensorProto, helper, numpy_helper
+
+    nodes, weights = [], [numpy_helper.from_array(np.float32(2), "two")]
+    with Path(folder, "source.data").open("wb") as file:
+        for index in range(LAYERS):
+            weight = TensorProto(name=f"w{index}", dims=[WIDTH, WIDTH], data_type=TensorProto.FLOAT)
+            weight.data_location = TensorProto.EXTERNAL
+            weight.external_data.add(key="location", value="source.data")
+            weight.external_data.add(key="offset", value=str(file.tell()))
+            weights.append(weight)
+            (np.roll(np.eye(WIDTH, dtype="f"), index + 1, 1) / 2).tofile(file)
+            nodes += [
+                helper.make_node("Transpose", [weight.name], [f"u{index}"]),
+                helper.make_node("MatMul", [f"t{3 * index}", f"u{index}"], [f"v{index}"]),
+                helper.make_node("Mul", [f"v{index}", "two"], [f"t{3 * index + 3}"]),
+            ]
+    save(nodes, weights, [1, WIDTH], Path(folder))
+
+
+def save(nodes, weights, shape, folder):
+    from onnx import TensorProto, helper
+
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)]
+        for name in ("t0", nodes[-1].output[0])
+    ]
+    model = helper.make_model(
+        helper.make_graph(nodes, "g", *ends, weights), opset_imports=[helper.make_opsetid("", 18)]
+    )
+    (folder / "source.onnx").write_bytes(model.SerializeToString())
+
+
+def run_large(path):
+    import numpy as np
+    import onnxruntime
+
+    x = np.arange(WIDTH, dtype="f")[None]
+    (y,) = onnxruntime.InferenceSession(path).run(None, {"t0": x})
+    np.testing.assert_array_equal(y, np.roll(x, -sum(range(LAYERS + 1))))
+
+
+def in_child(function, *arguments):
+    subprocess.run([sys.executable, __file__, function.__name__, *map(str, arguments)], check=True)
+
+
+def main():
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "source.onnx"), Path(folder, "out.onnx")
+        for count in (10_000, 30_000, 100_000):
+            in_child(write_chain, count, folder)
+            seconds, megabytes = measure(onnxport(source, output), repeats=2)
+            rows.append([f"A chain of {count:,} nodes", f"{seconds:.1f}", f"{megabytes:.0f}"])
+        in_child(write_large, folder)
+        seconds, megabytes = measure(onnxport(source, output))
+        in_child(run_large, output)
+        rows.append(["4.3 GB of weights, checked in onnxruntime", f"{seconds:.1f}", f"{megabytes:.0f}"])
+    print(table(["Model", "Time, s", "Memory, MB"], rows))
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] else main()
