@@ -1,4 +1,4 @@
-"""Whole-process time and peak memory. This imports nothing large, since a child inherits its parent's peak."""
+"""Whole-process time and peak memory. Nothing large is imported: a child inherits its parent's peak."""
 
 import os
 import subprocess
