@@ -129,3 +129,8 @@ def activation_type(node: Node) -> DType | None:
         x = moving[0]
     dequantize = producer(x, "DequantizeLinear")
     return None if dequantize is None else dequantize[0].dtype
+
+
+@_fault("Shrink")
+def _rounds_to_float32(node: Node) -> bool:
+    return node[0].dtype == FLOAT64

@@ -142,9 +142,24 @@ def or_equal(a: Tensor, b: Tensor, *, node: Node) -> Tensor:
 @decomposes("Equal")
 def equal(a: Tensor, b: Tensor) -> Tensor | None:
     if a.dtype == STRING:
-        return None
+        return _is_text(a, b) if b.known is not None and b.dims == () else None
     differs = (a < b) | (b < a)
     return ~(differs | op.IsNaN(a) | op.IsNaN(b) if is_float(a.dtype) else differs)
+
+
+def _is_text(x: Tensor, text: Tensor) -> Tensor:
+    """Counting a word is the one comparison of strings that older opsets have."""
+    counts = op.TfIdfVectorizer(
+        x.reshape(-1, 1),
+        mode="TF",
+        min_gram_length=1,
+        max_gram_length=1,
+        max_skip_count=0,
+        ngram_counts=[0],
+        ngram_indexes=[0],
+        pool_strings=[text.item()],
+    )
+    return (counts > 0).reshape(x.shape)
 
 
 @decomposes("IsNaN")
