@@ -8,6 +8,9 @@ from onnxport.errors import ConversionError, InvalidModelError, OpsetError, Unsu
 
 if TYPE_CHECKING:
     from onnxport.api import Conversion, convert
+    from onnxport.autodiff import grad
+    from onnxport.frontends.user_rules import rule
+    from onnxport.loading import load
     from onnxport.scripting import script
     from onnxport.tensor import op
 
@@ -20,12 +23,23 @@ __all__ = [
     "UsageError",
     "__version__",
     "convert",
+    "grad",
+    "load",
     "op",
+    "rule",
     "script",
 ]
 
 # Loaded on first use, so that `onnxport --help` and each command import only what they need.
-_HOMES = {"Conversion": "api", "convert": "api", "op": "tensor", "script": "scripting"}
+_HOMES = {
+    "Conversion": "api",
+    "convert": "api",
+    "grad": "autodiff",
+    "load": "loading",
+    "op": "tensor",
+    "rule": "frontends.user_rules",
+    "script": "scripting",
+}
 
 
 def __getattr__(name: str) -> Any:

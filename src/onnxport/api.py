@@ -6,7 +6,7 @@ import gc
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,8 +19,10 @@ from onnxport.errors import UsageError
 from onnxport.frontends import front_end
 from onnxport.frontends.cutting import cut
 from onnxport.frontends.detect import find_model
-from onnxport.frontends.source import ReadOptions
+from onnxport.frontends.source import ReadOptions, SourceModel
 from onnxport.frontends.translate import translate
+from onnxport.frontends.user_rules import RuleSource, extended, with_custom_ops
+from onnxport.graph.nodes import Model
 from onnxport.lowering import lower
 from onnxport.passes import optimize as run_passes
 from onnxport.summary import Summary, summarize
@@ -61,6 +63,8 @@ def convert(
     weights: PathLike | None = None,
     paddle_version: str | None = None,
     dequantize: bool = False,
+    rules: RuleSource | Iterable[RuleSource] = (),
+    custom_ops: Mapping[str, str] | None = None,
     optimize: bool = True,
     without: Sequence[str] = (),
     primitives: bool = False,
@@ -86,13 +90,9 @@ def convert(
         dequantize=dequantize,
     )
     with collecting(Diagnostics(strict, progress)) as diagnostics, on_disk(source) as location, _without_gc():
-        report_progress("Reading")
-        found = find_model(location)
-        reader = front_end(found.format)
-        stored = cut(reader.read(found.path, options), options, reader.RULES)
-        if path is not None and path.exists() and any(map(path.samefile, [found.path, *stored.files])):
+        stored, model = read_model(location, options, rules, custom_ops)
+        if path is not None and path.exists() and any(map(path.samefile, stored.files)):
             raise UsageError(f"{path} is part of the source model; choose another output")
-        model = translate(stored, reader.RULES)
         model, opset = lower(
             run_passes(model) if optimize else model, opset, without=without, primitives=primitives
         )
@@ -103,6 +103,23 @@ def convert(
     size = len(serialized) + sum(file.stat().st_size for file in written)
     summary = summarize(stored.description, skeleton.proto, size, time.perf_counter() - started)
     return Conversion(path, tuple(diagnostics.messages), summary, serialized)
+
+
+def read_model(
+    location: Path,
+    options: ReadOptions,
+    rules: RuleSource | Iterable[RuleSource] = (),
+    custom_ops: Mapping[str, str] | None = None,
+) -> tuple[SourceModel, Model]:
+    """A model as its framework stored it, and as a graph."""
+    report_progress("Reading")
+    found = find_model(location)
+    reader = front_end(found.format)
+    stored = reader.read(found.path, options)
+    stored.files = [found.path, *stored.files]
+    stored, all_rules = with_custom_ops(stored, extended(reader.RULES, rules), custom_ops or {})
+    stored = cut(stored, options, all_rules)
+    return stored, translate(stored, all_rules)
 
 
 @contextmanager

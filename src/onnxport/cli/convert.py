@@ -42,6 +42,13 @@ Examples:
 @click.option(
     "--paddle-version", metavar="VERSION", help="The Paddle release that wrote the file, if it doesn't say."
 )
+@click.option(
+    "--rules",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False),
+    help="A Python file of your own rules.",
+)
+@click.option("--custom-ops", metavar="NAME:DOMAIN,...", help="Pass these operators on as custom nodes.")
 @click.option("--without", metavar="OPERATORS", help="Decompose these: HardSigmoid,Gelu.")
 @click.option("--primitives", is_flag=True, help="Decompose all that can be into a small set of operators.")
 @click.option("--dequantize", is_flag=True, help="Turn a quantized model into a plain float32 one.")
@@ -59,6 +66,7 @@ def convert(
     inputs: str | None,
     outputs: str | None,
     shape: tuple[str, ...],
+    custom_ops: str | None,
     without: str | None,
     quiet: bool,
     as_json: bool,
@@ -68,6 +76,7 @@ def convert(
     """Convert MODEL, a file or a folder, to ONNX. Its format is found from its content."""
     input_names, shapes = values.tensor_list(inputs)
     shapes.update(map(values.named_shape, shape))
+    domains = values.domains(custom_ops)
     with reporting_errors(debug), progress_bar(not quiet) as progress:
         from onnxport import api
 
@@ -77,6 +86,7 @@ def convert(
             inputs=input_names,
             outputs=values.tensor_list(outputs)[0],
             shapes=shapes,
+            custom_ops=domains,
             without=values.tensor_list(without)[0],
             progress=progress,
             **options,

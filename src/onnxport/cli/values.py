@@ -31,3 +31,11 @@ def shape(text: str) -> Shape:
     """A number fixes a dim, a word names a dynamic one, and -1 or ? leaves it unnamed."""
     dims = [dim.strip() for dim in text.split(",") if dim.strip()]
     return [int(dim) if dim.isdecimal() else None if dim in ("-1", "?", "None") else dim for dim in dims]
+
+
+def domains(text: str | None) -> dict[str, str]:
+    """`MyOp:com.example, Other:com.example`"""
+    items = [item.strip().rpartition(":") for item in (text or "").split(",") if item.strip()]
+    if not all(name and domain for name, _, domain in items):
+        raise click.BadParameter(f"{text!r} should look like MyOp:com.example", param_hint="--custom-ops")
+    return {name: domain for name, _, domain in items}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from onnxport.diagnostics import report_progress, warn
 from onnxport.errors import ConversionError, InvalidModelError, UnsupportedError
 from onnxport.frontends import state
 from onnxport.frontends.registry import Rule, RuleSet
+from onnxport.frontends.skeleton import unsupported
 from onnxport.frontends.source import Reference, SourceGraph, SourceModel, SourceNode
 from onnxport.graph.nodes import Graph, Label, Model, Origin
 from onnxport.graph.types import TensorType, Type, covers, join, symbols
@@ -49,9 +49,7 @@ def _refuse_unsupported(source: SourceModel, rules: RuleSet) -> None:
     graphs = [source.graph] if source.initializer is None else [source.initializer, source.graph]
     missing = [node for graph in graphs for node in graph.walk() if node.op not in rules.rules]
     if missing:
-        counts, examples = Counter(n.op for n in missing), {n.op: n.name for n in reversed(missing)}
-        lines = [f"  {op} ({count}x, such as {examples[op]!r})" for op, count in counts.most_common()]
-        raise UnsupportedError("\n".join([f"unsupported {source.format} operators:", *lines]))
+        raise unsupported(source, missing)
 
 
 def _initial_values(source: SourceModel, rules: RuleSet) -> dict[str, Any]:

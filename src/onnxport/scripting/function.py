@@ -120,7 +120,12 @@ class Function(abc.ABC):
             checked = iter(self.signature.checked_results(call, leaves(results), tuple(output_types)))
             return mapped(lambda _: next(checked), results)
 
-        return tracing.trace_model(self.signature, build, input_types, output_names, attributes)
+        return tracing.trace_model(
+            self.signature, build, input_types, output_names or self._output_names(), attributes
+        )
+
+    def _output_names(self) -> Sequence[str]:
+        return ()
 
     def _skeleton(self, model: Model, opset: int | None) -> Skeleton:
         skeleton = build_skeleton(*self._lowered(optimize(model), opset))

@@ -121,10 +121,8 @@ def trace_function(
             else:
                 # The same input again, as OptionalHasElement sees it.
                 holder = parameter(OptionalType(x.type), each.name)
-                like = next(
-                    (x for x in arguments.values() if isinstance(x, Tensor) and x.dtype == UNKNOWN), None
-                )
-                optionals.append(_Optional(each.name, holder, partial(_guarded, x, like), each.default))
+                read = partial(_guarded, x, like=inputs[0][1])
+                optionals.append(_Optional(each.name, holder, read, each.default))
                 inputs.append((each.name, holder))
         for attribute in signature.attributes:
             if attribute.name not in arguments:
@@ -145,12 +143,12 @@ def _function_input_type(each: Input, annotation: Annotation | None) -> TensorTy
     return TensorType(UNKNOWN if is_generic else constant(each.default).dtype)
 
 
-def _guarded(x: Tensor, like: Tensor | None) -> Tensor:
+def _guarded(x: Tensor, like: Tensor) -> Tensor:
     """`x`, in such a way that the function stays valid for a caller that leaves `x` out.
 
     The branch that reads it is still checked then, and only a variadic operator may lack an operand.
     """
-    if x.dtype in (BOOL, STRING) or (x.dtype == UNKNOWN and like is None):
+    if x.dtype in (BOOL, STRING) or (x.dtype == UNKNOWN and like is x):
         return x
     zero = as_tensor(0, like if x.dtype == UNKNOWN else x.dtype)
     return op.Max(op.Min(zero, x), x)
@@ -212,8 +210,8 @@ def _output_names(
     signature: Signature, results: Any, wanted: Sequence[str], inputs: Sequence[str]
 ) -> list[str]:
     count = len(leaves(results))
-    if wanted and (len(set(wanted) - set(inputs)), len(wanted)) != (count, count):
-        raise UsageError(f"{signature.owner} needs {count} output names, each of its own, not {list(wanted)}")
+    if wanted and len(wanted) != count:
+        raise UsageError(f"{signature.owner} needs {count} output names, not {list(wanted)}")
     if not wanted and isinstance(results, dict) and len(results) == count:
         wanted = list(map(str, results))
     numbered = ["output"] if count == 1 else [f"output_{index}" for index in range(count)]

@@ -123,6 +123,12 @@ class _Reader:
                 output=proto.output,
                 attribute=attributes.values(),
             )
+            # For a user's rule. A string here may be a whole file, so it need not be text.
+            node.attrs = {
+                name: self._value(x, context) if x.HasField("t") else attribute_value(x)
+                for name, x in attributes.items()
+                if not x.tensors
+            }
         else:
             node.attrs = {name: self._value(attribute, context) for name, attribute in attributes.items()}
         node.facts = {

@@ -33,7 +33,7 @@ def function(*inputs: Tensor | None, body: Body) -> list[Tensor]:
     return body(*inputs)
 
 
-def foreign(*inputs: Tensor | None, call: Call) -> tuple[Tensor, ...]:
+def foreign(*inputs: Tensor | None, call: Call, **_: Any) -> tuple[Tensor, ...]:
     proto, inferred = call.proto, _inferred_types(inputs, call)
     types = [
         inferred.get(name) or declared or TensorType(UNKNOWN)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from onnxport.errors import InvalidModelError, UnsupportedError
+from onnxport.errors import ConversionError, InvalidModelError, UnsupportedError
 from onnxport.frontends.common.complex import Complex
 from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel, SourceNode
 from onnxport.frontends.tflite.around import around_dequantized, around_quantized
@@ -141,8 +141,14 @@ class _Reader:
         return node
 
     def _options(self, op: str, operator: Table) -> dict[str, Any]:
-        if op not in RULES.rules or op.startswith("Flex"):
+        if op.startswith("Flex"):
             return {}
-        if op in TFLITE.enums["BuiltinOperator"]:
-            return builtin_options(operator, self.graph)
-        return custom_options(op, self._storage.custom_options(operator))
+        try:
+            if op in TFLITE.enums["BuiltinOperator"]:
+                return builtin_options(operator, self.graph)
+            return custom_options(op, self._storage.custom_options(operator))
+        except ConversionError:
+            if op in RULES.rules:
+                raise
+            # Only a user's rule can know what they mean.
+            return {"options": self._storage.custom_options(operator)}

@@ -1,0 +1,42 @@
+"""Gradients of matrix products and of resizing."""
+
+from onnxport.autodiff.table import differentiates, unbroadcast
+from onnxport.errors import UnsupportedError
+from onnxport.graph.nodes import Node
+from onnxport.tensor import Tensor, arange, op, stack, vector
+from onnxport.tensor.simplify import is_all
+
+
+@differentiates("MatMul")
+def matmul(g: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
+    left, right = (a.unsqueeze(0) if a.rank == 1 else a), (b.unsqueeze(1) if b.rank == 1 else b)
+    g = g.reshape((left @ right).shape)
+    if right.rank == 2:
+        # One product over all the rows, rather than one for each batch and their sum.
+        return [g @ right.T, left.flatten(0, -2).T @ g.flatten(0, -2)]
+    by_left, by_right = g @ right.mT, left.mT @ g
+    return [unbroadcast(by_left, left, by_left), unbroadcast(by_right, right, by_right)]
+
+
+@differentiates("Resize")
+def resize(g: Tensor, x: Tensor, *_: Tensor | None, y: Tensor, node: Node) -> Tensor:
+    """Along each axis it is a matrix, which resizing the identity in the same way reveals."""
+    attrs, scales = node.attrs, node.input(2) if node.input(3) is None else None
+    if scales is None and attrs["keep_aspect_ratio_policy"] != "stretch":
+        raise UnsupportedError("Resize has no gradient where it keeps the aspect ratio")
+    axes = [x.axis(axis) for axis in attrs.get("axes", range(x.rank))]
+    roi = node[1].reshape(2, -1) if attrs["coordinate_transformation_mode"] == "tf_crop_and_resize" else None
+    same = {**attrs, "axes": None, "extrapolation_value": 0.0}
+    for index, axis in enumerate(axes):
+        is_kept = (x.dims or ())[axis] == (y.dims or ())[axis]
+        if is_kept and roi is None and (scales is None or is_all(scales[index], 1)):
+            continue
+        positions = arange(x.shape[axis])
+        identity = op.CastLike(positions[:, None] == positions, x)
+        window = None if roi is None else stack([0, roi[0, index], 1, roi[1, index]])
+        if scales is None:
+            matrix = op.Resize(identity, window, None, vector([x.shape[axis], y.shape[axis]]), **same)
+        else:
+            matrix = op.Resize(identity, window, stack([1, scales[index]]), **same)
+        g = (g.moveaxis(axis, -1) @ matrix.T).moveaxis(-1, axis)
+    return g
