@@ -83,6 +83,12 @@ def _wraps_or_reflects_only_once(node: Node) -> bool:
     return any(width < 0 or (isinstance(size, int) and width >= max(size, 1)) for width, size in pairs)
 
 
+@_fault("Resize")
+def _cubic_is_moved_to_channels_last(node: Node) -> bool:
+    """The optimiser pushes a Transpose through, and the cubic kernel then refuses to shrink."""
+    return node.attrs["mode"] == "cubic" and producer(node[0], "Transpose") is not None
+
+
 @_fault("ConvInteger")
 def _takes_one_zero_point(node: Node) -> bool:
     return (zero := node.input(3)) is not None and zero.dims not in ((), (1,))
