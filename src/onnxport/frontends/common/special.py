@@ -1,0 +1,101 @@
+"""Functions that ONNX has no operator for, to the precision of their element type."""
+
+import math
+
+import numpy as np
+
+from onnxport.graph.dtypes import FLOAT32, FLOAT64
+from onnxport.tensor import Tensor, arange, maximum, minimum, op, where
+
+# B(2), B(4) and so on, for Stirling's series, which is accurate once its argument is past _SHIFT.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+_SHIFT = 10
+
+
+def atan2(y: Tensor, x: Tensor) -> Tensor:
+    left, below = ((v < 0) | (1 / v < 0) for v in (x, y))  # the reciprocal tells the two zeros apart
+    slope = where(y == 0, 0, where(abs(y) == abs(x), 1, abs(y / x)))
+    angle = op.Atan(where(x == x, slope, x))
+    angle = where(left, np.pi - angle, angle)
+    return where(below, -angle, angle)
+
+
+def erfc(x: Tensor) -> Tensor:
+    """1 - erf(x) has no digits left in the tail, where Laplace's continued fraction takes over."""
+    wide = x if x.dtype == FLOAT64 else x.astype(FLOAT32)
+    far = fraction = maximum(wide, 1.5)
+    for term in range(90 if x.dtype == FLOAT64 else 20, 0, -1):
+        fraction = far + term / 2 / fraction
+    tail = op.Exp(-far * far) / (fraction * math.sqrt(math.pi))
+    return where(wide > 1.5, tail, 1 - op.Erf(wide)).astype(x.dtype)
+
+
+def erfinv(x: Tensor) -> Tensor:
+    wide = x.astype(FLOAT64)
+    return (op.Sign(wide) * _inverse_erfc(1 - abs(wide), abs(wide))).astype(x.dtype)
+
+
+def normal_quantile(p: Tensor) -> Tensor:
+    wide = p.astype(FLOAT64)
+    size = _inverse_erfc(2 * minimum(wide, 1 - wide), abs(2 * wide - 1))
+    return (op.Sign(wide - 0.5) * math.sqrt(2) * size).astype(p.dtype)
+
+
+def _inverse_erfc(tail: Tensor, rest: Tensor) -> Tensor:
+    """The x for which erfc(x) = tail and erf(x) = rest: Winitzki's estimate, then Halley's steps."""
+    logarithm = op.Log(tail * (2 - tail))
+    middle = 2 / (math.pi * 0.147) + logarithm / 2
+    x = op.Sqrt(maximum(op.Sqrt(middle * middle - logarithm / 0.147) - middle, 0))
+    for _ in range(3):
+        excess = where(tail < 0.5, tail - erfc(x), op.Erf(x) - rest)
+        step = excess * op.Exp(x * x) * (math.sqrt(math.pi) / 2)
+        x -= step / (1 + x * step)
+    return where(tail == 0, np.inf, where(tail > 0, x, np.nan))
+
+
+def lgamma(x: Tensor) -> Tensor:
+    wide = x.astype(FLOAT64)
+    start = where(wide > 0, wide, 1 - wide)
+    z = start + _SHIFT
+    series = _in_inverse_squares(z, [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) * z
+    y = (z - 0.5) * op.Log(z) - z + math.log(2 * math.pi) / 2 + series - op.Log(_run_up(start)).sum(-1)
+    reflected = math.log(math.pi) - op.Log(abs(op.Sin(math.pi * (wide - op.Round(wide))))) - y
+    return where(op.IsInf(wide), np.inf, where(wide > 0, y, reflected)).astype(x.dtype)
+
+
+def digamma(x: Tensor) -> Tensor:
+    wide = x.astype(FLOAT64)
+    start = where(wide > 0, wide, 1 - wide)
+    z = start + _SHIFT
+    series = _in_inverse_squares(z, [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)])
+    y = op.Log(z) - 0.5 / z - series - (1 / _run_up(start)).sum(-1)
+    angle = math.pi * (wide - op.Round(wide))
+    reflected = where(angle == 0, np.nan, y - math.pi * op.Cos(angle) / op.Sin(angle))
+    return where(wide > 0, y, reflected).astype(x.dtype)
+
+
+def _run_up(x: Tensor) -> Tensor:
+    """x, x + 1 and so on up to the shifted argument, along a new last axis."""
+    return x.unsqueeze(-1) + np.arange(_SHIFT, dtype=x.dtype)
+
+
+def _in_inverse_squares(z: Tensor, coefficients: list[float]) -> Tensor:
+    step = 1 / (z * z)
+    total = step * coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = step * (total + coefficient)
+    return total
+
+
+def scaled_bessel(x: Tensor, order: int) -> Tensor:
+    """exp(-|x|) I(x), as the integral of exp(|x| (cos t - 1)) cos(order t) / pi from 0 to pi.
+
+    The midpoint rule converges geometrically on it. For a large x all but its start vanishes.
+    """
+    wide, points = x.astype(FLOAT64), 40
+    size = abs(wide).unsqueeze(-1)
+    end = minimum(12 / op.Sqrt(size), math.pi)
+    t = (arange(points).astype(FLOAT64) + 0.5) * (end / points)
+    values = op.Exp(-2 * size * op.Sin(t / 2) ** 2) * op.Cos(order * t) * end
+    y = where(op.IsInf(wide), 0, values.mean(-1) / math.pi)
+    return (y * op.Sign(wide) if order % 2 else y).astype(x.dtype)

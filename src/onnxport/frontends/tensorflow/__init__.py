@@ -1,0 +1,45 @@
+"""TensorFlow: SavedModels, frozen graphs, checkpoints and TensorFlow.js graph models."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from onnxport.errors import UnsupportedError
+from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel
+from onnxport.frontends.tensorflow import files
+from onnxport.frontends.tensorflow.model import source_model
+from onnxport.frontends.tensorflow.nodes import read_node
+from onnxport.frontends.tensorflow.rules import RULES, around
+from onnxport.frontends.tensorflow.sources import source_node
+from onnxport.frontends.translate import run_graph
+from onnxport.graph.weights import map_file
+
+__all__ = ["RULES", "read", "run_node"]
+
+
+def read(path: Path, options: ReadOptions) -> SourceModel:
+    data = map_file(path)
+    if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', data):
+        from onnxport.frontends.tensorflow import tfjs
+
+        return source_model(tfjs.read_stored(path, options), options)
+    return source_model(files.read_stored(path, data, options), options)
+
+
+def run_node(definition: bytes | Mapping[str, Any], operands: Sequence[Any]) -> list[Any]:
+    """The results of one NodeDef that another format holds, serialized or as JSON."""
+    if isinstance(definition, Mapping):
+        from onnxport.frontends.tensorflow import tfjs
+
+        node = read_node(tfjs.serialized("Node", definition))
+    else:
+        node = read_node(memoryview(bytes(definition)))
+    if node.op not in RULES.rules:
+        raise UnsupportedError(f"the TensorFlow operator {node.op} is not supported")
+    names = [f"operand {position}" for position in range(len(operands))]
+    source = source_node(replace(node, inputs=names), [True] * len(node.outputs))
+    # A result that only training reads may be left as None.
+    graph = SourceGraph(names, node.outputs, [source], dict.fromkeys(node.outputs))
+    return run_graph(SourceModel("tensorflow", node.op, graph, around=around(None)), RULES, operands)

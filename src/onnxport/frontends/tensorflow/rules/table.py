@@ -1,0 +1,18 @@
+"""The table that every TensorFlow rule is entered in."""
+
+from onnxport.frontends.registry import RuleSet
+from onnxport.frontends.tensorflow.nodes import FED
+
+RULES = RuleSet(
+    "tensorflow",
+    # How and where an operator runs, and what it does with operands that are an error anyway.
+    harmless=frozenset(
+        """
+        use_cudnn_on_gpu use_locking validate_indices validate_shape container shared_name debug_name
+        allowed_devices use_node_name_sharing grad_a grad_b grad_x grad_y sparse_gradient
+        """.split()
+    ),
+    resolved=FED
+    | {"FIFOQueueV2", "PaddingFIFOQueueV2", "RandomShuffleQueueV2", "IteratorV2", "OneShotIterator"},
+)
+rule, same_as = RULES.rule, RULES.same_as
