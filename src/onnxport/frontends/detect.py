@@ -42,6 +42,7 @@ def find_model(path: Path) -> Found:
     except OSError as error:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
     if format is None:
+        _refuse_paddle_weights([path])
         raise InvalidModelError(f"{path} is not a Paddle, TFLite, TensorFlow, Keras or ONNX model")
     return Found(format, path)
 
@@ -70,7 +71,19 @@ def _find_in_folder(folder: Path) -> Found:
     found = [f for f in found if f.format != "onnx"] or found
     found = [f for f in found if not f.path.name.endswith(("weights.h5", "keras_metadata.pb"))] or found
     if not found:
+        _refuse_paddle_weights(files)
         raise UsageError(f"there is no model in {folder}")
     if len(found) > 1:
         raise UsageError(f"{folder} holds several models; name one: {', '.join(f.path.name for f in found)}")
     return found[0]
+
+
+def _refuse_paddle_weights(files: list[Path]) -> None:
+    for path in files:
+        if path.suffix in (".pdparams", ".pdopt"):
+            raise UsageError(
+                f"{path} is a Paddle training checkpoint, with no graph; export an inference model with "
+                "paddle.jit.save(layer, 'model', input_spec=[...]) or your toolkit's export_model.py"
+            )
+        if path.suffix == ".pdiparams":
+            raise UsageError(f"{path} holds only weights; give the .json or .pdmodel file that goes with it")
