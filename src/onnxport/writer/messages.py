@@ -10,7 +10,7 @@ from onnxport._version import __version__
 from onnxport.diagnostics import notify
 from onnxport.errors import UnsupportedError
 from onnxport.graph.dims import Symbol
-from onnxport.graph.dtypes import STRING
+from onnxport.graph.dtypes import STRING, UNKNOWN
 from onnxport.graph.nodes import Graph, Model, Node
 from onnxport.graph.protos import attribute_proto, type_proto
 from onnxport.graph.schemas import find_schema
@@ -43,6 +43,19 @@ def build_skeleton(model: Model, opset: int, *, needs_ranks: bool = True) -> Ske
     proto.ir_version = max(needed, _LOWEST_IR_VERSION)
     helper.set_model_props(proto, dict(model.metadata))
     return Skeleton(proto, encoder.weights)
+
+
+def _opaque(graph: Graph) -> list[Tensor]:
+    """The values whose types ONNX's inference needs to be told, or else it fails.
+
+    It knows no foreign operator. In a subgraph it cannot read constants, so it loses the length of
+    a computed shape, which Resize must have.
+    """
+    values = [x for node in graph.nodes if node.domain for x in node.outputs if x.dtype != UNKNOWN]
+    if graph.scope is not None:
+        sizes = (node.input(3) for node in graph.walk() if node.op == "Resize")
+        values += [x for x in sizes if x is not None and x.node is not None and x.node.scope is graph.scope]
+    return list(dict.fromkeys(values))
 
 
 class _Encoder:
@@ -120,6 +133,9 @@ class _Encoder:
     def _encode_nodes(self, graph: Graph, proto: GraphProto) -> None:
         for node in graph.nodes:
             self._encode_node(node, proto.node.add())
+        proto.value_info.extend(
+            helper.make_value_info(self._name(x), type_proto(x.type)) for x in _opaque(graph)
+        )
 
     def _encode_node(self, node: Node, proto: NodeProto) -> None:
         if node.domain is None:
