@@ -39,7 +39,7 @@ def parameters(schema: Schema) -> list[str]:
         optional = f"{name}: Operand | None" + " = ..." * (len(inputs) >= schema.native.min_input)
         plain = optional if formal.optional else f"{name}: Operand"
         inputs.append(f"*{name}: Operand" if formal.variadic else plain)
-    marks = [] if any(formal.variadic for formal in schema.inputs) else ["/"] * bool(inputs) + ["*"]
+    marks = [] if any(formal.variadic for formal in schema.inputs) else ["*"]
     attributes = []
     for name, attribute in sorted(schema.native.attributes.items()):
         kind = "DTypeLike | int" if name in ELEMENT_TYPES else KINDS.get(int(attribute.type), "Any")

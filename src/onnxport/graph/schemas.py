@@ -78,6 +78,14 @@ def schema_of(op: str) -> Schema:
     return schema
 
 
+def placed(schema: defs.OpSchema, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+    """A call's inputs in order, with those that it gives by name moved out of `keywords`."""
+    for index, formal in enumerate(schema.inputs):
+        if index >= len(inputs) and formal.name in keywords and formal.name not in schema.attributes:
+            inputs = (*inputs, *[None] * (index - len(inputs)), keywords.pop(formal.name))
+    return inputs
+
+
 def _parameter(formal: defs.OpSchema.FormalParameter) -> Parameter:
     return Parameter(
         formal.name,

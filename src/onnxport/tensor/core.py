@@ -166,6 +166,8 @@ class Tensor(Value):
         return self.numpy().item()
 
     def __bool__(self) -> bool:
+        if self.is_constant and self.size != 1:
+            raise UnsupportedError(f"a condition is one value, not {self.type}; use any(), all() or op.Where")
         return bool(self.item())
 
     def __index__(self) -> int:

@@ -1,8 +1,8 @@
 """Every standard ONNX operator as a function: `op.Conv(x, w, strides=[2, 2])`.
 
-Inputs are positional, attributes are keywords, and None leaves either out. A Python literal takes
-the type of the tensor that shares its type variable. An operator whose later outputs are optional
-returns only its first, unless `outputs=` asks for more.
+Inputs go by position or name, attributes are keywords, and None leaves either out. A Python literal
+takes the type of the tensor that shares its type variable. An operator whose later outputs are
+optional returns only its first, unless `outputs=` asks for more.
 """
 
 import functools
@@ -16,7 +16,7 @@ from onnxport.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, as_dtype, to_onnx
 from onnxport.graph.families import ALL_OUTPUTS
 from onnxport.graph.nodes import AttributeReference
-from onnxport.graph.schemas import Parameter, Schema, schema_of
+from onnxport.graph.schemas import Parameter, Schema, placed, schema_of
 from onnxport.tensor import builder, literals
 from onnxport.tensor.core import Number, Operand, Tensor
 
@@ -35,6 +35,8 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
     if name == "Constant":
         return _constant(attributes)
     schema = schema_of(name)
+    if not attributes.keys() <= schema.attribute_kinds.keys():
+        operands = placed(schema.native, operands, attributes)
     inputs = _inputs(schema, operands)
     attrs = {key: _attribute(schema, key, value) for key, value in attributes.items() if value is not None}
     if name == "Split" and outputs is None:
