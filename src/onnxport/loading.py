@@ -46,8 +46,8 @@ class LoadedModel(Function):
     def _parameter(self, own_name: str, name: str, x: Tensor) -> inspect.Parameter:
         parameter = inspect.Parameter(own_name, inspect.Parameter.POSITIONAL_OR_KEYWORD)
         if isinstance(x.type, TensorType):
-            shape = x.dims and [dim.name if isinstance(dim, Symbol) else dim for dim in x.dims]
-            parameter = parameter.replace(annotation=annotation(x.dtype, shape))
+            shape = [dim.name if isinstance(dim, Symbol) else dim for dim in x.dims or ()]
+            parameter = parameter.replace(annotation=annotation(x.dtype, None if x.dims is None else shape))
         defaults = self._model.defaults
         return parameter.replace(default=load_data(defaults[name])) if name in defaults else parameter
 

@@ -224,10 +224,28 @@ def test_pinned_opsets_have_their_own_signatures():
     assert_all_same(old(X), want)
     assert_all_same(run(model, X), want)
     assert "Upsample" in dir(opsets.opset9)
-    with pytest.raises(UnsupportedError, match="ReduceSum of opset 18 has no attribute 'axes'"):
-        script(lambda x: opset18.ReduceSum(x, axes=[0]))(X)
+    with pytest.raises(UnsupportedError, match="ReduceSum of opset 11 does not take 2 inputs"):
+        script(lambda x: opset11.ReduceSum(x, [0]))(X)
     with pytest.raises(UnsupportedError, match="opset 18 has no operator 'Gelu'"):
         script(lambda x: opset18.Gelu(x))(X)
+
+
+def test_inputs_by_name():
+    @script
+    def bounded(x):
+        return opset18.ReduceSum(op.Clip(x, max=0.5), axes=[0], keepdims=0)
+
+    assert_same(bounded(X), X.clip(max=0.5).sum(0))
+
+
+def test_annotations_as_text_may_use_local_names():
+    matrix = FLOAT[3, 4]
+
+    @script
+    def doubled(x: "matrix", factor: "float" = 2):
+        return x * factor
+
+    assert_all_same(run(doubled.to_model_proto(), X), 2 * X)
 
 
 def test_constants_as_onnxscript_writes_them():

@@ -150,6 +150,23 @@ def test_an_early_return_is_one_if():
     assert len(node.output) == 1
 
 
+def test_recursion_runs_eagerly_and_is_refused_in_an_export():
+    @script
+    def doubled(x):
+        if x.sum() > 10:
+            return x
+        return doubled(x * 2)
+
+    assert_all_same(doubled(np.float32([3])), np.float32([12]))
+    with pytest.raises(UnsupportedError, match="ONNX has no recursion"):
+        doubled.to_model_proto(input_types=[FLOAT[1]])
+
+
+def test_an_eager_run_refuses_a_condition_of_many_values():
+    with pytest.raises(UnsupportedError, match=r"\.py:\d+: a condition is one value"):
+        script(ambiguous)(floats(4))
+
+
 def one_path_only(x):
     if x[0] > 0:
         y = x

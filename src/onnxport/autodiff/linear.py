@@ -2,7 +2,7 @@
 
 from onnxport.autodiff.table import differentiates, unbroadcast
 from onnxport.errors import UnsupportedError
-from onnxport.graph.nodes import Node
+from onnxport.graph.nodes import Attributes, Node
 from onnxport.tensor import Tensor, arange, op, stack, vector
 from onnxport.tensor.simplify import is_all
 
@@ -26,7 +26,7 @@ def resize(g: Tensor, x: Tensor, *_: Tensor | None, y: Tensor, node: Node) -> Te
         raise UnsupportedError("Resize has no gradient where it keeps the aspect ratio")
     axes = [x.axis(axis) for axis in attrs.get("axes", range(x.rank))]
     roi = node[1].reshape(2, -1) if attrs["coordinate_transformation_mode"] == "tf_crop_and_resize" else None
-    same = {**attrs, "axes": None, "extrapolation_value": 0.0}
+    same: Attributes = {**attrs, "axes": None, "extrapolation_value": 0.0}
     for index, axis in enumerate(axes):
         is_kept = (x.dims or ())[axis] == (y.dims or ())[axis]
         if is_kept and roi is None and (scales is None or is_all(scales[index], 1)):

@@ -44,7 +44,7 @@ def annotation(dtype: DType, shape: Iterable[int | str | None] | None, *, bare: 
     dims = dims and tuple(None if dim == -1 else dim for dim in dims)
     listed = "..." if dims is None else ", ".join(map(repr, dims)) or "()"
     name = TensorProto.DataType.Name(to_onnx(dtype)) + ("" if bare else f"[{listed}]")
-    return Annotation(name, (), {"dtype": dtype, "shape": dims, "bare": bare})
+    return Annotation(name, (), {"__module__": "onnxport.types", "dtype": dtype, "shape": dims, "bare": bare})
 
 
 def alternatives(hint: Any) -> list[Any]:

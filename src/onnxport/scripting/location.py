@@ -27,6 +27,10 @@ def located(code: CodeType, line: int) -> Iterator[None]:
         yield
     except ScriptError:
         raise
+    except RecursionError as error:
+        raise ScriptError(
+            "ONNX has no recursion, so its depth cannot depend on a tensor", code, line
+        ) from error
     except (ConversionError, TypeError, AttributeError) as error:
         passed = traceback.walk_tb(error.__traceback__)
         lines = [number for frame, number in passed if frame.f_code.co_filename == code.co_filename]

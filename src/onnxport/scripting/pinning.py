@@ -9,7 +9,7 @@ from onnx import defs
 
 from onnxport.errors import InvalidModelError
 from onnxport.graph.families import ALL_OUTPUTS
-from onnxport.graph.schemas import find_schema
+from onnxport.graph.schemas import find_schema, placed
 from onnxport.lowering.upgrade import apply_at
 from onnxport.tensor import Operand, as_tensor, op
 
@@ -34,6 +34,7 @@ class Opset:
     ) -> Any:
         name, subject = schema.name, f"{schema.name} of opset {self.version}"
         attrs = {key: value for key, value in attributes.items() if value is not None}
+        inputs = placed(schema, inputs, attrs)
         for key in attrs.keys() - schema.attributes.keys():
             raise InvalidModelError(f"{subject} has no attribute {key!r}")
         if not schema.min_input <= len(inputs) <= schema.max_input:

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from inspect import BoundArguments
 from typing import Any, overload
 
@@ -19,11 +20,19 @@ from onnxport.scripting.syntax import Source
 class Script(Function):
     """A Python function of tensors."""
 
-    def __init__(self, function: Callable[..., Any], name: str | None = None, without: Iterable[str] = ()):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str | None = None,
+        without: Iterable[str] = (),
+        scope: Mapping[str, Any] | None = None,
+    ):
+        """`scope` has the local names that annotations kept as text may use."""
         if not inspect.isfunction(function):
             raise UsageError(f"script takes a Python function, not {function!r}")
         functools.update_wrapper(self, function)
-        super().__init__(Signature(name or function.__name__, inspect.signature(function, eval_str=True)))
+        python = inspect.signature(function, locals=scope, eval_str=True)
+        super().__init__(Signature(name or function.__name__, python))
         self._function = function
         self._without = frozenset(without)
 
@@ -66,4 +75,4 @@ def script(function: Callable[..., Any] | None = None, /) -> Any:
     """
     if function is None:
         return script
-    return function if isinstance(function, Script) else Script(function)
+    return function if isinstance(function, Script) else Script(function, scope=sys._getframe(1).f_locals)
