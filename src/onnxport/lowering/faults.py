@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.graph.dtypes import FLOAT64, INT8, INT64, UINT8, UINT64, DType
+from onnxport.graph.dtypes import BFLOAT16, FLOAT16, FLOAT64, INT8, INT64, UINT8, UINT64, DType
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor
@@ -140,3 +140,14 @@ def activation_type(node: Node) -> DType | None:
 @_fault("Shrink")
 def _rounds_to_float32(node: Node) -> bool:
     return node[0].dtype == FLOAT64
+
+
+@_fault("ScatterND")
+def _threads_race_where_indices_repeat(node: Node) -> bool:
+    depth = (node[1].dims or [None])[-1]
+    return node.attrs["reduction"] != "none" and node[0].dims is not None and isinstance(depth, int)
+
+
+@_fault("ScatterElements")
+def _cannot_reduce_16_bit_floats(node: Node) -> bool:
+    return node.attrs["reduction"] != "none" and node[0].dtype in (FLOAT16, BFLOAT16)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from onnxport.graph.dtypes import BOOL, INT64, is_integer
+from onnxport.graph.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT64, is_integer
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.tensor import Size, Sizes, Tensor, arange, broadcast_to, full_like, op, scan, stack, where
 
@@ -59,6 +59,18 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int) -> Tensor | None:
 
 
 @decomposes("ScatterElements")
+def scatter_in_float32(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str
+) -> Tensor | None:
+    if x.dtype not in (FLOAT16, BFLOAT16):
+        return None
+    wide = op.ScatterElements(
+        x.astype(FLOAT32), indices, updates.astype(FLOAT32), axis=axis, reduction=reduction
+    )
+    return wide.astype(x.dtype)
+
+
+@decomposes("ScatterElements")
 def scatter_elements(x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str) -> Tensor:
     points = stack([broadcast_to(c, indices.shape) for c in _element_coordinates(x, indices, axis)], -1)
     return op.ScatterND(x, points, updates, reduction=reduction)
@@ -77,13 +89,21 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -
         return op.ScatterND(x.unsqueeze(0), first, updates, reduction=reduction).squeeze(0)
     points = indices.astype(INT64).reshape(-1, 1, depth)
     rows = updates.reshape(points.shape[0], 1, *x.shape[depth:])
-    if reduction == "none":
-        flat = _flat_index([_from_front(points[:, 0, i], x.shape[i]) for i in range(depth)], x.shape)
-        width = math.prod(x.shape[depth:])
-        elements = flat[:, None] * width + arange(width)
-        return op.ScatterElements(x.flatten(), elements.flatten(), rows.flatten()).reshape(x.shape)
+    flat = _flat_index([_from_front(points[:, 0, i], x.shape[i]) for i in range(depth)], x.shape)
+    width = math.prod(x.shape[depth:])
+    elements = (flat[:, None] * width + arange(width)).flatten()
+    return op.ScatterElements(x.flatten(), elements, rows.flatten(), reduction=reduction).reshape(x.shape)
 
-    # One update at a time, since indices may repeat.
+
+@decomposes("ScatterND")
+def scatter_nd_in_turn(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -> Tensor | None:
+    """One update at a time, since indices may repeat."""
+    depth = indices.dims[-1] if indices.dims else None
+    if x.dims is None or not isinstance(depth, int) or not depth or reduction not in _COMBINE:
+        return None
+    points = indices.astype(INT64).reshape(-1, 1, depth)
+    rows = updates.reshape(points.shape[0], 1, *x.shape[depth:])
+
     def update(state: list[Tensor], pair: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         (data,), (point, row) = state, pair
         return [op.ScatterND(data, point, _COMBINE[reduction](op.GatherND(data, point), row))], []
