@@ -142,6 +142,11 @@ CASES = [
         for name in ("MaxPool", "AveragePool")
     ),
     case("MaxPool", IMAGE, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1),
+    (
+        "MaxUnpool",
+        lambda x: op.MaxUnpool(*op.MaxPool(x, kernel_shape=[2, 2], outputs=2), kernel_shape=[2, 2]),
+        [IMAGE],
+    ),
     case("LpPool", IMAGE, kernel_shape=[2, 2]),
     *(case(name, IMAGE) for name in ("GlobalAveragePool", "GlobalMaxPool")),
     *(case("Resize", IMAGE, constants=[None, None, [2, 4, 4, 13]], **options) for options in RESIZES),

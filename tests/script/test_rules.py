@@ -8,8 +8,10 @@ from click.testing import CliRunner
 import onnxport
 from onnxport import UnsupportedError, UsageError, op
 from onnxport.cli import main
+from tests.kit import paddle
 from tests.kit.compare import assert_same, run
 from tests.kit.data import floats
+from tests.kit.paddle import F
 from tests.kit.tflite import Net
 
 X = floats(2, 3)
@@ -115,3 +117,30 @@ def test_a_custom_node_runs_where_the_runtime_has_it(tmp_path):
     net.emit("QuickGelu", net.input(X), custom={"alpha": 2.0})
     loaded = onnxport.load(net.build(), custom_ops={"QuickGelu": "com.microsoft"})
     assert_same(loaded(X), X / (1 + np.exp(-2 * X)))
+
+
+def test_the_skeleton_of_a_tensorflow_operator(tmp_path):
+    graph, rules = tmp_path / "graph.pbtxt", tmp_path / "my_ops.py"
+    graph.write_text("""
+        node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+        node { name: "y" op: "MyOp" input: "x" attr { key: "alpha" value { f: 0.5 } } }""")
+    options = {"inputs": ["x:0"], "outputs": ["y:0"], "shapes": {"x:0": [2, 3]}}
+    with pytest.raises(UnsupportedError) as refusal:
+        onnxport.convert(graph, **options)
+    rules.write_text(skeleton_in(str(refusal.value)).replace("raise NotImplementedError", "return alpha * x"))
+    assert_same(run(onnxport.convert(graph, rules=rules, **options).model, X)[0], X / 2)
+
+
+def test_the_skeleton_of_a_paddle_operator(tmp_path):
+    def rename(program):
+        (leaky,) = (x for x in program.blocks[0].ops if x.type == "leaky_relu")
+        leaky.type = "my_op"
+
+    model, ((want,),) = paddle.save(lambda x: [F.leaky_relu(x, 0.25)], [[X]], tmp_path, paddle.LEGACY)
+    paddle.edit(model, rename)
+    with pytest.raises(UnsupportedError) as refusal:
+        onnxport.convert(model)
+    skeleton, rules = skeleton_in(str(refusal.value)), tmp_path / "my_ops.py"
+    assert "def my_op(x, *, alpha: float):" in skeleton
+    rules.write_text(skeleton.replace("raise NotImplementedError", "return op.LeakyRelu(x, alpha=alpha)"))
+    assert_same(run(onnxport.convert(model, rules=rules, strict=True).model, X)[0], want)

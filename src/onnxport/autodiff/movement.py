@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.autodiff.table import differentiates, unbroadcast
+from onnxport.graph.dtypes import INT64
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import known_axes
@@ -109,6 +110,14 @@ def gather(g: Tensor, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 @differentiates("GatherElements")
 def gather_elements(g: Tensor, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     return op.ScatterElements(full_like(x, 0), indices, g, axis=axis, reduction="add")
+
+
+@differentiates("MaxUnpool")
+def unpool(g: Tensor, x: Tensor, indices: Tensor, *_: Tensor) -> Tensor:
+    """Where overlapping windows chose one place, only the last value written there counts."""
+    places, order = indices.flatten(), arange(x.size)
+    writers = op.ScatterElements(full([g.size], 0, INT64), places, order)
+    return where(writers[places] == order, g.flatten()[places], 0)
 
 
 @differentiates("TopK")

@@ -4,7 +4,7 @@ import keyword
 import re
 import reprlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from onnxport.errors import UnsupportedError
@@ -15,7 +15,8 @@ _MOST_SKELETONS = 3
 _SCALARS = (bool, int, float, str)
 
 
-def unsupported(source: SourceModel, missing: Sequence[SourceNode]) -> UnsupportedError:
+def unsupported(source: SourceModel, missing: Sequence[SourceNode], harmless: Set[str]) -> UnsupportedError:
+    """`harmless` has the attributes that no rule need heed."""
     by_operator: defaultdict[str, list[SourceNode]] = defaultdict(list)
     for node in missing:
         by_operator[node.op].append(node)
@@ -28,11 +29,11 @@ def unsupported(source: SourceModel, missing: Sequence[SourceNode]) -> Unsupport
     ]
     lines += ["import onnxport", "from onnxport import op"]
     for nodes in groups[:_MOST_SKELETONS]:
-        lines += ["", "", *_skeleton(source, nodes)]
+        lines += ["", "", *_skeleton(source, nodes, harmless)]
     return UnsupportedError("\n".join(lines))
 
 
-def _skeleton(source: SourceModel, nodes: Sequence[SourceNode]) -> list[str]:
+def _skeleton(source: SourceModel, nodes: Sequence[SourceNode], harmless: Set[str]) -> list[str]:
     """It will be run, so text from the model enters it only as a literal or a checked identifier."""
     node, types = max(nodes, key=lambda node: len(node.inputs)), source.graph.types
     required = min(len(node.inputs) for node in nodes)
@@ -45,7 +46,7 @@ def _skeleton(source: SourceModel, nodes: Sequence[SourceNode]) -> list[str]:
 
     parameters = [name if index < required else f"{name}=None" for index, name in enumerate(inputs)]
     notes = [f"{name}: {_described(x, types)}" for name, x in zip(inputs, node.inputs, strict=True)]
-    names = sorted({*attributes, *tensors})
+    names = sorted({*attributes, *tensors} - harmless)
     parameters += ["*"] * any(map(_is_usable, names))
     for name in names:
         value = _described(tensors[name], types) if name in tensors else reprlib.repr(attributes[name])

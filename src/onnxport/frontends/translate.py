@@ -49,7 +49,7 @@ def _refuse_unsupported(source: SourceModel, rules: RuleSet) -> None:
     graphs = [source.graph] if source.initializer is None else [source.initializer, source.graph]
     missing = [node for graph in graphs for node in graph.walk() if node.op not in rules.rules]
     if missing:
-        raise unsupported(source, missing)
+        raise unsupported(source, missing, rules.harmless)
 
 
 def _initial_values(source: SourceModel, rules: RuleSet) -> dict[str, Any]:
