@@ -114,7 +114,7 @@ def test_cast():
     net.check()
 
 
-@pytest.mark.parametrize("lengths", [(1, 8), (4, 16), (2, 4)])
+@pytest.mark.parametrize("lengths", [(1, 8), (4, 16), (2, 2), (1, 512), (1, 4096)])
 def test_spectra(lengths):
     net = Net()
     spectrum = net.op("RFFT2D", net.input(floats(2, 3, 8), dynamic=[0]), lengths, to="complex64")
@@ -123,6 +123,14 @@ def test_spectra(lengths):
     for name in ("REAL", "IMAG", "COMPLEX_ABS", "CAST"):
         net.emit(name, shifted, to="float32")
     net.check([floats(1, 3, 8)], atol=1e-4)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+def test_audio_features(squared):
+    net, framing = Net(), {"window_size": 200, "stride": 90, "magnitude_squared": squared}
+    power = net.op("AudioSpectrogram", net.input(floats(800, 2, low=-0.2, high=0.2)), custom=framing)
+    bank = {"lower_frequency_limit": 20.5, "upper_frequency_limit": 4000.0, "filterbank_channel_count": 20}
+    net.out(power).emit("Mfcc", power, [16000], custom=bank | {"dct_coefficient_count": 10}).check()
 
 
 @pytest.mark.parametrize("keep", [False, True])

@@ -148,6 +148,19 @@ def test_a_bias_of_over_32_bits(opset):
     net.emit("CONV_2D", image(net, "int16"), weights, bias, Conv2D=STEPS).check(atol=1, opset=opset)
 
 
+def test_old_dynamic_range_weights_are_signed():
+    net, weights = Net(), const(codes(4, 8).view("uint8"), scale=0.01)
+    x = np.concatenate([codes(2, 7), [[127], [-127]]], 1, dtype="float32") / 128
+    net.emit("FULLY_CONNECTED", net.input(x), weights, floats(4), FullyConnected={})
+    net.emit("EMBEDDING_LOOKUP", net.input(ints(3, high=4, dtype="int32")), weights, to="float32")
+    net.check(atol=0.02)
+
+
+def test_indices_have_no_scale():
+    net = Net()
+    net.emit("ARG_MAX", image(net, "uint8"), 3, to=slot("int32", scale=0.1), ArgMax={"outputType": 2}).check()
+
+
 def test_shuffled_weights():
     net, options = Net(), {"weightsFormat": 1}
     x = net.input(codes(4, 32, dtype="uint8"), scale=1 / 128, zero=128)
@@ -195,8 +208,8 @@ def test_weights_that_are_dequantized_first_meet_exact_activations(bits):
 
 @pytest.mark.parametrize("dequantize", [False, True])
 def test_blockwise_weights(dequantize):
-    net, values = Net(), ints(4, 64, low=-7, high=8)
-    scales = const(floats(4, 2, low=0.05, high=0.2, dtype="float16"))
+    net, values = Net(), ints(1100, 64, low=-7, high=8)
+    scales = const(floats(1100, 2, low=0.05, high=0.2, dtype="float16"))
     details = ("BlockwiseQuantization", {"scales": scales, "zeroPoints": -1, "blockSize": 32})
     parameters = ("QuantizationParameters", {"detailsType": 2, "details": details})
     weights = slot("int4", values.shape, data=packed(values, 4), quantization=parameters)
@@ -205,10 +218,10 @@ def test_blockwise_weights(dequantize):
         net.input(floats(2, 64)),
         weights,
         None,
-        to=slot("float32", [2, 4]),
+        to=slot("float32", [2, 1100]),
         FullyConnected={},
     )
-    net.check(atol=0.1, kernels=XNNPACK, opset=21, dequantize=dequantize)
+    net.check(atol=0.2, kernels=XNNPACK, opset=21, dequantize=dequantize)
 
 
 @activation_types

@@ -75,6 +75,16 @@ def test_one_lstm_step(coupled, normalised):
     assert "Loop" not in op_counts(net.check(calls=3).model)
 
 
+def test_a_dequantized_state_is_only_the_initial_one():
+    net, (operands, states) = Net(), cell()
+    for state in states:
+        net.op("DEQUANTIZE", weights(*state.shape).astype("float16"), to=state)
+    options = {"fusedActivationFunction": TANH}
+    net.emit(
+        "LSTM", net.input(weights(BATCH, FEATURES)), *operands, *states, *[None] * 4, LSTM=options
+    ).check(calls=3)
+
+
 def test_basic_lstm():
     net, options = Net(), {"fusedActivationFunction": TANH, "kernelType": 1}
     h, c, x = variable(BATCH, UNITS), variable(BATCH, UNITS), net.input(weights(BATCH, FEATURES))
@@ -82,10 +92,16 @@ def test_basic_lstm():
     net.out(net.op("LSTM", *operands, to=["float32"] * 4, LSTM=options)[:2]).check(calls=3)
 
 
-# Batch-major with an auxiliary input, LiteRT gives other numbers in every run.
+# Batch-major with merged outputs, LiteRT reads outside its state and gives other numbers in every run.
 @pytest.mark.parametrize(
     ("time_major", "merge", "auxiliary"),
-    [(False, False, None), (False, True, None), (True, False, "weighted"), (True, True, "backward")],
+    [
+        (False, False, None),
+        (True, True, None),
+        (False, False, "backward"),
+        (True, False, "weighted"),
+        (True, True, "backward"),
+    ],
 )
 @pytest.mark.parametrize("cell_clip", [0.0, 0.4])
 def test_bidirectional_lstm(cell_clip, merge, auxiliary, time_major):

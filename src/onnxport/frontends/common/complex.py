@@ -30,6 +30,12 @@ class Complex:
         """From ONNX's form, in which the last axis holds the two parts."""
         return Complex(*unstack(pairs, -1, 2))
 
+    def parts(self) -> list[Tensor]:
+        return [self.real, self.imag]
+
+    def with_parts(self, real: Tensor, imag: Tensor) -> Complex:
+        return Complex(real, imag)
+
     def pairs(self) -> Tensor:
         return stack([self.real, self.imag], -1)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import ml_dtypes
+import numpy as np
 
 from onnxport.graph.dtypes import INT64, DType, is_float
 from onnxport.tensor import Size, Tensor, concat, full, full_like, maximum, op, where
@@ -40,5 +41,5 @@ def _sizes(ids: Tensor, count: Size, dtype: DType, trailing: int) -> Tensor:
 def _identity(kind: str, dtype: DType) -> Any:
     if kind in ("sum", "prod"):
         return int(kind == "prod")
-    limits = ml_dtypes.finfo(dtype) if is_float(dtype) else ml_dtypes.iinfo(dtype)
+    limits = ml_dtypes.finfo(dtype) if is_float(dtype) else np.iinfo(dtype)
     return limits.min if kind == "max" else limits.max

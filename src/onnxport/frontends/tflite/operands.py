@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.tflite.tensors import StoredTensor
-from onnxport.graph.dtypes import UINT8
+from onnxport.graph.dtypes import FLOAT32, INT8, UINT8
 from onnxport.graph.weights import load
 
 Operands: TypeAlias = list[StoredTensor | None]
@@ -22,6 +24,8 @@ RECURRENT = {
     "UNIDIRECTIONAL_SEQUENCE_RNN": (4,),
 }
 _BASIC_LSTM_STATE = (1, 4)
+_COUNTING = frozenset({"ARG_MAX", "ARG_MIN", "RANK", "SHAPE", "TOPK_V2", "UNIQUE", "WHERE"})
+_DYNAMIC_RANGE = frozenset({"CONV_2D", "EMBEDDING_LOOKUP", "FULLY_CONNECTED", *RECURRENT})
 # Where the input, the weights and the bias are.
 _BIASED = {
     "CONV_2D": (0, 1, 2),
@@ -35,7 +39,21 @@ def updated_operands(op: str, operands: Operands, attrs: dict[str, Any]) -> Oper
     return _at(operands, _BASIC_LSTM_STATE if attrs.get("kernel_type") == "BASIC" else RECURRENT.get(op, ()))
 
 
-def reinterpret(op: str, operands: Operands, attrs: dict[str, Any]) -> None:
+def take_as_initial_state(operands: Operands, results: Operands) -> bool:
+    """Float16 models dequantize zeros into an LSTM's state, which LiteRT does only in the first call."""
+    (stored,), (variable,) = _at(operands, [0]), _at(results, [0])
+    if not (stored and stored.data is not None and variable and variable.is_variable):
+        return False
+    variable.data = stored.as_floats()
+    return True
+
+
+def reinterpret(op: str, operands: Operands, results: Operands, attrs: dict[str, Any]) -> None:
+    if op in _COUNTING and results and results[-1]:
+        results[-1].quantization = None  # some converters copy an operand's scale onto indices and sizes
+    if op in _DYNAMIC_RANGE and results and results[0] and results[0].type.dtype == FLOAT32:
+        for operand in filter(None, operands):
+            _read_as_signed(operand)
     if op == "SVDF" and any(x and x.quantization for x in operands[:1]):
         attrs["fused_activation_function"] = "NONE"  # the integer kernel demands RELU, and never applies it
     if op not in _BIASED:
@@ -53,6 +71,14 @@ def reinterpret(op: str, operands: Operands, attrs: dict[str, Any]) -> None:
 
 def _at(operands: Operands, positions: Sequence[int]) -> Operands:
     return [operands[position] if position < len(operands) else None for position in positions]
+
+
+def _read_as_signed(weights: StoredTensor) -> None:
+    """The first dynamic-range models predate int8 as a type, and call their signed weights uint8."""
+    if weights.type.dtype == UINT8 and weights.quantization and weights.data is not None:
+        zero_point = np.zeros_like(weights.quantization.zero_point, INT8)
+        weights.quantization = replace(weights.quantization, zero_point=zero_point)
+        weights.type, weights.data = replace(weights.type, dtype=INT8), load(weights.data).view(INT8)
 
 
 def _unshuffle(weights: StoredTensor) -> None:

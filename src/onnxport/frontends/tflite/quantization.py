@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.tflite.flatbuffer import Table
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64, Array, DType
-from onnxport.tensor import Tensor, clip, op
+from onnxport.graph.weights import Weight
+from onnxport.tensor import Tensor, clip, constant, op
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +65,8 @@ class Quantization:
 
     def saturate(self, x: Tensor) -> Tensor:
         """Real numbers held to the range that the integers cover."""
-        limits, zero_point = ml_dtypes.iinfo(self.zero_point.dtype), self.zero_point.astype(FLOAT32)
-        bounds = (
-            np.asarray((limit - zero_point) * self.scale, FLOAT32) for limit in (limits.min, limits.max)
-        )
+        limits, zero_point = _limits(self.zero_point.dtype), self.zero_point.astype(FLOAT32)
+        bounds = (np.asarray((limit - zero_point) * self.scale, FLOAT32) for limit in limits)
         return clip(x, *(self._spread(bound, x) for bound in bounds))
 
     def _dequantize_wide_bias(self, bias: Array) -> Tensor:
@@ -79,23 +79,25 @@ class Quantization:
 
     def _spread(self, parameter: Array, x: Tensor) -> Tensor:
         """A parameter in a shape that broadcasts against `x`."""
-        values = op.Identity(parameter)
+        values = constant(parameter)
         if self.axis is None:
             return values
         if self.block_size is None:
             return values.reshape(-1, *[1] * (x.rank - 1 - self.axis))
-        return op.Gather(values, np.arange(int(x.shape[self.axis])) // self.block_size, axis=self.axis)
+        owners = np.arange(int(x.shape[self.axis])) // self.block_size
+        spread = partial(np.take, parameter, owners, self.axis)
+        return constant(Weight(tuple(map(int, x.shape)), parameter.dtype, spread))
 
 
 def read_quantization(
-    parameters: Table, dtype: DType, shape: tuple[int, ...], constant: Callable[[int], Array]
+    parameters: Table, dtype: DType, shape: tuple[int, ...], tensor: Callable[[int], Array]
 ) -> Quantization | None:
-    """`constant` gives the tensor of an index, which is how blockwise scales are stored."""
+    """`tensor` gives the tensor of an index, which is how blockwise scales are stored."""
     if details := parameters.union("details", "QuantizationDetails"):
         if details.kind not in ("BlockwiseQuantization", "MultiAxisQuantization"):
             raise UnsupportedError(f"it has {details.kind}, which only its own delegate can read")
-        scale = constant(details.scales).astype(FLOAT32)
-        zero_point = constant(details.zero_points) if details.zero_points >= 0 else np.zeros(1)
+        scale = tensor(details.scales).astype(FLOAT32)
+        zero_point = tensor(details.zero_points) if details.zero_points >= 0 else np.zeros(1)
         return _on_grid(scale, _zero_points(zero_point, scale, dtype), shape, _block_shape(details, shape))
     scale = parameters.scale
     if not scale.any():
@@ -110,11 +112,16 @@ def read_quantization(
     return Quantization(scale, zero_point, axis)
 
 
+def _limits(dtype: DType) -> tuple[int, int]:
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    return limits.min, limits.max
+
+
 def _zero_points(stored: Array, scale: Array, dtype: DType) -> Array:
     if stored.size not in (0, 1, scale.size):
         raise InvalidModelError(f"it has {scale.size} scales and {stored.size} zero points")
-    values, limits = np.resize(stored.astype(INT64), scale.shape), ml_dtypes.iinfo(dtype)
-    if np.any((values < limits.min) | (values > limits.max)):
+    values, (low, high) = np.resize(stored.astype(INT64), scale.shape), _limits(dtype)
+    if np.any((values < low) | (values > high)):
         raise InvalidModelError(f"its zero point is not a value of type {dtype.name}")
     return values.astype(dtype)
 

@@ -10,7 +10,7 @@ from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel, Sou
 from onnxport.frontends.tflite.around import around_dequantized, around_quantized
 from onnxport.frontends.tflite.flatbuffer import TFLITE, Table, pick
 from onnxport.frontends.tflite.metadata import read_metadata
-from onnxport.frontends.tflite.operands import RECURRENT, reinterpret, updated_operands
+from onnxport.frontends.tflite.operands import RECURRENT, reinterpret, take_as_initial_state, updated_operands
 from onnxport.frontends.tflite.options import builtin_options, custom_options
 from onnxport.frontends.tflite.rules import RULES
 from onnxport.frontends.tflite.rules.resources import Resource
@@ -19,7 +19,6 @@ from onnxport.frontends.tflite.tensors import StoredTensor, read_tensors
 from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import load
-from onnxport.tensor import constant
 
 _WITH_EFFECT = frozenset({"ASSIGN_VARIABLE", "HASHTABLE_IMPORT"})
 _DEEPEST_NESTING = 32
@@ -79,7 +78,7 @@ class _Reader:
 
     def _read_graph(self, subgraph: Table) -> SourceGraph:
         tensors = read_tensors(subgraph, self._storage)
-        nodes = [self._node(operator, tensors) for operator in subgraph.operators]
+        nodes = [node for operator in subgraph.operators if (node := self._node(operator, tensors))]
         self.initializers += [node for node in nodes if node.op == "CALL_ONCE"]
         nodes = [node for node in nodes if node.op != "CALL_ONCE"]
         constants = {x.name: self._value(x) for x in tensors if x.data is not None and not x.is_variable}
@@ -116,21 +115,23 @@ class _Reader:
         if tensor.type.dtype.kind == "c":
             return Complex.of(load(tensor.data))
         if self._dequantize and tensor.quantization:
-            return tensor.quantization.to_floats(constant(tensor.data)).data
+            return tensor.as_floats()
         return tensor.data
 
-    def _node(self, operator: Table, tensors: list[StoredTensor]) -> SourceNode:
+    def _node(self, operator: Table, tensors: list[StoredTensor]) -> SourceNode | None:
         op = pick(self._operators, operator.opcode_index, "operator code")
         operands, results = (
             [None if index == -1 else pick(tensors, index, "tensor") for index in indices.tolist()]
             for indices in (operator.inputs, operator.outputs)
         )
+        if op == "DEQUANTIZE" and take_as_initial_state(operands, results):
+            return None
         name, attrs = results[0].name if results and results[0] else op, self._options(op, operator)
-        reinterpret(op, operands, attrs)
+        reinterpret(op, operands, results, attrs)
         results += updated_operands(op, operands, attrs)
         facts: dict[str, Any] = {"stored_operands": operands, "stored_results": results}
         # A recurrent operator's activation is inside its cell; any other follows the operator.
-        if op not in RECURRENT and "fused_activation_function" in attrs:
+        if op in RULES.rules and op not in RECURRENT and "fused_activation_function" in attrs:
             facts["activation"] = attrs.pop("fused_activation_function")
         inputs, outputs = ([None if x is None else x.name for x in side] for side in (operands, results))
         node = SourceNode(op, name, inputs, outputs, attrs, facts=facts, has_effect=op in _WITH_EFFECT)

@@ -14,9 +14,10 @@ from onnxport.frontends.tflite.flatbuffer import TFLITE, Table, pick
 from onnxport.frontends.tflite.quantization import Quantization, read_quantization
 from onnxport.frontends.tflite.sparsity import stored_positions
 from onnxport.frontends.tflite.storage import Storage
-from onnxport.graph.dtypes import INT32, STRING, UINT8, UNKNOWN, Array, DType, is_integer
+from onnxport.graph.dtypes import FLOAT32, INT32, STRING, UINT8, UNKNOWN, Array, DType, is_integer
 from onnxport.graph.types import TensorType, tensor_type
 from onnxport.graph.weights import SMALL, Data, Weight, load, view
+from onnxport.tensor import constant
 
 # Every other type has the same name in numpy.
 _SPECIAL_TYPES: dict[str, DType] = {
@@ -26,6 +27,7 @@ _SPECIAL_TYPES: dict[str, DType] = {
     "FLOAT8_E4M3FN": np.dtype(ml_dtypes.float8_e4m3fn),
 }
 _PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
+_LARGEST_CONSTANT = 1 << 40
 _LARGEST_STATE = 1 << 28
 
 
@@ -37,6 +39,11 @@ class StoredTensor:
     data: Data | None  # a constant's value, or the one that a variable starts with
     is_variable: bool
     is_unshuffled: bool = False
+
+    def as_floats(self) -> Data | None:
+        """A constant's real values."""
+        stored = constant(self.data)
+        return (self.quantization.to_floats(stored) if self.quantization else stored.astype(FLOAT32)).data
 
 
 def dtype_of(code: int) -> DType:
@@ -107,7 +114,7 @@ def _constant(tensor: Table, storage: Storage) -> Data | None:
     sparsity = tensor.sparsity
     if dtype == UNKNOWN or not (raw or sparsity or 0 in shape):
         return None
-    if min(shape, default=0) < 0:
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _LARGEST_CONSTANT:
         raise InvalidModelError(f"a constant cannot have the shape {list(shape)}")
     if sparsity is None:
         return _dense(raw, dtype, shape, tensor.name)
@@ -131,7 +138,7 @@ def _dense(raw: memoryview, dtype: DType, shape: tuple[int, ...], name: str) -> 
     packed = view(raw, 0, UINT8, (-(-count * bits // 8), 1), name)
 
     def unpack() -> Array:
-        fields = (packed >> np.arange(0, 8, bits, UINT8)) & (2**bits - 1)
+        fields: Array = (packed >> np.arange(0, 8, bits, dtype=UINT8)) & (2**bits - 1)
         return fields.ravel()[:count].view(dtype).reshape(shape)
 
     return _lazily(shape, dtype, unpack)

@@ -2,6 +2,7 @@
 
 from onnxport.frontends.tflite.rules import (  # noqa: F401
     activations,
+    audio,
     control,
     detection,
     hashing,

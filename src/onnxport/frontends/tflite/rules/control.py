@@ -4,42 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from onnxport.errors import InvalidModelError, UnsupportedError
+from onnxport.errors import InvalidModelError
 from onnxport.frontends import state
-from onnxport.frontends.common.complex import Complex
+from onnxport.frontends.common.carried import flattened, rebuilt, refuse_different_handles
 from onnxport.frontends.source import Body
-from onnxport.frontends.tflite.rules.resources import Resource
 from onnxport.frontends.tflite.rules.table import rule
 from onnxport.tensor import Tensor
-
-
-def _tensors(values: Sequence[Any]) -> list[Tensor]:
-    """The tensors that carry some values through control flow. A resource is only a name."""
-    tensors = []
-    for value in values:
-        if isinstance(value, Complex):
-            tensors += [value.real, value.imag]
-        elif isinstance(value, Tensor):
-            tensors.append(value)
-        elif not isinstance(value, Resource):
-            raise UnsupportedError(f"a {type(value).__name__} cannot pass through control flow")
-    return tensors
-
-
-def _values(tensors: Sequence[Tensor], like: Sequence[Any]) -> list[Any]:
-    parts = iter(tensors)
-
-    def rebuild(value: Any) -> Any:
-        if isinstance(value, Complex):
-            return Complex(next(parts), next(parts))
-        return value if isinstance(value, Resource) else next(parts)
-
-    return list(map(rebuild, like))
-
-
-def _require_same_resources(a: Sequence[Any], b: Sequence[Any]) -> None:
-    if [x for x in a if isinstance(x, Resource)] != [x for x in b if isinstance(x, Resource)]:
-        raise UnsupportedError("which variable it uses is chosen at run time")
 
 
 def _branch(
@@ -49,11 +19,11 @@ def _branch(
 
     def trace(branch: Callable[[], list[Any]]) -> list[Tensor]:
         traced.append(results := branch())
-        return _tensors(results)
+        return flattened(results)
 
     tensors = state.cond(condition, lambda: trace(then), lambda: trace(otherwise))
-    _require_same_resources(traced[0], traced[-1])
-    return _values(tensors, traced[0])
+    refuse_different_handles(traced[0], traced[-1])
+    return rebuilt(traced[0], tensors)
 
 
 @rule("IF")
@@ -75,12 +45,12 @@ def case(index: Tensor, *operands: Any, branches: Sequence[Body]) -> list[Any]:
 @rule("WHILE")
 def while_(*initial: Any, cond: Body, body: Body) -> list[Any]:
     def turn(*carried: Tensor) -> list[Tensor]:
-        results = body(*_values(carried, initial))
-        _require_same_resources(initial, results)
-        return _tensors(results)
+        results = body(*rebuilt(initial, carried))
+        refuse_different_handles(initial, results)
+        return flattened(results)
 
-    final = state.while_loop(lambda *carried: cond(*_values(carried, initial))[0], turn, _tensors(initial))
-    return _values(final, initial)
+    final = state.while_loop(lambda *carried: cond(*rebuilt(initial, carried))[0], turn, flattened(initial))
+    return rebuilt(initial, final)
 
 
 @rule(

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.errors import UnsupportedError
+from onnxport.frontends.common.philox import joined
 from onnxport.frontends.tflite.rules.maths import same_bits
 from onnxport.frontends.tflite.rules.table import rule
-from onnxport.graph.dtypes import FLOAT64, INT32, INT64, UINT32, UINT64, Array
-from onnxport.tensor import Tensor, arange, constant, unstack
+from onnxport.graph.dtypes import FLOAT64, INT32, INT64, UINT32, Array
+from onnxport.tensor import Tensor, constant, op, unstack
 
 _K1, _K2 = 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _LONGEST_KEY = 8  # in 32-bit words; FarmHash has other formulas for longer ones
@@ -30,14 +31,14 @@ def lsh_projection(seeds: Array, items: Tensor, weights: Tensor | None = None, *
         return bits.astype(INT32).flatten()
     count, length = seeds.shape
     signatures = (bits.astype(INT64) * 2 ** np.arange(length)[::-1]).sum(-1)
-    return (signatures + arange(count) * 2**length).astype(INT32)
+    return op.Add(signatures, np.arange(count) << length).astype(INT32)
 
 
 def _fingerprint(words: Sequence[Tensor]) -> Tensor:
     """Of the 8 to 32 bytes that these 32-bit words make."""
 
     def fetch(index: int) -> Tensor:
-        return words[index].astype(UINT64) | (words[index + 1].astype(UINT64) << 32)
+        return joined(words[index], words[index + 1])
 
     factor = _K2 + 8 * len(words)
     if len(words) <= 4:

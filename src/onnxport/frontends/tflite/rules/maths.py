@@ -10,6 +10,7 @@ from onnxport.errors import InvalidModelError
 from onnxport.frontends.common.complex import Complex
 from onnxport.frontends.common.fake_quant import fake_quant
 from onnxport.frontends.common.fourier import rfft
+from onnxport.frontends.common.special import atan2
 from onnxport.frontends.tflite.rules.table import Stored, rule, same_as
 from onnxport.graph.dtypes import FLOAT32, INT32, DType, is_float
 from onnxport.tensor import Sizes, Tensor, clip, op, unstack, where
@@ -19,6 +20,7 @@ same_as(
         "ABS": op.Abs,
         "ADD": operator.add,
         "ADD_N": op.Sum,
+        "ATAN2": atan2,
         "BITWISE_XOR": operator.xor,
         "CEIL": op.Ceil,
         "COMPLEX_ABS": abs,
@@ -91,7 +93,7 @@ def bitcast(x: Tensor, *, stored_results: Stored) -> Tensor:
     if dtype.itemsize == x.dtype.itemsize:
         return same_bits(x, dtype)
     narrow, wide = sorted(map(_unsigned, (x.dtype, dtype)), key=lambda unsigned: unsigned.itemsize)
-    shifts = np.arange(0, 8 * wide.itemsize, 8 * narrow.itemsize, wide)
+    shifts = np.arange(0, 8 * wide.itemsize, 8 * narrow.itemsize, dtype=wide)
     bits = same_bits(x, _unsigned(x.dtype)).astype(wide)
     if dtype.itemsize < x.dtype.itemsize:
         return same_bits((bits.unsqueeze(-1) >> shifts).astype(narrow), dtype)
@@ -121,15 +123,6 @@ def right_shift(x: Tensor, shift: Tensor) -> Tensor:
 def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """A vector chooses between whole rows."""
     return where(condition.reshape(-1, *[1] * (a.rank - 1)) if condition.rank == 1 else condition, a, b)
-
-
-@rule("ATAN2")
-def atan2(y: Tensor, x: Tensor) -> Tensor:
-    left, below = ((v < 0) | (1 / v < 0) for v in (x, y))  # the reciprocal tells the two zeros apart
-    slope = where(y == 0, 0, where(abs(y) == abs(x), 1, abs(y / x)))
-    angle = op.Atan(where(x == x, slope, x))
-    angle = where(left, np.pi - angle, angle)
-    return where(below, -angle, angle)
 
 
 @rule("BUCKETIZE")

@@ -4,9 +4,10 @@ import math
 
 from onnxport.diagnostics import warn
 from onnxport.errors import UnsupportedError
+from onnxport.frontends.common.philox import halves, joined, philox
 from onnxport.frontends.tflite.rules.table import Stored, rule
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import FLOAT32, UINT32, UINT64
+from onnxport.graph.dtypes import FLOAT32, UINT64
 from onnxport.tensor import Tensor, arange, constant, full, op, stack
 
 
@@ -43,22 +44,17 @@ def rng_bit_generator(state: Tensor, *, algorithm: str = "DEFAULT", stored_resul
         raise UnsupportedError("the shape of its result must be fixed")
     words = math.prod(shape) * dtype.itemsize // 4
     blocks = -(-words // (2 if algorithm == "THREEFRY" else 4))
-    key, counters = _halves(state[0]), _halves(state[1] + arange(blocks).astype(UINT64))
+    key, counters = halves(state[0]), halves(state[1] + arange(blocks).astype(UINT64))
     if algorithm == "THREEFRY":
         block = _threefry(key, counters)
     else:
-        upper = _halves(op.Expand(state[2 if len(state) == 3 else 0], [blocks]))
-        block = _philox(key, [*counters, *upper])
+        upper = halves(op.Expand(state[2 if len(state) == 3 else 0], [blocks]))
+        block = philox(key, [*counters, *upper])
     bits = stack(block, -1).flatten()[:words]
     if dtype.itemsize == 8:
-        bits = bits[::2].astype(UINT64) | (bits[1::2].astype(UINT64) << 32)
+        bits = joined(bits[::2], bits[1::2])
     advance = constant([0, blocks, 0][: len(state)], UINT64)
     return [state + advance, bits.astype(dtype).reshape(shape)]
-
-
-def _halves(x: Tensor) -> list[Tensor]:
-    """The low and the high 32 bits."""
-    return [x.astype(UINT32), (x >> 32).astype(UINT32)]
 
 
 def _threefry(key: list[Tensor], counter: list[Tensor]) -> list[Tensor]:
@@ -71,13 +67,3 @@ def _threefry(key: list[Tensor], counter: list[Tensor]) -> list[Tensor]:
             b = ((b << distance) | (b >> (32 - distance))) ^ a
         a, b = a + keys[group % 3], b + (keys[(group + 1) % 3] + group)
     return [a, b]
-
-
-def _philox(key: list[Tensor], counter: list[Tensor]) -> list[Tensor]:
-    """Philox-4x32 with 10 rounds, from the same paper."""
-    for _ in range(10):
-        low, high = _halves(counter[0].astype(UINT64) * 0xD2511F53)
-        other_low, other_high = _halves(counter[2].astype(UINT64) * 0xCD9E8D57)
-        counter = [other_high ^ counter[1] ^ key[0], other_low, high ^ counter[3] ^ key[1], low]
-        key = [key[0] + 0x9E3779B9, key[1] + 0xBB67AE85]
-    return counter
