@@ -22,6 +22,7 @@ PADDLE3 = Process(GLOG_minloglevel="2")
 LEGACY = "legacy"  # built, saved and run by Paddle 2.6
 PIR = "pir"  # built, saved and run by Paddle 3.3
 TRANSLATED = "translated"  # built by 2.6, then saved as PIR and run by 3.3, as published models are
+RESAVED = "resaved"  # the same file with 2.6's answers, where 3.3 runs the wrong kernel
 BOTH = (LEGACY, PIR)
 RAW = (LEGACY, TRANSLATED)
 
@@ -59,10 +60,24 @@ def save(build, feeds, folder, dialect, dynamic=False, traced=False):
     prefix = str(folder / "model")
     writer = PADDLE3 if dialect == PIR else PADDLE2
     writer.call(_trace if traced else _build, build, _declarations(feeds, dynamic), prefix)
-    if dialect == TRANSLATED:
+    if dialect in (LEGACY, RESAVED):
+        outputs = PADDLE2.call(_run, prefix, feeds)
+    if dialect in (TRANSLATED, RESAVED):
         prefix = PADDLE3.call(_translate, prefix, str(folder / "translated"))
-    outputs = (PADDLE2 if dialect == LEGACY else PADDLE3).call(_run, prefix, feeds)
+    if dialect in (PIR, TRANSLATED):
+        outputs = PADDLE3.call(_run, prefix, feeds)
     return Path(prefix + (".pdmodel" if dialect == LEGACY else ".json")), outputs
+
+
+def edit(model, change):
+    """Apply `change` to a legacy model's ProgramDesc."""
+
+    def apply(content):
+        program = paddle.base.proto.framework_pb2.ProgramDesc.FromString(content)
+        change(program)
+        return program.SerializeToString()
+
+    model.write_bytes(PADDLE2.call(apply, model.read_bytes()))
 
 
 def raw(op, inputs, outputs="Out", dtype=None, **attrs):
@@ -140,7 +155,7 @@ def _build(build, declarations, prefix):
                 tensor.set(_seeded(index, parameter.name, np.array(tensor)), paddle.CPUPlace())
         # Paddle 3 drops a `scale` that is a result.
         results = [paddle.assign(x) if is_pir() else x for x in outputs]
-        static.save_inference_model(prefix, inputs, results, executor, program=main)
+        static.save_inference_model(prefix, inputs, results, executor, program=main, clip_extra=False)
 
 
 def _trace(build, declarations, prefix):

@@ -44,18 +44,20 @@ def warn_of_state(graph: SourceGraph) -> None:
 
 def free_result_ranks(graph: SourceGraph, types: dict[str, TensorType]) -> None:
     """Give the fact `is_result` to each squeeze of dynamic sizes on whose rank no operator depends."""
+    nodes = [(node.op.removeprefix(PIR), node) for node in graph.live_nodes]
     rank_used: set[str] = set()
-    free: list[SourceNode] = []
-    for node in reversed(graph.live_nodes):
-        if node.op.removeprefix(PIR) in (*_SQUEEZES, *_ANY_RANK) and node.outputs[0] not in rank_used:
-            free.append(node)
-            if node.op.removeprefix(PIR) in _ANY_RANK:
-                continue
-        rank_used.update(names_in(node.inputs), names_in(node.keywords.values()))
-        rank_used.update(*(subgraph.captures for subgraph in node.subgraphs))
-    for node in reversed(free):
-        source, result = types.get(str(node.inputs[0])), str(node.outputs[0])
-        is_squeeze = node.op.removeprefix(PIR) in _SQUEEZES
-        if source and result in types and (not is_static(source.dims) if is_squeeze else source.dims is None):
-            node.facts = {**node.facts, "is_result": True}
-            types[result] = TensorType(types[result].dtype)
+    for kind, node in reversed(nodes):
+        if kind not in _ANY_RANK or node.outputs[0] in rank_used:
+            rank_used.update(names_in(node.inputs), names_in(node.keywords.values()))
+            rank_used.update(*(subgraph.captures for subgraph in node.subgraphs))
+    # Indexing by a number is a slice and a squeeze, of a size that is surely one.
+    sliced = set(assigned_in(node for kind, node in nodes if kind.endswith("slice")))
+    for kind, node in nodes:
+        if kind not in (*_SQUEEZES, *_ANY_RANK):
+            continue
+        source, result = str(node.inputs[0]), str(node.outputs[0])
+        if source in types and result in types and result not in rank_used and source not in sliced:
+            dims = types[source].dims
+            if dims is None or (kind in _SQUEEZES and not is_static(dims)):
+                node.facts = {**node.facts, "is_result": True}
+                types[result] = TensorType(types[result].dtype)

@@ -20,7 +20,7 @@ from onnxport.tensor import Tensor
 
 _TENSOR, _TENSOR_ARRAY = 7, 13
 # Attributes that hold tracebacks, or the ranges that calibration saw.
-_NOTES = re.compile(r"op_\w+|[A-Z]\w*\d_threshold|fuse_brelu_threshold")
+_NOTES = re.compile(r"op_\w+|@\w+@|[A-Z]\w*\d_threshold|fuse_brelu_threshold")
 _BRANCH = "conditional_block"
 
 
@@ -150,9 +150,13 @@ class _Reader:
             if isinstance(reference, tuple) and value is not None:
                 return list(map(as_declared, reference, value))
             declared = self.types.get(str(reference))
-            is_scalar = isinstance(value, Tensor) and value.dims == ()
-            return value.unsqueeze(0) if is_scalar and declared and len(declared.dims or ()) == 1 else value
+            is_declared_vector = declared is not None and len(declared.dims or ()) == 1
+            return value.unsqueeze(0) if _is_scalar(value) and is_declared_vector else value
 
+        # Paddle 1 did give one scalar, the position in a vector, which other operators then pass on.
+        is_position = node.op in ("arg_max", "arg_min") and self._release.newest < (2,)
+        if is_position or (operands and _is_scalar(operands[0])):
+            return apply(operands)
         return list(map(as_declared, node.outputs, apply(operands)))
 
     def nodes(self, index: int, outer: set[str]) -> list[SourceNode]:
@@ -173,7 +177,7 @@ class _Reader:
                 otherwise = _opposite_branch(op, ops[position : position + 2])
                 made = [self._node(ops[position])] if otherwise else []
                 position += 2 if otherwise else 0
-                made.append(self._branch(op, otherwise, ops[position:], defined))
+                made.extend(self._branch(op, otherwise, ops[position:], defined))
             elif op.type == "while":
                 made = self._loop(op, defined)
             else:
@@ -213,18 +217,22 @@ class _Reader:
         own = {variable.name for variable in self._blocks[index].vars} - defined
         return nodes, [name for name in blocks.assigned_in(nodes) if name not in own]
 
-    def _branch(self, op: _Op, opposite: _Op | None, later: Sequence[_Op], defined: set[str]) -> SourceNode:
+    def _branch(
+        self, op: _Op, opposite: _Op | None, later: Sequence[_Op], defined: set[str]
+    ) -> list[SourceNode]:
         if not op.attrs.get("is_scalar_condition"):
-            return SourceNode(
-                f"{op.type} on whether tensors are empty", op.name, [], [tuple(op.outputs.get("Out", ()))]
-            )
+            kind, results = f"{op.type} on whether tensors are empty", op.outputs.get("Out", [])
+            return [SourceNode(kind, op.name, [], [tuple(results)])]
         (then, in_then), (otherwise, in_otherwise) = self._body(op, defined), self._body(opposite, defined)
         results = [name for name in dict.fromkeys(in_then + in_otherwise) if name in self._readers]
-        # `select_input` picks whichever of two variables was assigned, so each can stand in for the other.
+        # `select_input` picks whichever of two variables was assigned, so one result serves for both.
+        only_then = set(in_then).difference(in_otherwise, defined)
+        only_otherwise = set(in_otherwise).difference(in_then, defined)
         twins: dict[str, str] = {}
         for pair in (other.inputs.get("X", []) for other in later if other.type == "select_input"):
-            if len(pair) == 2 and pair[0] in in_otherwise and pair[1] in in_then:
-                twins |= {pair[0]: pair[1], pair[1]: pair[0]}
+            if len(pair) == 2 and pair[0] in only_otherwise and pair[1] in only_then:
+                twins.setdefault(pair[1], pair[0])
+        results = [name for name in results if name not in twins.values()]
 
         def graph(nodes: list[SourceNode], assigned: list[str]) -> SourceGraph:
             known = defined | set(assigned)
@@ -233,7 +241,8 @@ class _Reader:
             return SourceGraph([], outputs, unset + nodes, types=self.types)
 
         branches = graph(then, in_then), graph(otherwise, in_otherwise)
-        return blocks.branch_node(op.type, op.name, op.input("Cond"), *branches, results)
+        copies = [SourceNode("assign", twin, [name], [twin]) for name, twin in twins.items()]
+        return [blocks.branch_node(op.type, op.name, op.input("Cond"), *branches, results), *copies]
 
     def _loop(self, op: _Op, defined: set[str]) -> list[SourceNode]:
         condition = op.input("Condition")
@@ -254,6 +263,10 @@ class _Reader:
             return SourceNode(PIR + "create_array", name, [], [name], {"dtype": type.array.desc.dtype})
         attrs = {"shape": [max(size, 0) for size in type.tensor.desc.dims], "dtype": type.tensor.desc.dtype}
         return SourceNode("fill_constant", name, [], [name], attrs)
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.dims == ()
 
 
 def _opposite_branch(branch: _Op, following: Sequence[_Op]) -> _Op | None:

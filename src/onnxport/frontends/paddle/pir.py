@@ -116,6 +116,10 @@ class _Reader:
         name = f"{kind}.{operation['O'][0]['%']}" if results else kind
         if op in (PIR + "if", PIR + "while"):
             return self._control(op, name, list(map(str, operands)), results, regions, depth)
+        if op == PIR + "rms_norm" and "begin_norm_axis" in attrs:
+            op = (
+                PIR + "fused_rms_norm_quant"
+            )  # its name since 3.3, which gave the old one to a plainer operator
         if op not in RULES.rules and op.removesuffix("_") in RULES.rules:
             op = op.removesuffix("_")
         return SourceNode(op, name, operands, results, attrs, facts=self._facts)

@@ -2,7 +2,7 @@
 
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
 from onnxport.frontends.paddle.spellings import rule
-from onnxport.graph.dtypes import INT32, DType
+from onnxport.graph.dtypes import FLOAT32, INT32, DType
 from onnxport.graph.types import SequenceType
 from onnxport.tensor import Size, Step, Tensor, arange, cond, loop, op
 
@@ -13,7 +13,7 @@ def _empty(dtype: DType) -> Tensor:
 
 @rule("create_array")
 def create_array(*, dtype: TypeCode) -> Tensor:
-    return _empty(dtype_of(dtype))
+    return _empty(dtype_of(dtype, FLOAT32))
 
 
 @rule("array_length", "lod_array_length(X)")

@@ -23,6 +23,7 @@ from onnxport.tensor import (
     minimum,
     op,
     stack,
+    vector,
     where,
 )
 
@@ -239,6 +240,39 @@ def roi_align(
         sampling_ratio=max(sampling_ratio, 0),
         coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
     )
+
+
+@rule("roi_pool(X, ROIs, RoisNum)")
+def roi_pool(
+    x: Tensor,
+    boxes: Tensor,
+    counts: Tensor | None = None,
+    *,
+    pooled_height: int = 1,
+    pooled_width: int = 1,
+    spatial_scale: float = 1.0,
+) -> Tensor:
+    rois = concat([_image_of_each(boxes, counts).astype(boxes.dtype).unsqueeze(1), boxes], 1)
+    x = as_batch_of_one(x) if counts is None else x
+    return op.MaxRoiPool(x, rois, pooled_shape=[pooled_height, pooled_width], spatial_scale=spatial_scale)
+
+
+@legacy_rule(
+    "collect_fpn_proposals(MultiLevelRois*, MultiLevelScores*, MultiLevelRoIsNum*, limit=post_nms_topN)"
+    "-> FpnRois, RoisNum"
+)
+def collect_fpn_proposals(
+    boxes: list[Tensor], scores: list[Tensor], counts: list[Tensor] | None = None, *, limit: int
+) -> tuple[Tensor, Tensor]:
+    """The best boxes of the whole batch, image by image."""
+    every = concat(scores).flatten()
+    best = op.TopK(every, vector(minimum(every.shape[0], limit)))[1]
+    images = concat([_image_of_each(level, counts[i] if counts else None) for i, level in enumerate(boxes)])[
+        best
+    ]
+    order = op.TopK(images, op.Shape(images), largest=False)[1]
+    in_image = images == arange(counts[0].shape[0] if counts else 1).unsqueeze(1)
+    return concat(boxes)[best[order]], in_image.sum(1).astype(INT32)
 
 
 @rule("distribute_fpn_proposals(FpnRois, RoisNum) -> MultiFpnRois*, MultiLevelRoIsNum*, RestoreIndex")

@@ -47,7 +47,7 @@ def full_batch_size_like(
     return fill_constant(value, sizes, dtype=dtype, str_value=str_value)
 
 
-@rule("full_like", "empty_like", "fill_any_like(X)", "fill_zeros_like(X)")
+@rule("full_like", "empty_like", "fill", "fill_any_like(X)", "fill_zeros_like(X)")
 def fill_like(x: Tensor, value: Operand = 0.0, *, dtype: TypeCode = -1) -> Tensor:
     return full(op.Shape(x), scalar(value, dtype_of(dtype, x.dtype)))
 
@@ -76,6 +76,13 @@ def assign_value(
 @rule("arange", "range(Start, End, Step)")
 def range_(start: Tensor, end: Tensor, step: Tensor, *, dtype: TypeCode = -1) -> Tensor:
     return arange(start, end, step, start.dtype).astype(dtype_of(dtype, start.dtype))
+
+
+@rule("range_v2")
+def closed_range(start: Tensor, end: Tensor, step: Tensor, *, dtype: TypeCode = -1) -> Tensor:
+    first, last, stride = (scalar(x, FLOAT64) for x in (start, end, step))
+    count = ((last - first) / stride + 1).astype(INT64)
+    return (first + arange(count, dtype=FLOAT64) * stride).astype(dtype_of(dtype, start.dtype))
 
 
 @rule("linspace(Start, Stop, Num)")

@@ -11,7 +11,19 @@ from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, DType, highest, is_float, lowest
-from onnxport.tensor import Operand, Tensor, as_tensor, clip, constant, full_like, maximum, minimum, op, where
+from onnxport.tensor import (
+    Operand,
+    Tensor,
+    as_tensor,
+    clip,
+    cond,
+    constant,
+    full_like,
+    maximum,
+    minimum,
+    op,
+    where,
+)
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Tensor, Tensor], Tensor]
@@ -66,7 +78,6 @@ same_as(
         "isinf isinf_v2": lambda x: op.IsInf(x) if is_float(x.dtype) else full_like(x, False, BOOL),
         "isnan isnan_v2": lambda x: op.IsNaN(x) if is_float(x.dtype) else full_like(x, False, BOOL),
         "logical_not": lambda x: ~x.astype(BOOL),
-        "sign": op.Sign,
         "square": lambda x: x * x,
         "trunc": _rounding(lambda x: where(x < 0, op.Ceil(x), op.Floor(x))),
     }
@@ -108,10 +119,7 @@ _broadcasting("add", "elementwise_add", operator.add)
 _broadcasting("subtract", "elementwise_sub", operator.sub)
 _broadcasting("multiply", "elementwise_mul", operator.mul)
 _broadcasting("divide", "elementwise_div", op.Div)
-_broadcasting("remainder", "elementwise_mod", operator.mod)
 _broadcasting("elementwise_pow", "elementwise_pow", operator.pow)
-_broadcasting("maximum", "elementwise_max", maximum)
-_broadcasting("minimum", "elementwise_min", minimum)
 _broadcasting("fmax", "elementwise_fmax", lambda x, y: where((x >= y) | (y != y), x, y))
 _broadcasting("fmin", "elementwise_fmin", lambda x, y: where((x <= y) | (y != y), x, y))
 _broadcasting("heaviside", "elementwise_heaviside", lambda x, y: where(x == 0, y, (x > 0).astype(x.dtype)))
@@ -121,21 +129,53 @@ _broadcasting("greater_than", "greater_than", operator.gt)
 _broadcasting("greater_equal", "greater_equal", operator.ge)
 
 
-def _equal(x: Tensor, y: Tensor) -> Tensor:
-    """Paddle takes floats within 1e-8 of each other for equal."""
-    return (x == y) | (abs(x - y) < 1e-8) if x.dtype in (FLOAT32, FLOAT64) else x == y
+def _equal(x: Tensor, y: Tensor, release: Release) -> Tensor:
+    is_lenient = x.dtype in (FLOAT32, FLOAT64) and release.is_before(
+        (3, 1), "floats within 1e-8 ceased to be equal"
+    )
+    return (x == y) | (abs(x - y) < 1e-8) if is_lenient else x == y
 
 
-_broadcasting("equal", "equal", _equal)
-_broadcasting("not_equal", "not_equal", lambda x, y: ~_equal(x, y))
+def _floor_divide(x: Tensor, y: Tensor, release: Release) -> Tensor:
+    floored, truncated = x // y, op.Div(x, y)
+    may_differ = floored is not truncated and not is_float(x.dtype)
+    return (
+        truncated if may_differ and release.is_before((2, 6), "floor_divide began to round down") else floored
+    )
 
 
-@rule("floor_divide", "elementwise_floordiv(X, Y)")
-def floor_divide(x: Tensor, y: Tensor, *, axis: int = -1, release: Release) -> Tensor:
-    x, y = _aligned(x, y, axis)
-    if not is_float(x.dtype) and release.is_before((2, 6, 1), "floor_divide began to round down"):
-        return op.Div(x, y)
-    return x // y
+def _remainder(x: Tensor, y: Tensor, release: Release) -> Tensor:
+    truncates = not is_float(x.dtype) and release.is_before((2, 0), "a remainder took the divisor's sign")
+    return op.Mod(x, y, fmod=truncates)
+
+
+def _extremum(function: Binary, wins: Binary) -> Callable[[Tensor, Tensor, Release], Tensor]:
+    def extremum(x: Tensor, y: Tensor, release: Release) -> Tensor:
+        drops_nan = is_float(x.dtype) and release.is_before((3, 1), "a NaN in the first operand began to win")
+        return where(wins(x, y), x, y) if drops_nan else function(x, y)
+
+    return extremum
+
+
+def _changed(name: str, legacy: str, function: Callable[[Tensor, Tensor, Release], Tensor]) -> None:
+    @rule(name, f"{legacy}(X, Y)")
+    def binary(x: Tensor, y: Tensor, *, axis: int = -1, release: Release) -> Tensor:
+        return function(*_aligned(x, y, axis), release)
+
+
+_changed("equal", "equal", _equal)
+_changed("not_equal", "not_equal", lambda x, y, release: ~_equal(x, y, release))
+_changed("floor_divide", "elementwise_floordiv", _floor_divide)
+_changed("remainder", "elementwise_mod", _remainder)
+_changed("maximum", "elementwise_max", _extremum(maximum, operator.gt))
+_changed("minimum", "elementwise_min", _extremum(minimum, operator.lt))
+
+
+@rule("sign(X)")
+def sign(x: Tensor, *, release: Release) -> Tensor:
+    if is_float(x.dtype) and release.is_before((2, 0), "the sign of NaN became NaN"):
+        return where(x != x, 0, op.Sign(x))
+    return op.Sign(x)
 
 
 @rule("round(X)")
@@ -186,18 +226,24 @@ def cast(x: Tensor, *, dtype: TypeCode) -> Tensor:
     return x.astype(dtype_of(dtype))
 
 
+def _is_negative(x: Tensor) -> Tensor:
+    return (x < 0) | (1 / x < 0)  # the second is for -0
+
+
+@rule("copysign")
+def copysign(x: Tensor, y: Tensor) -> Tensor:
+    return where(_is_negative(y), -abs(x), abs(x))
+
+
 @rule("atan2(X1, X2)")
 def atan2(y: Tensor, x: Tensor) -> Tensor:
     if not is_float(x.dtype):
         y, x = y.astype(FLOAT64), x.astype(FLOAT64)
 
-    def is_negative(value: Tensor) -> Tensor:
-        return (value < 0) | (1 / value < 0)  # the second is for -0
-
     # 0/0 and inf/inf are the two quotients that have an angle but no value.
     slope = where(abs(y) == abs(x), (y != 0).astype(x.dtype), abs(y / x))
-    angle = where(is_negative(x), math.pi - op.Atan(slope), op.Atan(slope))
-    return where(is_negative(y), -angle, angle)
+    angle = where(_is_negative(x), math.pi - op.Atan(slope), op.Atan(slope))
+    return where(_is_negative(y), -angle, angle)
 
 
 @rule("lerp(X, Y, Weight)")
@@ -225,6 +271,14 @@ def allclose(
     x: Tensor, y: Tensor, rtol: Operand = 1e-5, atol: Operand = 1e-8, *, equal_nan: bool = False
 ) -> Tensor:
     return isclose(x, y, rtol, atol, equal_nan=equal_nan).all()
+
+
+@rule("equal_all(X, Y)")
+def equal_all(x: Tensor, y: Tensor) -> Tensor:
+    if x.rank != y.rank:
+        return constant(False)
+    (same,) = cond((op.Shape(x) == op.Shape(y)).all(), lambda: [(x == y).all()], lambda: [False])
+    return same
 
 
 @rule("masked_fill")

@@ -1,6 +1,7 @@
 """Resizing, sampling and shuffling feature maps."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from onnxport.frontends.common.resize import resize
 from onnxport.frontends.common.windows import from_channels_first, to_channels_first
@@ -9,7 +10,7 @@ from onnxport.frontends.paddle.spellings import legacy_rule, rule
 from onnxport.graph.contents import elements
 from onnxport.graph.dims import quotient
 from onnxport.graph.dtypes import FLOAT32, INT64
-from onnxport.tensor import Size, Sizes, Tensor, arange, as_tensor, concat, minimum, op, pad, vector
+from onnxport.tensor import Size, Sizes, Tensor, arange, as_tensor, concat, minimum, op, pad, vector, where
 
 _METHODS = ("linear", "bilinear", "trilinear", "bicubic", "nearest")
 _SIZES = "(X, OutSize, SizeTensor*, Scale)"
@@ -49,8 +50,10 @@ def interpolate(
         y = _nearest(x, new, factors, align_corners)
     else:
         is_cubic = interp_method == "bicubic"
+        if is_cubic and not align_corners and any(isinstance(size, int) and size == 1 for size in new):
+            x, factors = _cubic_to_one(x, new, factors)
         centred = "pytorch_half_pixel" if is_cubic or align_mode == 0 else "asymmetric"
-        attributes = {
+        attributes: dict[str, Any] = {
             "mode": "cubic" if is_cubic else "linear",
             "coordinate_transformation_mode": "align_corners" if align_corners else centred,
         }
@@ -59,6 +62,15 @@ def interpolate(
         else:
             y = op.Resize(x, None, concat([[1.0, 1.0], factors]), **attributes)
     return from_channels_first(y, channels_last)
+
+
+def _cubic_to_one(x: Tensor, new: Sizes, factors: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Paddle samples a result of one pixel half a pixel before the first, where ONNX takes the first."""
+    is_single = [isinstance(size, int) and size == 1 for size in new]
+    for axis in (axis for axis, single in enumerate(is_single, 2) if single):
+        first, second = (op.Gather(x, vector(minimum(i, x.shape[axis] - 1)), axis=axis) for i in (0, 1))
+        x = first + (first - second) * (3 / 32)
+    return x, None if factors is None else where(is_single, 1, factors)
 
 
 def _scaled(size: Size, factor: Tensor) -> Size:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.rules.arrays import slice_array
 from onnxport.frontends.paddle.rules.creation import TYPED_VALUES, literal, meshgrid
-from onnxport.frontends.paddle.spellings import rule, same_as
+from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import BOOL, INT64, highest, is_float, lowest
 from onnxport.graph.types import SequenceType
 from onnxport.tensor import Size, Sizes, Tensor, arange, broadcast_to, full_like, op, stack, where
@@ -60,8 +60,10 @@ def strided_slice(
     return _along(x, items)
 
 
+@legacy_rule("crop(X, offsets=Offsets, like=Y)")
 @rule("crop", "crop_tensor(X, shape=ShapeTensor*|Shape, offsets=OffsetsTensor*|Offsets)")
-def crop(x: Tensor, shape: Sizes = (), offsets: Sizes = ()) -> Tensor:
+def crop(x: Tensor, shape: Sizes = (), offsets: Sizes = (), *, like: Tensor | None = None) -> Tensor:
+    shape = shape if like is None else like.shape
     offsets = offsets or [0] * len(shape)
     ends = [where(size < 0, -_BEFORE_ALL, start + size) for start, size in zip(offsets, shape, strict=True)]
     return x[tuple(map(slice, offsets, ends))]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from onnxport.diagnostics import notify, warn
+from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.windows import from_channels_first, to_channels_first
 from onnxport.frontends.paddle.rules.convolution import is_channels_last
 from onnxport.frontends.paddle.rules.elementwise import scalar
@@ -99,6 +100,31 @@ def rms_norm(
     axis = -max(len(normalized_shape), 1)
     scale = full(x.shape[axis:], 1, x.dtype) if scale is None else scale.astype(x.dtype)
     return op.RMSNormalization(x, scale, axis=axis, epsilon=epsilon)
+
+
+@rule(
+    "fused_rms_norm_quant",
+    "rms_norm(x, bias, residual, norm_weight, norm_bias) -> out, residual_out",
+    ignore=["quant_round_type", "quant_max_bound", "quant_min_bound"],
+)
+def residual_rms_norm(
+    x: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    scale: Tensor,
+    shift: Tensor | None = None,
+    *,
+    epsilon: float,
+    begin_norm_axis: int,
+    quant_scale: float = -1.0,
+) -> tuple[Tensor, Tensor]:
+    if quant_scale > 0:
+        raise UnsupportedError("a norm that also quantizes its result is not supported")
+    if residual is not None:
+        x = x + residual if bias is None else x + residual + bias
+    shape = x.shape[begin_norm_axis:]
+    y = op.RMSNormalization(x, scale.reshape(shape), axis=begin_norm_axis, epsilon=epsilon)
+    return y if shift is None else y + shift.reshape(shape), x
 
 
 @legacy_rule(

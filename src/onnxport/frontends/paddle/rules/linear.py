@@ -79,7 +79,7 @@ def einsum(operands: list[Tensor], *, equation: str) -> Tensor:
 @rule("kron(X, Y)")
 def kron(x: Tensor, y: Tensor) -> Tensor:
     rank = max(x.rank, y.rank)
-    outer, inner = ([1] * (rank - t.rank) + list(t.shape) for t in (x, y))
+    outer, inner = ((1,) * (rank - t.rank) + t.shape for t in (x, y))
     spread = x.reshape([n for size in outer for n in (size, 1)])
     product = spread * y.reshape([n for size in inner for n in (1, size)])
     return product.reshape([a * b for a, b in zip(outer, inner, strict=True)])
@@ -100,7 +100,7 @@ def diagonal(x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> T
     return matrix_diag_part(x, (offset, offset))
 
 
-@rule("trace(Input)")
+@rule("trace(Input, axis1=dim1, axis2=dim2)")
 def trace(x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return diagonal(x, offset=offset, axis1=axis1, axis2=axis2).sum(-1)
 
@@ -110,6 +110,21 @@ def diag(x: Tensor, *, offset: int = 0, padding_value: float = 0.0) -> Tensor:
     if x.rank == 2:
         return diagonal(x, offset=offset)
     return matrix_diag(x.flatten(), (offset, offset), padding=op.Cast(padding_value, to=x.dtype))
+
+
+@rule("diag_embed(Input)")
+def diag_embed(x: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    matrices = matrix_diag(x, (offset, offset))
+    plane = [matrices.axis(dim1), matrices.axis(dim2)]
+    order = [axis for axis in range(matrices.rank) if axis not in plane] + plane
+    return matrices.transpose([order.index(axis) for axis in range(matrices.rank)])
+
+
+@legacy_rule("cos_sim(X, Y)")
+def cos_sim(x: Tensor, y: Tensor) -> Tensor:
+    x, y = op.Flatten(x), op.Flatten(y)
+    x_length, y_length = (rows.reduce("ReduceL2", 1, keepdims=True) for rows in (x, y))
+    return (x * y).sum(1, keepdims=True) / (x_length * y_length)
 
 
 def _parts(x: Tensor | Complex) -> Complex:

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from onnxport.frontends.common.pool import average_pool, global_pool, max_pool
 from onnxport.frontends.common.windows import (
     Padding,
@@ -17,7 +15,7 @@ from onnxport.frontends.paddle.spellings import rule
 from onnxport.graph.dtypes import INT32, highest
 from onnxport.tensor import Size, Sizes, Tensor, arange, maximum, minimum, op, pad, where
 
-_EMPTY_MAXIMUM = float(np.finfo(np.float32).min)  # what Paddle gives for a window that is all padding
+_EMPTY_MAXIMUM = -3.4028234663852886e38  # the lowest float32, which a window of only padding gives
 
 
 @rule("pool2d(X)", "pool3d(X)")
@@ -58,10 +56,13 @@ def _sliding(
 ) -> Tensor:
     sizes = x.shape[2:]
     pads = explicit_padding(sizes, window, strides, padding)
-    ceil_mode = ceil_mode and padding != "SAME"
-    is_plain = padding == "SAME" or all(
-        _windows_meet_input(*axis, ceil_mode) for axis in zip(sizes, window, strides, pads, strict=True)
-    )
+    if padding == "SAME":
+        # The windows fit exactly, unless a stride skips elements.
+        ceil_mode = ceil_mode and any(stride > width for stride, width in zip(strides, window, strict=True))
+        is_plain = not ceil_mode
+    else:
+        axes = zip(sizes, window, strides, pads, strict=True)
+        is_plain = all(_windows_meet_input(*axis, ceil_mode) for axis in axes)
     if is_plain and is_max:
         return max_pool(x, window, strides=strides, padding=padding, ceil_mode=ceil_mode)
     if is_plain and (exclusive or all(isinstance(a, int) and a == b for a, b in pads)):

@@ -5,7 +5,7 @@ import numpy as np
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.common import recurrent
 from onnxport.frontends.common.recurrent import IDENTITY, RELU, SIGMOID, TANH, Cell, Recurrence, Steps
-from onnxport.frontends.paddle.spellings import rule
+from onnxport.frontends.paddle.spellings import legacy_rule, rule
 from onnxport.tensor import Tensor, concat, constant, full, op, scan, split
 
 _ACTIVATIONS = {"sigmoid": SIGMOID, "tanh": TANH, "relu": RELU, "identity": IDENTITY, "": IDENTITY}
@@ -53,6 +53,32 @@ def rnn(
     return x, None, [concat(layers) for layers in zip(*finals, strict=True)]
 
 
+def _gru_weights(weight: Tensor) -> list[Tensor]:
+    """The weight is declared as one matrix, but holds the gates' and then the candidate's."""
+    units = int(weight.shape[0])
+    return [part.reshape(units, -1) for part in split(weight.flatten(), [2 * units * units, units * units])]
+
+
+@legacy_rule("gru_unit(Input, HiddenPrev, Weight, Bias) -> Gate, ResetHiddenPrev, Hidden")
+def gru_unit(
+    x: Tensor,
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: int = 2,
+    gate_activation: int = 1,
+    origin_mode: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    functions, units = (IDENTITY, SIGMOID, TANH, RELU), int(weight.shape[0])
+    (for_gates, for_candidate), x = _gru_weights(weight), x if bias is None else x + bias
+    gates = _activate(x[:, : 2 * units] + hidden @ for_gates, functions[gate_activation])
+    update, reset = split(gates, 2, 1)
+    candidate = _activate(x[:, 2 * units :] + (reset * hidden) @ for_candidate, functions[activation])
+    base, target = (candidate, hidden) if origin_mode else (hidden, candidate)
+    return concat([gates, candidate], 1), reset * hidden, base + update * (target - base)
+
+
 @rule("gru(Input, H0, Weight, Bias) -> BatchGate, BatchResetHiddenPrev, BatchHidden, Hidden")
 def gru(
     x: Tensor,
@@ -67,10 +93,7 @@ def gru(
 ) -> tuple[None, None, None, Tensor]:
     if not origin_mode and gate_activation != "sigmoid":
         raise UnsupportedError(f"gates of {gate_activation} convert only with origin_mode")
-    units = int(weight.shape[0])
-    # The weight is declared as one matrix, but holds the gates' and then the candidate's.
-    gates, candidate = split(weight.flatten(), [2 * units * units, units * units])
-    state_weights = concat([gates.reshape(units, 2 * units), candidate.reshape(units, units)], 1).T
+    units, state_weights = int(weight.shape[0]), concat(_gru_weights(weight), 1).T
     # Outside origin_mode the update gate is the share of the candidate, and 1 - sigmoid(a) = sigmoid(-a).
     signs = constant(np.repeat([1 if origin_mode else -1, 1, 1], units), x.dtype)
     cell = Cell(

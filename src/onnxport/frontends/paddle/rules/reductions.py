@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
+from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.spellings import rule, same_as
 from onnxport.graph.dtypes import BOOL, INT64, is_float
 from onnxport.tensor import Size, Sizes, Tensor, op, vector, where
@@ -16,14 +17,25 @@ def _axes(x: Tensor, axis: Sizes, reduce_all: bool = False) -> Tensor | None:
 
 
 def _reduction(name: str, legacy: str, function: Reduction) -> None:
-    @rule(name, f"{legacy}(X, axis=dim, dtype=out_dtype)", ignore=["in_dtype"])
+    @rule(name, f"{legacy}(X, axis=AxisTensorList*|AxisTensor|dim, dtype=out_dtype)", ignore=["in_dtype"])
     def reduce(
-        x: Tensor, axis: Sizes = (), *, keepdim: bool = False, reduce_all: bool = False, dtype: TypeCode = -1
+        x: Tensor,
+        axis: Sizes = (),
+        *,
+        keepdim: bool = False,
+        reduce_all: bool = False,
+        dtype: TypeCode = -1,
+        release: Release,
     ) -> Tensor:
         # With no type asked for, Paddle adds up booleans and int32 as int64.
         widens = name == "sum" and x.dtype in (BOOL, "int32")
         x = x.astype(dtype_of(dtype, INT64 if widens else x.dtype))
-        return function(x, _axes(x, axis, reduce_all), keepdim)
+        axes = _axes(x, axis, reduce_all)
+        y = function(x, axes, keepdim)
+        # In Paddle 3 a NaN beats every number, which neither ONNX nor earlier releases promise.
+        if function in (Tensor.max, Tensor.min) and is_float(x.dtype) and release.oldest >= (3,):
+            return where(op.IsNaN(x).any(axes, keepdim), math.nan, y)
+        return y
 
 
 def _mean(x: Tensor, axes: Tensor | None, keepdim: bool) -> Tensor:

@@ -13,6 +13,7 @@ def _position_of(name: str, legacy: str, operator: str) -> None:
     def position(
         x: Tensor, axis: int = -1, *, keepdim: bool = False, flatten: bool = False, dtype: TypeCode = -1
     ) -> Tensor:
+        index: Tensor
         if flatten or x.dims == ():
             index = op.call(operator, x.flatten(), keepdims=False).reshape([1] * x.rank if keepdim else [])
         else:

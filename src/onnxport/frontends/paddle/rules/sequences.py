@@ -13,7 +13,6 @@ from onnxport.tensor import (
     as_tensor,
     broadcast_to,
     concat,
-    cond,
     full,
     op,
     pad,
@@ -35,27 +34,22 @@ def as_batch_of_one(x: Tensor) -> Tensor:
     return x.reshape(1, *x.shape[1:])
 
 
-@rule("sequence_pool(X)")
-def sequence_pool(x: Tensor, *, pooltype: str = "AVERAGE", pad_value: float = 0.0) -> Tensor:
-    def pooled() -> Tensor:
-        match pooltype:
-            case "FIRST":
-                return x[:1]
-            case "LAST":
-                return x[-1:]
-            case "MAX":
-                return x.max(0, keepdims=True)
-            case "AVERAGE":
-                return x.mean(0, keepdims=True)
-            case "SUM":
-                return x.sum(0, keepdims=True)
-            case "SQRT":
-                return x.sum(0, keepdims=True) / op.Sqrt(as_tensor(x.shape[0]).astype(x.dtype))
-        raise InvalidModelError(f"{pooltype!r} is not a way to pool a sequence")
-
-    shape = [1, *x.shape[1:]]
-    (y,) = cond(x.shape[0] > 0, lambda: [pooled().reshape(shape)], lambda: [full(shape, pad_value, x.dtype)])
-    return y
+@rule("sequence_pool(X)", ignore=["pad_value"])  # for an empty sequence, which Paddle takes only in a batch
+def sequence_pool(x: Tensor, *, pooltype: str = "AVERAGE") -> Tensor:
+    match pooltype:
+        case "FIRST":
+            return x[:1]
+        case "LAST":
+            return x[-1:]
+        case "MAX":
+            return x.max(0, keepdims=True)
+        case "AVERAGE":
+            return x.mean(0, keepdims=True)
+        case "SUM":
+            return x.sum(0, keepdims=True)
+        case "SQRT":
+            return x.sum(0, keepdims=True) / op.Sqrt(as_tensor(x.shape[0]).astype(x.dtype))
+    raise InvalidModelError(f"{pooltype!r} is not a way to pool a sequence")
 
 
 @rule(
@@ -83,7 +77,7 @@ def sequence_conv(
     return padded[windows].flatten(1) @ kernel
 
 
-@rule("sequence_softmax(X)")
+@rule("sequence_softmax(X)", ignore=["data_format"])
 def sequence_softmax(x: Tensor) -> Tensor:
     return op.Softmax(x, axis=0)
 
@@ -103,9 +97,9 @@ def sequence_reshape(x: Tensor, *, new_dim: int) -> Tensor:
     return x.reshape(-1, new_dim)
 
 
-@legacy_rule("sequence_expand_as(X, Y)")
+@legacy_rule("sequence_expand(X, Y)", "sequence_expand_as(X, Y)", ignore=["ref_level"])
 def sequence_expand_as(x: Tensor, steps: Tensor) -> Tensor:
-    return broadcast_to(x, [steps.shape[0], *x.shape[1:]])
+    return op.Tile(x, vector([steps.shape[0], *[1] * (x.rank - 1)]))
 
 
 @legacy_rule("sequence_pad(X, PadValue) -> Out, Length")

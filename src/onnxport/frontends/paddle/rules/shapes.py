@@ -19,6 +19,7 @@ from onnxport.tensor import (
     as_tensor,
     broadcast_to,
     concat,
+    maximum,
     op,
     pad,
     split,
@@ -139,12 +140,17 @@ def unstack_(x: Tensor, *, axis: int = 0, num: int = 0) -> list[Tensor]:
 @rule("expand", "expand_v2(X, shape=Shape|expand_shapes_tensor*)")
 def expand(x: Tensor, shape: Sizes = ()) -> Tensor:
     # -1 keeps a size, and so does 1 when broadcasting.
-    return broadcast_to(x, [abs(size) for size in shape])
+    return broadcast_to(x, [maximum(size, -size) for size in shape])
 
 
 @rule("expand_as", "expand_as_v2(X, y=Y|target_tensor)")
 def expand_as(x: Tensor, y: Tensor | None = None, *, target_shape: Sequence[int] = ()) -> Tensor:
     return expand(x, target_shape) if y is None else op.Expand(x, op.Shape(y))
+
+
+@legacy_rule("expand_as(X, target_tensor)")
+def tile_as(x: Tensor, target: Tensor) -> Tensor:
+    return op.Tile(x, op.Div(op.Shape(target), op.Shape(x))).assume(target.dims or ())
 
 
 @rule("broadcast_tensors(X*) -> Out*")

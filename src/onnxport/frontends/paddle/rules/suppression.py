@@ -117,7 +117,7 @@ def _for_each_image(
 def _detections(candidates: Candidates, places: Tensor) -> tuple[Tensor, Tensor]:
     """Rows of class, score and box for places among the flattened candidates, and the boxes' indices."""
     boxes, scores, indices, _ = candidates
-    classes = op.Div(places, as_tensor(scores.shape[1])).astype(scores.dtype)
+    classes = op.Div(places, as_tensor(maximum(scores.shape[1], 1))).astype(scores.dtype)
     columns = [classes.unsqueeze(1), scores.flatten()[places].unsqueeze(1), boxes.flatten(0, 1)[places]]
     return concat(columns, 1), indices.flatten()[places]
 
