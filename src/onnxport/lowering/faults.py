@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.graph.dtypes import BFLOAT16, FLOAT16, FLOAT64, INT8, INT64, UINT8, UINT64, DType
+from onnxport.graph.dtypes import BFLOAT16, FLOAT16, FLOAT64, INT8, INT64, STRING, UINT8, UINT64, DType
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor
@@ -140,6 +140,12 @@ def activation_type(node: Node) -> DType | None:
 @_fault("Shrink")
 def _rounds_to_float32(node: Node) -> bool:
     return node[0].dtype == FLOAT64
+
+
+@_fault("Gather")
+def copies_one_string_of_each_block(node: Node) -> bool:
+    dims = node[0].dims
+    return node[0].dtype == STRING and (dims is None or node.attrs["axis"] not in (-1, len(dims) - 1))
 
 
 @_fault("ScatterND")
