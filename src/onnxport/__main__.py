@@ -1,3 +1,4 @@
 from onnxport.cli import main
 
-main(prog_name="onnxport")
+if __name__ == "__main__":
+    main(prog_name="onnxport")

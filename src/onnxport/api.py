@@ -7,24 +7,26 @@ import os
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import onnx
 
+from onnxport import edits
 from onnxport.diagnostics import Diagnostics, Progress, collecting, report_progress
-from onnxport.errors import UsageError
 from onnxport.frontends import front_end
-from onnxport.frontends.cutting import cut
-from onnxport.frontends.detect import find_model
+from onnxport.frontends.archives import is_archive, unpack
+from onnxport.frontends.cutting import cut, warn_of_fixed_reshapes
+from onnxport.frontends.locate import find_model
 from onnxport.frontends.source import ReadOptions, SourceModel
 from onnxport.frontends.translate import translate
 from onnxport.frontends.user_rules import RuleSource, extended, with_custom_ops
 from onnxport.graph.nodes import Model
 from onnxport.lowering import lower
 from onnxport.passes import optimize as run_passes
+from onnxport.passes.half import to_float16
 from onnxport.summary import Summary, summarize
 from onnxport.writer import files
 from onnxport.writer.messages import build_skeleton
@@ -65,6 +67,12 @@ def convert(
     dequantize: bool = False,
     rules: RuleSource | Iterable[RuleSource] = (),
     custom_ops: Mapping[str, str] | None = None,
+    rename: Mapping[str, str] | None = None,
+    inputs_as_nchw: bool | Sequence[str] = False,
+    outputs_as_nchw: bool | Sequence[str] = False,
+    mean: edits.Statistic | None = None,
+    std: edits.Statistic | None = None,
+    fp16: bool = False,
     optimize: bool = True,
     without: Sequence[str] = (),
     primitives: bool = False,
@@ -72,7 +80,7 @@ def convert(
     strict: bool = False,
     progress: Progress | None = None,
 ) -> Conversion:
-    """Convert a model, given as a file, a folder or a file's bytes.
+    """Convert a model, given as a file, a folder, an archive or a file's bytes.
 
     Without `output` nothing is written, and the result holds the model. The keywords are the flags
     of `onnxport convert`. Raises `ConversionError`.
@@ -91,15 +99,19 @@ def convert(
     )
     with collecting(Diagnostics(strict, progress)) as diagnostics, on_disk(source) as location, _without_gc():
         stored, model = read_model(location, options, rules, custom_ops)
-        if path is not None and path.exists() and any(map(path.samefile, stored.files)):
-            raise UsageError(f"{path} is part of the source model; choose another output")
+        model = edits.normalized(model, mean, std, channels_first=stored.format in ("paddle", "onnx"))
+        model = edits.renamed(edits.as_nchw(model, inputs_as_nchw, outputs_as_nchw), rename or {})
+        model = run_passes(model) if optimize else model
         model, opset = lower(
-            run_passes(model) if optimize else model, opset, without=without, primitives=primitives
+            to_float16(model) if fp16 else model, opset, without=without, primitives=primitives
         )
         skeleton = build_skeleton(model, opset)
         files.check(skeleton)
         serialized = files.to_bytes(skeleton) if path is None else b""
-        written = [] if path is None else files.save(skeleton, path, external_data=external_data)
+        sources = [*stored.files, *([Path(source)] if isinstance(source, str | os.PathLike) else [])]
+        written = (
+            [] if path is None else files.save(skeleton, path, external_data=external_data, protected=sources)
+        )
     size = len(serialized) + sum(file.stat().st_size for file in written)
     summary = summarize(stored.description, skeleton.proto, size, time.perf_counter() - started)
     return Conversion(path, tuple(diagnostics.messages), summary, serialized)
@@ -119,17 +131,30 @@ def read_model(
     stored.files = [found.path, *stored.files]
     stored, all_rules = with_custom_ops(stored, extended(reader.RULES, rules), custom_ops or {})
     stored = cut(stored, options, all_rules)
-    return stored, translate(stored, all_rules)
+    model = translate(stored, all_rules)
+    if options.shapes:
+        warn_of_fixed_reshapes(model, options.shapes)
+    return stored, model
 
 
 @contextmanager
 def on_disk(source: PathLike | bytes) -> Iterator[Path]:
-    if not isinstance(source, bytes | bytearray | memoryview):
-        yield Path(source)
-        return
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "model")
-        path.write_bytes(source)
+    """A source as plain files: bytes are written out, and an archive is unpacked."""
+    with ExitStack() as cleanup:
+
+        def scratch(name: str) -> Path:
+            return Path(cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), name)
+
+        if isinstance(source, bytes | bytearray | memoryview):
+            path = scratch("model")
+            path.write_bytes(source)
+        else:
+            path = Path(source)
+        if is_archive(path):
+            archive, path = path, scratch(path.name)
+            path.mkdir()
+            report_progress("Unpacking")
+            unpack(archive, path)
         yield path
 
 

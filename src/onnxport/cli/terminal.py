@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import click
@@ -24,7 +24,7 @@ def reporting_errors(debug: bool) -> Iterator[None]:
     except Exception as error:
         if debug:
             raise
-        if isinstance(error, ConversionError):
+        if isinstance(error, ConversionError | OSError):
             echo(f"error: {error}", err=True)
         else:
             echo(f"internal error: {type(error).__name__}: {error} (--debug shows where)", err=True)
@@ -60,3 +60,8 @@ def progress_bar(enabled: bool) -> Iterator[Progress | None]:
     finally:
         done.set()
         thread.join()
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

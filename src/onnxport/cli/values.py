@@ -1,6 +1,7 @@
 """Parsers for the values of flags."""
 
 import re
+from collections.abc import Sequence
 
 import click
 
@@ -39,3 +40,23 @@ def domains(text: str | None) -> dict[str, str]:
     if not all(name and domain for name, _, domain in items):
         raise click.BadParameter(f"{text!r} should look like MyOp:com.example", param_hint="--custom-ops")
     return {name: domain for name, _, domain in items}
+
+
+def renames(texts: Sequence[str]) -> dict[str, str]:
+    """`old=new`, several with commas between."""
+    pairs = [item.rpartition("=") for text in texts for item in text.split(",")]
+    if not all(old for old, _, _ in pairs):
+        raise click.BadParameter("it should look like old=new", param_hint="--rename")
+    return {old.strip(): new.strip() for old, _, new in pairs}
+
+
+def statistic(texts: Sequence[str]) -> list[float] | dict[str, list[float]] | None:
+    """`0.5,0.4,0.3`, or that after `name=` for each of several inputs."""
+    try:
+        parts = [text.rpartition("=") for text in texts]
+        by_name = {name.strip(): list(map(float, numbers.split(","))) for name, _, numbers in parts}
+    except ValueError as error:
+        raise click.BadParameter(
+            f"{error}; it should look like 0.5,0.4,0.3", param_hint="--mean or --std"
+        ) from error
+    return by_name[""] if list(by_name) == [""] else by_name or None

@@ -4,12 +4,14 @@ import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from onnxport.diagnostics import Diagnostics, collecting, notify
+from onnxport.diagnostics import Diagnostics, collecting, notify, warn
 from onnxport.errors import ConversionError, UsageError
 from onnxport.frontends.registry import RuleSet
 from onnxport.frontends.source import ReadOptions, Reference, SourceGraph, SourceModel, SourceNode, names_in
 from onnxport.frontends.translate import translate
-from onnxport.graph.types import TensorType, Type, tensor_type
+from onnxport.graph.dims import Symbol, is_static, product
+from onnxport.graph.nodes import Model
+from onnxport.graph.types import TensorType, Type, symbols, tensor_type
 
 
 def cut(model: SourceModel, options: ReadOptions, rules: RuleSet) -> SourceModel:
@@ -133,3 +135,23 @@ def _reshaped(model: SourceModel, shapes: Mapping[str, Sequence[int | str | None
             raise UsageError(f"input {name!r} is {declared}, so its shape cannot have {len(dims)} dims")
         types[tensor] = tensor_type(declared.dtype, dims)
     return replace(model, graph=replace(model.graph, types=types))
+
+
+def warn_of_fixed_reshapes(model: Model, shapes: Collection[str]) -> None:
+    """A model that was exported for one size has that size in its Reshapes, whatever --shape says."""
+    inputs = dict(zip(model.input_names, model.graph.inputs, strict=True))
+    freed = [inputs.get(name, inputs.get(f"{name}:0")) for name in shapes]
+    if not any(x is not None and symbols(x.type) for x in freed):
+        return
+    for node in model.graph.walk():
+        before, after = (node[0].dims, node.output.dims) if node.op == "Reshape" else (None, None)
+        if not (before and after and node[1].is_constant) or is_static(before):
+            continue
+        loses_batch = isinstance(before[0], Symbol) and after[0] == 1 and len(after) > 1
+        if loses_batch or not isinstance(product(after), Symbol):
+            subject = node.origin or node.op
+            warn(
+                f"{subject} reshapes {list(before)} to {node[1].numpy().tolist()}, "
+                "which holds only for the sizes that the model was saved with"
+            )
+            return

@@ -1,15 +1,13 @@
-"""Finds a model and its format by content, whatever the files are called."""
+"""What a file is, by its content: a model's graph, or something that is often mistaken for one."""
 
 import re
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
-
-from onnxport.errors import InvalidModelError, UsageError
 
 _HEAD_BYTES = 1 << 16
 _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _TEXT_START = rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*"
+_TEXT_PROTO_FIELDS = rb"(node|library|versions|meta_graphs|meta_info_def|saved_model_schema_version)"
 # The first that matches a file's head decides. Protobufs have no magic, so go by their first fields.
 _SIGNATURES = [
     ("tflite", rb"....TFL3"),
@@ -17,73 +15,60 @@ _SIGNATURES = [
     ("paddle", rb"\x0a" + _LENGTH + rb"\x08\x00\x10\xff"),  # block 0, whose parent is -1
     ("tensorflow", rb"\x08\x01\x12" + _LENGTH + rb"\x0a"),  # a SavedModel's first MetaGraphDef
     ("onnx", rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]"),
-    ("tensorflow", rb"\x0a" + _LENGTH + rb"(\x0a" + _LENGTH + rb"[\w.]|\x12" + _LENGTH + rb"\x0a)"),
-    (
-        "tensorflow",
-        _TEXT_START + rb"(node|library|versions|meta_graphs|meta_info_def|saved_model_schema_version)\s*[:{]",
-    ),
+    ("tensorflow", _TEXT_START + _TEXT_PROTO_FIELDS + rb"\s*[:{]"),
     ("paddle", _TEXT_START + rb'\{.*"(base_code|program)"\s*:\s*\{'),
-    ("keras", _TEXT_START + rb'\{.*"class_name"\s*:'),
+    ("keras", _TEXT_START + rb'\{.*("class_name"\s*:|"layers-model")'),
     ("tensorflow", _TEXT_START + rb'\{.*"(modelTopology|weightsManifest)"\s*:'),
+    ("tensorflow", rb"\x0a" + _LENGTH + rb"(\x0a" + _LENGTH + rb"[\w.]|\x12" + _LENGTH + rb"\x0a)"),
 ]
+_PYTORCH = "is a PyTorch file; export it with torch.onnx.export"
+_MISTAKES = [
+    (rb"\Z", "is empty; download it again"),
+    (rb"version https://git-lfs", "is a Git LFS pointer, not the file itself; run `git lfs pull`"),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|\?xml)",
+        "is a web page, probably a download's error page; fetch the raw file",
+    ),
+    (rb"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19|PK\x03\x04.{26}[^\0]{0,200}data\.pkl", _PYTORCH),
+    (rb'.{4}\0{4}\{\s*"', "holds safetensors weights, with no graph; export the model from its framework"),
+    (
+        rb"[\x01\x02]\0(v?\d+\.\d+|[0-9a-f]{7})",
+        "is a Paddle Lite model, compiled for one device; convert the inference model that it was made from",
+    ),
+]
+_PADDLE_CHECKPOINT = (
+    "is a Paddle training checkpoint, with no graph; export an inference model with "
+    "paddle.jit.save(layer, 'model', input_spec=[...]) or your toolkit's export_model.py"
+)
 
 
-class Found(NamedTuple):
-    format: str
-    path: Path  # the file that holds the graph
-
-
-def find_model(path: Path) -> Found:
-    """The model that a file is, or that a folder holds."""
-    try:
-        if path.is_dir():
-            return _find_in_folder(path)
-        format = format_of(path)
-    except OSError as error:
-        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
-    if format is None:
-        _refuse_paddle_weights([path])
-        raise InvalidModelError(f"{path} is not a Paddle, TFLite, TensorFlow, Keras or ONNX model")
-    return Found(format, path)
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
 
 
 def format_of(path: Path) -> str | None:
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
+    """The format of a file that holds a graph."""
+    head = _head(path)
     for format, signature in _SIGNATURES:
         if re.match(signature, head, re.DOTALL):
             return format
-    return _format_of_zip(path) if zipfile.is_zipfile(path) else None
-
-
-def _format_of_zip(path: Path) -> str | None:
-    with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
-    if "config.json" in names:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if "/" not in name]
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        return None
+    if "config.json" in names and any(name.startswith("model.weights.") for name in names):
         return "keras"
     return "tflite" if any(name.endswith((".tflite", ".task")) for name in names) else None
 
 
-def _find_in_folder(folder: Path) -> Found:
-    files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
-    found = [Found(format, path) for path in files if (format := format_of(path))]
-    # An earlier conversion's output, or a model's separate weights, is not a second model.
-    found = [f for f in found if f.format != "onnx"] or found
-    found = [f for f in found if not f.path.name.endswith(("weights.h5", "keras_metadata.pb"))] or found
-    if not found:
-        _refuse_paddle_weights(files)
-        raise UsageError(f"there is no model in {folder}")
-    if len(found) > 1:
-        raise UsageError(f"{folder} holds several models; name one: {', '.join(f.path.name for f in found)}")
-    return found[0]
-
-
-def _refuse_paddle_weights(files: list[Path]) -> None:
-    for path in files:
-        if path.suffix in (".pdparams", ".pdopt"):
-            raise UsageError(
-                f"{path} is a Paddle training checkpoint, with no graph; export an inference model with "
-                "paddle.jit.save(layer, 'model', input_spec=[...]) or your toolkit's export_model.py"
-            )
-        if path.suffix == ".pdiparams":
-            raise UsageError(f"{path} holds only weights; give the .json or .pdmodel file that goes with it")
+def mistake_in(path: Path) -> str | None:
+    """Why a file is no model, and the way out, if it is of a kind that people mistake for one."""
+    head = _head(path)
+    reason = next((reason for pattern, reason in _MISTAKES if re.match(pattern, head, re.DOTALL)), None)
+    if reason is None and path.suffix.lower() in (".pdparams", ".pdopt"):
+        reason = _PADDLE_CHECKPOINT
+    if reason is None and head.startswith(b"PK\x03\x04") and not zipfile.is_zipfile(path):
+        reason = "is a truncated zip file; download it again"
+    return reason and f"{path} {reason}"

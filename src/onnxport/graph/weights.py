@@ -46,6 +46,8 @@ def map_file(path: Path) -> memoryview:
         if not path.stat().st_size:
             return memoryview(b"")
         mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if mapping[:23] == b"version https://git-lfs":
+        raise InvalidModelError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
     _mappings.add(mapping)
     return memoryview(mapping)
 

@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -44,20 +45,51 @@ def to_bytes(skeleton: Skeleton) -> bytes:
     return buffer.getvalue()
 
 
-def save(skeleton: Skeleton, path: Path, *, external_data: bool = False) -> list[Path]:
+def save(
+    skeleton: Skeleton, path: Path, *, external_data: bool = False, protected: Iterable[Path] = ()
+) -> list[Path]:
     """Write the model, and give the paths of its files. Past 2 GB its weights get their own."""
-    parts = _whole(skeleton)
-    if not external_data and size_of(parts) <= _PROTOBUF_LIMIT:
-        with replacing(path) as file:
-            write_parts(file, parts)
-        return [path]
-    data_path = path.with_name(f"{path.name}.data")
-    model_parts, data_parts = _split(skeleton, data_path.name)
-    with replacing(path) as file, replacing(data_path) as data_file:
-        write_parts(file, model_parts)
-        file.flush()
-        write_parts(data_file, data_parts)
-    return [path, data_path]
+    parts, paths = _whole(skeleton), [path]
+    if external_data or size_of(parts) > _PROTOBUF_LIMIT:
+        paths.append(path.with_name(f"{path.name}.data"))
+    sources = [source for source in protected if source.exists()]
+    for target in filter(Path.exists, paths):
+        if not target.is_file():
+            raise UsageError(f"{target} is a folder or a device; name a file to write")
+        if any(map(target.samefile, sources)):
+            raise UsageError(f"{target} is part of the source model; choose another output")
+    if len(paths) == 1:
+        _write(path, parts)
+    else:
+        _save_pair(skeleton, *paths)
+    return paths
+
+
+def _save_pair(skeleton: Skeleton, path: Path, data_path: Path) -> None:
+    """Two files cannot be replaced at once, so the model first moves on to weights under a passing name.
+
+    At every moment `path` is the old model with the old weights, or the new with the new.
+    """
+    passing = path.with_name(f"{path.name}.{secrets.token_hex(4)}.data")
+    model_parts, data_parts = _split(skeleton, passing.name)
+    _write(passing, data_parts)
+    try:
+        _write(path, model_parts)
+    except UsageError:
+        passing.unlink()
+        raise
+    data_path.unlink(missing_ok=True)
+    try:
+        os.link(passing, data_path)
+    except OSError:  # not every file system has links
+        shutil.copyfile(passing, data_path)
+    _write(path, _split(skeleton, data_path.name)[0])
+    passing.unlink()
+
+
+def _write(path: Path, parts: list[Part]) -> None:
+    with replacing(path) as file:
+        write_parts(file, parts)
 
 
 @contextmanager
