@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tests.kit.compare import op_counts
-from tests.kit.data import floats
-from tests.kit.paddle import BOTH, TRANSLATED, check, is_pir, nn, paddle
+from tests.kit.data import floats, ints
+from tests.kit.paddle import BOTH, LEGACY, PIR, TRANSLATED, check, is_pir, nn, paddle
 from tests.kit.remote import module
 
 cond, while_loop = paddle.static.nn.cond, paddle.static.nn.while_loop
@@ -71,3 +71,21 @@ def test_python_control_flow():
 
 def test_print_passes_its_operand_on():
     check(lambda x: paddle.static.Print(x, message="seen") * 2, floats(3))
+
+
+def test_a_loop_over_the_images_of_a_batch():
+    def inputs(*counts):
+        return [floats(sum(counts), 4), floats(sum(counts), 3), np.array(counts, "int32")]
+
+    check(lambda: programs.detection_head, *inputs(4, 0, 3), also=[inputs(5)], traced=True, dialects=LEGACY)
+    # Paddle 3 joins an array only if its items have one shape.
+    check(lambda: programs.detection_head, *inputs(0, 0), also=[inputs(5)], traced=True, dialects=PIR)
+
+
+def test_generating_tokens():
+    check(lambda: programs.Generator(), ints(2, 3, high=7), also=[[ints(1, 1, high=7)]], traced=True)
+
+
+def test_python_indexing():
+    rows = np.array([2, 0])
+    check(lambda: programs.indexing, floats(3, 4), rows, also=[[floats(5, 4), rows]], traced=True)

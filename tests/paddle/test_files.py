@@ -88,7 +88,7 @@ def test_weights_elsewhere(model, original, tmp_path):
         (lambda data: b"", "truncated"),
         (lambda data: data + data, "belongs to another model"),
         (lambda data: data[:4] + b"\xff" * 8 + data[12:], "truncated"),
-        (lambda data: b"version https://git-lfs", "no weight record"),
+        (lambda data: b"some other kind of file", "no weight record"),
         (
             lambda data: data.replace(b"\x10\x03\x10\x03", b"\x10\x01\x10\x09"),
             r"\[3, 3\] in the graph but float32\[1, 9\]",
@@ -110,10 +110,11 @@ def test_a_truncated_graph(model):
 
 @pytest.mark.parametrize("name", ["best.pdparams", "best.pdopt"])
 def test_training_files_get_advice(name, model, tmp_path):
-    checkpoint = tmp_path / name
+    checkpoint = tmp_path / "training" / name
+    checkpoint.parent.mkdir()
     checkpoint.write_bytes(pickle.dumps({"weight": X}))
-    for source, weights in [(checkpoint, None), (tmp_path, None), (model, checkpoint)]:
-        with pytest.raises(UsageError, match=r"training checkpoint.*paddle\.jit\.save"):
+    for source, weights in [(checkpoint, None), (checkpoint.parent, None), (model, checkpoint)]:
+        with pytest.raises(onnxport.ConversionError, match=r"training checkpoint.*paddle\.jit\.save"):
             onnxport.convert(source, weights=weights)
 
 

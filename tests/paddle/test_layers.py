@@ -310,3 +310,31 @@ def test_recurrent_layers(kind, node, direction):
     second = [floats(3, 6, 4), np.array([0, 6, 1]), floats(rows, 3, 5)]
     result = check(build, floats(2, 5, 4), np.array([5, 3]), floats(rows, 2, 5), also=[second])
     assert op_counts(result.model)[node] == 3
+
+
+def test_float64_convolution_is_reported():
+    def build(x):
+        return F.conv2d(x, weight(2, 3, 2, 2, dtype="float64"))
+
+    check(build, floats(1, 3, 4, 4, dtype="float64"), warns="conv2d", rtol=1e-5, atol=1e-5)
+
+
+def test_float64_layers_keep_their_precision():
+    def build(x):
+        pooled = [F.avg_pool2d(x, 2), F.max_pool2d(x, 2), F.adaptive_avg_pool2d(x, 3), F.unfold(x, 2)]
+        scale = weight(4, dtype="float64")
+        norms = [
+            F.layer_norm(x, [5]),
+            F.instance_norm(x),
+            F.prelu(x, scale),
+            F.batch_norm(x, scale, scale.exp(), scale, scale),
+        ]
+        return [
+            *pooled,
+            *norms,
+            F.interpolate(x, scale_factor=2),
+            F.interpolate(x, scale_factor=2, mode="bilinear"),
+            F.pad(x, [1, 1, 1, 1], "reflect"),
+        ]
+
+    check(build, floats(2, 4, 4, 5, dtype="float64"))

@@ -161,3 +161,11 @@ def test_operators_that_the_python_api_no_longer_makes():
 
 def test_lists_in_a_translated_model():
     check(lambda x: [x.split(3, 1)[1] * 2, x.unbind(0)[1] * 2], floats(2, 6), dialects=TRANSLATED)
+
+
+def test_assignment_that_is_not_in_place():
+    def build(x, v):
+        bounds = [1], [3], [1], [1], [], []
+        return [C.set_value(x, *bounds, [1], [2.5]), C.set_value_with_tensor(x, v, *bounds), x]
+
+    check(build, floats(2, 4), floats(2, 2), dialects=PIR)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.kit.data import floats, ints
-from tests.kit.paddle import LEGACY, RAW, F, check, nn, paddle, raw
+from tests.kit.paddle import LEGACY, PIR, RAW, F, check, nn, paddle, raw
 
 DYNAMIC = pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
 
@@ -290,3 +290,26 @@ def test_put_along_axis(include_self):
         return [*combined, paddle.put_along_axis(x, indices[:, :1], values[:, :1], 1)]
 
     check(build, floats(3, 4), ints(3, 3, high=4), floats(3, 3))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "int16", "int32", "float16", "float64"])
+def test_moving_every_type(dtype):
+    def build(x):
+        return [x.reshape([4, -1]), x[1:], x.astype("float32"), paddle.full_like(x, 1)]
+
+    check(build, ints(3, 4, high=2 if dtype == "bool" else 9).astype(dtype), dialects=PIR)
+
+
+def test_axes_that_a_run_computes():
+    def build(x, axis):
+        return [paddle.concat([x, x], axis), x.argmax(axis), x.gather(paddle.arange(2), axis)]
+
+    x = floats(2, 4, 3)
+    check(build, x, np.array([1]), also=[[x, np.array([0])], [x, np.array([2])]])
+    check(lambda x, axis: [*x.split(2, axis), x.unsqueeze(axis)], x, np.array([1]), also=[[x, np.array([0])]])
+    check(
+        lambda x, axis: x.squeeze(axis),
+        floats(1, 4, 1),
+        np.array([2]),
+        also=[[floats(1, 4, 1), np.array([0])]],
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.rules.arrays import slice_array
+from onnxport.frontends.paddle.rules.axes import along
 from onnxport.frontends.paddle.rules.creation import TYPED_VALUES, literal, meshgrid
 from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import BOOL, INT64, highest, is_float, lowest
@@ -19,7 +20,7 @@ _SERVERS = """
 """.split()
 
 
-def _along(x: Tensor, items: dict[int, slice | Size]) -> Tensor:
+def _indexed(x: Tensor, items: dict[int, slice | Size]) -> Tensor:
     items = {x.axis(axis) if axis < 0 else axis: item for axis, item in items.items()}
     return x[tuple(items.get(axis, slice(None)) for axis in range(max(items, default=-1) + 1))]
 
@@ -39,7 +40,7 @@ def slice_(
     if isinstance(x.type, SequenceType):
         return op.SequenceAt(x, starts[0]) if decrease_axis else slice_array(x, starts[0], ends[0])
     bounds = zip(axes, starts, ends, strict=True)
-    return _along(x, {a: start if a in decrease_axis else slice(start, end) for a, start, end in bounds})
+    return _indexed(x, {a: start if a in decrease_axis else slice(start, end) for a, start, end in bounds})
 
 
 @rule(f"strided_slice(Input, {_BOUNDS}, strides=StridesTensor|StridesTensorList*)", ignore=["infer_flags"])
@@ -57,7 +58,7 @@ def strided_slice(
         axis: start if axis in decrease_axis else _stepped(start, end, step, release)
         for axis, start, end, step in zip(axes, starts, ends, strides, strict=True)
     }
-    return _along(x, items)
+    return _indexed(x, items)
 
 
 @legacy_rule("crop(X, offsets=Offsets, like=Y)")
@@ -71,6 +72,7 @@ def crop(x: Tensor, shape: Sizes = (), offsets: Sizes = (), *, like: Tensor | No
 
 @rule(
     "set_value",
+    "set_value_",
     "set_value(Input, starts=StartsTensorList*, ends=EndsTensorList*, steps=StepsTensorList*,"
     f"tensor=ValueTensor, values={'|'.join(TYPED_VALUES)})",
     ignore=["dtype"],
@@ -116,7 +118,7 @@ def set_value(
     return written.transpose([order.index(axis) for axis in range(x.rank)])
 
 
-@rule("set_value_with_tensor")
+@rule("set_value_with_tensor", "set_value_with_tensor_")
 def set_value_with_tensor(
     x: Tensor,
     value: Tensor,
@@ -148,8 +150,8 @@ def _as_row_numbers(index: Tensor) -> Tensor:
 
 
 @rule("gather(X, Index, axis=Axis)", ignore=["overwrite"])
-def gather(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
-    return op.Gather(x, _as_row_numbers(index), axis=axis)
+def gather(x: Tensor, index: Tensor, axis: Size = 0) -> Tensor:
+    return along(axis, x, lambda a: [op.Gather(x, _as_row_numbers(index), axis=a)])[0]
 
 
 @rule("index_select(X, Index, axis=dim)")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
+from onnxport.frontends.paddle.rules.axes import along
 from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import INT32, INT64
 from onnxport.tensor import Size, Tensor, full, op, vector
@@ -11,13 +12,13 @@ from onnxport.tensor import Size, Tensor, full, op, vector
 def _position_of(name: str, legacy: str, operator: str) -> None:
     @rule(name, f"{legacy}(X)")
     def position(
-        x: Tensor, axis: int = -1, *, keepdim: bool = False, flatten: bool = False, dtype: TypeCode = -1
+        x: Tensor, axis: Size = -1, *, keepdim: bool = False, flatten: bool = False, dtype: TypeCode = -1
     ) -> Tensor:
         index: Tensor
         if flatten or x.dims == ():
             index = op.call(operator, x.flatten(), keepdims=False).reshape([1] * x.rank if keepdim else [])
         else:
-            index = op.call(operator, x, axis=axis, keepdims=keepdim)
+            (index,) = along(axis, x, lambda a: [op.call(operator, x, axis=a, keepdims=keepdim)])
         return index.astype(dtype_of(dtype, INT64))
 
 

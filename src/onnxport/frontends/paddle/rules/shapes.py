@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxport.diagnostics import warn
+from onnxport.errors import InvalidModelError
 from onnxport.frontends.common.windows import from_channels_first, to_channels_first
+from onnxport.frontends.paddle.rules.axes import along
 from onnxport.frontends.paddle.rules.elementwise import scalar
 from onnxport.frontends.paddle.spellings import RULES, legacy_rule, rule, same_as
 from onnxport.graph.dtypes import INT32, INT64
 from onnxport.graph.types import SequenceType
 from onnxport.tensor import (
     Operand,
+    Size,
     Sizes,
     Tensor,
     arange,
@@ -76,14 +79,16 @@ def flatten_to_matrix(x: Tensor, *, axis: int = 1) -> Tensor:
 
 
 @rule("squeeze", "squeeze(X, axis=axes)", "squeeze2(X, axis=axes)")
-def squeeze(x: Tensor, axis: Sequence[int] = (), *, is_result: bool = False) -> Tensor:
+def squeeze(x: Tensor, axis: Sizes = (), *, is_result: bool = False) -> Tensor:
     """Paddle skips an axis whose size is not one, so with dynamic sizes the rank may vary.
 
     Later operators need one rank, so it may vary only in a result of the model.
     """
-    if not x.dims:
-        return x if x.dims == () else x.squeeze(axis or None)
-    axes = sorted(set(map(x.axis, axis))) or range(x.rank)
+    if x.dims == ():
+        return x
+    if x.dims is None or not all(isinstance(a, int) for a in axis):
+        return x.squeeze(vector(axis) if axis else None)
+    axes = sorted({x.axis(int(a)) for a in axis}) or range(x.rank)
     ones = [a for a in axes if x.dims[a] == 1]
     unknown = [a for a in axes if not isinstance(x.dims[a], int)]
     if unknown and is_result:
@@ -110,9 +115,10 @@ def unsqueeze(x: Tensor, axis: Sizes = ()) -> Tensor:
 
 
 @rule("concat(X*, axis=AxisTensor)")
-def concat_(xs: list[Tensor], axis: int = 0) -> Tensor:
+def concat_(xs: list[Tensor], axis: Size = 0) -> Tensor:
     # An operand with no elements is skipped, whatever its other sizes.
-    return concat([x for x in xs if 0 not in (x.dims or ())] or xs, axis)
+    parts = [x for x in xs if 0 not in (x.dims or ())] or xs
+    return along(axis, parts[0], lambda a: [concat(parts, a)])[0]
 
 
 @rule("stack(X*) -> Y")
@@ -122,14 +128,20 @@ def stack_(xs: list[Tensor], *, axis: int = 0) -> Tensor:
     return stack(xs, axis)
 
 
+def _split(x: Tensor, sections: Sizes, count: int, axis: int) -> list[Tensor]:
+    if not sections and isinstance(size := x.shape[axis], int) and (count <= 0 or size % count):
+        raise InvalidModelError(f"a size of {size} does not make {count} equal parts")
+    return split(x, sections or count, axis)
+
+
 @rule("split(X, sections=SectionsTensorList*, axis=AxisTensor) -> Out*")
-def split_(x: Tensor, sections: Sizes = (), axis: int = 0, *, num: int = 0) -> list[Tensor]:
-    return split(x, sections or num, axis)
+def split_(x: Tensor, sections: Sizes = (), axis: Size = 0, *, num: int = 0) -> list[Tensor]:
+    return along(axis, x, lambda a: _split(x, sections, num, a))
 
 
 @rule("split_with_num")
-def split_with_num(x: Tensor, axis: int, *, num: int) -> list[Tensor]:
-    return split(x, num, axis)
+def split_with_num(x: Tensor, axis: Size, *, num: int) -> list[Tensor]:
+    return split_(x, (), axis, num=num)
 
 
 @rule("unstack(X) -> Y*", "unbind(X) -> Out*")
@@ -196,9 +208,9 @@ def flip(x: Tensor, *, axis: Sequence[int]) -> Tensor:
 def roll(x: Tensor, shifts: Sizes = (), *, axis: Sequence[int] = ()) -> Tensor:
     if not axis:
         return roll(x.flatten(), shifts, axis=[0]).reshape(x.shape)
-    for along, shift in zip(map(x.axis, axis), shifts, strict=True):
-        cut, before = -shift % x.shape[along], (slice(None),) * along
-        x = concat([x[(*before, slice(cut, None))], x[(*before, slice(cut))]], along).assume(x.dims or ())
+    for rolled, shift in zip(map(x.axis, axis), shifts, strict=True):
+        cut, before = -shift % x.shape[rolled], (slice(None),) * rolled
+        x = concat([x[(*before, slice(cut, None))], x[(*before, slice(cut))]], rolled).assume(x.dims or ())
     return x
 
 
