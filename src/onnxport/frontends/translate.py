@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxport.diagnostics import report_progress, warn
+from onnxport.diagnostics import notify, report_progress, warn
 from onnxport.errors import ConversionError, InvalidModelError, UnsupportedError
 from onnxport.frontends import state
 from onnxport.frontends.registry import Rule, RuleSet
@@ -77,14 +77,33 @@ def _translate_call(
     for name, output in zip(output_names, outputs, strict=True):
         if not isinstance(output, Tensor):
             raise UnsupportedError(f"output {name!r} is a {type(output).__name__}, which ONNX cannot return")
+    input_names = list(source.input_names or graph.inputs)
+    # Frameworks keep inputs, outputs and variables apart, where ONNX has one set of names for all.
+    passed_through = dict(zip(input_names, inputs, strict=True))
+    taken = {*input_names, *output_names}
+    output_names = [
+        name if passed_through.get(name, output) is output else _unique(name, "output", taken)
+        for name, output in zip(output_names, outputs, strict=True)
+    ]
+    states = {_unique(name, "variable", taken): name for name in mutable}
     model = Model(
         Graph([*inputs, *carried.values()], outputs + [variables.values[name] for name in mutable]),
-        [*(source.input_names or graph.inputs), *mutable],
-        output_names + [name + state.NEXT for name in mutable],
-        {**source.defaults, **{name: initial[name].numpy() for name in mutable}},
+        [*input_names, *states],
+        output_names + [name + state.NEXT for name in states],
+        {**source.defaults, **{name: initial[variable].numpy() for name, variable in states.items()}},
         source.metadata,
     )
     return model, variables
+
+
+def _unique(name: str, kind: str, taken: set[str]) -> str:
+    unique = name
+    while unique in taken:
+        unique += f"_{kind}"
+    if unique != name:
+        notify(f"the {kind} {name!r} is called {unique!r}, since that name is taken")
+    taken.add(unique)
+    return unique
 
 
 def _as_value(name: str, value: Any) -> Any:
