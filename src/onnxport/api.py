@@ -8,13 +8,13 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import onnx
 
-from onnxport import edits
+from onnxport import edits, live
 from onnxport.diagnostics import Diagnostics, Progress, collecting, report_progress
 from onnxport.frontends import front_end
 from onnxport.frontends.archives import is_archive, unpack
@@ -52,13 +52,14 @@ class Conversion:
 
 
 def convert(
-    source: PathLike | bytes,
+    source: PathLike | bytes | object,
     output: PathLike | None = None,
     *,
     opset: int | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    input_signature: Sequence[object] | None = None,
     signature: str | None = None,
     tag: str | None = None,
     member: str | None = None,
@@ -82,6 +83,7 @@ def convert(
 ) -> Conversion:
     """Convert a model, given as a file, a folder, an archive or a file's bytes.
 
+    It may also be a live Keras model, `tf.function` or Paddle layer, whose inputs `input_signature` describes.
     Without `output` nothing is written, and the result holds the model. The keywords are the flags
     of `onnxport convert`. Raises `ConversionError`.
     """
@@ -97,7 +99,14 @@ def convert(
         paddle_version=paddle_version,
         dequantize=dequantize,
     )
-    with collecting(Diagnostics(strict, progress)) as diagnostics, on_disk(source) as location, _without_gc():
+    with ExitStack() as stack:
+        diagnostics = stack.enter_context(collecting(Diagnostics(strict, progress)))
+        if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+            saved = live.save(source, _scratch(stack), input_signature)
+            options = replace(options, inputs=inputs or saved.inputs, outputs=outputs or saved.outputs)
+            source = saved.path
+        location = stack.enter_context(on_disk(source))
+        stack.enter_context(_without_gc())
         stored, model = read_model(location, options, rules, custom_ops)
         model = edits.normalized(model, mean, std, channels_first=stored.format in ("paddle", "onnx"))
         model = edits.renamed(edits.as_nchw(model, inputs_as_nchw, outputs_as_nchw), rename or {})
@@ -138,24 +147,24 @@ def read_model(
 
 
 @contextmanager
-def on_disk(source: PathLike | bytes) -> Iterator[Path]:
+def on_disk(source: PathLike | bytes | bytearray | memoryview) -> Iterator[Path]:
     """A source as plain files: bytes are written out, and an archive is unpacked."""
     with ExitStack() as cleanup:
-
-        def scratch(name: str) -> Path:
-            return Path(cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), name)
-
         if isinstance(source, bytes | bytearray | memoryview):
-            path = scratch("model")
+            path = _scratch(cleanup) / "model"
             path.write_bytes(source)
         else:
             path = Path(source)
         if is_archive(path):
-            archive, path = path, scratch(path.name)
+            archive, path = path, _scratch(cleanup) / path.name
             path.mkdir()
             report_progress("Unpacking")
             unpack(archive, path)
         yield path
+
+
+def _scratch(cleanup: ExitStack) -> Path:
+    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
 
 
 @contextmanager

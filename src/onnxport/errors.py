@@ -19,3 +19,5 @@ class UnsupportedError(ConversionError):
 
 class OpsetError(UnsupportedError):
     """The target opset cannot express the model."""
+
+    working_opset: int | None = None  # the lowest that can

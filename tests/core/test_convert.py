@@ -6,21 +6,13 @@ import pty
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import onnx
 import pytest
-from click.testing import CliRunner
 
 import onnxport
-from onnxport.cli import main
 from onnxport.writer import files
-
-DIGITS = Path(__file__).parents[2] / "examples" / "digits.tflite"
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+from tests.kit.command import DIGITS, command
 
 
 def test_a_path_a_folder_and_bytes_give_the_same_bytes(tmp_path):

@@ -16,7 +16,7 @@ EXCLUDED = {
     r"bernoulli|training_dropout(_default)?(_mask)?$": "expects numpy's own random numbers",
     r"dft|stft": "expects zero within 1e-7 beside values near 1000, which float32 sums cannot give",
     r"logsoftmax_small_log|sce_small_loss": "expects a logarithm of 1 + 3e-8, which is 1 in float32",
-    r"geglu_tanh(_expanded)?$": "expects three digits of 1 + tanh(x) near 1e-4, past onnxruntime's float32 Tanh",
+    r"geglu_tanh(_expanded)?$": "expects three digits of 1 + tanh(x) near 1e-4, which float32 lacks",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "counts what ceil_mode adds as padding; the specification doesn't say so, and runtimes don't"
     ),

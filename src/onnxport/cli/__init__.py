@@ -10,9 +10,14 @@ from onnxport._version import __version__
 from onnxport.cli.completion import completion
 from onnxport.cli.convert import convert
 from onnxport.cli.ops import ops
+from onnxport.cli.paddle2onnx import paddle2onnx
+from onnxport.cli.tf2onnx import tf2onnx
 
 
-@click.group(commands=[convert, ops, completion], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[convert, ops, tf2onnx, paddle2onnx, completion],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, message="onnxport %(version)s")
 def main() -> None:
     """Convert PaddlePaddle, TensorFlow, TFLite and Keras models to ONNX."""

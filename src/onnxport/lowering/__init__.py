@@ -35,7 +35,9 @@ def lower(
         if needed is None:
             raise
         if opset is not None:
-            raise OpsetError(f"{error}; the lowest opset that works is {needed}") from error
+            refusal = OpsetError(f"{error}; the lowest opset that works is {needed}")
+            refusal.working_opset = needed
+            raise refusal from error
         notify(f"the opset is {needed}, not {target.opset}: {error}")
     return _lower_to(model, replace(target, opset=needed)), needed
 

@@ -1,0 +1,45 @@
+"""A conversion as paddle2onnx does it, for its functions and its command alike."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from onnxport.api import Conversion, PathLike
+from onnxport.compat._shared import convert_from, renaming
+from onnxport.errors import UsageError
+
+_CUSTOM_DOMAIN = "Paddle"
+
+
+def run(
+    model: Path,
+    output: PathLike | None,
+    *,
+    opset: int,
+    may_rise: bool,
+    backend: str,
+    custom_ops: Mapping[str, str],
+    output_names: Sequence[str] | Mapping[str, str] | None,
+    **options: Any,
+) -> Conversion:
+    """Without `output_names` the outputs are named as by paddle2onnx 2; an empty one keeps the model's."""
+    if backend.lower() != "onnxruntime":
+        raise UsageError(
+            f"deploy_backend {backend!r} is not supported: quantized models always come out as QDQ"
+        )
+    if any(name != exported for name, exported in custom_ops.items()):
+        raise UsageError("a custom operator keeps its name here; to rename one, write a rule")
+    options["custom_ops"] = dict.fromkeys(custom_ops, _CUSTOM_DOMAIN)
+
+    def naming(inputs: list[str], outputs: list[str]) -> tuple[Sequence[str], Sequence[str]]:
+        if output_names is None:
+            return inputs, [f"fetch_name_{index}" for index in range(len(outputs))]
+        if len(output_names) != len(outputs):
+            raise UsageError(f"output_names has {len(output_names)} names for {len(outputs)} outputs")
+        return inputs, list(output_names)
+
+    if isinstance(output_names, Mapping):
+        options["rename"] = output_names
+    elif output_names is None or output_names:
+        options["rename"] = renaming(model, naming, **options)
+    return convert_from(opset, may_rise, model, output, **options)
