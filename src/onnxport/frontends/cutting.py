@@ -31,12 +31,22 @@ def find_name(name: str, known: Collection[str], what: str) -> str:
 
 def unknown_name(name: str, known: Iterable[str], what: str) -> UsageError:
     names = list(known)
-    nearest = difflib.get_close_matches(name, names) or [other for other in names if name in other][:3]
+    # Users seldom know the scopes that lead a name.
+    by_ending = {_ending(other): other for other in names}
+    nearest = (
+        difflib.get_close_matches(name, names, cutoff=0.9)
+        or [by_ending[ending] for ending in difflib.get_close_matches(_ending(name), by_ending, cutoff=0.7)]
+        or difflib.get_close_matches(name, names)
+    )
     if nearest:
         hint = f"did you mean {' or '.join(map(repr, nearest))}?"
     else:
         hint = f"it has {', '.join(map(repr, names[:8])) or 'none'}{', ...' * (len(names) > 8)}"
     return UsageError(f"the model has no {what} {name!r}; {hint}")
+
+
+def _ending(name: str) -> str:
+    return name.rpartition("/")[2].removesuffix(":0")
 
 
 def inferred_type(model: SourceModel, tensor: str, rules: RuleSet) -> Type | None:

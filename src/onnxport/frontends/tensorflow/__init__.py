@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from onnxport.errors import UnsupportedError
+from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel
 from onnxport.frontends.tensorflow import files
 from onnxport.frontends.tensorflow.model import source_model
@@ -21,11 +21,15 @@ __all__ = ["RULES", "read", "run_node"]
 
 def read(path: Path, options: ReadOptions) -> SourceModel:
     data = map_file(path)
-    if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', data):
-        from onnxport.frontends.tensorflow import tfjs
+    try:
+        if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', data):
+            from onnxport.frontends.tensorflow import tfjs
 
-        return source_model(tfjs.read_stored(path, options), options)
-    return source_model(files.read_stored(path, data, options), options)
+            return source_model(tfjs.read_stored(path, options), options)
+        return source_model(files.read_stored(path, data, options), options)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        # Any attribute can hold any kind of value, so a damaged one shows only where it is used.
+        raise InvalidModelError(f"{path} is damaged: {type(error).__name__}: {error}") from error
 
 
 def run_node(definition: bytes | Mapping[str, Any], operands: Sequence[Any]) -> list[Any]:

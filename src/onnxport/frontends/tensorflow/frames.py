@@ -17,7 +17,7 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxport.errors import InvalidModelError, UnsupportedError
-from onnxport.frontends.tensorflow.nodes import Node, Region, in_order, passed_on, producers
+from onnxport.frontends.tensorflow.nodes import Node, Region, constant_node, in_order, passed_on, producers
 
 # For each predicate that a tensor depends on, the branch in which it has a value.
 Guards: TypeAlias = Mapping[str, int]
@@ -132,7 +132,10 @@ def _with_conditionals(nodes: Sequence[Node], depth: int) -> list[Node]:
             members = [_opened(n) if n.op in SWITCHES and predicate not in inside[n] else n for n in members]
             read += [name for n in members for name in n.needs if predicate not in guards.get(name, ())]
             # A Merge's second result tells which of its inputs it took.
-            members += [_constant(merge.outputs[1], pick) for merge, pick in zip(merges, picks, strict=True)]
+            members += [
+                constant_node(m.outputs[1], np.array(pick, np.int32))
+                for m, pick in zip(merges, picks, strict=True)
+            ]
             regions.append(_region([], results + [merge.outputs[1] for merge in merges], members, depth))
         outputs = [merge.outputs[k] for k in (0, 1) for merge in merges]
         after = read + [mark for merge in merges for mark in merge.after]
@@ -152,10 +155,6 @@ def _deciding(merge: Node, guards: Sequence[Guards]) -> str:
     raise UnsupportedError(
         f"Merge {merge.name!r} does not join the branches of one condition; no input can lie in a branch"
     )
-
-
-def _constant(tensor: str, value: int) -> Node:
-    return Node("Const", tensor, [], [tensor], {"value": lambda: np.array(value, np.int32)})
 
 
 def _sharing_work(branches: Mapping[Node, Sequence[Node]]) -> list[list[Node]]:

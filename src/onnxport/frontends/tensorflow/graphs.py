@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.tensorflow import schema
+from onnxport.frontends.tensorflow.dilation import with_dilations
 from onnxport.frontends.tensorflow.frames import structured
 from onnxport.frontends.tensorflow.nodes import (
     CALLS,
@@ -48,7 +49,7 @@ class Library:
         return name in self._stored
 
     def instantiate(self, name: str, prefix: str, arguments: Sequence[str] | None) -> _Function:
-        """A copy whose names start with `prefix`, and which reads `arguments`, if given, for its parameters."""
+        """A copy whose names start with `prefix`. Any `arguments` take the place of its parameters."""
         if name not in self._stored:
             raise InvalidModelError(f"the function {name!r} is called, but the model does not hold it")
         if name not in self._functions:
@@ -183,7 +184,7 @@ class Graph:
         """What computes `results` and `others`, with its branches and loops in regions of their own."""
         roots = [*results, *others]
         nodes = [self._with_regions(node) for node in self.reached(roots, {*parameters, *outer})]
-        return Region(parameters, results, structured(nodes, roots))
+        return Region(parameters, results, structured(with_dilations(nodes), roots))
 
     def _instantiate(
         self, name: Any, prefix: str, arguments: Sequence[str] | None, callers: tuple[str, ...]

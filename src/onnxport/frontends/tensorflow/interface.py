@@ -14,8 +14,8 @@ _NEVER_OUTPUTS = FED | {"Shape", "ShapeN", "Size", "Rank", "Switch", "RefSwitch"
 _ELEMENTWISE = PASSING | set(
     """
     Abs BiasAdd Cast ClipByValue Elu Exp FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Floor LeakyRelu Log
-    Neg Relu Relu6 Round Rsqrt Selu Sigmoid Softmax Softplus Sqrt Square StopGradient Tanh ConcatV2
-    Pad PadV2 MirrorPad ReverseV2 Slice SpaceToBatchND Tile
+    Neg Relu Relu6 Round Rsqrt Selu Sigmoid Softmax Softplus Sqrt Square StopGradient Tanh ConcatV2 Pad
+    PadV2 MirrorPad ReverseV2 Slice SpaceToBatchND Tile
     """.split()
 )
 _BROADCASTING = {"Add", "AddV2", "Sub", "Mul", "Div", "RealDiv", "Maximum", "Minimum", "Pow"}
@@ -25,9 +25,10 @@ _RANKS = {
     for rank, ops in {
         2: "MatMul _FusedMatMul LSTMBlockCell GRUBlockCell",
         3: "Mfcc BlockLSTM BlockLSTMV2 CudnnRNN",
-        4: """Conv2D _FusedConv2D DepthwiseConv2dNative FusedDepthwiseConv2dNative Dilation2D MaxPool MaxPoolV2
-            AvgPool LRN FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 ResizeBilinear ResizeNearestNeighbor
-            ResizeBicubic ResizeArea CropAndResize SpaceToDepth DepthToSpace ExtractImagePatches""",
+        4: """Conv2D _FusedConv2D DepthwiseConv2dNative FusedDepthwiseConv2dNative Dilation2D MaxPool
+            MaxPoolV2 AvgPool LRN FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 ResizeBilinear
+            ResizeNearestNeighbor ResizeBicubic ResizeArea CropAndResize SpaceToDepth DepthToSpace
+            ExtractImagePatches""",
         5: "Conv3D MaxPool3D AvgPool3D",
     }.items()
     for op in ops.split()

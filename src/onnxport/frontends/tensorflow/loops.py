@@ -3,7 +3,15 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from onnxport.frontends.tensorflow.nodes import PASSING, Node, Region, in_order, passed_on, producers
+from onnxport.frontends.tensorflow.nodes import (
+    PASSING,
+    Node,
+    Region,
+    constant_value,
+    in_order,
+    passed_on,
+    producers,
+)
 from onnxport.graph.dtypes import UNKNOWN
 
 LOOPS = frozenset({"While", "StatelessWhile", "LoopCond"})
@@ -108,6 +116,5 @@ def _source(index: Mapping[str, Node], tensor: str) -> str:
 
 
 def _integer(index: Mapping[str, Node], tensor: str) -> int | None:
-    node = index.get(_source(index, tensor))
-    value = node.attrs["value"]() if node is not None and node.op == "Const" else None
+    value = constant_value(tensor, index)
     return int(value) if value is not None and value.shape == () and value.dtype.kind == "i" else None

@@ -14,6 +14,8 @@ from onnxport.errors import InvalidModelError
 from onnxport.frontends.tensorflow import schema
 from onnxport.frontends.tensorflow.operators import signature_of
 from onnxport.frontends.tensorflow.values import attribute_of, tensor_of
+from onnxport.graph.dtypes import Array
+from onnxport.graph.weights import load
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})
 # Operators that give their first operand as it is. So does a call's node, once the function is inlined.
@@ -25,19 +27,19 @@ PASSING = CALLS | {
 # Operators whose results come from outside the graph, and so become inputs.
 FED = frozenset(
     """
-    Placeholder PlaceholderV2 IteratorGetNext IteratorGetNextSync QueueDequeue QueueDequeueV2 QueueDequeueMany
-    QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2
+    Placeholder PlaceholderV2 IteratorGetNext IteratorGetNextSync QueueDequeue QueueDequeueV2
+    QueueDequeueMany QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2
     """.split()
 )
 _LARGE_NODE = 1 << 12
 _ASSIGNING = ("Assign", "ResourceScatter", "ResourceApply", "ResourceSparseApply", "Apply", "SparseApply")
 _OTHER_EFFECTS = frozenset(
     """
-    ScatterUpdate ScatterAdd ScatterSub ScatterMul ScatterDiv ScatterMin ScatterMax ScatterNdUpdate ScatterNdAdd
-    ScatterNdSub ScatterNdMin ScatterNdMax StridedSliceAssign ResourceStridedSliceAssign CountUpTo
-    ResourceCountUpTo RngSkip RngReadAndSkip InitializeTable InitializeTableV2 InitializeTableFromTextFile
-    InitializeTableFromTextFileV2 LookupTableImport LookupTableImportV2 LookupTableInsert LookupTableInsertV2
-    LookupTableRemoveV2
+    ScatterUpdate ScatterAdd ScatterSub ScatterMul ScatterDiv ScatterMin ScatterMax ScatterNdUpdate
+    ScatterNdAdd ScatterNdSub ScatterNdMin ScatterNdMax StridedSliceAssign ResourceStridedSliceAssign
+    CountUpTo ResourceCountUpTo RngSkip RngReadAndSkip InitializeTable InitializeTableV2
+    InitializeTableFromTextFile InitializeTableFromTextFileV2 LookupTableImport LookupTableImportV2
+    LookupTableInsert LookupTableInsertV2 LookupTableRemoveV2
     """.split()
 )
 
@@ -102,6 +104,8 @@ def read_node(data: memoryview) -> Node:
         count = 1 if signature is None else signature.result_count(attrs)
     except InvalidModelError as error:
         raise InvalidModelError(f"{op} {name!r}: {error}") from error
+    if op == "Const" and not callable(attrs.get("value")):
+        raise InvalidModelError(f"the constant {name!r} has no value")
     inputs = [reference for reference in references if not reference.startswith("^")]
     after = references[len(inputs) :]
     return Node(op, name, inputs, [f"{name}:{k}" for k in range(count)], attrs, after, (f"^{name}",))
@@ -158,3 +162,13 @@ def passed_on(tensor: str, producer: Callable[[str], Node | None], ops: Iterable
     while (node := producer(tensor)) is not None and node.op in ops and node.inputs and not node.regions:
         tensor = node.inputs[0]
     return tensor
+
+
+def constant_node(tensor: str, value: Array) -> Node:
+    return Node("Const", tensor, [], [tensor], {"value": lambda: value})
+
+
+def constant_value(tensor: str, index: Mapping[str, Node]) -> Array | None:
+    """What a tensor holds, if it is a Const or a copy of one."""
+    node = index.get(passed_on(tensor, index.get, PASSING))
+    return load(node.attrs["value"]()) if node is not None and node.op == "Const" else None

@@ -24,13 +24,6 @@ from onnxport.graph.weights import SMALL, Data, Weight, map_file, view
 _SETUP = "initializer/"
 
 
-def read_stored(path: Path, options: ReadOptions) -> Stored:
-    try:
-        return _read(path, json.loads(path.read_bytes(), object_hook=_with_base64), options)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InvalidModelError(f"{path} is not a sound TensorFlow.js graph model: {error!r}") from error
-
-
 def serialized(message: str, fields: Mapping[str, Any]) -> memoryview:
     """A message that is given as JSON, in its binary form."""
     try:
@@ -51,7 +44,8 @@ def _with_base64(fields: dict[str, Any]) -> dict[str, Any]:
     return {**fields, "s": encoded(fields["s"])} if "s" in fields else fields
 
 
-def _read(path: Path, model: Mapping[str, Any], options: ReadOptions) -> Stored:
+def read_stored(path: Path, options: ReadOptions) -> Stored:
+    model = json.loads(path.read_bytes(), object_hook=_with_base64)
     signature = model.get("signature") or (model.get("userDefinedMetadata") or {}).get("signature") or {}
     data = serialized("Graph", _with_initializer(model, signature.get("inputs", {})))
     graph, files = read_graph(data), [path]

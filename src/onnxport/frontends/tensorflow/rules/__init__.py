@@ -11,6 +11,7 @@ from onnxport.frontends.tensorflow.rules import (  # noqa: F401
     complex,
     control,
     convolution,
+    hashing,
     images,
     indexing,
     linear,

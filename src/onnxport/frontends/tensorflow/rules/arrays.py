@@ -73,7 +73,8 @@ def empty(shape: Tensor, *, dtype: DType) -> Tensor:
 
 @rule("Shape")
 def shape_of(x: Tensor, *, out_type: DType) -> Tensor:
-    return op.Shape(x).astype(out_type)
+    # `tf.map_fn` also asks a ragged tensor's variant.
+    return (op.Shape(x) if isinstance(x, Tensor) else vector(x.shape)).astype(out_type)
 
 
 @rule("ShapeN")
@@ -160,7 +161,8 @@ def split_evenly(axis: int, x: Tensor, *, num_split: int) -> list[Tensor]:
 
 @rule("SplitV")
 def split_by_sizes(x: Tensor, sizes: Tensor, axis: int, *, num_split: int) -> list[Tensor]:
-    return split(x, sizes.reshape(num_split), axis)
+    parts = split(x, sizes.reshape(num_split), axis)
+    return parts if x.dims is None else [part.assume([None] * x.rank) for part in parts]
 
 
 @rule("Pad", "PadV2")

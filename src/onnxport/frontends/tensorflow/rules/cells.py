@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from onnxport.frontends.common import recurrent
 from onnxport.frontends.common.recurrent import SIGMOID, Activation, Cell, Recurrence, Steps
-from onnxport.graph.dtypes import FLOAT32, INT64
+from onnxport.graph.dtypes import FLOAT32, INT32, INT64
 from onnxport.graph.nodes import Graph, Node
 from onnxport.tensor import Tensor, arange, clip, concat, full, full_like, split
 from onnxport.tensor.rebuild import reapply
@@ -96,8 +96,9 @@ def _replacement(loop: Node) -> list[Tensor]:
 
 
 def _is_turn(value: Tensor, body: Graph) -> bool:
-    cast = producer(value, "Cast")
-    return (cast[0] if cast else value) is body.inputs[0]
+    while value.dtype in (INT32, INT64) and (cast := producer(value, "Cast")):
+        value = cast[0]
+    return value is body.inputs[0]
 
 
 def _is_outer(value: Tensor, body: Graph) -> bool:

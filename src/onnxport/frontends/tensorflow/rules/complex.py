@@ -15,19 +15,21 @@ from onnxport.tensor import Tensor, broadcast_to, builder, full_like, op, where
 # Those that treat the two parts alike, so that their rule is run on each.
 _LINEAR = frozenset(
     """
-    Add AddN AddV2 BatchToSpaceND BiasAdd BroadcastTo Concat ConcatV2 Cumsum EnsureShape ExpandDims Fill Gather
-    GatherNd GatherV2 MatrixBandPart MatrixDiagPartV3 MatrixDiagV3 MatrixSetDiagV3 Mean MirrorPad Neg OneHot Pack
-    Pad PadV2 Reshape ReverseV2 Roll ScatterNd SegmentSum Select SelectV2 Slice SpaceToBatchND Split SplitV Squeeze
-    StridedSlice Sub Sum TensorScatterAdd TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentSum ZerosLike
+    Add AddN AddV2 BatchToSpaceND BiasAdd BroadcastTo Concat ConcatV2 Cumsum EnsureShape ExpandDims Fill
+    Gather GatherNd GatherV2 MatrixBandPart MatrixDiagPartV3 MatrixDiagV3 MatrixSetDiagV3 Mean MirrorPad Neg
+    OneHot Pack Pad PadV2 Reshape ReverseV2 Roll ScatterNd SegmentSum Select SelectV2 Slice SpaceToBatchND
+    Split SplitV Squeeze StridedSlice Sub Sum TensorScatterAdd TensorScatterUpdate Tile Transpose Unpack
+    UnsortedSegmentSum ZerosLike
     """.split()
 )
 _OF_THE_SHAPE = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 # Those whose rule takes a pair itself.
 _AWARE = PASSING | frozenset(
     """
-    _Retval Angle BatchMatMul BatchMatMulV2 BatchMatMulV3 Cast ComplexAbs Conj ConjugateTranspose FFT FFT2D FFT3D
-    IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D IdentityN Imag LoopCond MatMul Mul PlaceholderWithDefault Real Square
-    StatelessWhile StopGradient While
+    _Retval Angle Assign AssignVariableOp
+    BatchMatMul BatchMatMulV2 BatchMatMulV3 Cast ComplexAbs Conj ConjugateTranspose FFT FFT2D
+    FFT3D IFFT IFFT2D IFFT3D IRFFT IRFFT2D IRFFT3D IdentityN Imag LoopCond MatMul Mul PlaceholderWithDefault
+    Real Square StatelessWhile StopGradient While
     """.split()
 )
 

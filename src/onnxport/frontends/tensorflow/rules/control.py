@@ -6,7 +6,7 @@ from typing import Any
 
 from onnxport.errors import UnsupportedError
 from onnxport.frontends import state
-from onnxport.frontends.common.complex import Complex
+from onnxport.frontends.common.carried import flattened, rebuilt, refuse_different_handles
 from onnxport.frontends.operands import as_size
 from onnxport.frontends.source import Body
 from onnxport.frontends.tensorflow.loops import CARRIED, COUNTER, Stacked
@@ -18,7 +18,7 @@ from onnxport.frontends.tensorflow.rules.variables import value_of
 from onnxport.graph.contents import elements
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import BOOL, INT32, INT64, STRING, UNKNOWN
-from onnxport.tensor import Size, Step, Tensor, arange, as_tensor, builder, constant, maximum, op
+from onnxport.tensor import Size, Step, Tensor, as_tensor, builder, constant, maximum, op
 from onnxport.tensor.literals import scalar_bool
 
 
@@ -57,40 +57,6 @@ def to_bool(x: Tensor) -> Tensor:
     return x != "" if x.dtype == STRING else x.astype(BOOL)
 
 
-def _flattened(values: Sequence[Any]) -> list[Tensor]:
-    """The tensors that values are made of. A handle has none."""
-    tensors: list[Tensor] = []
-    for value in values:
-        if isinstance(value, Tensor):
-            tensors.append(value)
-        elif isinstance(value, Complex):
-            tensors += [value.real, value.imag]
-        elif isinstance(value, TensorList):
-            tensors += value.parts()
-    return tensors
-
-
-def _rebuilt(models: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
-    """Values like `models`, made of these tensors."""
-    remaining = iter(tensors)
-
-    def rebuilt(model: Any) -> Any:
-        if isinstance(model, Complex):
-            return Complex(next(remaining), next(remaining))
-        if isinstance(model, TensorList):
-            return model.with_parts(next(remaining), next(remaining))
-        return next(remaining) if isinstance(model, Tensor) else model
-
-    return list(map(rebuilt, models))
-
-
-def _refuse_different_handles(firsts: Sequence[Any], seconds: Sequence[Any]) -> None:
-    for a, b in zip(firsts, seconds, strict=True):
-        kinds = [kind for kind in (Tensor, Complex, TensorList) if isinstance(a, kind) or isinstance(b, kind)]
-        if not (isinstance(a, kinds[0]) and isinstance(b, kinds[0]) if kinds else a == b):
-            raise UnsupportedError(f"which {type(a).__name__} a value is cannot be left to the run")
-
-
 @rule("If", "StatelessIf")
 def if_else(condition: Tensor, *, branches: Any) -> list[Any]:
     return case(to_bool(condition), branches=branches)
@@ -110,16 +76,16 @@ def case(index: Tensor, *, branches: Any) -> list[Any]:
 
     def run(chosen: Sequence[Body]) -> list[Tensor]:
         results.append(case(index if len(chosen) == 1 else index - 1, branches=chosen))
-        _refuse_different_handles(results[0], results[-1])
-        return _flattened(results[-1])
+        refuse_different_handles(results[0], results[-1])
+        return flattened(results[-1])
 
     tensors = state.cond(index.astype(BOOL), lambda: run(others), lambda: run([first]))
-    return _rebuilt(results[0], tensors)
+    return rebuilt(results[0], tensors)
 
 
 @rule("While", "StatelessWhile", "LoopCond")
 def while_loop(*initial: Any, condition: Any, body: Any, roles: Any, bounded: Sequence[int]) -> list[Any]:
-    """With `bounded` counters, `condition` gives their limits, and the number of turns is known at the start."""
+    """With `bounded` counters, `condition` gives their limits, and so the number of turns."""
     starts = _with_item_types(initial, body)
     trips = _trips([starts[k] for k in bounded], condition(*starts)) if bounded else None
     changing = (CARRIED,) if bounded else (CARRIED, COUNTER)
@@ -128,7 +94,7 @@ def while_loop(*initial: Any, condition: Any, body: Any, roles: Any, bounded: Se
     models = [starts[k] for k in carried]
 
     def variables(turns: Size | None, tensors: Sequence[Tensor]) -> list[Any]:
-        current = dict(zip(carried, _rebuilt(models, tensors), strict=True))
+        current = dict(zip(carried, rebuilt(models, tensors), strict=True))
         for k, role in enumerate(roles):
             if role == COUNTER and turns is not None and k not in current:
                 current[k] = starts[k] + as_tensor(turns).astype(starts[k].dtype)
@@ -139,13 +105,13 @@ def while_loop(*initial: Any, condition: Any, body: Any, roles: Any, bounded: Se
 
     def turn(index: Tensor, *tensors: Tensor) -> Step:
         results = body(*variables(index, tensors))
-        _refuse_different_handles(models, [results[k] for k in carried])
+        refuse_different_handles(models, [results[k] for k in carried])
         if not all(isinstance(results[k], Tensor) for k in stacked):
             raise UnsupportedError("a list can hold only tensors of real numbers or strings")
-        following = _flattened([results[k] for k in carried])
+        following = flattened([results[k] for k in carried])
         return Step(following, [results[k] for k in stacked], holds(variables(None, following)))
 
-    tensors = state.loop(turn, _flattened(models), trips=trips, proceed=holds(starts))
+    tensors = state.loop(turn, flattened(models), trips=trips, proceed=holds(starts))
     tensors = as_recurrent_layer(tensors)
     finals = variables(trips, tensors)
     for k, rows in zip(stacked, tensors[len(tensors) - len(stacked) :], strict=True):
@@ -183,4 +149,4 @@ def _filled(items: TensorList, role: Stacked, rows: Tensor, starts: Sequence[Any
         first, rows = role.position, rows[-1:]
     else:
         first = items.length if role.counter is None else as_size(starts[role.counter])
-    return items.scattered(arange(rows.shape[0]) + first, rows, grow=role.position is None)
+    return items.continued(first, rows, grow=role.position is None)

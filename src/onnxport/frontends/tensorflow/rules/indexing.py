@@ -90,8 +90,6 @@ same_as(
 
 @rule("Where")
 def true_positions(x: Tensor) -> Tensor:
-    if x.dims == ():
-        return full([x.astype(bool).astype(INT64), 0], 0, INT64)
     return op.NonZero(x.astype(bool)).assume([None if x.dims is None else x.rank, None]).T
 
 

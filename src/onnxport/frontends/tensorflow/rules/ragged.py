@@ -16,6 +16,7 @@ from onnxport.frontends.tensorflow.rules.table import rule
 from onnxport.graph.dtypes import INT64, DType, is_float
 from onnxport.tensor import (
     Size,
+    Sizes,
     Tensor,
     arange,
     broadcast_to,
@@ -36,6 +37,10 @@ class Ragged:
 
     splits: Sequence[Tensor]
     values: Tensor
+
+    @property
+    def shape(self) -> Sizes:
+        return [self.splits[0].shape[0] - 1]
 
     def row(self, index: Size) -> Ragged | Tensor:
         start, end, inner = self.splits[0][index], self.splits[0][index + 1], []
@@ -135,11 +140,9 @@ def to_dense(
     outer, inner = sizes[: len(nested) + 1], values.shape[1:]
     points = _coordinates(list(map(rows_and_places, nested)))
     fits = (points < vector(outer)).all(1)
-    dense = op.ScatterND(
+    return op.ScatterND(
         broadcast_to(default, [*outer, *inner]), selected(points, fits), selected(values, fits)
     )
-    changes = [(0, size - own) for size, own in zip(sizes[len(outer) :], inner, strict=True)]
-    return pad(dense, [(0, 0)] * len(outer) + changes, value=default if default.dims == () else None)
 
 
 def _unless_negative(size: Size, otherwise: Size) -> Size:

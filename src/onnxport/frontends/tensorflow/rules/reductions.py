@@ -22,6 +22,7 @@ from onnxport.tensor import (
     maximum,
     minimum,
     op,
+    pad,
     unstack,
     vector,
     where,
@@ -29,9 +30,12 @@ from onnxport.tensor import (
 
 
 def _mean(x: Tensor, axes: Tensor, keep: bool) -> Tensor:
+    count = op.Gather(op.Shape(x), vector(axes)).prod()
+    # The mean of nothing is NaN, which ONNX leaves open. Images and halves are taken not to be empty.
+    if x.dtype in (FLOAT32, FLOAT64) and len(x.dims or ()) < 4 and not (count.is_constant and count):
+        return x.sum(axes, keep) / count
     if is_float(x.dtype):
         return x.mean(axes, keep)
-    count = op.Gather(op.Shape(x), vector(axes)).prod()
     return op.Div(x.astype(INT64).sum(axes, keep), maximum(count, 1)).astype(x.dtype)
 
 
@@ -76,7 +80,15 @@ def _accumulating(operator: str) -> Callable[..., Tensor]:
 
 rule("Cumsum")(_accumulating("CumSum"))
 rule("Cumprod")(_accumulating("CumProd"))
-rule("CumulativeLogsumexp")(_accumulating("LogCumSumExp"))
+
+
+@rule("CumulativeLogsumexp")
+def cumulative_logsumexp(x: Tensor, axis: int, *, exclusive: bool, reverse: bool) -> Tensor:
+    rows = x.moveaxis(axis, -1)[..., :: -1 if reverse else 1]
+    totals = op.LogCumSumExp(rows, axis=-1)
+    if exclusive:
+        totals = pad(totals, [*[(0, 0)] * (x.rank - 1), (1, -1)], value=-np.inf)
+    return totals[..., :: -1 if reverse else 1].moveaxis(-1, axis)
 
 
 @rule("TopK", "TopKV2", ignore=["sorted"])
@@ -138,7 +150,7 @@ def bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
 def counted(
     values: Tensor, size: Size, weights: Tensor, binary: bool, rows: tuple[Tensor, Size] | None = None
 ) -> Tensor:
-    """The total weight of each value below `size`; with `rows`, the values' rows and their number, in each row."""
+    """The total weight of each value below `size`. `rows` has each value's row, and the number of rows."""
     values = values.astype(INT64)
     row_ids, row_count = rows or (0, 1)
     bins = where(values < size, row_ids * size + values, -1).reshape(-1)
@@ -177,7 +189,7 @@ def _unsorted(kind: str) -> Callable[..., Tensor]:
 
 
 for _kind in ("Sum", "Prod", "Max", "Min"):
-    rule(f"UnsortedSegment{_kind}", f"Segment{_kind}V2")(_unsorted(_kind.lower()))
+    rule(f"UnsortedSegment{_kind}")(_unsorted(_kind.lower()))
 same_as(
     {
         f"Segment{kind}": functools.partial(segments.segment, kind.lower())

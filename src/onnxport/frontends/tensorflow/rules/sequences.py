@@ -78,7 +78,7 @@ class TensorList:
         if self.items is None:
             return self._zeros(self._known_shape())
         if self.slots is None:
-            return op.Gather(self.items, index)
+            return op.Gather(self.items if self.element_shape is None else self.stacked(), index)
         items, slot, shape = self.items, op.Gather(self.slots, index), self.element_shape
         if _is_empty(items):
             return self._zeros(self._known_shape())
@@ -91,9 +91,20 @@ class TensorList:
         if not isinstance(item, Tensor):
             raise UnsupportedError(f"a list cannot hold a {type(item).__name__}")
         target = replace(self._reaching(index + 1, grow), dtype=item.dtype)
+        if self.items is None and isinstance(index, int) and index == 0:
+            return replace(target, items=item[None])
         items, slots = target.parts()
         slots = op.ScatterElements(slots, vector(index), vector(op.SequenceLength(items)))
         return target.with_parts(op.SequenceInsert(items, item), slots)
+
+    def continued(self, first: Size, rows: Tensor, grow: bool) -> TensorList:
+        """With the rows at consecutive positions."""
+        count = rows.shape[0]
+        if self.items is None or self.slots is not None or not _same_size(first, self.items.shape[0]):
+            return self.scattered(arange(count) + first, rows, grow)
+        # A loop that makes no turn cannot tell the sizes of its rows.
+        items = concat([self.items, rows.reshape([count, *self.items.shape[1:]])])
+        return replace(self, items=items, length=maximum(self.length, first + count) if grow else self.length)
 
     def scattered(self, indices: Tensor, rows: Tensor, grow: bool = False) -> TensorList:
         count = rows.shape[0]
@@ -170,6 +181,8 @@ def _unstacked(items: Tensor, rows: Tensor) -> Tensor:
     def turn(position: Tensor, grown: Tensor) -> Step:
         return Step([op.SequenceInsert(grown, op.Gather(rows, position))])
 
+    if rows.dims and rows.dims[0] == 1:
+        return op.SequenceInsert(items, rows.squeeze(0))
     return loop(turn, [items], trips=rows.shape[0])[0]
 
 

@@ -130,16 +130,6 @@ rule("StringLower")(_changing_case("LOWER"))
 rule("StringUpper")(_changing_case("UPPER"))
 
 
-@rule("StringToHashBucketFast")
-def fingerprint_bucket(x: Tensor, *, num_buckets: int) -> Tensor:
-    return elementwise("StringToHashBucketFast", x, [num_buckets], dtype=INT64)
-
-
-@rule("StringToHashBucket")
-def hash_bucket(x: Tensor, *, num_buckets: int) -> Tensor:
-    return elementwise("StringToHashBucket", x, [num_buckets], dtype=INT64)
-
-
 @rule("StringToNumber")
 def to_number(x: Tensor, *, out_type: DType) -> Tensor:
     return x.astype(out_type)

@@ -1,4 +1,4 @@
-"""Lookup tables. A table is two variables, its keys and its values, so a call may change it like any other."""
+"""Lookup tables. Each is two variables, its keys and its values, which a call may change."""
 
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath

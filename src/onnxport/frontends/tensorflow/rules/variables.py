@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends import state
+from onnxport.frontends.common.complex import Complex
 from onnxport.frontends.common.gathering import gather, gather_nd
 from onnxport.frontends.tensorflow.checkpoint import Checkpoint
 from onnxport.frontends.tensorflow.rules.indexing import scatter, scatter_rows, update_slice
@@ -23,18 +24,20 @@ _TAKE_REFERENCES = ("Assign", "Scatter", "Ref", "StridedSliceAssign", "IsVariabl
 class Variable:
     name: str
     is_reference: bool
+    is_complex: bool
 
-    def read(self) -> Tensor:
+    def read(self) -> Any:
         try:
-            value: Tensor = state.read(self.name)
+            value = state.read(self.name)
         except InvalidModelError as error:
-            raise InvalidModelError(
-                f"{error}; freeze the graph, or give its checkpoint with --weights"
-            ) from error
-        return value
+            hint = "freeze the graph, or give its checkpoint with --weights"
+            raise InvalidModelError(f"{error}; {hint}") from error
+        return Complex.from_pairs(value) if self.is_complex else value
 
-    def assign(self, value: Tensor) -> "Variable":
-        state.assign(self.name, value)
+    def assign(self, value: Tensor | Complex) -> "Variable":
+        if not isinstance(value, Tensor | Complex):
+            raise UnsupportedError(f"a variable cannot hold a {type(value).__name__}")
+        state.assign(self.name, value.pairs() if isinstance(value, Complex) else value)
         return self
 
 
@@ -52,14 +55,14 @@ def dereferenced(operator: str, operands: list[Any]) -> list[Any]:
     ]
 
 
-@rule("VarHandleOp", ignore=["dtype", "shape"])
-def handle(*, resource: str) -> Variable:
-    return Variable(resource, is_reference=False)
+@rule("VarHandleOp", ignore=["shape"])
+def handle(*, resource: str, dtype: DType) -> Variable:
+    return Variable(resource, is_reference=False, is_complex=dtype.kind == "c")
 
 
-@rule("Variable", "VariableV2", ignore=["dtype", "shape"])
-def reference(*, resource: str) -> Variable:
-    return Variable(resource, is_reference=True)
+@rule("Variable", "VariableV2", ignore=["shape"])
+def reference(*, resource: str, dtype: DType) -> Variable:
+    return Variable(resource, is_reference=True, is_complex=dtype.kind == "c")
 
 
 @rule("RestoreV2", ignore=["dtypes"])

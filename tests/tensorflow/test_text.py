@@ -1,0 +1,152 @@
+"""Strings and tokenizers."""
+
+import numpy as np
+import pytest
+
+from onnxport.frontends.protobuf import message_classes
+from tests.kit.data import floats, rng, special
+from tests.kit.tensorflow import EXTENSIONS, Call, check, raw, texts, tf
+
+TEXT = texts("  Héllo,  wÖrld\t42 ", "", "a,b,,c\n", "x")
+GRID = texts(*"abcdefghijkl").reshape(2, 3, 2)
+STANDARD, EXTENDED = {"opset": 20}, {"opset": 20, "warns": EXTENSIONS}
+NGRAMS = {
+    "data": texts(*"abcdefg"),
+    "data_splits": np.int64([0, 4, 4, 5, 7]),
+    "separator": "|",
+    "left_pad": "<",
+    "right_pad": ">",
+}
+CALLS = [
+    Call("StringJoin", inputs=[TEXT, "!", TEXT], separator="-", options=STANDARD),
+    Call(
+        "ReduceJoin", inputs=GRID, reduction_indices=(0, -1), separator="+", keep_dims=True, options=STANDARD
+    ),
+    Call("ReduceJoin", inputs=TEXT, reduction_indices=0, options=STANDARD),
+    Call(
+        "UnsortedSegmentJoin",
+        inputs=GRID,
+        segment_ids=np.int32([[2, 0, 2], [0, 0, 3]]),
+        num_segments=4,
+        separator=":",
+        options=STANDARD,
+    ),
+    *(
+        Call(op, input=TEXT, pattern=r"(?s)[a-z].*", options=STANDARD)
+        for op in ("RegexFullMatch", "StaticRegexFullMatch")
+    ),
+    Call("StaticRegexReplace", input=TEXT, pattern=r"(\pL)(l+)", rewrite=r"\2\1", options=EXTENDED),
+    Call(
+        "RegexReplace",
+        input=TEXT,
+        pattern=np.array(",", object),
+        rewrite=";",
+        replace_global=False,
+        options=EXTENDED,
+    ),
+    Call("StringStrip", input=TEXT, options=EXTENDED),
+    *(Call("StringLength", input=TEXT, unit=unit, options=EXTENDED) for unit in ("BYTE", "UTF8_CHAR")),
+    *(
+        Call("Substr", input=texts("héllo w", "abc\nd"), pos=pos, len=3, unit=unit, options=EXTENDED)
+        for pos, unit in ((1, "BYTE"), (-4, "UTF8_CHAR"))
+    ),
+    *(Call(op, input=x) for op in ("StringLower", "StringUpper") for x in (TEXT.reshape(2, 2), TEXT[:0])),
+    Call("StringLower", input=TEXT, encoding="utf-8", options={"warns": "change of case"}),
+    Call("StringToNumber", string_tensor=texts("1.5", " -2e3", "inf")),
+    Call("StringToNumber", string_tensor=texts("-7", str(2**60 + 1)), out_type="int64"),
+    *(
+        Call("AsString", input=x, options=STANDARD)
+        for x in (np.int64([-5, 2**60 + 1]), np.array([True, False]), special())
+    ),
+    *(Call("AsString", input=floats(20) * 50, precision=digits, options=STANDARD) for digits in (0, 2)),
+    Call("AsString", input=np.int32([-5, 123456, 7]), width=4, fill="0", options=EXTENDED),
+    *(
+        Call("StringSplit", input=TEXT, delimiter=", ", skip_empty=skip, options=EXTENDED)
+        for skip in (False, True)
+    ),
+    Call("StringSplit", input=TEXT[1:], delimiter="", options=EXTENDED),
+    *(
+        Call("StringSplitV2", input=TEXT, sep=sep, maxsplit=most, options=STANDARD)
+        for sep, most in (("", -1), (",", -1), (",", 1), (",,", -1))
+    ),
+    *(
+        Call(
+            "StringNGrams",
+            **NGRAMS,
+            ngram_widths=widths,
+            pad_width=pad,
+            preserve_short_sequences=keep,
+            options=STANDARD,
+        )
+        for widths, pad, keep in (((2,), 0, False), ((3, 1), -1, False), ((5, 6), 1, True), ((3,), 0, True))
+    ),
+]
+
+
+@pytest.mark.parametrize("call", CALLS, ids=repr)
+def test_operator(call):
+    call.check()
+
+
+def test_hashes_of_strings_of_every_length():
+    def build(x):
+        buckets = {"num_buckets": 2**62 + 1}
+        return [
+            raw.StringToHashBucketFast(input=x, **buckets),
+            raw.StringToHashBucket(string_tensor=x, **buckets),
+            raw.StringToHashBucketStrong(input=x, key=[7, -9], **buckets),
+        ]
+
+    letters = rng("hashes").choice(list("abc xyzé中"), 300)
+    lines = texts(*(("".join(letters[n : 2 * n]) if n % 2 else "q" * n) for n in range(140)), "r", "abc")
+    check(build, lines.reshape(2, -1), more=[[lines[:4][None]], [lines[:0][None]]], **EXTENDED)
+
+
+def sentencepiece_model(*pieces):
+    fields = {
+        "Piece": {"text": (1, "string"), "score": (2, "float"), "kind": (3, "int32")},
+        "Model": {"pieces": (1, "Piece[]")},
+    }
+    special = [{"text": "<unk>", "kind": 2}, {"text": "<s>", "kind": 3}, {"text": "</s>", "kind": 3}]
+    ordinary = [{"text": text, "score": -1.0 - rank} for rank, text in enumerate(pieces)]
+    return message_classes("test", fields)["Model"](pieces=special + ordinary).SerializeToString()
+
+
+def test_sentencepiece():
+    model = sentencepiece_model("▁the", "▁", "ne", "▁g", "er", *"egnorstiv")
+
+    def build(lines):
+        import tensorflow_text
+
+        tokenizer = tensorflow_text.SentencepieceTokenizer(model, add_bos=True, add_eos=True)
+        ids = tokenizer.tokenize(lines)
+        return ids, tokenizer.id_to_string(ids.values), tokenizer.vocab_size()
+
+    check(build, texts("the green  river", "", "Zebra stone"), **EXTENDED)
+
+
+@pytest.mark.parametrize("unknown", ["[UNK]", None])
+def test_wordpiece(unknown):
+    vocabulary = ["[UNK]", "un", "##want", "##ed", "want", "wa", "##n", "é", "##é", "##wan"]
+
+    def build(words):
+        import tensorflow_text
+
+        entries = tf.lookup.KeyValueTensorInitializer(vocabulary, np.arange(len(vocabulary)))
+        table = tf.lookup.StaticHashTable(entries, -1)
+        tokenizer = tensorflow_text.WordpieceTokenizer(
+            table, max_bytes_per_word=9, token_out_type="string", unknown_token=unknown
+        )
+        return tokenizer.tokenize_with_offsets(words)
+
+    check(build, texts("unwanted", "wantz", "éé", "", "wan", "x", "unwantwanted", "want"), **EXTENDED)
+
+
+@pytest.mark.parametrize("kept", ["", "[,]"])
+def test_regex_split(kept):
+    def build(lines):
+        import tensorflow_text
+
+        return tensorflow_text.regex_split_with_offsets(lines, r"\s+|,", kept)
+
+    check(build, TEXT, **EXTENDED)
