@@ -65,6 +65,13 @@ def build(x, a, b):
         layers.fc(x, 2),
         layers.resize_nearest(x, [7, 9]),
     ]
+    others += [
+        layers.mish(x, 1.5),
+        layers.reduce_sum(layers.cast(a, "int32")),
+        layers.strided_slice(x, [3], [3], [-1], [-2]),
+        layers.pool2d(x, 2, "avg", 2, ceil_mode=True, exclusive=False),
+        layers.pool2d(x, 3, "avg", 1, [1, 0, 0, 2], exclusive=False),
+    ]
     dots = x.block.create_var(dtype=x.dtype)
     x.block.append_op(type="dot", inputs={"X": rows, "Y": rows}, outputs={"Out": dots})
     return [*activations, *arithmetic, *scalars, *shapes, *padded, *dropped, *others, dots]

@@ -391,3 +391,21 @@ def test_fourier_transforms(norm):
         return [*map(paddle.as_real, spectra), paddle.real(plane), paddle.imag(plane), paddle.abs(plane)]
 
     check(build, floats(2, 6, 8), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integer_division_and_powers(dtype):
+    def build(x, y):
+        newer = [x.mean(), x.exp(), x.sqrt().isnan(), x.floor(), x.round()] if is_pir() else []
+        return [
+            paddle.divide(x, y),
+            x / y,
+            x.pow(3),
+            x.pow(y.abs()),
+            x.scale(1.5, 0.7),
+            x.sign(),
+            x.square(),
+            *newer,
+        ]
+
+    check(build, np.array([7, -7, 9, -6], dtype), np.array([2, 2, -2, -4], dtype))

@@ -205,7 +205,7 @@ class _Reader:
         keywords |= {slot: tuple(names) for slot, names in slots.items()}
         results = [_take(dict(op.outputs), slot) for slot in binding.results]
         name = next((result for result in results if isinstance(result, str)), op.name)
-        facts = {"release": self._release, "slots": op.inputs.keys()}
+        facts = {"release": self._release, "slots": op.inputs.keys(), "declared": self.types.get(name)}
         return SourceNode(op.type, name, operands, results, attrs, keywords, facts)
 
     def _body(self, op: _Op | None, defined: set[str]) -> tuple[list[SourceNode], list[str]]:

@@ -117,8 +117,13 @@ def softplus(x: Tensor, *, beta: float = 1.0, threshold: float = 20.0) -> Tensor
 
 
 @rule("mish(X)")
-def mish(x: Tensor, *, threshold: float = 20.0) -> Tensor:
-    return op.Mish(x) if _is_seamless(x, threshold) else x * op.Tanh(softplus(x, threshold=threshold))
+def mish(x: Tensor, *, threshold: float = 20.0, release: Release) -> Tensor:
+    if _is_seamless(x, threshold):
+        return op.Mish(x)
+    smooth = softplus(x, threshold=threshold)
+    if release.is_before((2, 3), "mish lost its lower threshold"):
+        smooth = where(x < -threshold, op.Exp(x), smooth) if threshold > 0 else op.Softplus(x)
+    return x * op.Tanh(smooth)
 
 
 @rule("stanh(X)")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from onnxport.frontends.common.slicing import reverse
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.rules.arrays import slice_array
 from onnxport.frontends.paddle.rules.axes import along
@@ -58,7 +59,15 @@ def strided_slice(
         axis: start if axis in decrease_axis else _stepped(start, end, step, release)
         for axis, start, end, step in zip(axes, starts, ends, strides, strict=True)
     }
-    return _indexed(x, items)
+    skipping = [axis for axis, step in zip(axes, strides, strict=True) if isinstance(step, int) and step < -1]
+    if not (skipping and release.is_before((2, 0), "a backward stride began to count from the start")):
+        return _indexed(x, items)
+    # Paddle 1 steps forwards from the far end, and then reverses.
+    forwards: dict[int, slice | Size] = {}
+    for axis in skipping:
+        if isinstance(item := items[axis], slice):
+            items[axis], forwards[axis] = slice(item.start, item.stop, -1), slice(None, None, item.step)
+    return reverse(_indexed(_indexed(x, items), forwards), list(forwards))
 
 
 @legacy_rule("crop(X, offsets=Offsets, like=Y)")
@@ -146,7 +155,7 @@ def set_value_with_tensor(
 
 def _as_row_numbers(index: Tensor) -> Tensor:
     """Rows may be given as a column."""
-    return index.squeeze(1) if index.rank == 2 and (index.dims or ())[1] == 1 else index
+    return index.squeeze(1) if index.rank == 2 else index
 
 
 @rule("gather(X, Index, axis=Axis)", ignore=["overwrite"])

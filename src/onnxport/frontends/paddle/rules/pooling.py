@@ -10,6 +10,7 @@ from onnxport.frontends.common.windows import (
     from_channels_first,
     to_channels_first,
 )
+from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.rules.convolution import is_channels_last, padding_of
 from onnxport.frontends.paddle.spellings import rule
 from onnxport.graph.dtypes import INT32, highest
@@ -32,6 +33,7 @@ def pool(
     global_pooling: bool = False,
     adaptive: bool = False,
     data_format: str = "NCHW",
+    release: Release,
 ) -> Tensor:
     channels_last, count = is_channels_last(data_format), len(kernel_size)
     x, is_max = to_channels_first(x, channels_last, count + 2), pooling_type == "max"
@@ -39,10 +41,25 @@ def pool(
         y = _adaptive(x, [1] * count if global_pooling else kernel_size, is_max)
     else:
         padding = padding_of(paddings, padding_algorithm, count)
-        y = _sliding(
-            x, list(map(int, kernel_size)), strides or [1] * count, padding, is_max, ceil_mode, exclusive
-        )
+        window, strides = list(map(int, kernel_size)), strides or [1] * count
+        may_overhang = ceil_mode or padding == "SAME" or len(paddings) > count
+        if (
+            not (is_max or exclusive)
+            and may_overhang
+            and release.is_before((2, 0), "an average's divisor changed")
+        ):
+            widths = _padding_for_whole_windows(x, window, strides, padding, ceil_mode)
+            y = average_pool(pad(x, widths), window, strides=strides)
+        else:
+            y = _sliding(x, window, strides, padding, is_max, ceil_mode, exclusive)
     return from_channels_first(y, channels_last)
+
+
+def _padding_for_whole_windows(
+    x: Tensor, window: Sequence[int], strides: Sequence[int], padding: Padding, ceil_mode: bool
+) -> list[Sizes]:
+    pads = zip(explicit_padding(x.shape[2:], window, strides, padding), strides, strict=True)
+    return [(0, 0), (0, 0), *((a, b + stride - 1 if ceil_mode else b) for (a, b), stride in pads)]
 
 
 def _sliding(
@@ -69,8 +86,7 @@ def _sliding(
         return average_pool(
             x, window, strides=strides, padding=padding, ceil_mode=ceil_mode, count_padding=not exclusive
         )
-    overhang = [stride - 1 if ceil_mode else 0 for stride in strides]
-    widths = [(0, 0), (0, 0), *((a, b + extra) for (a, b), extra in zip(pads, overhang, strict=True))]
+    widths = _padding_for_whole_windows(x, window, strides, padding, ceil_mode)
     if is_max:
         return max_pool(pad(x, widths, value=_EMPTY_MAXIMUM), window, strides=strides)
     y = average_pool(pad(x, widths), window, strides=strides)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.spellings import rule, same_as
-from onnxport.graph.dtypes import BOOL, INT64, is_float
+from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
+from onnxport.graph.types import TensorType
 from onnxport.tensor import Size, Sizes, Tensor, op, vector, where
 
 Reduction = Callable[[Tensor, Tensor | None, bool], Tensor]
@@ -26,10 +27,13 @@ def _reduction(name: str, legacy: str, function: Reduction) -> None:
         reduce_all: bool = False,
         dtype: TypeCode = -1,
         release: Release,
+        declared: TensorType | None = None,
     ) -> Tensor:
-        # With no type asked for, Paddle adds up booleans and int32 as int64.
-        widens = name == "sum" and x.dtype in (BOOL, "int32")
-        x = x.astype(dtype_of(dtype, INT64 if widens else x.dtype))
+        if name == "sum" and x.dtype in (BOOL, INT32):
+            # Paddle 1 kept the type, where later releases add these up as int64.
+            x = x.astype(dtype_of(dtype, declared.dtype if declared else INT64))
+        else:
+            x = x.astype(dtype_of(dtype, x.dtype))
         axes = _axes(x, axis, reduce_all)
         y = function(x, axes, keepdim)
         # In Paddle 3 a NaN beats every number, which neither ONNX nor earlier releases promise.

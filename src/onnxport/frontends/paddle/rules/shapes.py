@@ -11,6 +11,7 @@ from onnxport.frontends.common.windows import from_channels_first, to_channels_f
 from onnxport.frontends.paddle.rules.axes import along
 from onnxport.frontends.paddle.rules.elementwise import scalar
 from onnxport.frontends.paddle.spellings import RULES, legacy_rule, rule, same_as
+from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import INT32, INT64
 from onnxport.graph.types import SequenceType
 from onnxport.tensor import (
@@ -149,10 +150,15 @@ def unstack_(x: Tensor, *, axis: int = 0, num: int = 0) -> list[Tensor]:
     return unstack(x, axis, num or None)
 
 
+def _is_measured(size: Size) -> bool:
+    """Whether it is some tensor's size, and so not negative."""
+    return isinstance(size, Tensor) and isinstance((size.contents or (None,))[0], Symbol)
+
+
 @rule("expand", "expand_v2(X, shape=Shape|expand_shapes_tensor*)")
 def expand(x: Tensor, shape: Sizes = ()) -> Tensor:
     # -1 keeps a size, and so does 1 when broadcasting.
-    return broadcast_to(x, [maximum(size, -size) for size in shape])
+    return broadcast_to(x, [size if _is_measured(size) else maximum(size, -size) for size in shape])
 
 
 @rule("expand_as", "expand_as_v2(X, y=Y|target_tensor)")
