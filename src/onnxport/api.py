@@ -83,7 +83,7 @@ def convert(
 ) -> Conversion:
     """Convert a model, given as a file, a folder, an archive or a file's bytes.
 
-    It may also be a live Keras model, `tf.function` or Paddle layer, whose inputs `input_signature` describes.
+    It may also be a live Keras model, `tf.function` or Paddle layer, with its `input_signature`.
     Without `output` nothing is written, and the result holds the model. The keywords are the flags
     of `onnxport convert`. Raises `ConversionError`.
     """

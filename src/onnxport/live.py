@@ -65,7 +65,7 @@ def _save_function(function: Any, folder: Path, signature: Any) -> Saved:
         concrete = function.get_concrete_function(*signature)
     else:
         concrete, signature = function, function.structured_input_signature[0]
-    names = [tensor.name.split(":")[0] for tensor in concrete.inputs]
+    names = [tensor.name.split(":")[0].lower() for tensor in concrete.inputs]
     return _save_signature(function, list(concrete.variables), folder, signature, names, None)
 
 

@@ -76,7 +76,8 @@ GRAPH = ["input0:0", "input1:0"], ["output0:0"], 15
 def test_command(sources, monkeypatch, flags, expected, values):
     monkeypatch.chdir(sources)
     assert command("tf2onnx", *flags.split(), "--output", "model.onnx").exit_code == 0
-    assert interface(model := onnx.load("model.onnx")) == expected
+    model = onnx.load("model.onnx")
+    assert interface(model) == expected
     for got, want in zip(run(model, A, B), values, strict=True):
         assert_same(got, want)
 

@@ -23,13 +23,23 @@ _SAVE_CONFIGS = (
 
 
 def export(
-    model_filename: PathLike, params_filename: PathLike | None, save_file: PathLike | None = None,
-    opset_version: int = 7, auto_upgrade_opset: bool = True, dist_prim_all: bool = False, verbose: bool = False,
-    enable_onnx_checker: bool = True, enable_experimental_op: bool = True, enable_optimize: bool = True,
-    custom_op_info: Mapping[str, str] | None = None, deploy_backend: str = "onnxruntime",
-    calibration_file: str = "", external_file: str = "", export_fp16_model: bool = False,
+    model_filename: PathLike,
+    params_filename: PathLike | None,
+    save_file: PathLike | None = None,
+    opset_version: int = 7,
+    auto_upgrade_opset: bool = True,
+    dist_prim_all: bool = False,
+    verbose: bool = False,
+    enable_onnx_checker: bool = True,
+    enable_experimental_op: bool = True,
+    enable_optimize: bool = True,
+    custom_op_info: Mapping[str, str] | None = None,
+    deploy_backend: str = "onnxruntime",
+    calibration_file: str = "",
+    external_file: str = "",
+    export_fp16_model: bool = False,
     optimize_tool: str | None = "polygraphy",
-) -> bytes | None:  # fmt: skip
+) -> bytes | None:
     """Gives the model's bytes if there is no `save_file`."""
     idle = {
         "dist_prim_all": dist_prim_all,

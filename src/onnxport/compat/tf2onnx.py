@@ -63,30 +63,60 @@ def _unnamed_outputs(inputs: list[str], outputs: list[str]) -> tuple[list[str], 
 
 
 def from_keras(
-    model: Any, input_signature: Any = None, opset: int | None = None, custom_ops: Any = None,
-    custom_op_handlers: Any = None, custom_rewriter: Any = None, inputs_as_nchw: _Names = None,
-    outputs_as_nchw: _Names = None, extra_opset: Any = None, shape_override: _Shapes = None, target: Any = None,
-    large_model: bool = False, output_path: PathLike | None = None, optimizers: Any = None,
-) -> Result:  # fmt: skip
+    model: Any,
+    input_signature: Any = None,
+    opset: int | None = None,
+    custom_ops: Any = None,
+    custom_op_handlers: Any = None,
+    custom_rewriter: Any = None,
+    inputs_as_nchw: _Names = None,
+    outputs_as_nchw: _Names = None,
+    extra_opset: Any = None,
+    shape_override: _Shapes = None,
+    target: Any = None,
+    large_model: bool = False,
+    output_path: PathLike | None = None,
+    optimizers: Any = None,
+) -> Result:
     return _from_live(model, lambda inputs, outputs: (inputs, outputs), locals())
 
 
 def from_function(
-    function: Any, input_signature: Any = None, opset: int | None = None, custom_ops: Any = None,
-    custom_op_handlers: Any = None, custom_rewriter: Any = None, inputs_as_nchw: _Names = None,
-    outputs_as_nchw: _Names = None, extra_opset: Any = None, shape_override: _Shapes = None, target: Any = None,
-    large_model: bool = False, output_path: PathLike | None = None,
-) -> Result:  # fmt: skip
+    function: Any,
+    input_signature: Any = None,
+    opset: int | None = None,
+    custom_ops: Any = None,
+    custom_op_handlers: Any = None,
+    custom_rewriter: Any = None,
+    inputs_as_nchw: _Names = None,
+    outputs_as_nchw: _Names = None,
+    extra_opset: Any = None,
+    shape_override: _Shapes = None,
+    target: Any = None,
+    large_model: bool = False,
+    output_path: PathLike | None = None,
+) -> Result:
     return _from_live(function, _unnamed_outputs, locals())
 
 
 def from_graph_def(
-    graph_def: Any, name: str | None = None, input_names: _Names = None, output_names: _Names = None,
-    opset: int | None = None, custom_ops: Any = None, custom_op_handlers: Any = None, custom_rewriter: Any = None,
-    inputs_as_nchw: _Names = None, outputs_as_nchw: _Names = None, extra_opset: Any = None,
-    shape_override: _Shapes = None, target: Any = None, large_model: bool = False,
-    tensors_to_rename: Mapping[str, str] | None = None, output_path: PathLike | None = None,
-) -> Result:  # fmt: skip
+    graph_def: Any,
+    name: str | None = None,
+    input_names: _Names = None,
+    output_names: _Names = None,
+    opset: int | None = None,
+    custom_ops: Any = None,
+    custom_op_handlers: Any = None,
+    custom_rewriter: Any = None,
+    inputs_as_nchw: _Names = None,
+    outputs_as_nchw: _Names = None,
+    extra_opset: Any = None,
+    shape_override: _Shapes = None,
+    target: Any = None,
+    large_model: bool = False,
+    tensors_to_rename: Mapping[str, str] | None = None,
+    output_path: PathLike | None = None,
+) -> Result:
     given, renames = locals(), tensors_to_rename or {}
 
     def naming(inputs: list[str], outputs: list[str]) -> tuple[list[str], list[str]]:
@@ -99,12 +129,21 @@ def from_graph_def(
 
 
 def from_tflite(
-    tflite_path: PathLike, input_names: _Names = None, output_names: _Names = None, opset: int | None = None,
-    custom_ops: Any = None, custom_op_handlers: Any = None, custom_rewriter: Any = None,
-    inputs_as_nchw: _Names = None, outputs_as_nchw: _Names = None, extra_opset: Any = None,
-    shape_override: _Shapes = None, target: Any = None, large_model: bool = False,
+    tflite_path: PathLike,
+    input_names: _Names = None,
+    output_names: _Names = None,
+    opset: int | None = None,
+    custom_ops: Any = None,
+    custom_op_handlers: Any = None,
+    custom_rewriter: Any = None,
+    inputs_as_nchw: _Names = None,
+    outputs_as_nchw: _Names = None,
+    extra_opset: Any = None,
+    shape_override: _Shapes = None,
+    target: Any = None,
+    large_model: bool = False,
     output_path: PathLike | None = None,
-) -> Result:  # fmt: skip
+) -> Result:
     return _from_source(
         Path(tflite_path), None, locals(), inputs=input_names or (), outputs=output_names or ()
     )
