@@ -124,6 +124,12 @@ def test_a_parameter_cannot_name_a_file_outside_the_folder(paddle1):
         onnxport.convert(paddle1)
 
 
+def test_a_name_that_is_not_text(paddle1):
+    paddle1.write_bytes(paddle1.read_bytes().replace(b"keep_dim", b"keep_\xffim"))
+    with pytest.raises(InvalidModelError, match="not text"):
+        onnxport.convert(paddle1)
+
+
 def test_a_block_cannot_contain_itself(paddle1):
     def loop_back(program):
         for attr in (a for op in program.blocks[0].ops for a in op.attrs if a.name == "sub_block"):

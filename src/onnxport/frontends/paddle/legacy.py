@@ -1,7 +1,7 @@
 """Reads a ProgramDesc: the `__model__` of Paddle 1.x and the `.pdmodel` of 2.x."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +81,8 @@ def _scalar(message: Any) -> Any:
 
 def read_legacy(content: bytes, path: Path, options: ReadOptions) -> SourceModel:
     program = parse(Program, content, path.name)
+    if not all(isinstance(name, str) for name in _names(program)):
+        raise InvalidModelError(f"{path.name} is damaged: it has a name that is not text")
     release = chosen_release(options.paddle_version) if options.paddle_version else _release(program)
     reader = _Reader(program, release)
     inputs, outputs = reader.interface()
@@ -101,6 +103,17 @@ def read_legacy(content: bytes, path: Path, options: ReadOptions) -> SourceModel
     blocks.free_result_ranks(graph, reader.types)
     around = reader.without_scalars if release.oldest < (2, 6) else None
     return SourceModel("paddle", "Paddle", graph, around=around, files=[path, *files])
+
+
+def _names(program: Any) -> Iterator[str | bytes]:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    for block in program.blocks:
+        yield from (variable.name for variable in block.vars)
+        for op in block.ops:
+            yield op.type
+            yield from (attr.name for attr in op.attrs)
+            for slot in (*op.inputs, *op.outputs):
+                yield from (slot.name, *slot.arguments)
 
 
 def _release(program: Any) -> Release:

@@ -92,7 +92,7 @@ class _Reader:
 
     def _node(self, operation: Any, depth: int) -> SourceNode | None:
         if operation["#"] == "p":
-            name = operation["A"][3]
+            name = str(operation["A"][3])
             self.parameters[name] = self._source(name, operation["O"])
             return None
         dialect, _, kind = operation["#"].partition(".")
@@ -100,11 +100,11 @@ class _Reader:
         attrs = {SYNONYMS.get(a["N"], a["N"]): _attribute(a["AT"]) for a in operation.get("A", ())}
         operands = [self._names[value["%"]] if value["%"] else None for value in operation.get("I", ())]
         if op in (PIR + "data", PIR + "feed"):
-            self._source(attrs["name"], operation["O"][0])
-            self.feeds.append((attrs.get("col", 0), attrs["name"]))
+            self._source(str(attrs["name"]), operation["O"][0])
+            self.feeds.append((int(attrs.get("col", 0)), str(attrs["name"])))
             return None
         if op == PIR + "fetch":
-            self.fetches.append((attrs["col"], attrs["name"], str(operands[0])))
+            self.fetches.append((int(attrs["col"]), str(attrs["name"]), str(operands[0])))
             return None
         regions = [self.block(region, depth + 1) for region in operation.get("regions", ())]
         overwritten = _OVERWRITTEN.get(kind, 0) if kind.endswith("_") or kind == "array_pop" else None
