@@ -14,7 +14,7 @@ from pathlib import Path
 
 import onnx
 
-from onnxport import edits, live
+from onnxport import edits, limits, live
 from onnxport.diagnostics import Diagnostics, Progress, collecting, report_progress
 from onnxport.frontends import front_end
 from onnxport.frontends.archives import is_archive, unpack
@@ -105,6 +105,7 @@ def convert(
             saved = live.save(source, _scratch(stack), input_signature)
             options = replace(options, inputs=inputs or saved.inputs, outputs=outputs or saved.outputs)
             source = saved.path
+        stack.enter_context(limits.enforced())
         location = stack.enter_context(on_disk(source))
         stack.enter_context(_without_gc())
         stored, model = read_model(location, options, rules, custom_ops)
@@ -115,6 +116,7 @@ def convert(
             to_float16(model) if fp16 else model, opset, without=without, primitives=primitives
         )
         skeleton = build_skeleton(model, opset)
+        limits.check_constants(sum(data.size * data.dtype.itemsize for data in skeleton.weights.values()))
         files.check(skeleton)
         serialized = files.to_bytes(skeleton) if path is None else b""
         sources = [*stored.files, *([Path(source)] if isinstance(source, str | os.PathLike) else [])]
@@ -136,8 +138,11 @@ def read_model(
     report_progress("Reading")
     found = find_model(location)
     reader = front_end(found.format)
-    stored = reader.read(found.path, options)
+    limits.allow_for([found.path])
+    with limits.reading(found.path):
+        stored = reader.read(found.path, options)
     stored.files = [found.path, *stored.files]
+    limits.allow_for(stored.files)
     stored, all_rules = with_custom_ops(stored, extended(reader.RULES, rules), custom_ops or {})
     stored = cut(stored, options, all_rules)
     model = translate(stored, all_rules)

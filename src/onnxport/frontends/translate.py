@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,12 +18,14 @@ from onnxport.frontends.source import Reference, SourceGraph, SourceModel, Sourc
 from onnxport.graph.nodes import Graph, Label, Model, Origin
 from onnxport.graph.types import TensorType, Type, covers, join, symbols
 from onnxport.graph.weights import Weight
+from onnxport.limits import DEEPEST_NESTING, MOST_NODES
 from onnxport.tensor import Tensor, builder, constant, parameter
 
 
 def translate(source: SourceModel, rules: RuleSet) -> Model:
     own = {op: Rule(function) for op, function in source.own_rules.items()}
     rules = replace(rules, rules=own | rules.rules)
+    _refuse_oversized(source)
     _refuse_unsupported(source, rules)
     initial = _initial_values(source, rules)
     # Variables are taken for constants until a translation shows that the model assigns them.
@@ -43,6 +46,19 @@ def translate(source: SourceModel, rules: RuleSet) -> Model:
 def run_graph(source: SourceModel, rules: RuleSet, arguments: Sequence[Any]) -> list[Any]:
     """The results of a piece of one format's graph, built inside the translation of another's."""
     return _Frame(source, rules, source.graph).run(arguments)
+
+
+def _refuse_oversized(source: SourceModel) -> None:
+    """A few functions that each call the next twice make more nodes than could ever be built."""
+
+    @functools.cache
+    def count(graph: SourceGraph, depth: int) -> int:
+        if depth > DEEPEST_NESTING:
+            raise UnsupportedError(f"branches, loops and calls are nested more than {DEEPEST_NESTING} deep")
+        return sum(1 + sum(count(inner, depth + 1) for inner in node.subgraphs) for node in graph.nodes)
+
+    if sum(count(graph, 0) for graph in (source.graph, source.initializer) if graph) > MOST_NODES:
+        raise UnsupportedError(f"the model has over {MOST_NODES:,} nodes once its calls are expanded")
 
 
 def _refuse_unsupported(source: SourceModel, rules: RuleSet) -> None:

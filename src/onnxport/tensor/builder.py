@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from onnxport.errors import UnsupportedError
 from onnxport.graph.contents import infer_contents
 from onnxport.graph.dims import is_static
 from onnxport.graph.families import ALONG_AXIS, RANDOM
@@ -18,6 +19,7 @@ from onnxport.graph.inference import infer_types
 from onnxport.graph.nodes import Attributes, Domain, Node, Origin, frozen
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import TensorType, Type
+from onnxport.limits import DEEPEST_LOOPS
 from onnxport.tensor import literals, simplify
 from onnxport.tensor.core import Tensor
 
@@ -33,6 +35,7 @@ class Scope:
     parent: Scope | None
     intercept: Interceptor | None
     shares: bool = True
+    loops: int = 0  # how many are around it
     built: dict[Hashable, tuple[Tensor, ...]] = field(default_factory=dict)
     # Keys know a tensor by its address, which a new tensor could take if a folded node let go of it.
     nodes: list[Node] = field(default_factory=list)
@@ -64,10 +67,13 @@ def new_graph(intercept: Interceptor | None = None, *, shares: bool = True) -> A
     return _entered(Scope(None, intercept, shares))
 
 
-def new_subgraph() -> AbstractContextManager[Scope]:
+def new_subgraph(*, is_loop: bool = False) -> AbstractContextManager[Scope]:
     """A context for building a branch or a loop body of the current graph."""
     outer = _scope.get()
-    return _entered(Scope(outer, outer.intercept if outer else None))
+    loops = (outer.loops if outer else 0) + is_loop
+    if loops > DEEPEST_LOOPS:
+        raise UnsupportedError(f"loops are nested more than {DEEPEST_LOOPS} deep")
+    return _entered(Scope(outer, outer.intercept if outer else None, loops=loops))
 
 
 def reopened(scope: Scope) -> AbstractContextManager[Scope]:

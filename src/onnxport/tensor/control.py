@@ -114,7 +114,7 @@ def _trace(
     """The body as a graph that carries the values in `types`, and has the others as they start."""
     turn, running = parameter(TensorType(INT64, ())), parameter(TensorType(BOOL, ()))
     carried = [parameter(types[index]) if index in types else x for index, x in enumerate(starts)]
-    with builder.new_subgraph() as scope:
+    with builder.new_subgraph(is_loop=True) as scope:
         step = body(turn, *carried)
         if len(step.carried) != len(starts):
             raise InvalidModelError(

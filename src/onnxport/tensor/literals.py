@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxport import limits
 from onnxport.errors import InvalidModelError
 from onnxport.graph.dtypes import (
     BOOL,
@@ -35,6 +36,8 @@ def parameter(type: Type, name: str | None = None) -> Tensor:
 
 def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A constant from an array, a lazy weight, or Python values (floats are float32 by default)."""
+    if isinstance(value, Weight | np.ndarray):
+        limits.check_constants(value.size * value.dtype.itemsize)
     if isinstance(value, Weight):
         tensor = Tensor(TensorType(value.dtype, value.shape), data=value)
         return tensor if dtype is None else tensor.astype(dtype)

@@ -1,6 +1,6 @@
 """An ONNX file as a source graph. A call of one of its functions has that function as its body."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,9 +26,6 @@ from onnxport.graph.schemas import OPSET
 from onnxport.graph.types import Type
 from onnxport.graph.weights import map_file
 from onnxport.tensor import constant
-
-# Functions that call each other can multiply into more nodes than any real model has.
-_MOST_NODES = 5_000_000
 
 
 class _Context(NamedTuple):
@@ -86,7 +83,7 @@ class _Reader:
         self.tensors = tensors
         self.own_rules: dict[str, Callable[..., Any]] = {}
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self._node_count = 0
+        self._bodies: dict[Hashable, SourceGraph] = {}
 
     def graph(self, proto: GraphProto, context: _Context) -> SourceGraph:
         constants = {tensor.name: self.tensors.read(tensor) for tensor in proto.initializer}
@@ -100,9 +97,6 @@ class _Reader:
         )
 
     def _node(self, proto: NodeProto, context: _Context, types: Mapping[str, Type]) -> SourceNode:
-        self._node_count += 1
-        if self._node_count > _MOST_NODES:
-            raise UnsupportedError(f"the model's functions expand to over {_MOST_NODES:,} nodes")
         domain, attributes = _domain(proto.domain), _resolved(proto.attribute, context.arguments)
         inputs = [None if not name or name in context.absent else name for name in proto.input]
         outputs = [name or None for name in proto.output]
@@ -160,6 +154,15 @@ class _Reader:
         if any(caller is function for caller in context.callers):
             raise InvalidModelError(f"function {function.name!r} calls itself")
         present = {name for name, operand in zip(function.input, inputs, strict=False) if operand}
+        # Like calls share a body, or functions that each call the next twice would never finish.
+        key = (
+            id(function),
+            len(inputs),
+            frozenset(present),
+            *(given[name].SerializeToString() for name in sorted(given)),
+        )
+        if key in self._bodies:
+            return self._bodies[key]
         inner = _Context(
             {**context.versions, **_versions(function.opset_import)},
             {attribute.name: attribute for attribute in function.attribute_proto} | dict(given),
@@ -167,7 +170,8 @@ class _Reader:
             (*context.callers, function),
         )
         nodes = [self._node(node, inner, {}) for node in function.node]
-        return SourceGraph(function.input[: len(inputs)], list(function.output), nodes)
+        body = self._bodies[key] = SourceGraph(function.input[: len(inputs)], list(function.output), nodes)
+        return body
 
 
 def _resolved(

@@ -45,8 +45,9 @@ def _locate(declared: Mapping[str, TensorType], model: Path, given: Path | None)
         return given
     folder = given or model.parent
     expected = folder / f"{model.stem}.pdiparams"
-    if expected.is_file():
-        return expected
+    for path in [expected, *sorted(folder.iterdir())]:
+        if path.name.lower() == expected.name.lower() and path.is_file():
+            return path
     if any(_own_file(folder, name).is_file() for name in declared):
         return folder
     for name in (f"{model.stem}.params", *_COMBINED_NAMES):
