@@ -146,5 +146,5 @@ def _export(make, folder, runs):
 
 
 def export(make, folder, *runs):
-    """Save what `make()` gives, an object and a function, as a SavedModel. Gives the runs with their answers."""
+    """Save the object and the function that `make()` gives. Gives the runs with their answers."""
     return list(zip(runs, TENSORFLOW.call(_export, make, str(folder), runs), strict=True))

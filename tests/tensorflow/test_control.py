@@ -173,7 +173,9 @@ def test_list_operators():
             last,
             raw.TensorListGetItem(input_handle=spread, index=0, **shape, **types),
             raw.TensorListConcat(
-                input_handle=raw.TensorListFromTensor(tensor=x[:, None], element_shape=[1, 3]), **types
+                element_shape=[1, 3],
+                input_handle=raw.TensorListFromTensor(tensor=x[:, None], element_shape=[1, 3]),
+                **types,
             ),
             *(raw.TensorListStack(input_handle=items, **shape, **types) for items in lists),
             *(raw.TensorListLength(input_handle=items) for items in lists),
@@ -234,3 +236,17 @@ def test_an_output_inside_a_loop_is_refused():
     )
     with pytest.raises(UnsupportedError, match="must be converted whole"):
         convert(graph, outputs=["while/next"])
+
+
+def test_the_size_of_an_array_that_grows():
+    def build(x, n):
+        return tf.TensorArray("float32", 1, dynamic_size=True).write(n, x).size()
+
+    check(build, X, np.int32(4), dataflow=True)
+
+
+def test_a_batched_function():
+    def build(x):
+        return tf.nondifferentiable_batch_function(1, 10, 100)(lambda rows: rows * 2)(x)
+
+    check(build, X)

@@ -13,7 +13,7 @@ from onnxport.frontends.tensorflow import RULES
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng
 from tests.kit.remote import ROOT
-from tests.kit.tensorflow import TENSORFLOW, record, session, tf, v1
+from tests.kit.tensorflow import TENSORFLOW, record, session, texts, tf, v1
 
 X, WEIGHTS = floats(2, 70), floats(70, 80, low=-1, high=1)
 
@@ -303,6 +303,65 @@ FUNCTION = """library { function {
 def test_an_unsound_graph_is_refused_with_its_cause(text, message):
     with pytest.raises(ConversionError, match=message):
         convert((PLACEHOLDER + text).encode(), outputs=["y"])
+
+
+def constant(name, dtype, values):
+    return node(name, "Const", dtype=f"type: {dtype}", value=f"tensor {{ dtype: {dtype} {values} }}")
+
+
+def run_text(text, outputs, feeds, setup=()):
+    from google.protobuf import text_format
+
+    with tf.Graph().as_default(), session() as running:
+        tf.import_graph_def(text_format.Parse(text, v1.GraphDef()), name="")
+        running.run(list(setup))
+        return running.run([f"{name}:0" for name in outputs], {f"{name}:0": x for name, x in feeds.items()})
+
+
+def test_operators_that_only_old_graphs_hold():
+    single, vector = {"T": "type: DT_FLOAT"}, "tensor_shape { dim { size: 2 } } float_val: [0.5, 2]"
+    text = node("x", "Placeholder", dtype="type: DT_FLOAT", shape="shape {}") + constant(
+        "c", "DT_FLOAT", vector
+    )
+    text += node("host", "HostConst", dtype="type: DT_FLOAT", value=f"tensor {{ dtype: DT_FLOAT {vector} }}")
+    text += node(
+        "pooled",
+        "MaxPool",
+        "x",
+        **single,
+        **dict.fromkeys(["ksize", "strides"], "list { i: [1, 1, 2, 1] }"),
+        padding='s: "SAME"',
+    )
+    flags = {"variance_epsilon": "f: 0.1", "scale_after_normalization": "b: true"}
+    text += node(
+        "norm", "BatchNormWithGlobalNormalization", "pooled", "c", "c", "host", "c", **single, **flags
+    )
+    text += node("coarse", "QuantizeAndDequantize", "norm", **single)
+    text += "versions { producer: 5 }"
+    x, outputs = floats(1, 2, 3, 2), ["norm", "coarse"]
+    runs = [([x], TENSORFLOW.call(run_text, text, outputs, {"x": x}))]
+    assert_converts(text.encode(), runs, inputs=["x"], outputs=outputs, warns="rank 4")
+
+
+def test_a_vocabulary_beside_a_frozen_graph(tmp_path):
+    (tmp_path / "words.txt").write_text("oak\nelm\n")
+    text = node("x", "Placeholder", dtype="type: DT_STRING", shape="shape { dim { size: -1 } }")
+    text += constant("path", "DT_STRING", f'string_val: "{tmp_path}/words.txt"') + constant(
+        "none", "DT_INT64", "int64_val: -1"
+    )
+    text += node("table", "HashTable", key_dtype="type: DT_STRING", value_dtype="type: DT_INT64")
+    text += node(
+        "fill", "InitializeTableFromTextFile", "table", "path", key_index="i: -2", value_index="i: -1"
+    )
+    text += node("y", "LookupTableFind", "table", "x", "none", Tin="type: DT_STRING", Tout="type: DT_INT64")
+    runs = [
+        ([texts("elm", "ash")], TENSORFLOW.call(run_text, text, ["y"], {"x": texts("elm", "ash")}, ["fill"]))
+    ]
+    (tmp_path / "model.pbtxt").write_text(text.replace(str(tmp_path), "/the/authors/folder"))
+    assert_converts(tmp_path / "model.pbtxt", runs, inputs=["x"], outputs=["y"])
+    (tmp_path / "words.txt").unlink()
+    with pytest.raises(InvalidModelError, match=r"'words\.txt' is missing"):
+        convert(tmp_path / "model.pbtxt")
 
 
 def test_branches_of_different_types_are_refused():

@@ -389,3 +389,19 @@ def test_complex_arithmetic():
     check(
         build, complex_numbers(2, 3), complex_numbers(2, 3, seed=2), floats(3), warns="is complex", atol=1e-4
     )
+
+
+def test_layer_normalization_of_keras_2_is_one_node():
+    def build(x):
+        rows = tf.reshape(x, [1, -1, 4, 1])
+        ones = tf.ones(tf.shape(rows)[1:2])
+        return tf.compat.v1.nn.fused_batch_norm(rows, ones, tf.zeros_like(ones), data_format="NCHW")[0]
+
+    assert op_counts(check(build, IMAGE).model)["LayerNormalization"] == 1
+
+
+def test_bfloat16():
+    check(
+        lambda x: tf.cast(tf.cast(x, "bfloat16") * tf.constant([0.5, 4.0], "bfloat16"), "float32"),
+        floats(3, 2),
+    )

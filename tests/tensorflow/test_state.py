@@ -48,6 +48,18 @@ def test_a_signature_that_assigns_variables(tmp_path):
     assert {"total.next", "count_variable.next"} <= {y.name for y in model.graph.output}
 
 
+def count_in_a_loop(counter):
+    """A loop whose variable is the reference itself, as TensorFlow 1 once built it."""
+    entered = raw.RefEnter(data=counter, frame_name="loop")
+    start, limit, one = (raw.Enter(data=n, frame_name="loop", is_constant=n > 0) for n in (0, 3, 1))
+    reference, turn = raw.RefMerge(inputs=[entered] * 2).output, raw.Merge(inputs=[start] * 2).output
+    proceed = raw.LoopCond(input=turn < limit)
+    done, current = raw.RefSwitch(data=reference, pred=proceed)
+    reference.op._update_input(1, raw.RefNextIteration(data=v1.assign_add(current, one)))
+    turn.op._update_input(1, raw.NextIteration(data=raw.Switch(data=turn, pred=proceed)[1] + one))
+    return raw.RefExit(data=done)
+
+
 def test_reference_variables_from_a_checkpoint(tmp_path):
     def save(prefix):
         v1.disable_control_flow_v2()
@@ -63,10 +75,13 @@ def test_reference_variables_from_a_checkpoint(tmp_path):
                 input=v1.assign_sub(v1.assign_add(ref, tf.ones([4, 3])), tf.tile(x, [2, 1]))
             )
             doubled = tf.cond(x[0, 0] > 2, lambda: v1.assign(ref, ref * 2), lambda: ref + 0)
+            counter = raw.Variable(shape=[], dtype="int32", name="counter")
+            with tf.control_dependencies([count_in_a_loop(counter)]):
+                doubled += tf.cast(raw.RefIdentity(input=counter), "float32")
             outputs = [tf.identity(doubled, "y"), tf.identity(v1.is_variable_initialized(total), "ready")]
             with session() as running:
-                running.run(total.initializer)
-                v1.train.Saver().save(running, prefix)
+                running.run([total.initializer, v1.assign(counter, 1)])
+                v1.train.Saver([total, counter]).save(running, prefix)
                 answers = [running.run(outputs, {x: run["x"]}) for run in RUNS]
         v1.enable_control_flow_v2()
         return answers

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from onnxport.frontends.protobuf import message_classes
+from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng, special
-from tests.kit.tensorflow import EXTENSIONS, Call, check, raw, texts, tf
+from tests.kit.remote import module
+from tests.kit.tensorflow import EXTENSIONS, Call, check, export, raw, texts, tf
 
 TEXT = texts("  Héllo,  wÖrld\t42 ", "", "a,b,,c\n", "x")
 GRID = texts(*"abcdefghijkl").reshape(2, 3, 2)
@@ -150,3 +152,23 @@ def test_regex_split(kept):
         return tensorflow_text.regex_split_with_offsets(lines, r"\s+|,", kept)
 
     check(build, TEXT, **EXTENDED)
+
+
+@pytest.mark.parametrize("library", ["keras", "tf_keras"])
+def test_keras_preprocessing_layers(tmp_path, library):
+    layers = module(library).layers
+
+    def make():
+        root, vocabulary = tf.Module(), ["the", "river", "stone", "the river"]
+        root.steps = steps = {
+            "ids": layers.TextVectorization(vocabulary=vocabulary, output_sequence_length=5),
+            "weights": layers.TextVectorization(
+                vocabulary=vocabulary, ngrams=2, output_mode="tf_idf", idf_weights=[1, 2, 3, 4]
+            ),
+            "known": layers.StringLookup(vocabulary=["Stone"], num_oov_indices=3, output_mode="one_hot"),
+            "hashed": layers.Hashing(50, salt=7),
+        }
+        return root, lambda text: {name: step(text) for name, step in steps.items()}
+
+    runs = export(make, tmp_path, {"text": texts("The river, the STONE!", "Stone", "")})
+    assert_converts(tmp_path, runs, **EXTENDED)

@@ -167,7 +167,8 @@ def _block_entries(block: memoryview) -> Iterator[tuple[bytes, memoryview]]:
 def _ordered(number: int) -> bytes:
     """A number in the code that sorts as numbers do: as many leading ones as bytes, then its bits."""
     width = (max(number, ~number).bit_length() + 7) // 7
-    return (number % 256**width ^ (2**width - 1) << 7 * width).to_bytes(width, "big")
+    marker = ((1 << width) - 1) << 7 * width
+    return ((number % (1 << 8 * width)) ^ marker).to_bytes(width, "big")
 
 
 def _extents(part: str) -> list[tuple[int, int]]:

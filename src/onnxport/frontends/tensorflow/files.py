@@ -43,7 +43,7 @@ def read_stored(path: Path, data: memoryview, options: ReadOptions) -> Stored:
 
 def _binary_message(data: memoryview) -> str:
     """A GraphDef starts with a node, whose second field is an operator's name."""
-    if data[:1] == b"\x08":
+    if bytes(data[:1]) == b"\x08":
         return "SavedModel"
     op = next(schema.select(data, "Graph", "node", "op"), b"")
     return "Graph" if re.fullmatch(rb"[\w>.-]+", op) else "MetaGraph"

@@ -99,7 +99,8 @@ def _read_function(data: memoryview) -> _Function:
         if name in nodes and (index or "0").isdecimal():
             node, signature = nodes[name], signature_of(nodes[name].op)
             if signature is None and arguments_read.setdefault(name, argument) != argument:
-                raise UnsupportedError(f"unsupported tensorflow operator: {node.op} (such as {name!r})")
+                # Nothing tells their order, so not even a user's rule may give them.
+                node.op = f"{node.op.partition(' ')[0]} with several named results"
             offset = 0 if signature is None else signature.result_offsets(node.attrs).get(argument)
             if offset is not None:
                 return f"{name}:{offset + int(index or 0)}"

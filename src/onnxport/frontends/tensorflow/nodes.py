@@ -138,7 +138,7 @@ def in_order(roots: Iterable[str], producer: Callable[[str], Node | None]) -> li
     """The nodes that `roots` need, each after those that it needs, but for a loop's way back."""
     order: list[Node] = []
     finished: dict[Node, bool] = {}
-    pending: list[str | Node] = list(roots)[::-1]
+    pending: list[str | Node] = [*reversed(list(roots))]
     ways_back: list[str] = []
     while pending or ways_back:
         item = pending.pop() if pending else ways_back.pop()

@@ -57,7 +57,7 @@ class Signature(NamedTuple):
         """The operands, with those of each list argument in a tuple."""
         if not any(self.operand_counts):
             return list(operands)
-        groups, start = [], 0
+        groups, start = list[Any](), 0
         for count in self.operand_counts:
             end = start + self._length(count, attrs)
             groups += [tuple(operands[start:end])] if count else operands[start:end]

@@ -32,10 +32,16 @@ from onnxport.tensor import (
     vector,
     where,
 )
+from onnxport.tensor.simplify import is_all, producer
 
 
 def zero_of(dtype: DType) -> Any:
     return "" if dtype == STRING else 0
+
+
+def is_filled_with(x: Tensor, value: float) -> bool:
+    filling = producer(x, "ConstantOfShape")
+    return is_all(x, value) or (filling is not None and bool(filling.attrs["value"] == value))
 
 
 @rule("Const", "HostConst", ignore=["dtype"])

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from onnxport.frontends.common import recurrent
 from onnxport.frontends.common.recurrent import SIGMOID, Activation, Cell, Recurrence, Steps
+from onnxport.frontends.tensorflow.rules.arrays import is_filled_with
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64
 from onnxport.graph.nodes import Graph, Node
 from onnxport.tensor import Tensor, arange, clip, concat, full, full_like, split
@@ -117,8 +118,7 @@ def _unmasked(body: Graph) -> tuple[list[Tensor], Tensor | None]:
         not tests and _is_turn(test[0], body) and _is_outer(test[1], body) and len(test[1].dims or ()) == 1
     )
     _require(all(choice[1] is state for choice, state in zip(choices, carried, strict=False)))
-    for choice in choices[len(carried) :]:
-        _require(is_all(choice[1], 0) or not _made_by(choice[1], "ConstantOfShape").attrs["value"].any())
+    _require(all(is_filled_with(choice[1], 0) for choice in choices[len(carried) :]))
     return [choice[2] for choice in choices], test[1]
 
 

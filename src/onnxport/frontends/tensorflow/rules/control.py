@@ -145,6 +145,7 @@ def _trips(counters: Sequence[Tensor], limits: Sequence[Tensor]) -> Size:
 
 
 def _filled(items: TensorList, role: Stacked, rows: Tensor, starts: Sequence[Any]) -> TensorList:
+    first: Size
     if role.position is not None:
         first, rows = role.position, rows[-1:]
     else:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.windows import from_channels_first, to_channels_first
-from onnxport.frontends.tensorflow.rules.arrays import is_channels_last
+from onnxport.frontends.tensorflow.rules.arrays import is_channels_last, is_filled_with
 from onnxport.frontends.tensorflow.rules.linear import matmul
 from onnxport.frontends.tensorflow.rules.table import rule, same_as
+from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import INT64
-from onnxport.tensor import Tensor, arange, as_tensor, clip, full_like, maximum, op
+from onnxport.tensor import Tensor, arange, as_tensor, clip, full, full_like, maximum, op
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "Relu": op.Relu,
@@ -111,11 +112,18 @@ def batch_norm(
     if exponential_avg_factor != 1:
         pairs = zip([mean, variance], statistics, strict=True)
         statistics = [old + exponential_avg_factor * (new - old) for old, new in pairs]
-    return (
-        _normalized(x, [scale, offset, own_mean, own_variance], epsilon, last),
-        statistics[0],
-        statistics[1],
-    )
+    if _is_layer_norm(wide, scale, offset):
+        y = op.LayerNormalization(wide, full(wide.shape[2:], 1, wide.dtype), axis=2, epsilon=epsilon)
+        y = from_channels_first(y.astype(x.dtype), last)
+    else:
+        y = _normalized(x, [scale, offset, own_mean, own_variance], epsilon, last)
+    return y, statistics[0], statistics[1]
+
+
+def _is_layer_norm(x: Tensor, scale: Tensor, offset: Tensor) -> bool:
+    """Keras 2 normalises rows by making each a channel of a single image."""
+    is_plain = is_filled_with(scale, 1) and is_filled_with(offset, 0)
+    return is_plain and x.dims is not None and x.dims[0] == 1 and is_static(x.dims[2:])
 
 
 @rule("BatchNormWithGlobalNormalization")

@@ -121,7 +121,7 @@ def to_dense(
     row_partition_types: Sequence[str],
 ) -> Tensor:
     """A negative size, or a scalar `shape`, takes what the longest row needs. A smaller one cuts rows off."""
-    nested, count = [], None
+    nested, count = list[Tensor](), None
     for kind, partition in zip(row_partition_types, partitions, strict=True):
         if kind == "FIRST_DIM_SIZE":
             count = as_size(partition)

@@ -166,7 +166,7 @@ class _Stream(NamedTuple):
         return stack([joined(*words[:2]), joined(*words[2:])] if wide else words, 1).reshape(-1)[:count]
 
     def uniform(self, count: Size, dtype: DType) -> Tensor:
-        bits, steps = self.bits(count, dtype.itemsize), 2 ** _FRACTION_BITS[dtype.name]
+        bits, steps = self.bits(count, dtype.itemsize), 1 << _FRACTION_BITS[dtype.name]
         if dtype == FLOAT64:  # its first word is the high one
             bits = joined(*halves(bits)[::-1])
         return ((bits & (steps - 1)).astype(FLOAT64) / steps).astype(dtype)
@@ -240,7 +240,7 @@ def stateless_shuffle(x: Tensor, key: Tensor, counter: Tensor, algorithm: Tensor
 @rule("RngReadAndSkip")
 def read_and_skip(generator: Variable, algorithm: Tensor, count: Tensor) -> Tensor:
     """A `tf.random.Generator`'s state is its counter and then its key. Each number moves it on by 256."""
-    state = generator.read()
+    state: Tensor = generator.read()
     old = _Stream.of(state[2:].astype(UINT64), state[:2].astype(UINT64), algorithm)
     low = old.counter[:1] + count.astype(UINT64) * 256
     high = old.counter[1:] + (low < old.counter[:1]).astype(UINT64)

@@ -91,8 +91,8 @@ def cumulative_logsumexp(x: Tensor, axis: int, *, exclusive: bool, reverse: bool
     return totals[..., :: -1 if reverse else 1].moveaxis(-1, axis)
 
 
-@rule("TopK", "TopKV2", ignore=["sorted"])
-def top_k(x: Tensor, k: Size, *, index_type: DType = INT32) -> tuple[Tensor, Tensor]:
+@rule("TopKV2", ignore=["sorted"])
+def top_k(x: Tensor, k: Size, *, index_type: DType) -> tuple[Tensor, Tensor]:
     values, indices = op.TopK(x, vector(k))
     return values, indices.astype(index_type)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.nms import pad_rows
 from onnxport.graph.contents import elements
@@ -189,7 +191,7 @@ def _unstacked(items: Tensor, rows: Tensor) -> Tensor:
 def _counts_up(indices: Tensor) -> bool:
     """Whether the indices are known to be 0, 1, 2 and so on."""
     if indices.is_constant:
-        return indices.numpy().tolist() == list(range(len(indices)))
+        return np.array_equal(indices.numpy(), np.arange(len(indices)))
     counting = producer(indices, "Range")
     return counting is not None and is_all(counting[0], 0) and is_all(counting[2], 1)
 
@@ -199,5 +201,5 @@ def _end_of(indices: Tensor) -> Size:
 
 
 def _same_size(a: Size, b: Size) -> bool:
-    same = as_tensor(a) == as_tensor(b)
+    same = op.Equal(a, b)
     return a is b or (same.is_constant and bool(same))

@@ -63,7 +63,8 @@ def mfcc(
     filters = _mel_filters(bins, sample_rate, lower_frequency_limit, upper_frequency_limit, channels)
     angles = np.outer(np.arange(channels) + 0.5, np.arange(dct_coefficient_count)) * np.pi / channels
     cosines = np.cos(angles) * np.sqrt(2 / channels)
-    return op.Log(maximum(op.Sqrt(power) @ filters.astype(FLOAT32), 1e-12)) @ cosines.astype(FLOAT32)
+    energies = op.MatMul(op.Sqrt(power), filters.astype(FLOAT32))
+    return op.MatMul(op.Log(maximum(energies, 1e-12)), cosines.astype(FLOAT32))
 
 
 def _mel_filters(bins: int, sample_rate: int, lowest: float, highest: float, channels: int) -> Array:

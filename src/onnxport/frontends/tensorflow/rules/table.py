@@ -3,6 +3,15 @@
 from onnxport.frontends.registry import RuleSet
 from onnxport.frontends.tensorflow.nodes import FED
 
+_SOURCES_OF_INPUTS = {
+    "FIFOQueueV2",
+    "PaddingFIFOQueueV2",
+    "RandomShuffleQueueV2",
+    "IteratorV2",
+    "OneShotIterator",
+}
+_WITHOUT_RESULTS = {"NoOp", "Assert", "PrintV2", "DisableCopyOnRead", "TensorArrayCloseV3"}
+
 RULES = RuleSet(
     "tensorflow",
     # How and where an operator runs, and what it does with operands that are an error anyway.
@@ -12,7 +21,6 @@ RULES = RuleSet(
         allowed_devices use_node_name_sharing grad_a grad_b grad_x grad_y sparse_gradient
         """.split()
     ),
-    resolved=FED
-    | {"FIFOQueueV2", "PaddingFIFOQueueV2", "RandomShuffleQueueV2", "IteratorV2", "OneShotIterator"},
+    resolved=FED | _SOURCES_OF_INPUTS | _WITHOUT_RESULTS,
 )
 rule, same_as = RULES.rule, RULES.same_as

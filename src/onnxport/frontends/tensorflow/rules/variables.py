@@ -47,6 +47,8 @@ def value_of(operand: Any) -> Any:
 
 def dereferenced(operator: str, operands: list[Any]) -> list[Any]:
     """A reference is read when it is used, except where it is what an operator assigns."""
+    if operator == "LoopCond":  # its Enters have read those that it does not assign
+        return operands
     kept = int(
         operator.startswith(_TAKE_REFERENCES) and operator not in ("ScatterNd", "ScatterNdNonAliasingAdd")
     )
