@@ -23,6 +23,7 @@ def unsupported(source: SourceModel, missing: Sequence[SourceNode], harmless: Se
     groups = sorted(by_operator.values(), key=len, reverse=True)
     lines = [f"unsupported {source.format} operators:"]
     lines += [f"  {nodes[0].op} ({len(nodes)}x, such as {nodes[0].name!r})" for nodes in groups]
+    lines += [source.advice] if source.advice else []
     lines += [
         "Fill in this file and give it with --rules, or pass an operator on with --custom-ops NAME:DOMAIN.",
         "",

@@ -124,6 +124,7 @@ class SourceModel:
     own_rules: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[Path] = ()  # all that the model was read from, which no output may replace
+    advice: str | None = None  # another way out, for the refusal of an unsupported operator
 
 
 def names_in(references: Iterable[Reference]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from onnxport.frontends.common.windows import (
     to_channels_first,
 )
 from onnxport.graph.dtypes import lowest
-from onnxport.tensor import Tensor, full, op
+from onnxport.tensor import Size, Sizes, Tensor, arange, full, minimum, op, where
 
 
 def max_pool(
@@ -58,3 +58,30 @@ def global_pool(x: Tensor, kind: str, *, channels_last: bool = False, keepdims: 
     """`kind` is "max" or "average"."""
     axes = range(1, x.rank - 1) if channels_last else range(2, x.rank)
     return x.max(axes, keepdims) if kind == "max" else x.mean(axes, keepdims)
+
+
+def adaptive_pool(x: Tensor, counts: Sizes, is_max: bool) -> Tensor:
+    """Pool a channels-first tensor into `counts` bins along each axis. Bins may overlap."""
+    if all(isinstance(count, int) and count == 1 for count in counts):
+        return global_pool(x, "max" if is_max else "average")
+    pairs = list(zip(x.shape[2:], counts, strict=True))
+    if all(isinstance(size, int) and isinstance(count, int) and size % count == 0 for size, count in pairs):
+        window = [int(size // count) for size, count in pairs]
+        return x if max(window) == 1 else (max_pool if is_max else average_pool)(x, window, strides=window)
+    for axis, (size, count) in enumerate(pairs, 2):
+        positions, inside = adaptive_bins(size, count)
+        windows = op.Gather(x, positions, axis=axis)
+        inside = inside.unsqueeze(range(2, x.rank + 1 - axis)) if axis < x.rank - 1 else inside
+        if is_max:
+            x = windows.max(axis + 1)
+        else:
+            x = where(inside, windows, 0).sum(axis + 1) / inside.astype(x.dtype).sum(1)
+    return x
+
+
+def adaptive_bins(size: Size, count: Size) -> tuple[Tensor, Tensor]:
+    """Each bin's positions, with the last repeated to fill the row, and which of them are not repeats."""
+    index = arange(count).unsqueeze(1)
+    starts, ends = op.Div(index * size, count), op.Div((index + 1) * size + (count - 1), count)
+    positions = starts + arange((ends - starts).max())
+    return minimum(positions, ends - 1), positions < ends

@@ -48,13 +48,7 @@ def read_stored(path: Path, options: ReadOptions) -> Stored:
     model = json.loads(path.read_bytes(), object_hook=_with_base64)
     signature = model.get("signature") or (model.get("userDefinedMetadata") or {}).get("signature") or {}
     data = serialized("Graph", _with_initializer(model, signature.get("inputs", {})))
-    graph, files = read_graph(data), [path]
-    folder = path.parent if options.weights is None else options.weights
-    weights: dict[str, Any] = {}
-    for group in model.get("weightsManifest", ()):
-        shards = [_inside(folder if folder.is_dir() else folder.parent, name) for name in group["paths"]]
-        weights.update(_weights(_Shards(shards), group["weights"]))
-        files += shards
+    graph, (weights, files) = read_graph(data), read_weights(path, model, options)
     for node in graph.nodes:
         if node.op == "Const":
             name = node.name.removeprefix(_SETUP)
@@ -67,6 +61,20 @@ def read_stored(path: Path, options: ReadOptions) -> Stored:
     proto = schema.parse("Signature", serialized("Signature", {**signature, "inputs": inputs}))
     chosen = select_signature({"serving_default": proto} if proto.outputs else {}, options)
     return Stored("TensorFlow.js", graph, path.parent, files, version_of(data), chosen, table_setup(graph))
+
+
+def read_weights(
+    path: Path, model: Mapping[str, Any], options: ReadOptions
+) -> tuple[dict[str, Any], list[Path]]:
+    """By name, a function from an element type to the weight; and all the model's files."""
+    files = [path]
+    folder = path.parent if options.weights is None else options.weights
+    weights: dict[str, Any] = {}
+    for group in model.get("weightsManifest", ()):
+        shards = [_inside(folder if folder.is_dir() else folder.parent, name) for name in group["paths"]]
+        weights.update(_weights(_Shards(shards), group["weights"]))
+        files += shards
+    return weights, files
 
 
 def _with_initializer(model: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from onnxport.frontends.common.pool import average_pool, global_pool, max_pool
+from onnxport.frontends.common.pool import adaptive_bins, adaptive_pool, average_pool, max_pool
 from onnxport.frontends.common.windows import (
     Padding,
     explicit_padding,
@@ -38,7 +38,7 @@ def pool(
     channels_last, count = is_channels_last(data_format), len(kernel_size)
     x, is_max = to_channels_first(x, channels_last, count + 2), pooling_type == "max"
     if global_pooling or adaptive:
-        y = _adaptive(x, [1] * count if global_pooling else kernel_size, is_max)
+        y = adaptive_pool(x, [1] * count if global_pooling else kernel_size, is_max)
     else:
         padding = padding_of(paddings, padding_algorithm, count)
         window, strides = list(map(int, kernel_size)), strides or [1] * count
@@ -110,32 +110,6 @@ def _windows_meet_input(size: Size, width: int, stride: int, pads: Sizes, ceil_m
     return max(before, after + overhang) < width
 
 
-def _adaptive(x: Tensor, counts: Sizes, is_max: bool) -> Tensor:
-    if all(isinstance(count, int) and count == 1 for count in counts):
-        return global_pool(x, "max" if is_max else "average")
-    pairs = list(zip(x.shape[2:], counts, strict=True))
-    if all(isinstance(size, int) and isinstance(count, int) and size % count == 0 for size, count in pairs):
-        window = [int(size // count) for size, count in pairs]
-        return x if max(window) == 1 else _sliding(x, window, window, "VALID", is_max, ceil_mode=False)
-    for axis, (size, count) in enumerate(pairs, 2):
-        positions, inside = _bins(size, count)
-        windows = op.Gather(x, positions, axis=axis)
-        inside = inside.unsqueeze(range(2, x.rank + 1 - axis)) if axis < x.rank - 1 else inside
-        if is_max:
-            x = windows.max(axis + 1)
-        else:
-            x = where(inside, windows, 0).sum(axis + 1) / inside.astype(x.dtype).sum(1)
-    return x
-
-
-def _bins(size: Size, count: Size) -> tuple[Tensor, Tensor]:
-    """Each bin's positions, with the last repeated to fill the row, and which of them are not repeats."""
-    index = arange(count).unsqueeze(1)
-    starts, ends = op.Div(index * size, count), op.Div((index + 1) * size + (count - 1), count)
-    positions = starts + arange((ends - starts).max())
-    return minimum(positions, ends - 1), positions < ends
-
-
 @rule("max_pool2d_with_index(X) -> Out, Mask", "max_pool3d_with_index(X) -> Out, Mask")
 def max_pool_with_index(
     x: Tensor,
@@ -164,7 +138,7 @@ def max_pool_with_index(
     counts = [1] * count if global_pooling else kernel_size
     windows, positions = x, arange(math.prod(sizes)).reshape(1, 1, *sizes)
     for axis in reversed(range(count)):
-        bins, _ = _bins(sizes[axis], counts[axis])
+        bins, _ = adaptive_bins(sizes[axis], counts[axis])
         windows, positions = (op.Gather(t, bins, axis=axis + 2) for t in (windows, positions))
-    y, within = _adaptive(x, counts, is_max=True), range(3, 2 * count + 2, 2)
+    y, within = adaptive_pool(x, counts, is_max=True), range(3, 2 * count + 2, 2)
     return y, where(windows == y.unsqueeze(within), positions, highest(INT32)).min(within).astype(INT32)
