@@ -47,9 +47,9 @@ def main(ours, peers, inputs=None):
     times, deadline = [[], []], time.perf_counter() + SECONDS
     while time.perf_counter() < deadline or len(times[0]) < 10:
         for session, feed, record in zip(sessions, feeds, times, strict=True):
-            started = time.perf_counter()
+            started = time.thread_time()
             session.run(None, feed)
-            record.append(time.perf_counter() - started)
+            record.append(time.thread_time() - started)
     counts = [count_nodes(onnx.load(path, load_external_data=False).graph) for path in (ours, peers)]
     print(json.dumps([[*count, 1e3 * min(record)] for count, record in zip(counts, times, strict=True)]))
 

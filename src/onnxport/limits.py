@@ -57,5 +57,6 @@ def check_constants(size: int) -> None:
     allowed = _allowed_bytes.get()
     if allowed is not None and size > allowed:
         raise UnsupportedError(
-            f"its constants would take {size >> 20:,} MB, and the limit for files of this size is {allowed >> 20:,} MB"
+            f"its constants would take {size >> 20:,} MB, "
+            f"and the limit for files of this size is {allowed >> 20:,} MB"
         )

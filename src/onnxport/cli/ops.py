@@ -12,5 +12,4 @@ def ops(format: str) -> None:
     with reporting_errors(debug=False):
         from onnxport.frontends import front_end
 
-        rules = front_end(format).RULES
-        echo("\n".join(sorted({*rules.rules, *rules.resolved})))
+        echo("\n".join(front_end(format).RULES.supported))

@@ -81,6 +81,10 @@ class RuleSet:
     rules: dict[str, Rule] = field(default_factory=dict)
     resolved: frozenset[str] = frozenset()  # operators that the reader deals with, so that they need no rule
 
+    @property
+    def supported(self) -> list[str]:
+        return sorted({*self.rules, *self.resolved})
+
     def rule(self, *ops: str, ignore: Iterable[str] = ()) -> Callable[[Function], Function]:
         """Register a function as the rule for these operators."""
 

@@ -19,9 +19,9 @@ from onnxport.frontends.tflite.tensors import StoredTensor, read_tensors
 from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import load
+from onnxport.limits import DEEPEST_NESTING
 
 _WITH_EFFECT = frozenset({"ASSIGN_VARIABLE", "HASHTABLE_IMPORT"})
-_DEEPEST_NESTING = 32
 
 
 def read(path: Path, options: ReadOptions) -> SourceModel:
@@ -53,6 +53,10 @@ def _entry_subgraph(model: Table, signature: str | None) -> int:
 def _operator_name(code: Table) -> str:
     # Old files have only the one-byte field, and new ones put 127 there for any larger code.
     name = TFLITE.member("BuiltinOperator", max(code.builtin_code, code.deprecated_builtin_code))
+    if code.custom_code == "edgetpu-custom-op":
+        raise UnsupportedError(
+            "the model is compiled for the Edge TPU; convert the file that it was compiled from"
+        )
     return str(code.custom_code) if name == "CUSTOM" else name
 
 
@@ -68,7 +72,7 @@ class _Reader:
         self._callers: list[int] = []
 
     def graph(self, index: int) -> SourceGraph:
-        if index in self._callers or len(self._callers) > _DEEPEST_NESTING:
+        if index in self._callers or len(self._callers) > DEEPEST_NESTING:
             raise InvalidModelError(f"subgraph {index} calls itself, or is nested too deeply")
         if index not in self._graphs:
             self._callers.append(index)
