@@ -142,3 +142,9 @@ def test_einsum(equation, shapes, dynamic):
     xs = [floats(*shape) for shape in shapes]
     got = evaluate(lambda *xs: op.Einsum(*xs, equation=equation), *xs, opset=11, dynamic=dynamic)
     assert_same(got, np.einsum(equation, *xs), atol=1e-4)
+
+
+@pytest.mark.parametrize("opset", [11, 18, 23])
+def test_any_and_all_of_nothing(opset):
+    got = evaluate(lambda x: [x.any(0), x.all(0)], np.zeros((0, 2), bool), opset=opset, dynamic=True)
+    assert [y.tolist() for y in got] == [[False, False], [True, True]]

@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.graph.dtypes import BFLOAT16, FLOAT16, FLOAT64, INT8, INT64, STRING, UINT8, UINT64, DType
+from onnxport.graph.dims import is_static
+from onnxport.graph.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT64, INT8, INT64, STRING, UINT8, UINT64, DType
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor
@@ -157,3 +158,8 @@ def _threads_race_where_indices_repeat(node: Node) -> bool:
 @_fault("ScatterElements")
 def _cannot_reduce_16_bit_floats(node: Node) -> bool:
     return node.attrs["reduction"] != "none" and node[0].dtype in (FLOAT16, BFLOAT16)
+
+
+@_fault("ReduceMax", "ReduceMin")
+def _refuses_no_booleans(node: Node) -> bool:
+    return node[0].dtype == BOOL and not (is_static(node[0].dims) and all(node[0].dims))

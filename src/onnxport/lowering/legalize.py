@@ -9,6 +9,7 @@ from onnxport.diagnostics import notify, warn
 from onnxport.errors import OpsetError, UnsupportedError
 from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.nodes import Graph, Node
+from onnxport.graph.types import TensorType
 from onnxport.lowering import kernels, retyping
 from onnxport.lowering.decompositions import decompositions_of
 from onnxport.lowering.faults import is_miscomputed
@@ -45,6 +46,9 @@ class Legalizer:
             return Obstacle(f"onnxruntime has no {spelt} at opset {self._opset}")
         if lacking := kernels.lacking_types(node, spelt, self._opset):
             names = " and ".join(map(dtype_name, dict.fromkeys(lacking.values())))
+            names += (
+                "" if all(isinstance(x.type, TensorType) for x in node.outputs) else " sequences or optionals"
+            )
             return Obstacle(f"{spelt} cannot run on {names} at opset {self._opset}", tuple(lacking))
         if is_miscomputed(node):
             return Obstacle(f"onnxruntime miscomputes this {node.op}")
