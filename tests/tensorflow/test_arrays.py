@@ -187,6 +187,10 @@ def test_operator(call):
     call.check()
 
 
+def test_an_inverted_permutation_stays_a_constant():
+    check(lambda x: tf.transpose(x, tf.math.invert_permutation([2, 0, 1])), X)
+
+
 def test_parallel_stack():
     check(lambda a, b: tf.parallel_stack([a, b]), fixed(floats(3)), fixed(floats(3, seed=1)))
 

@@ -220,7 +220,7 @@ def test_inputs_and_outputs_are_found_and_announced():
         x, keep = v1.placeholder("float32", name="x"), v1.placeholder("float32", name="keep")
         y = tf.nn.conv2d(tf.nn.relu(x / 255.0), floats(1, 1, 3, 2), 1, "SAME") / keep
         tf.math.top_k(tf.cond(keep > 0, lambda: y, lambda: -y), name="best")
-        v1.summary.histogram("y", y), tf.constant(3), tf.shape(y), v1.placeholder("int32", name="unused")
+        v1.summary.histogram("y", y), tf.constant(3), tf.shape(y)[0], v1.placeholder("int32", name="unused")
 
     result = convert(graph_of(build))
     inputs, outputs = interface(result)
@@ -230,6 +230,13 @@ def test_inputs_and_outputs_are_found_and_announced():
         any(text in w for w in result.warnings)
         for text in ("'x:0', 'keep:0' as inputs", "'best:1' as outputs", "rank 4")
     )
+
+
+def test_the_result_of_a_loop_is_found_as_an_output():
+    def build(x):
+        return tf.while_loop(lambda i, _: i < 2, lambda i, total: (i + 1, total + x[i, 0]), [0, 0.0])[1]
+
+    assert_converts(*record(build, X, dataflow=True), warns=["'y0:0' as outputs", "'x0:0' as inputs"])
 
 
 def test_what_a_queue_or_an_iterator_gives_becomes_an_input():
@@ -341,6 +348,35 @@ def test_operators_that_only_old_graphs_hold():
     x, outputs = floats(1, 2, 3, 2), ["norm", "coarse"]
     runs = [([x], TENSORFLOW.call(run_text, text, outputs, {"x": x}))]
     assert_converts(text.encode(), runs, inputs=["x"], outputs=outputs, warns="rank 4")
+
+
+def test_a_conditional_whose_predicate_was_folded_into_copies():
+    single = {"T": "type: DT_FLOAT"}
+    text = PLACEHOLDER + "".join(constant(name, "DT_BOOL", "bool_val: false") for name in "pq")
+    text += node("s", "Switch", "x", "p", **single) + node("t", "Switch", "x", "q", **single)
+    text += node("n", "Neg", "s", **single) + node("m", "Merge", "n", "t:1", N="i: 2", **single)
+    text += node("y", "Merge", "m", N="i: 1", **single)
+    text += constant("w", "DT_STRING", r'tensor_shape { dim { size: 2 } } tensor_content: "\002\001abc"')
+    runs = [([floats(2)], TENSORFLOW.call(run_text, text, ["y", "w"], {"x": floats(2)}))]
+    assert_converts(text.encode(), runs, inputs=["x"], outputs=["y", "w"])
+
+
+def test_channels_first_agrees_with_channels_last():
+    """TensorFlow runs these operators channels-first only on a GPU."""
+
+    def layers(x, layout):
+        y = tf.nn.conv2d(x, floats(3, 2, 4, 4), (2, 1), "SAME", layout)
+        y = tf.nn.conv2d_transpose(y, floats(3, 2, 4, 4), tf.shape(x), (2, 1), "SAME", layout)
+        y = tf.nn.depthwise_conv2d(y, floats(2, 2, 4, 1), (1, 1, 1, 1), "SAME", layout)
+        y = tf.nn.avg_pool2d(tf.nn.max_pool2d(y, (2, 3), 1, "SAME", layout), (3, 2), (1, 2), "SAME", layout)
+        return tf.nn.space_to_depth(tf.nn.depth_to_space(y, 2, layout), 2, layout)
+
+    def channels_first():
+        x = tf.transpose(v1.placeholder("float32", [None, None, None, 4], "x"), (0, 3, 1, 2))
+        tf.transpose(layers(x, "NCHW"), (0, 2, 3, 1), name="y")
+
+    runs = record(lambda x: layers(x, "NHWC"), floats(2, 5, 6, 4, low=-0.1, high=0.1))[1]
+    assert_converts(graph_of(channels_first), runs, inputs=["x"], outputs=["y"], atol=1e-4)
 
 
 def test_a_vocabulary_beside_a_frozen_graph(tmp_path):

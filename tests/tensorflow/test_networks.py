@@ -288,6 +288,12 @@ CALLS = [
         for m in (False, True)
     ),
     Call("Mfcc", spectrogram=fixed(floats(1, 3, 257, low=0)), sample_rate=16000),
+    Call(
+        "Mfcc",
+        spectrogram=fixed(floats(1, 3, 257, low=0)),
+        sample_rate=np.int32(8000),
+        dct_coefficient_count=9,
+    ),
 ]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.tensorflow import schema
 from onnxport.frontends.tensorflow.schema import read_varint
-from onnxport.frontends.tensorflow.values import dtype_of, full_shape, shape_of, strings
+from onnxport.frontends.tensorflow.values import dtype_of, full_shape, packed_strings, shape_of
 from onnxport.graph.dtypes import STRING, UNKNOWN, Array
 from onnxport.graph.weights import SMALL, Data, Weight, map_file, release_pages, view
 
@@ -105,13 +105,8 @@ def _mapped(path: Path) -> memoryview:
 
 def _strings(data: memoryview, shape: tuple[int, ...]) -> tuple[Array, list[memoryview]]:
     """The strings, and the bytes that their checksum covers."""
-    lengths, position = [], 0
-    for _ in range(math.prod(shape)):
-        length, position = read_varint(data, position)
-        lengths.append(min(length, len(data)))
-    ends = position + 4 + np.cumsum(lengths, dtype=np.int64)  # the lengths have a checksum of their own
-    texts = strings(data[end - length : end] for end, length in zip(ends, lengths, strict=True))
-    return texts.reshape(shape), [memoryview(np.array(lengths, "<u4").tobytes()), data[position:]]
+    texts, lengths = packed_strings(data, math.prod(shape), gap=4)  # the lengths have a checksum of their own
+    return texts.reshape(shape), [np.array(lengths, "<u4").view(np.uint8).data, data[-sum(lengths) - 4 :]]
 
 
 def _checksum(*parts: memoryview) -> int:

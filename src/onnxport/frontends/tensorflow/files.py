@@ -20,7 +20,7 @@ from onnxport.graph.dtypes import STRING
 
 _INIT_OP = "__saved_model_init_op"
 _SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
-_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*\n)*([a-z_]+)\s*[:{]")
+TEXT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*\n)*([a-z_]+)\s*[:{]")
 _TEXT_MESSAGES = {
     b"saved_model_schema_version": "SavedModel",
     b"meta_graphs": "SavedModel",
@@ -29,7 +29,7 @@ _TEXT_MESSAGES = {
 
 
 def read_stored(path: Path, data: memoryview, options: ReadOptions) -> Stored:
-    if text := _TEXT.match(data):
+    if text := TEXT.match(data):
         message = _TEXT_MESSAGES.get(text[1], "Graph")
         data = _from_text(path, message)
     else:
@@ -141,7 +141,7 @@ def _restore(stored: Stored, saver: Any, location: Path) -> None:
 
     @functools.cache
     def checkpoint() -> Checkpoint:
-        return Checkpoint(_index_file(location))
+        return Checkpoint(index_file(location))
 
     stored.setup = [restore, *stored.setup]
     stored.given = {**stored.given, tensor_name(saver.filename_tensor_name or "save/Const"): checkpoint}
@@ -149,7 +149,7 @@ def _restore(stored: Stored, saver: Any, location: Path) -> None:
     stored.files += [*folder.glob("*.index"), *folder.glob("*.data-*-of-*")]
 
 
-def _index_file(location: Path) -> Path:
+def index_file(location: Path) -> Path:
     """From a checkpoint's prefix, one of its files, or its folder."""
     folder = location if location.is_dir() else location.parent
     index = folder / (re.sub(r"\.(index|data-\d+-of-\d+)$", "", location.name) + ".index")

@@ -17,7 +17,15 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxport.errors import InvalidModelError, UnsupportedError
-from onnxport.frontends.tensorflow.nodes import Node, Region, constant_node, in_order, passed_on, producers
+from onnxport.frontends.tensorflow.nodes import (
+    Node,
+    Region,
+    constant_node,
+    constant_value,
+    in_order,
+    passed_on,
+    producers,
+)
 
 # For each predicate that a tensor depends on, the branch in which it has a value.
 Guards: TypeAlias = Mapping[str, int]
@@ -34,7 +42,18 @@ def structured(nodes: Sequence[Node], roots: Sequence[str], depth: int = 0) -> S
         raise UnsupportedError(f"branches and loops are nested more than {_DEEPEST} deep")
     nodes = in_order(roots, producers(_with_loops(nodes, depth)).get)
     nodes = in_order(roots, producers(_with_conditionals(nodes, depth)).get)
-    return [_opened(node) if node.op in SWITCHES else node for node in nodes]
+    return list(map(_settled, nodes))
+
+
+def _settled(node: Node) -> Node:
+    """What is left of a conditional that an optimiser or a cut took one branch from."""
+    if node.op in MERGES and not node.regions:
+        if len(node.inputs) != 1:
+            raise UnsupportedError(
+                f"Merge {node.name!r} lies in a branch that has no end; no output can lie in one"
+            )
+        return replace(node, op="Identity", attrs={})
+    return _opened(node) if node.op in SWITCHES else node
 
 
 def _opened(switch: Node) -> Node:
@@ -107,6 +126,7 @@ def _with_conditionals(nodes: Sequence[Node], depth: int) -> list[Node]:
     guards: dict[str, Guards] = {}
     inside: dict[Node, Guards] = {}
     predicates: dict[Node, str] = {}
+    constants: dict[object, str] = {}
     for node in nodes:
         own = {p: k for name in node.needs for p, k in guards.get(name, {}).items()}
         if node.op in MERGES and len(node.inputs) > 1:
@@ -118,6 +138,8 @@ def _with_conditionals(nodes: Sequence[Node], depth: int) -> list[Node]:
         guards.update(dict.fromkeys([*node.outputs, *node.marks], own))
         if node.op in SWITCHES and len(node.inputs) == 2:
             predicate = passed_on(node.inputs[1], index.get)
+            if (value := constant_value(predicate, index)) is not None:  # folding makes copies of it
+                predicate = constants.setdefault((value.tobytes(), *own.items()), predicate)
             guards.update({name: {**own, predicate: k} for k, name in enumerate(node.outputs)})
 
     def branch(results: Sequence[str], predicate: str) -> list[Node]:

@@ -1,16 +1,19 @@
 """What a graph does not say of its inputs and outputs: which they are, and their ranks."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from onnxport.frontends.tensorflow.nodes import FED, PASSING, Node, in_order, passed_on, producers
+import numpy as np
+
+from onnxport.frontends.tensorflow.nodes import FED, PASSING, Node, constant_value, passed_on, producers
 from onnxport.frontends.tensorflow.operators import signature_of
 from onnxport.frontends.tensorflow.values import Shape
 from onnxport.graph.dtypes import DType
 
 # Operators that train, save, log or feed a model, by a part of their names.
 _BOOKKEEPING = ("Summary", "Save", "Restore", "Enqueue", "Grad", "BackpropFilter", "Assert", "Print", "NoOp")
-_NEVER_OUTPUTS = FED | {"Shape", "ShapeN", "Size", "Rank", "Switch", "RefSwitch", "PlaceholderWithDefault"}
+_OF_THE_SHAPE = {"Shape", "ShapeN", "Size", "Rank"}
+_NEVER_OUTPUTS = FED | {"Switch", "RefSwitch", "PlaceholderWithDefault"}
 _ELEMENTWISE = PASSING | set(
     """
     Abs BiasAdd Cast ClipByValue Elu Exp FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Floor LeakyRelu Log
@@ -46,25 +49,29 @@ _OPERAND_RANKS = {(op, 0): rank for op, rank in _RANKS.items()} | {
     ("Conv2DBackpropInput", 2): 4,
     ("Switch", 1): 0,
     ("Fill", 1): 0,
+    ("Mfcc", 1): 0,
     **{(op, 1): 1 for op in ("Reshape", "ResizeBilinear", "ResizeNearestNeighbor")},
     **{(op, 0): 0 for op in ("If", "StatelessIf", "Case", "StatelessCase")},
     **{("Range", position): 0 for position in range(3)},
 }
 
 
-def default_outputs(nodes: Sequence[Node]) -> list[str]:
+def default_outputs(nodes: Sequence[Node], inputs: Collection[str]) -> list[str]:
     """What is computed from an input and read by nothing, once training, saving and logging are left out."""
-    index = producers(nodes)
-    ordered = in_order([node.marks[0] for node in nodes], index.get)
-    aside: set[Node] = set()
-    computed: set[Node] = set()
-    for node in ordered:
-        sources = [index[name] for name in node.inputs if name in index]
-        if _is_bookkeeping(node) or not aside.isdisjoint(sources):
-            aside.add(node)
-        elif node.op in FED or not computed.isdisjoint(sources):
-            computed.add(node)
-    read = {index.get(name) for node in ordered if node not in aside for name in node.needs}
+    index, readers = producers(nodes), _readers(nodes)
+
+    def downstream(starts: Iterable[Node], barriers: Collection[str] = ()) -> set[Node]:
+        found, pending = set[Node](), list(starts)
+        while pending:
+            if (node := pending.pop()) not in found and node.op not in barriers:
+                found.add(node)
+                pending += [reader for name in node.outputs for reader, _ in readers[name]]
+        return found
+
+    aside = downstream(filter(_is_bookkeeping, nodes))
+    fed = [reader for name in inputs for reader, _ in readers[name]]
+    computed = downstream(fed or (node for node in nodes if node.op in FED), _OF_THE_SHAPE) - aside
+    read = {index.get(name) for node in nodes if node not in aside for name in node.needs}
     leaves = [
         node
         for node in nodes
@@ -74,6 +81,15 @@ def default_outputs(nodes: Sequence[Node]) -> list[str]:
     # A loop has an Exit for each variable, wanted or not.
     leaves = [node for node in leaves if node.op != "Exit"] or leaves
     return [name for node in leaves for name in node.outputs[: 1 if "BatchNorm" in node.op else None]]
+
+
+def _readers(nodes: Sequence[Node]) -> defaultdict[str, list[tuple[Node, int]]]:
+    """For each tensor, the nodes that read it and as which operand."""
+    readers: defaultdict[str, list[tuple[Node, int]]] = defaultdict(list)
+    for node in nodes:
+        for position, name in enumerate(node.inputs):
+            readers[name].append((node, position))
+    return readers
 
 
 def _is_bookkeeping(node: Node) -> bool:
@@ -105,11 +121,7 @@ def implied_rank(tensor: str, producer: Node, nodes: Sequence[Node]) -> int | No
     """The rank that what makes a tensor, or something that reads it, calls for."""
     if producer.op in _RESULT_RANKS and tensor == producer.outputs[0]:
         return _RESULT_RANKS[producer.op]
-    index = producers(nodes)
-    readers: defaultdict[str, list[tuple[Node, int]]] = defaultdict(list)
-    for node in nodes:
-        for position, name in enumerate(node.inputs):
-            readers[name].append((node, position))
+    index, readers = producers(nodes), _readers(nodes)
 
     def source(name: str) -> Node | None:
         return index.get(passed_on(name, index.get, PASSING))
@@ -120,7 +132,8 @@ def implied_rank(tensor: str, producer: Node, nodes: Sequence[Node]) -> int | No
             if (node.op, position) in _OPERAND_RANKS:
                 return _OPERAND_RANKS[node.op, position]
             other = source(node.inputs[1 - position]) if len(node.inputs) == 2 else None
-            shape = other.attrs["value"]().shape if other is not None and other.op == "Const" else None
+            value = None if other is None else constant_value(node.inputs[1 - position], index)
+            shape = None if value is None else value.shape
             if shape and position == 0 and node.op in ("Transpose", "Pad", "MirrorPad", "Tile"):
                 return int(shape[0])
             if (node.op in _ELEMENTWISE and position == 0) or (
@@ -128,7 +141,7 @@ def implied_rank(tensor: str, producer: Node, nodes: Sequence[Node]) -> int | No
             ):
                 alike += node.outputs
             elif shape and position == 0 and node.op == "Reshape":
-                guesses.append(shape[0])
+                guesses.append(0 if np.all(value == 1) else shape[0])
             elif node.op in _BROADCASTING and other is not None and other.op not in FED:
                 guesses.append(0)  # a rate or a factor
     # These operators take any rank, so they are the last resort.

@@ -47,13 +47,13 @@ class Stored:
 
 def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
     own = stored.signature or Signature({}, {}, {})
+    inputs = _chosen(stored.graph, options.inputs, {**own.outputs, **own.inputs})
     outputs = _chosen(stored.graph, options.outputs, {**own.inputs, **own.outputs}) or dict(own.outputs)
     if not outputs:
-        outputs = {name: name for name in interface.default_outputs(stored.graph.nodes)}
+        outputs = {name: name for name in interface.default_outputs(stored.graph.nodes, inputs.values())}
         if not outputs:
             raise UsageError("no tensor stands out as the graph's result; name some with --outputs")
         notify(f"took {_listed(outputs)} as outputs; choose others with --outputs")
-    inputs = _chosen(stored.graph, options.inputs, {**own.outputs, **own.inputs})
     model = _between(stored, inputs, outputs, options)
     if not (inputs or stored.signature):
         notify(f"took {_listed(model.input_names or ())} as inputs; choose others with --inputs")

@@ -70,9 +70,9 @@ class Node:
     @property
     def resource(self) -> str | None:
         """The name of the variable or table that it is a handle to."""
-        if "HashTable" in self.op or self.op in ("VarHandleOp", "Variable", "VariableV2"):
+        if "HashTable" in self.op:
             return str(self.attrs.get("shared_name") or self.name)
-        return None
+        return self.name if self.op in ("VarHandleOp", "Variable", "VariableV2") else None
 
     @property
     def has_effect(self) -> bool:
@@ -158,8 +158,16 @@ def in_order(roots: Iterable[str], producer: Callable[[str], Node | None]) -> li
 
 
 def passed_on(tensor: str, producer: Callable[[str], Node | None], ops: Iterable[str] = ("Identity",)) -> str:
-    """The tensor that this one is a copy of. `producer` must know of no cycle."""
-    while (node := producer(tensor)) is not None and node.op in ops and node.inputs and not node.regions:
+    """The tensor that this one is a copy of."""
+    seen = set[Node]()
+    while (
+        (node := producer(tensor))
+        and node.op in ops
+        and node.inputs
+        and not node.regions
+        and node not in seen
+    ):
+        seen.add(node)
         tensor = node.inputs[0]
     return tensor
 

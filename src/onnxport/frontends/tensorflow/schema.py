@@ -91,7 +91,7 @@ _MESSAGES = {
     "PackedList": {"value": (1, "Packed[]")},
     "Collection": {"node_list": (1, "Names"), "any_list": (5, "PackedList")},
     "Saver": {"filename_tensor_name": (1, "string"), "restore_op_name": (3, "string")},
-    "MetaInfo": {"tags": (4, "string[]")},
+    "MetaInfo": {"tags": (4, "string[]"), "tensorflow_version": (5, "string")},
     "MetaGraph": {
         "meta_info_def": (1, "MetaInfo"),
         "graph_def": (2, "Graph"),

@@ -58,6 +58,18 @@ def strings(items: Iterable[bytes | memoryview]) -> Array:
     return np.array([_text(bytes(item)) for item in items], STRING)
 
 
+def packed_strings(data: bytes | memoryview, count: int, gap: int = 0) -> tuple[Array, list[int]]:
+    """Strings that follow all their lengths and then `gap` bytes, and those lengths."""
+    lengths, position = [], 0
+    for _ in range(count):
+        length, position = schema.read_varint(data, position)
+        lengths.append(length)
+    if position + gap + sum(lengths) > len(data):
+        raise InvalidModelError("a tensor of strings is truncated")
+    ends = position + gap + np.cumsum(lengths, dtype=np.int64)
+    return strings(data[end - length : end] for end, length in zip(ends, lengths, strict=True)), lengths
+
+
 def _text(data: bytes) -> str | bytes:
     try:
         return data.decode()
@@ -70,6 +82,8 @@ def tensor_of(proto: Any, content: bytes | memoryview | None = None) -> Array:
     if dtype == UNKNOWN:
         raise InvalidModelError("a constant is a handle, not a tensor")
     if content := content or proto.tensor_content:
+        if dtype == STRING:
+            return packed_strings(content, math.prod(shape))[0].reshape(shape)
         return view(content, 0, dtype, shape, "a constant")
     values, size = _listed_values(proto, dtype), math.prod(shape)
     if len(values) > size:

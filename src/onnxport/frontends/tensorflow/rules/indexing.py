@@ -14,6 +14,7 @@ from onnxport.tensor import (
     arange,
     broadcast_to,
     concat,
+    constant,
     full,
     full_like,
     maximum,
@@ -83,9 +84,15 @@ same_as(
         "GatherNd": gathering.gather_nd,
         "ScatterNd": gathering.scatter_nd,
         "ScatterNdNonAliasingAdd": functools.partial(scatter, "Add"),
-        "InvertPermutation": lambda x: op.ScatterElements(x, x, arange(x.shape[0], dtype=x.dtype)),
     }
 )
+
+
+@rule("InvertPermutation")
+def invert_permutation(x: Tensor) -> Tensor:
+    if x.known is not None:  # for a Transpose, which needs a constant
+        return constant(x.known.argsort(), x.dtype)
+    return op.ScatterElements(x, x, arange(x.shape[0], dtype=x.dtype))
 
 
 @rule("Where")

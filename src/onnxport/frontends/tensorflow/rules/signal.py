@@ -1,5 +1,6 @@
 """Fourier transforms, and the audio features of speech models."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,8 @@ from onnxport.errors import InvalidModelError
 from onnxport.frontends.common import fourier
 from onnxport.frontends.common.complex import Complex
 from onnxport.frontends.tensorflow.rules.table import rule, same_as
-from onnxport.graph.dtypes import FLOAT32, Array
-from onnxport.tensor import Sizes, Tensor, arange, maximum, op
+from onnxport.graph.dtypes import FLOAT32, FLOAT64
+from onnxport.tensor import Size, Sizes, Tensor, arange, as_tensor, constant, maximum, op, where
 
 _MOST_WEIGHTS = 1 << 24
 
@@ -46,7 +47,7 @@ def spectrogram(audio: Tensor, *, window_size: int, stride: int, magnitude_squar
 @rule("Mfcc")
 def mfcc(
     power: Tensor,
-    sample_rate: int,
+    sample_rate: Size,
     *,
     lower_frequency_limit: float,
     upper_frequency_limit: float,
@@ -67,10 +68,11 @@ def mfcc(
     return op.MatMul(op.Log(maximum(energies, 1e-12)), cosines.astype(FLOAT32))
 
 
-def _mel_filters(bins: int, sample_rate: int, lowest: float, highest: float, channels: int) -> Array:
+def _mel_filters(bins: int, sample_rate: Size, lowest: float, highest: float, channels: int) -> Tensor:
     """Triangles that are evenly spaced on the mel scale, as a [bins, channels] matrix."""
-    bin_width, positions = sample_rate / 2 / (bins - 1), np.arange(bins)
-    low, high, mels = (np.log1p(hertz / 700) for hertz in (lowest, highest, positions * bin_width))
-    places = (mels - low) / (high - low) * (channels + 1)
-    used = (positions >= int(1.5 + lowest / bin_width)) & (positions <= int(highest / bin_width))
-    return np.asarray(np.maximum(1 - abs(places[:, None] - np.arange(1, channels + 1)), 0) * used[:, None])
+    bin_width = as_tensor(sample_rate).astype(FLOAT64) / (2 * (bins - 1))
+    positions = constant(np.arange(bins)[:, None], FLOAT64)
+    low, high = math.log1p(lowest / 700), math.log1p(highest / 700)
+    places = (op.Log(1 + positions * bin_width / 700) - low) * ((channels + 1) / (high - low))
+    used = (positions >= op.Floor(1.5 + lowest / bin_width)) & (positions <= highest / bin_width)
+    return where(used, maximum(1 - abs(places - np.arange(1.0, channels + 1)), 0), 0)
