@@ -42,6 +42,16 @@ def test_an_operator_keeps_the_meaning_of_its_own_opset(opset, body, target):
     assert_same(run(converted(model, opset=target), x)[0], run(model, x)[0])
 
 
+def test_a_signal_as_pytorch_exports_it():
+    rest = '=> (float[1,A,B,2] y) <int64 hop = {2}, int64 size = {4}> { y = STFT(x, hop, "", size) }'
+    exported, standard, x = (
+        parse(17, f"g (float[1,N] x) {rest}"),
+        parse(17, f"g (float[1,N,1] x) {rest}"),
+        floats(1, 12),
+    )
+    assert_same(run(converted(exported), x)[0], run(standard, x[..., None])[0])
+
+
 def test_broadcasting_from_an_axis_before_opset_7():
     model = parse(
         6, "g (float[2,3,4] x, float[3] b) => (float[2,3,4] y) { y = Add<broadcast=1, axis=1>(x, b) }"

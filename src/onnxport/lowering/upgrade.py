@@ -225,6 +225,13 @@ def _hamming_window(call: _Call) -> None:
     call.attrs |= {"alpha": 25 / 46, "beta": 21 / 46}
 
 
+@_before(_ALWAYS, "STFT")
+def _real_signal(call: _Call) -> None:
+    """PyTorch leaves out the axis of real and imaginary parts, and onnxruntime lets it."""
+    if len(as_tensor(call.inputs[0]).dims or ()) == 2:
+        call.inputs[0] = as_tensor(call.inputs[0]).unsqueeze(2)
+
+
 @_before(20, "GridSample")
 def _grid_sample(call: _Call) -> None:
     call.attrs["mode"] = call.attrs["mode"].removeprefix("bi")
