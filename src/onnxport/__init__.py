@@ -4,7 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from onnxport._version import __version__
-from onnxport.errors import ConversionError, InvalidModelError, OpsetError, UnsupportedError, UsageError
+from onnxport.errors import (
+    ConversionError,
+    InvalidModelError,
+    OpsetError,
+    UnsupportedError,
+    UsageError,
+    VerificationError,
+)
 
 if TYPE_CHECKING:
     from onnxport.api import Conversion, convert
@@ -13,6 +20,7 @@ if TYPE_CHECKING:
     from onnxport.loading import load
     from onnxport.scripting import script
     from onnxport.tensor import op
+    from onnxport.verification import Verification, verify
 
 __all__ = [
     "Conversion",
@@ -21,6 +29,8 @@ __all__ = [
     "OpsetError",
     "UnsupportedError",
     "UsageError",
+    "Verification",
+    "VerificationError",
     "__version__",
     "convert",
     "grad",
@@ -28,17 +38,20 @@ __all__ = [
     "op",
     "rule",
     "script",
+    "verify",
 ]
 
 # Loaded on first use, so that `onnxport --help` and each command import only what they need.
 _HOMES = {
     "Conversion": "api",
+    "Verification": "verification",
     "convert": "api",
     "grad": "autodiff",
     "load": "loading",
     "op": "tensor",
     "rule": "frontends.user_rules",
     "script": "scripting",
+    "verify": "verification",
 }
 
 

@@ -4,34 +4,32 @@ from __future__ import annotations
 
 import gc
 import os
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import onnx
 
 from onnxport import edits, limits, live
-from onnxport.diagnostics import Diagnostics, Progress, collecting, report_progress
-from onnxport.frontends import front_end
-from onnxport.frontends.archives import is_archive, unpack
-from onnxport.frontends.cutting import cut, warn_of_fixed_reshapes
-from onnxport.frontends.locate import find_model
-from onnxport.frontends.source import ReadOptions, SourceModel
-from onnxport.frontends.translate import translate
-from onnxport.frontends.user_rules import RuleSource, extended, with_custom_ops
-from onnxport.graph.nodes import Model
+from onnxport.diagnostics import Diagnostics, Progress, collecting
+from onnxport.errors import VerificationError
+from onnxport.frontends.source import ReadOptions
+from onnxport.frontends.user_rules import RuleSource
 from onnxport.lowering import lower
 from onnxport.passes import optimize as run_passes
 from onnxport.passes.half import to_float16
+from onnxport.reading import PathLike, on_disk, read_model, scratch
 from onnxport.summary import Summary, summarize
 from onnxport.writer import files
 from onnxport.writer.messages import build_skeleton
 
-PathLike = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from onnxport.verification import Verification
+    from onnxport.verification.records import Data
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class Conversion:
     warnings: tuple[str, ...]
     summary: Summary
     _serialized: bytes = field(default=b"", repr=False)
+    verification: Verification | None = None
 
     @cached_property
     def model(self) -> onnx.ModelProto:
@@ -79,13 +78,25 @@ def convert(
     primitives: bool = False,
     external_data: bool = False,
     strict: bool = False,
+    verify: bool = False,
+    data: Data | Sequence[Data] = (),
+    seed: int = 0,
+    python: PathLike | None = None,
+    record: PathLike | None = None,
+    expect: PathLike | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    steps: float | None = None,
+    report: PathLike | None = None,
+    reproducer: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Conversion:
     """Convert a model, given as a file, a folder, an archive or a file's bytes.
 
     It may also be a live Keras model, `tf.function` or Paddle layer, with its `input_signature`.
     Without `output` nothing is written, and the result holds the model. The keywords are the flags
-    of `onnxport convert`. Raises `ConversionError`.
+    of `onnxport convert`. Raises `ConversionError`. `verify`, which the keywords after it imply, raises
+    `VerificationError` unless every output matches the framework's; the file is written even so.
     """
     started, path = time.perf_counter(), None if output is None else Path(output)
     options = ReadOptions(
@@ -102,14 +113,14 @@ def convert(
     with ExitStack() as stack:
         diagnostics = stack.enter_context(collecting(Diagnostics(strict, progress)))
         if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
-            saved = live.save(source, _scratch(stack), input_signature)
+            saved = live.save(source, scratch(stack), input_signature)
             options = replace(options, inputs=inputs or saved.inputs, outputs=outputs or saved.outputs)
             source = saved.path
         stack.enter_context(limits.enforced())
         location = stack.enter_context(on_disk(source))
         stack.enter_context(_without_gc())
         stored, model = read_model(location, options, rules, custom_ops)
-        model = edits.normalized(model, mean, std, channels_first=stored.format in ("paddle", "onnx"))
+        model = edits.normalized(model, mean, std, channels_first=stored.format in edits.CHANNELS_FIRST)
         model = edits.renamed(edits.as_nchw(model, inputs_as_nchw, outputs_as_nchw), rename or {})
         model = run_passes(model) if optimize else model
         model, opset = lower(
@@ -123,53 +134,27 @@ def convert(
         written = (
             [] if path is None else files.save(skeleton, path, external_data=external_data, protected=sources)
         )
-    size = len(serialized) + sum(file.stat().st_size for file in written)
-    summary = summarize(stored.description, skeleton.proto, size, time.perf_counter() - started)
-    return Conversion(path, tuple(diagnostics.messages), summary, serialized)
+        size = len(serialized) + sum(file.stat().st_size for file in written)
+        summary = summarize(stored.description, skeleton.proto, size, time.perf_counter() - started)
+        result = Conversion(path, tuple(diagnostics.messages), summary, serialized)
+        checks = (data, seed, python, record, expect, report, reproducer)
+        if not (verify or any(checks) or (rtol, atol, steps) != (None, None, None)):
+            return result
 
+        from onnxport.verification.check import Settings, check
+        from onnxport.verification.measures import Limits
+        from onnxport.verification.ports import Edits
 
-def read_model(
-    location: Path,
-    options: ReadOptions,
-    rules: RuleSource | Iterable[RuleSource] = (),
-    custom_ops: Mapping[str, str] | None = None,
-) -> tuple[SourceModel, Model]:
-    """A model as its framework stored it, and as a graph."""
-    report_progress("Reading")
-    found = find_model(location)
-    reader = front_end(found.format)
-    limits.allow_for([found.path])
-    with limits.reading(found.path):
-        stored = reader.read(found.path, options)
-    stored.files = [found.path, *stored.files]
-    limits.allow_for(stored.files)
-    stored, all_rules = with_custom_ops(stored, extended(reader.RULES, rules), custom_ops or {})
-    stored = cut(stored, options, all_rules)
-    model = translate(stored, all_rules)
-    if options.shapes:
-        warn_of_fixed_reshapes(model, options.shapes)
-    return stored, model
-
-
-@contextmanager
-def on_disk(source: PathLike | bytes | bytearray | memoryview) -> Iterator[Path]:
-    """A source as plain files: bytes are written out, and an archive is unpacked."""
-    with ExitStack() as cleanup:
-        if isinstance(source, bytes | bytearray | memoryview):
-            path = _scratch(cleanup) / "model"
-            path.write_bytes(source)
-        else:
-            path = Path(source)
-        if is_archive(path):
-            archive, path = path, _scratch(cleanup) / path.name
-            path.mkdir()
-            report_progress("Unpacking")
-            unpack(archive, path)
-        yield path
-
-
-def _scratch(cleanup: ExitStack) -> Path:
-    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        if path is None:
+            path = scratch(stack) / "model.onnx"
+            path.write_bytes(serialized)
+        edited = Edits(rename, inputs_as_nchw, outputs_as_nchw, mean, std)
+        settings = Settings(Limits(rtol, atol, steps, fp16), *checks)
+        verification = check(location, path, options, rules, custom_ops, edited, settings)
+    result = replace(result, verification=verification)
+    if not verification:
+        raise VerificationError(result)
+    return result
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from onnxport.api import on_disk
 from onnxport.diagnostics import Diagnostics, collecting
 from onnxport.errors import UsageError
 from onnxport.frontends.onnx import RULES, read
@@ -19,6 +18,7 @@ from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.types import TensorType
 from onnxport.lowering import lower
 from onnxport.passes import optimize
+from onnxport.reading import on_disk
 from onnxport.runtime import Session
 from onnxport.tensor import Tensor, builder, op, parameter
 from onnxport.tensor.rebuild import inline

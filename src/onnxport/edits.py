@@ -9,30 +9,43 @@ import numpy as np
 from onnxport.errors import UsageError
 from onnxport.frontends.cutting import find_name
 from onnxport.frontends.state import NEXT
-from onnxport.graph.dtypes import is_float
+from onnxport.graph.dtypes import Array, is_float
 from onnxport.graph.nodes import Graph, Model
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.rebuild import inline
 
 # One number or one for each channel; or those by input name.
 Statistic: TypeAlias = float | Sequence[float] | Mapping[str, float | Sequence[float]]
+CHANNELS_FIRST = ("paddle", "onnx")  # the formats with that habit
 
 
 def normalized(model: Model, mean: Statistic | None, std: Statistic | None, channels_first: bool) -> Model:
-    """A model that takes raw values, and computes `(x - mean) / std` itself.
-
-    `channels_first` is the format's habit. It decides only where an input's shape does not.
-    """
-    means, stds = _by_input(model, mean, "--mean"), _by_input(model, std, "--std")
-    if any(0 in values for values in stds.values()):
-        raise UsageError("--std must not be zero")
+    """A model that takes raw values, and computes `(x - mean) / std` itself."""
+    means, stds = statistics(model, mean, std, channels_first)
 
     def normalize(name: str, x: Tensor) -> Tensor:
         if name in means:
-            x -= _per_channel(means[name], x, name, channels_first)
-        return x / _per_channel(stds[name], x, name, channels_first) if name in stds else x
+            x -= constant(means[name])
+        return x / constant(stds[name]) if name in stds else x
 
     return _wrapped(model, model.graph.inputs, normalize) if means or stds else model
+
+
+def statistics(
+    model: Model, mean: Statistic | None, std: Statistic | None, channels_first: bool
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The means and the deviations by input, in shapes that broadcast against it.
+
+    `channels_first` is the format's habit. It decides only where an input's shape does not.
+    """
+    inputs = _own_inputs(model)
+    means, stds = (
+        {name: _per_channel(values, inputs[name], name, channels_first) for name, values in given.items()}
+        for given in (_by_input(model, mean, "--mean"), _by_input(model, std, "--std"))
+    )
+    if not all(values.all() for values in stds.values()):
+        raise UsageError("--std must not be zero")
+    return means, stds
 
 
 def _own_inputs(model: Model) -> dict[str, Tensor]:
@@ -52,27 +65,22 @@ def _by_input(model: Model, statistic: Statistic | None, flag: str) -> dict[str,
     return {find_name(name, inputs, "input"): np.ravel(values).tolist() for name, values in statistic.items()}
 
 
-def _per_channel(values: list[float], x: Tensor, name: str, channels_first: bool) -> Tensor:
+def _per_channel(values: list[float], x: Tensor, name: str, channels_first: bool) -> Array:
     if not is_float(x.dtype):
         raise UsageError(f"input {name!r} is {x.type}; --mean and --std need floats, as --dequantize gives")
     if len(values) == 1:
-        return constant(values[0], x.dtype)
+        return np.array(values[0], x.dtype)
     dims = x.dims or ()
     candidates = [axis for axis in ((1, -1) if channels_first else (-1, 1)) if len(dims) > max(axis, 0)]
     axis = next((axis for axis in candidates if dims[axis] == len(values)), None)
     if axis is None:
         raise UsageError(f"input {name!r} is {x.type}, which does not have {len(values)} channels")
-    return constant(values, x.dtype).unsqueeze(range(1, x.rank - x.axis(axis)))
+    return np.array(values, x.dtype).reshape(-1, *[1] * (x.rank - 1 - x.axis(axis)))
 
 
 def as_nchw(model: Model, inputs: bool | Sequence[str], outputs: bool | Sequence[str]) -> Model:
     """A model whose chosen images are channels first. True chooses every one of rank 4."""
-    own_outputs = {
-        name: y
-        for name, y in zip(model.output_names, model.graph.outputs, strict=True)
-        if name.removesuffix(NEXT) not in model.defaults
-    }
-    ins, outs = _images(_own_inputs(model), inputs, "input"), _images(own_outputs, outputs, "output")
+    ins, outs = nchw_names(model, inputs, outputs)
     parameters = [
         parameter(x.moveaxis(-1, 1).type, name) if name in ins else x
         for name, x in zip(model.input_names, model.graph.inputs, strict=True)
@@ -85,6 +93,18 @@ def as_nchw(model: Model, inputs: bool | Sequence[str], outputs: bool | Sequence
         lambda name, x: x.moveaxis(1, -1) if name in ins else x,
         lambda name, y: y.moveaxis(-1, 1) if name in outs else y,
     )
+
+
+def nchw_names(
+    model: Model, inputs: bool | Sequence[str], outputs: bool | Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The inputs and the outputs that `as_nchw` changes."""
+    own_outputs = {
+        name: y
+        for name, y in zip(model.output_names, model.graph.outputs, strict=True)
+        if name.removesuffix(NEXT) not in model.defaults
+    }
+    return _images(_own_inputs(model), inputs, "input"), _images(own_outputs, outputs, "output")
 
 
 def _images(values: Mapping[str, Tensor], chosen: bool | Sequence[str], what: str) -> list[str]:

@@ -1,5 +1,10 @@
 """The errors that a conversion can end in."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnxport.api import Conversion
+
 
 class ConversionError(Exception):
     """The base of every error that onnxport raises on purpose."""
@@ -21,3 +26,14 @@ class OpsetError(UnsupportedError):
     """The target opset cannot express the model."""
 
     working_opset: int | None = None  # the lowest that can
+
+
+class VerificationError(ConversionError):
+    """The model was converted, but did not prove to match its source."""
+
+    def __init__(self, conversion: "Conversion"):
+        super().__init__(conversion)
+        self.conversion = conversion
+
+    def __str__(self) -> str:
+        return f"the converted model was not verified:\n{self.conversion.verification}"

@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from onnxport.api import PathLike, on_disk, read_model
 from onnxport.frontends.source import ReadOptions
 from onnxport.frontends.user_rules import RuleSource
 from onnxport.graph.dims import Symbol
@@ -18,6 +17,7 @@ from onnxport.graph.nodes import Model
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import load as load_data
 from onnxport.passes import optimize
+from onnxport.reading import PathLike, on_disk, read_model
 from onnxport.runtime import Session
 from onnxport.scripting import Function, eager
 from onnxport.scripting.annotations import annotation

@@ -13,6 +13,8 @@ import click
 
 from onnxport.cli import batch, flags
 from onnxport.cli.terminal import echo, progress_bar, reporting_errors, table
+from onnxport.cli.verify import as_record
+from onnxport.errors import VerificationError
 
 if TYPE_CHECKING:
     from onnxport.api import Conversion
@@ -35,6 +37,12 @@ Examples:
 @flags.reading
 @flags.editing
 @flags.writing
+@click.option(
+    "--verify",
+    is_flag=True,
+    help="Then compare it with the source, in its framework. The next flags imply it.",
+)
+@flags.checking
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @flags.debug
@@ -50,6 +58,8 @@ def convert(
     """Convert MODEL, a file, folder or archive, to ONNX. Its format is found from its content."""
     if output is not None and (len(models) > 1 or output_dir is not None):
         raise click.UsageError("-o names one file; for several models use --output-dir alone")
+    if len(models) > 1 and any(given[name] for name in ("record", "report", "reproducer")):
+        raise click.UsageError("--record, --report and --reproducer are for one model")
     options = flags.keywords(given)
     outputs = [output] if output else batch.output_paths(models, output_dir or Path())
     with reporting_errors(debug):
@@ -61,17 +71,27 @@ def convert(
         with progress_bar(not quiet) as progress:
             from onnxport import api
 
-            result = api.convert(models[0], outputs[0], progress=progress, **options)
+            try:
+                result = api.convert(models[0], outputs[0], progress=progress, **options)
+            except VerificationError as error:
+                result = error.conversion
     for warning in result.warnings:
         echo(f"warning: {warning}", err=True)
     if as_json:
         click.echo(json.dumps(_record(result)))
     elif not quiet:
         echo(describe(result))
+    if result.verification is not None:
+        if not (as_json or (quiet and result.verification)):
+            echo(str(result.verification), err=quiet)
+        sys.exit(0 if result.verification else 1)
 
 
 def _record(result: Conversion) -> dict[str, Any]:
-    return {"path": str(result.path), **dataclasses.asdict(result.summary), "warnings": result.warnings}
+    record = {"path": str(result.path), **dataclasses.asdict(result.summary), "warnings": result.warnings}
+    return (
+        record if result.verification is None else record | {"verification": as_record(result.verification)}
+    )
 
 
 def _size(count: int) -> str:
@@ -106,7 +126,7 @@ def _report_each(
         rows.append(
             [
                 str(model),
-                str(result.path),
+                f"{result.path}{', verified' if result.verification else ''}",
                 str(summary.nodes),
                 _size(summary.size),
                 f"{summary.seconds:.2f} s",

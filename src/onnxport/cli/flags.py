@@ -70,6 +70,30 @@ writing = _group(
     _switch("--external-data", "Put the weights in a second file, as happens anyway past 2 GB."),
     _switch("--strict", "Refuse, rather than warn, where the result may be inexact."),
 )
+_FILE = click.Path(path_type=Path, dir_okay=False)
+checking = _group(
+    _valued(
+        "--data",
+        "FILE.npz",
+        "The inputs of a call; repeat it for more. [default: made up]",
+        multiple=True,
+        type=_FILE,
+    ),
+    _valued("--seed", "N", "The seed of made-up inputs. [default: 0]", type=int, default=0),
+    _valued("--python", "PATH", "A Python that has the source's framework. [default: this one]"),
+    _valued("--record", "FILE.npz", "Save the inputs and the framework's answers.", type=_FILE),
+    _valued("--expect", "FILE.npz", "Check against such a record, with no framework.", type=_FILE),
+    _valued("--rtol", "X", "The error allowed, as a share of each value. [default: by type]", type=float),
+    _valued("--atol", "X", "The error allowed besides. [default: by type and scale]", type=float),
+    _valued("--steps", "N", "The error allowed in a quantized output. [default: measured]", type=float),
+    _valued("--report", "FILE.html", "Write a page with the errors along the graph.", type=_FILE),
+    _valued(
+        "--reproducer",
+        "FOLDER",
+        "Save a wrong operator there, by itself.",
+        type=click.Path(path_type=Path, file_okay=False),
+    ),
+)
 debug = _group(_switch("--debug", "Show the traceback of an error."))
 
 

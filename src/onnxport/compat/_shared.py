@@ -10,6 +10,7 @@ from onnxport import api
 from onnxport.diagnostics import Diagnostics, collecting
 from onnxport.errors import OpsetError
 from onnxport.frontends.source import ReadOptions
+from onnxport.reading import on_disk, read_model
 
 # Given the names that onnxport would use for the inputs and the outputs, the ones to use instead.
 Naming = Callable[[list[str], list[str]], tuple[Sequence[str], Sequence[str]]]
@@ -20,8 +21,8 @@ def renaming(source: Path | bytes, naming: Naming, **options: Any) -> dict[str, 
     chosen = {
         name: value for name, value in options.items() if name in ReadOptions.__dataclass_fields__ and value
     }
-    with collecting(Diagnostics()), api.on_disk(source) as location:
-        _, model = api.read_model(location, ReadOptions(**chosen), custom_ops=options.get("custom_ops"))
+    with collecting(Diagnostics()), on_disk(source) as location:
+        _, model = read_model(location, ReadOptions(**chosen), custom_ops=options.get("custom_ops"))
     state = len(model.defaults)
     inputs, outputs = (list(names[: len(names) - state]) for names in (model.input_names, model.output_names))
     new_inputs, new_outputs = naming(inputs, outputs)

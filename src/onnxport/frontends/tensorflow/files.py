@@ -28,12 +28,16 @@ _TEXT_MESSAGES = {
 }
 
 
-def read_stored(path: Path, data: memoryview, options: ReadOptions) -> Stored:
+def as_binary(path: Path, data: memoryview) -> tuple[str, memoryview]:
+    """Which message a file holds, and that message serialized."""
     if text := TEXT.match(data):
         message = _TEXT_MESSAGES.get(text[1], "Graph")
-        data = _from_text(path, message)
-    else:
-        message = _binary_message(data)
+        return message, _from_text(path, message)
+    return _binary_message(data), data
+
+
+def read_stored(path: Path, data: memoryview, options: ReadOptions) -> Stored:
+    message, data = as_binary(path, data)
     if message == "SavedModel":
         return _saved_model(path, data, options)
     if message == "MetaGraph":

@@ -26,7 +26,7 @@ _WITH_EFFECT = frozenset({"ASSIGN_VARIABLE", "HASHTABLE_IMPORT"})
 
 def read(path: Path, options: ReadOptions) -> SourceModel:
     storage = Storage(path, options.member)
-    reader, index = _Reader(storage, options.dequantize), _entry_subgraph(storage.model, options.signature)
+    reader, index = _Reader(storage, options.dequantize), entry_subgraph(storage.model, options.signature)
     graph = reader.graph(index)
     for name in graph.inputs:
         if isinstance(type := graph.types[name], TensorType) and type.dtype.kind == "c":
@@ -43,7 +43,7 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
     )
 
 
-def _entry_subgraph(model: Table, signature: str | None) -> int:
+def entry_subgraph(model: Table, signature: str | None) -> int:
     subgraphs: dict[str, int] = {entry.signature_key: entry.subgraph_index for entry in model.signature_defs}
     if not subgraphs and signature is None:
         return 0

@@ -69,6 +69,12 @@ class Storage:
         return self._external[path]
 
 
+def members_of(path: Path) -> tuple[str, ...]:
+    """The names of a bundle's models. A single model has none."""
+    data = map_file(path)
+    return () if _is_flatbuffer(data) else tuple(name for name, _ in _models_in(data))
+
+
 def choose(names: Sequence[str], wanted: str | None, what: str, flag: str) -> str:
     """The one that the user asked for, or the one that needs no asking."""
     if not names:

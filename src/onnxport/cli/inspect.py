@@ -1,0 +1,74 @@
+"""`onnxport inspect`"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from onnxport.cli import flags
+from onnxport.cli.terminal import echo, reporting_errors, table
+
+if TYPE_CHECKING:
+    from onnxport.inspection import Inspection
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  onnxport inspect saved_model/
+  onnxport inspect model.tflite --tensors
+  onnxport inspect inference.json --json"""
+)
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option("--tensors", is_flag=True, help="List the tensors that --inputs and --outputs can name.")
+@click.option("--json", "as_json", is_flag=True, help="Print it all as JSON.")
+@flags.reading
+@flags.debug
+def inspect(model: Path, tensors: bool, as_json: bool, debug: bool, **given: Any) -> None:
+    """Show what MODEL holds and whether its operators are supported, without converting it."""
+    options = flags.keywords(given)
+    with reporting_errors(debug):
+        from onnxport.frontends.source import ReadOptions
+        from onnxport.inspection import inspect_model
+
+        rules, custom_ops = options.pop("rules"), options.pop("custom_ops")
+        found = inspect_model(model, ReadOptions(**options), rules, custom_ops, with_tensors=tensors)
+    echo(json.dumps(dataclasses.asdict(found)) if as_json else describe(found))
+
+
+def describe(found: Inspection) -> str:
+    def choices(names: tuple[str, ...], shown: str | None) -> str:
+        return ", ".join(f"{name} (shown)" if name == shown and len(names) > 1 else name for name in names)
+
+    by_type = ", ".join(f"{count:,} {dtype}" for dtype, count in found.parameters_by_type.items())
+    facts = [
+        ["format", found.format],
+        ["written by", found.version],
+        ["members", choices(found.members, found.member)],
+        ["tags", " | ".join(found.tags)],
+        ["signatures", choices(found.signatures, found.signature)],
+        *(["input", str(x)] for x in found.inputs),
+        *(["output", str(x)] for x in found.outputs),
+        [
+            "parameters",
+            f"{found.parameters:,} ({by_type})" if len(found.parameters_by_type) > 1 else by_type or "0",
+        ],
+        ["quantization", found.quantization or "none"],
+        *(["note", note] for note in found.notes),
+    ]
+    operators = [[x.name, str(x.count), "" if x.supported else "UNSUPPORTED"] for x in found.operators]
+    lacking = sum(not x.supported for x in found.operators)
+    total = f"{sum(x.count for x in found.operators):,} operators of {len(operators)} kinds"
+    parts = [
+        table([[label, text] for label, text in facts if text]),
+        f"{total}, {f'{lacking} of them unsupported' if lacking else 'all supported'}\n{table(operators)}",
+    ]
+    if found.tensors is not None:
+        parts.append(
+            table([["tensor", "operator", "type"], *([x.name, x.op, x.type or ""] for x in found.tensors)])
+        )
+    return "\n\n".join(parts)

@@ -1,0 +1,171 @@
+"""What a model holds, found without writing any ONNX."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from onnxport import limits
+from onnxport.diagnostics import Diagnostics, collecting
+from onnxport.errors import ConversionError
+from onnxport.frontends.locate import find_model
+from onnxport.frontends.registry import RuleSet
+from onnxport.frontends.source import ReadOptions, SourceModel, names_in
+from onnxport.frontends.translate import translate
+from onnxport.frontends.user_rules import RuleSource
+from onnxport.graph.dtypes import dtype_name
+from onnxport.graph.types import TensorType, Type
+from onnxport.inspection.contents import parameters, quantization
+from onnxport.inspection.surveys import SURVEYS, paddle_version, shown
+from onnxport.reading import PathLike, on_disk, read_source
+
+# What TensorFlow's reader puts at the ends of a graph.
+_MARKERS = ("_Arg", "_Retval")
+
+
+@dataclass(frozen=True)
+class End:
+    """An input or output. What the model does not tell is None, as is a dynamic dim."""
+
+    name: str
+    dtype: str | None
+    shape: tuple[int | str | None, ...] | None
+    scale: float | None = None
+    zero_point: int | None = None
+
+    def __str__(self) -> str:
+        dims = (
+            "..." if self.shape is None else ", ".join("?" if dim is None else str(dim) for dim in self.shape)
+        )
+        encoding = "" if self.scale is None else f", scale {self.scale:.6g}, zero point {self.zero_point}"
+        return f"{self.name}: {self.dtype}[{dims}]{encoding}" if self.dtype else self.name
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    count: int
+    supported: bool
+
+
+@dataclass(frozen=True)
+class InnerTensor:
+    name: str
+    op: str
+    type: str | None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    format: str
+    version: str
+    members: tuple[str, ...]
+    member: str | None
+    tags: tuple[str, ...]
+    signatures: tuple[str, ...]
+    signature: str | None
+    inputs: Sequence[End]
+    outputs: Sequence[End]
+    parameters: int
+    parameters_by_type: Mapping[str, int]
+    quantization: str
+    operators: Sequence[Operator]
+    tensors: Sequence[InnerTensor] | None
+    notes: Sequence[str]
+
+
+def inspect_model(
+    source: PathLike,
+    options: ReadOptions,
+    rules: Iterable[RuleSource] = (),
+    custom_ops: Mapping[str, str] | None = None,
+    *,
+    with_tensors: bool = False,
+) -> Inspection:
+    with limits.enforced(), on_disk(source) as location, collecting(Diagnostics()) as diagnostics:
+        found = find_model(location)
+        with limits.reading(found.path):
+            survey = SURVEYS[found.format](found.path, options)
+        options = replace(
+            options,
+            signature=shown(survey.signatures, options.signature),
+            tag=shown(survey.tags, options.tag),
+            member=shown(survey.members, options.member),
+        )
+        stored, all_rules = read_source(location, options, rules, custom_ops)
+        graph, counts, notes = stored.graph, parameters(stored), list(diagnostics.messages)
+        types = _types(stored, all_rules)
+        inputs = _ends(stored, stored.input_names, graph.inputs, types)
+        return Inspection(
+            stored.description,
+            survey.version or paddle_version(stored),
+            survey.members,
+            options.member,
+            survey.tags,
+            survey.signatures,
+            options.signature,
+            [end for end in inputs if end.name not in stored.defaults],
+            _ends(stored, stored.output_names, graph.outputs, types),
+            sum(counts.values()),
+            counts,
+            quantization(stored),
+            _operators(stored, all_rules),
+            _tensors(stored, types) if with_tensors else None,
+            notes,
+        )
+
+
+def _types(model: SourceModel, rules: RuleSet) -> Mapping[str, Type]:
+    """The declared ones. Only if the file leaves an output's out are the rules run, to infer it."""
+    graph, inferred = model.graph, {}
+    if not all(name in graph.types for name in graph.outputs):
+        with suppress(ConversionError):
+            results = translate(model, rules).graph.outputs
+            inferred = {name: y.type for name, y in zip(graph.outputs, results, strict=False)}
+    return {**inferred, **graph.types}
+
+
+def _ends(
+    model: SourceModel, names: Sequence[str] | None, tensors: Sequence[str], types: Mapping[str, Type]
+) -> list[End]:
+    sides = (
+        node.facts.get(side, ())
+        for node in model.graph.nodes
+        for side in ("stored_operands", "stored_results")
+    )
+    encodings = {x.name: x.quantization for side in sides for x in side if x is not None}
+    return [
+        _end(name, types.get(x), encodings.get(x)) for name, x in zip(names or tensors, tensors, strict=True)
+    ]
+
+
+def _end(name: str, type: Type | None, encoding: Any) -> End:
+    if not isinstance(type, TensorType):
+        return End(name, None if type is None else str(type), None)
+    shape = type.dims and tuple(dim if isinstance(dim, int) else dim.name for dim in type.dims)
+    end = End(name, dtype_name(type.dtype), shape)
+    if encoding is None or encoding.scale.ndim or type.dtype != encoding.zero_point.dtype:
+        return end
+    return replace(end, scale=float(encoding.scale), zero_point=int(encoding.zero_point))
+
+
+def _operators(model: SourceModel, rules: RuleSet) -> list[Operator]:
+    """Those that the outputs need, the unsupported first, and any unsupported that loading needs."""
+    known = {*rules.rules, *model.own_rules}
+    counts = Counter(node.op for node in model.graph.walk() if node.op not in _MARKERS)
+    if model.initializer is not None:
+        counts.update(node.op for node in model.initializer.walk() if node.op not in known)
+    operators = (Operator(op, count, op in known) for op, count in counts.items())
+    return sorted(operators, key=lambda x: (x.supported, -x.count, x.name))
+
+
+def _tensors(model: SourceModel, types: Mapping[str, Type]) -> list[InnerTensor]:
+    makers = dict.fromkeys(model.graph.inputs, "input")
+    for node in (node for node in model.graph.live_nodes if node.op not in _MARKERS):
+        makers |= dict.fromkeys(names_in(node.outputs), node.op)
+    return [
+        InnerTensor(name, op, str(types[name]) if name in types else None)
+        for name, op in makers.items()
+        if not name.endswith(" (unused)")
+    ]

@@ -1,0 +1,176 @@
+"""How far an array is from the framework's, and how far it may be."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, DType, dtype_name, is_float
+
+Verdict: TypeAlias = Literal["match", "inconclusive", "mismatch"]
+# A result that should be zero comes out as noise of about this size, which no share of it covers.
+_NOISE_OF_ZERO = 1e-6
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element may be off by `rtol` of itself, plus `atol`, plus `share` of the tensor's scale."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+    share: float = 0.0
+    # The size of a quantization step, in the tensor's own units.
+    step: float | None = None
+    # How far the framework's own answers lie apart, which is allowed where it is more than the rest.
+    spread: float = 0.0
+
+    def scaled(self, factor: float) -> "Tolerance":
+        return replace(self, rtol=self.rtol * factor, share=self.share * factor)
+
+
+class Limits(NamedTuple):
+    """What the user chose. Any of the first three turns the framework's spread off."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    steps: float | None = None
+    fp16: bool = False
+
+    def tolerance(self, dtype: DType, step: float | None = None, spread: float = 0.0) -> Tolerance:
+        if step is not None and self.steps is not None:
+            return Tolerance(atol=step * self.steps * 1.001, step=step)
+        if not is_float(dtype):
+            return Tolerance() if step is None else Tolerance(atol=step, step=step, spread=spread)
+        rtol, share = (1e-2, 1e-2) if self.fp16 or dtype == FLOAT16 else (1e-3, 1e-4)
+        rtol, share = (1e-7, 1e-8) if dtype == FLOAT64 else (rtol, share)
+        rtol = rtol if self.rtol is None else self.rtol
+        if self.atol is not None:
+            return Tolerance(rtol, self.atol, step=step)
+        return Tolerance(rtol, step or 0.0, share, step, spread if self.rtol is None else 0.0)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One tensor against the framework's, over every call."""
+
+    name: str
+    verdict: Verdict
+    absolute: float  # the largest error
+    relative: float  # that, as a share of the tensor's scale
+    cosine: float | None
+    allowed: float  # at the element that comes nearest to its limit, or goes furthest past it
+    steps: float | None = None  # the largest error, for a quantized tensor
+    remark: str = ""
+    call: int = 0  # the first that mismatches
+
+
+def as_array(value: Any) -> Array:
+    """A value from a runtime or a file, with text in one form and a sequence as one array."""
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        is_even = len({item.shape for item in value}) == 1
+        value = np.stack(value) if is_even else np.concatenate([item.ravel() for item in value])
+    array = np.asarray([] if value is None else value)
+    if array.dtype.kind in "OS":
+        texts = [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in array.flat]
+        return np.array(texts, str).reshape(array.shape)
+    return array
+
+
+def describe(array: Array) -> str:
+    return f"{'string' if array.dtype.kind == 'U' else dtype_name(array.dtype)}{list(array.shape)}"
+
+
+def errors(got: Array, want: Array) -> Array:
+    """For each element. A NaN or an infinity is right only where the framework has the same."""
+    if want.dtype.kind == "U":
+        return np.asarray(got != want, FLOAT64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        distance = np.abs(got.astype(FLOAT64) - want.astype(FLOAT64))
+    if not is_float(want.dtype):
+        # Large integers that differ can be equal as floats.
+        return np.asarray(np.maximum(distance, got != want))
+    is_same = (got == want) | (np.isnan(got) & np.isnan(want))
+    return np.where(is_same, 0.0, np.where(np.isnan(distance), np.inf, distance))
+
+
+def largest_gap(left: Iterable[Array], right: Iterable[Array]) -> float:
+    """Between two of the framework's own answers, where they can be compared."""
+    gaps = (errors(a, b) for a, b in zip(left, right, strict=True) if describe(a) == describe(b))
+    return max((float(gap.max(initial=0, where=np.isfinite(gap))) for gap in gaps), default=0.0)
+
+
+def _magnitudes(want: Array) -> Array:
+    if want.dtype.kind == "U":
+        return np.ones(want.shape)
+    return np.asarray(np.nan_to_num(np.abs(want.astype(FLOAT64)), nan=0, posinf=0))
+
+
+def _scale(magnitudes: Array) -> float:
+    """The largest, unless that is an outlier such as a mask's 1e9, which would excuse any error."""
+    largest = float(magnitudes.max(initial=0))
+    return (
+        largest if largest <= 1 else min(largest, max(1, 100 * float(np.median(magnitudes[magnitudes > 0]))))
+    )
+
+
+def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance: Tolerance) -> Comparison:
+    for call, (got, want) in enumerate(zip(gots, wants, strict=True)):
+        if describe(got) != describe(want):
+            remark = f"is {describe(got)}, and should be {describe(want)}"
+            return Comparison(name, "mismatch", math.inf, math.inf, None, 0.0, None, remark, call)
+    sizes = [want.size for want in wants]
+    got, want = (np.concatenate([x.ravel() for x in side]) for side in (gots, wants))
+    if not want.size or (
+        is_float(want.dtype) and not np.isfinite(want).any() and not errors(got, want).any()
+    ):
+        remark = "is never finite on these inputs" if want.size else "is empty on these inputs"
+        return Comparison(name, "inconclusive", 0.0, 0.0, None, 0.0, None, remark)
+
+    error, magnitudes = errors(got, want), _magnitudes(want)
+    scales = np.repeat([_scale(part) for part in np.split(magnitudes, np.cumsum(sizes)[:-1])], sizes)
+    allowed = tolerance.rtol * magnitudes + tolerance.atol + tolerance.share * scales
+    verdict: Verdict = "match"
+    remark = ""
+    if (error > allowed).any():
+        slack = max(
+            tolerance.spread, _NOISE_OF_ZERO if tolerance.share and scales.max() < _NOISE_OF_ZERO else 0
+        )
+        allowed = np.maximum(allowed, slack)
+        if (error > allowed).any():
+            verdict = "mismatch"
+        elif slack >= _extent(want):
+            verdict, remark = "inconclusive", "varies no more than the framework's own rounding does"
+        else:
+            remark = "is within the spread of the framework's own answers"
+    with np.errstate(divide="ignore", invalid="ignore"):
+        nearest = np.nan_to_num(error / allowed, nan=0).argmax()
+    absolute, scale = float(error.max()), float(scales[error.argmax()])
+    return Comparison(
+        name,
+        verdict,
+        absolute,
+        absolute / scale if scale else absolute,
+        _cosine(got, want),
+        float(allowed[nearest]),
+        absolute / tolerance.step if tolerance.step else None,
+        remark,
+        int(np.searchsorted(np.cumsum(sizes), (error > allowed).argmax(), "right")),
+    )
+
+
+def _extent(want: Array) -> float:
+    """How far the values lie apart, or a lone one from zero. A wider tolerance would pass a constant."""
+    finite = want[np.isfinite(want)].astype(FLOAT64)
+    return float(np.ptp(finite) or np.abs(finite).max())
+
+
+def _cosine(got: Array, want: Array) -> float | None:
+    if want.dtype.kind == "U":
+        return None
+    finite = np.isfinite(got) & np.isfinite(want)
+    a, b = (x[finite].astype(FLOAT64) for x in (got, want))
+    with np.errstate(all="ignore"):
+        cosine = float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
+    return cosine if math.isfinite(cosine) else None

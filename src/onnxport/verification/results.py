@@ -1,0 +1,94 @@
+"""What a verification found, and how that is put into words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from onnxport.verification.measures import Comparison, Verdict
+
+
+@dataclass(frozen=True)
+class Step:
+    """The errors at one result of a source operator, each as a share of the tensor's scale."""
+
+    op: str
+    name: str
+    tensor: str
+    alone: float  # given the framework's own operands
+    accumulated: float  # after all the operators before it
+    in_file: float | None  # if the ONNX file still has this tensor
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why the outputs differ: a wrong `operator`, `rounding`, or a fault of the `file` alone."""
+
+    cause: Literal["operator", "rounding", "file", "unknown"]
+    explanation: str
+    op: str | None = None
+    name: str | None = None
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    operands: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        lines = [self.explanation]
+        if self.operands:
+            lines.append(f"  operands    {', '.join(self.operands)}")
+        if self.attributes:
+            lines.append(f"  attributes  {', '.join(map('='.join, self.attributes.items()))}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The result of `verify`. It is true only if every output was measured, and matched."""
+
+    framework: str
+    calls: int
+    outputs: Sequence[Comparison]
+    failure: str | None = None  # why the ONNX model gave no outputs
+    diagnosis: Diagnosis | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {output.verdict for output in self.outputs}
+        if self.failure or "mismatch" in verdicts:
+            return "mismatch"
+        return "match" if verdicts == {"match"} else "inconclusive"
+
+    def __bool__(self) -> bool:
+        return self.verdict == "match"
+
+    def __str__(self) -> str:
+        rows = table(self.outputs) if self.outputs else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines += [f"note: {note}" for note in remarks(self)]
+        return "\n".join([*lines, conclusion(self), *([str(self.diagnosis)] if self.diagnosis else [])])
+
+
+def table(outputs: Sequence[Comparison]) -> list[list[str]]:
+    rows = [["output", "absolute", "relative", "cosine", "allowed", "verdict"]]
+    for x in outputs:
+        steps = "" if x.steps is None else f" ({x.steps:.3g} step{'s' * (x.steps != 1)})"
+        cosine = "-" if x.cosine is None else f"{x.cosine:.6f}"
+        rows.append(
+            [x.name, f"{x.absolute:.3g}{steps}", f"{x.relative:.3g}", cosine, f"{x.allowed:.3g}", x.verdict]
+        )
+    return rows
+
+
+def remarks(result: Verification) -> list[str]:
+    return [*(f"{x.name!r} {x.remark}" for x in result.outputs if x.remark), *result.notes]
+
+
+def conclusion(result: Verification) -> str:
+    against = f"{result.framework} on {result.calls} call{'s' * (result.calls != 1)}"
+    if result.failure:
+        return f"MISMATCH with {against}: {result.failure}"
+    return {
+        "match": f"MATCH with {against}",
+        "mismatch": f"MISMATCH with {against}",
+        "inconclusive": f"INCONCLUSIVE against {against}; give inputs that exercise every output with --data",
+    }[result.verdict]

@@ -1,0 +1,209 @@
+"""Runs a SavedModel, a checkpoint or a GraphDef in a TensorFlow session."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from google.protobuf import text_format
+from tensorflow.python.framework import function_def_to_graph, op_def_registry
+from tensorflow.python.saved_model.loader_impl import SavedModelLoader
+
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+# Operators that would let a model run Python, or reach files or the network.
+_REACHING_OUT = re.compile(
+    r"(Eager)?PyFunc.*|(Read|Write)File|Save(V2|Slices|Dataset.*)?|MergeV2Checkpoints|MatchingFiles|(Try)?Rpc.*"
+    r"|Debug.*(Identity|Summary|Count).*|Create.*Writer|.*Dataset.*|Reader.*|FileSystem.*|ImmutableConst"
+)
+_SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
+
+
+class Runner:
+    framework = f"TensorFlow {tf.__version__}"
+
+    def __init__(self, model: dict[str, Any], inputs: list[str], outputs: list[str]):
+        self._model, self._inputs, self._outputs = model, inputs, outputs
+        self._loader, self._tags, self._meta = _read(model)
+        graph, saver = self._meta.graph_def, self._meta.saver_def
+        _register_text_operators(graph)
+        _inline_calls(graph, [*inputs, *outputs])
+        if model["is_reshaped"]:
+            _forget_shapes(graph)
+        self._restore = (saver.restore_op_name or "save/restore_all") if model["checkpoint"] else None
+        self._setup = _setup(self._meta)
+        restoring = [self._restore or saver.restore_op_name]
+        _refuse_reaching_out(graph, [*outputs, *self._setup, *restoring], inputs)
+        self._session: Any = self._start()
+
+    def _start(self) -> Any:
+        with tf.Graph().as_default():
+            session = tf.Session()
+            if self._loader is not None:
+                self._loader.load(session, self._tags, clear_devices=True)
+                return session
+            for node in self._meta.graph_def.node:
+                node.device = ""
+            tf.import_graph_def(self._meta.graph_def, name="")
+            if self._restore:
+                filename = self._meta.saver_def.filename_tensor_name or "save/Const:0"
+                session.run(self._restore, {filename: self._model["checkpoint"]})
+            session.run(self._setup)
+            return session
+
+    def run(self, calls: list[list[Any]]) -> list[list[Any]]:
+        session = self._session or self._start()
+        if self._model["is_stateful"]:
+            self._session = None
+        graph, results = session.graph, []
+        inputs = list(map(graph.get_tensor_by_name, self._inputs))
+        fetches = {name: name for name in self._outputs if _can_be_shown(graph, name)}
+        for call in calls:
+            values = session.run(fetches, {x: _fed(value, x.dtype) for x, value in zip(inputs, call)})
+            results.append([_fetched(values[name]) if name in values else None for name in self._outputs])
+        return results
+
+
+def _read(model: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """A SavedModel's loader and tags, and the MetaGraphDef of any model."""
+    path = Path(model["path"])
+    if model["kind"] == "SavedModel":
+        loader = SavedModelLoader(str(path.parent))
+        graphs, tags = loader.saved_model.meta_graphs, model["tags"]
+        tags = tags or (list(graphs[0].meta_info_def.tags) if len(graphs) == 1 else ["serve"])
+        if model["checkpoint"]:
+            loader._variables_path = model["checkpoint"]
+        return loader, tags, loader.get_meta_graph_def_from_tags(tags)
+    meta = tf.MetaGraphDef()
+    message = meta.graph_def if model["kind"] == "GraphDef" else meta
+    if model["is_text"]:
+        text_format.Parse(path.read_text("utf-8-sig"), message)
+    else:
+        message.ParseFromString(path.read_bytes())
+    return None, None, meta
+
+
+def _all_nodes(graph: Any) -> Iterator[Any]:
+    yield from graph.node
+    for function in graph.library.function:
+        yield from function.node_def
+
+
+def _node_name(reference: str) -> str:
+    return reference.lstrip("^").partition(":")[0]
+
+
+def _register_text_operators(graph: Any) -> None:
+    functions = {function.signature.name for function in graph.library.function}
+    if any(op_def_registry.get(op) is None for op in {node.op for node in _all_nodes(graph)} - functions):
+        with contextlib.suppress(ImportError):
+            importlib.import_module("tensorflow_text")
+
+
+def _setup(meta: Any) -> list[str]:
+    """The nodes that run once, after the variables have their values."""
+    if not meta.signature_def and not meta.collection_def:
+        return [
+            n.name for n in meta.graph_def.node if n.op.startswith(("InitializeTable", "LookupTableImport"))
+        ]
+    collections = (meta.collection_def[key] for key in _SETUP_COLLECTIONS if key in meta.collection_def)
+    names = [name for collection in collections for name in collection.node_list.value]
+    if "__saved_model_init_op" in meta.signature_def:
+        names += [info.name for info in meta.signature_def["__saved_model_init_op"].outputs.values()]
+    return names
+
+
+def _refuse_reaching_out(graph: Any, roots: Iterable[str], fed: Iterable[str]) -> None:
+    nodes = {node.name: node for node in graph.node}
+    functions = {function.signature.name: function for function in graph.library.function}
+    given = set(fed)
+
+    def producers(references: Iterable[str]) -> list[Any]:
+        names = [_node_name(x) for x in references if given.isdisjoint([x, f"{x}:0"])]
+        return [nodes.pop(name) for name in names if name in nodes]
+
+    pending = [(node, True) for node in producers(roots)]
+    while pending:
+        node, is_outermost = pending.pop()
+        prints_to_file = node.op == "PrintV2" and node.attr["output_stream"].s.startswith(b"file:")
+        if prints_to_file or _REACHING_OUT.fullmatch(node.op):
+            raise ValueError(f"its {node.op} {node.name!r} would reach outside the model, so it is not run")
+        pending += [(producer, True) for producer in producers(node.input if is_outermost else ())]
+        called = [f.name for attr in node.attr.values() for f in (attr.func, *attr.list.func)]
+        for name in (node.op, *called):
+            if name in functions:
+                pending += [(inner, False) for inner in functions.pop(name).node_def]
+
+
+def _forget_shapes(graph: Any) -> None:
+    for node in _all_nodes(graph):
+        node.attr.pop("_output_shapes", None)
+        if node.op == "Placeholder":
+            node.attr.pop("shape", None)
+    for function in graph.library.function:
+        function.attr.pop("_input_shapes", None)
+        for argument in function.arg_attr.values():
+            argument.attr.pop("_output_shapes", None)
+
+
+def _inline_calls(graph: Any, tensors: list[str]) -> None:
+    """Open the calls that hold any of these tensors, since a session cannot reach into a function."""
+    functions = {function.signature.name: function for function in graph.library.function}
+    while True:
+        missing = set(map(_node_name, tensors)) - {node.name for node in graph.node}
+        scopes = {name[: slash.start()] for name in missing for slash in re.finditer("/", name)}
+        calls = [node for node in graph.node if node.op in _CALLS and node.name in scopes]
+        if not calls:
+            return
+        for call in calls:
+            _inline(graph, call, functions[call.attr["f"].func.name])
+
+
+def _inline(graph: Any, call: Any, function: Any) -> None:
+    """The call's node remains, as an IdentityN of the function's results."""
+    body, flat_names = function_def_to_graph.function_def_to_graph_def(function)
+    arguments = dict(zip((argument.name for argument in function.signature.input_arg), call.input))
+    waits = [name for name in call.input if name.startswith("^")]
+
+    def renamed(reference: str) -> str:
+        name, mark = _node_name(reference), "^" * reference.startswith("^")
+        if name in arguments:
+            return mark + _node_name(arguments[name]) if mark else arguments[name]
+        return f"{mark}{call.name}/{reference.lstrip('^')}"
+
+    for node in body.node:
+        if node.name not in arguments:
+            inner = graph.node.add()
+            inner.CopyFrom(node)
+            inner.name, inner.device = renamed(node.name), ""
+            inner.input[:] = [*map(renamed, node.input), *waits]
+            inner.attr.pop("_class", None)
+    results = [flat_names[function.ret[result.name]] for result in function.signature.output_arg]
+    call.input[:] = map(renamed, [*results, *(f"^{name}" for name in function.control_ret.values())])
+    call.op = "IdentityN" if results else "NoOp"
+    call.ClearField("attr")
+    if results:
+        call.attr["T"].list.type[:] = [result.type for result in function.signature.output_arg]
+
+
+def _can_be_shown(graph: Any, name: str) -> bool:
+    try:
+        tensor = graph.get_tensor_by_name(name)
+    except (KeyError, ValueError):
+        return False
+    return graph.is_fetchable(tensor) and tensor.dtype not in (tf.resource, tf.variant)
+
+
+def _fed(value: Any, dtype: Any) -> Any:
+    """ONNX holds a complex number as a last axis of two."""
+    return value[..., 0] + 1j * value[..., 1] if dtype.is_complex else value
+
+
+def _fetched(value: Any) -> Any:
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array

@@ -1,0 +1,268 @@
+"""Measures each source operator against the framework, alone and after those before it.
+
+Alone, an operator gets the framework's own operands, so its error is its own. One graph holds all
+of them so: each result is an output, and those who read it read a new input in its place.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onnxport.errors import ConversionError
+from onnxport.frontends.source import Reference, SourceNode, names_in
+from onnxport.frontends.state import NEXT
+from onnxport.frontends.translate import translate
+from onnxport.graph.dtypes import STRING, Array
+from onnxport.graph.nodes import Graph, Model
+from onnxport.graph.types import TensorType
+from onnxport.graph.weights import SMALL
+from onnxport.passes.half import to_float16
+from onnxport.runtime import Session
+from onnxport.tensor import Tensor, parameter
+from onnxport.verification.measures import Comparison, Limits, Tolerance, compare, describe
+from onnxport.verification.oracles import Oracle
+from onnxport.verification.sessions import FileSession, Values, consecutively, read_proto
+from onnxport.verification.sources import Source
+
+# One operator rounds far less than a whole model does.
+_SHARE_FOR_ONE = 0.1
+_REORDERED = re.compile(r"(.*)/perm((?:_\d+)+)", re.DOTALL)
+
+
+class Probe(NamedTuple):
+    node: SourceNode
+    value: Tensor
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """At one result of one operator."""
+
+    node: SourceNode
+    tensor: str
+    tolerance: Tolerance  # for the operator alone
+    alone: Comparison
+    is_far_off: bool  # alone, and even by the tolerance of a whole model
+    accumulated: Comparison
+    in_file: Comparison | None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One call, measured along the graph."""
+
+    measurements: Sequence[Measurement]
+    values: Values  # the framework's, by tensor
+    isolated: Model  # every operator alone
+    feeds: Values  # for that model
+
+
+def trace(
+    source: Source,
+    oracle: Oracle,
+    calls: Sequence[Values],
+    path: Path,
+    file_calls: Sequence[Values],
+    fp16: bool,
+) -> Trace:
+    """The first of the calls in which an operator is wrong, or else the last. Their inputs go by tensor."""
+    chain, probes = _translate(source, lambda _, __, value: value)
+    dead = set(source.stored.graph.nodes).difference(source.stored.graph.live_nodes)
+    # The framework shows a name's last value, which a dead operator might give it.
+    hidden = {name for node in dead for name in names_in(node.outputs)}
+    wanted = _framework_values(source, oracle, calls, [name for name in probes if name not in hidden])
+    probes = {name: probe for name, probe in probes.items() if all(name in values for values in wanted)}
+    if not probes:
+        raise ConversionError(f"{oracle.framework} shows none of the model's inner tensors")
+    isolated, stand_ins = _isolate(source, probes, wanted)
+
+    own = [
+        {name: source.as_converted(x, call[x]) for x, name in source.input_names.items()} for call in calls
+    ]
+    fed = [
+        call | {name: values[x] for name, x in stand_ins.items()}
+        for call, values in zip(own, wanted, strict=True)
+    ]
+    chain = _showing(source, chain, probes)
+    runs = zip(
+        wanted,
+        fed,
+        _run(source, isolated, fed),
+        _run(source, to_float16(chain) if fp16 else chain, own),
+        _file_values(path, file_calls, probes),
+        strict=True,
+    )
+    for values, feeds, alone, chained, in_file in runs:
+        measurements = [
+            _measure(
+                source, probe.node, name, values[name], alone[name], chained[name], in_file.get(name), fp16
+            )
+            for name, probe in probes.items()
+        ]
+        result = Trace(measurements, values, isolated, feeds)
+        if any(measurement.alone.verdict == "mismatch" for measurement in measurements):
+            break
+    return result
+
+
+def _framework_values(
+    source: Source, oracle: Oracle, calls: Sequence[Values], tensors: list[str]
+) -> list[Values]:
+    """Float kernels come first for a quantized model, since each is within a step of the right answer."""
+    answers = None
+    if source.has_quantized_kernels:
+        with suppress(ConversionError):
+            answers = oracle.run(calls, tensors, "ideal")
+    answers = answers or oracle.run(calls, tensors)
+    return [{name: source.as_converted(name, x) for name, x in values.items()} for values in answers]
+
+
+def _translate(
+    source: Source, pass_on: Callable[[SourceNode, str, Tensor], Tensor]
+) -> tuple[Model, dict[str, Probe]]:
+    """The model, and the last value of each tensor of its main graph. `pass_on` gives what readers get."""
+    stored, outermost = source.stored, set(source.stored.graph.live_nodes)
+    probes: dict[str, Probe] = {}
+    passed: dict[str, Tensor] = {}
+
+    def watch(node: SourceNode, reference: Reference, value: Any) -> Any:
+        if isinstance(reference, tuple) and isinstance(value, list | tuple):
+            return [watch(node, name, item) for name, item in zip(reference, value, strict=True)]
+        if not (
+            isinstance(reference, str) and isinstance(value, Tensor) and isinstance(value.type, TensorType)
+        ):
+            return value
+        if passed.get(reference) is not value and reference not in stored.graph.inputs:
+            probes.pop(reference, None)
+            probes[reference], passed[reference] = Probe(node, value), pass_on(node, reference, value)
+        return passed.get(reference, value)
+
+    def around(node: SourceNode, operands: list[Any], rule: Callable[[list[Any]], list[Any]]) -> list[Any]:
+        results = rule(operands) if stored.around is None else stored.around(node, operands, rule)
+        if node not in outermost:
+            return results
+        watched = [watch(node, name, value) for name, value in zip(node.outputs, results, strict=False)]
+        for name in names_in(node.outputs):
+            if name in probes and _is_weight(probes[name].value, operands):
+                del probes[name]
+        return watched
+
+    return translate(replace(stored, around=around), source.rules), probes
+
+
+def _is_weight(value: Tensor, operands: Sequence[Any]) -> bool:
+    """A large constant that is only read or passed on. The operator that uses it puts it to the test."""
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    return value.data is not None and value.data.size > SMALL and all(x is value for x in tensors)
+
+
+def _isolate(
+    source: Source, probes: Mapping[str, Probe], wanted: Sequence[Values]
+) -> tuple[Model, dict[str, str]]:
+    """The model of every operator alone, and the tensor that each of its new inputs stands for."""
+    stand_ins: dict[str, Tensor] = {}
+
+    def pass_on(node: SourceNode, tensor: str, value: Tensor) -> Tensor:
+        # Rules need constants and sizes as they are, and neither holds any rounding.
+        is_known = value.is_constant or value.contents is not None
+        if is_known or tensor not in probes or probes[tensor].node is not node:
+            return value
+        if not all(_fits(values[tensor], value) for values in wanted):
+            return value
+        stand_ins[tensor] = parameter(value.type, tensor)
+        return stand_ins[tensor]
+
+    model, found = _translate(source, pass_on)
+    names = {f"{tensor} (operand)": tensor for tensor in stand_ins}
+    graph = Graph([*model.graph.inputs, *stand_ins.values()], model.graph.outputs)
+    model = replace(model, graph=graph, input_names=[*model.input_names, *names])
+    return _showing(source, model, {name: found.get(name, probe) for name, probe in probes.items()}), names
+
+
+def _fits(array: Array, x: Tensor) -> bool:
+    dims = array.shape if x.dims is None else x.dims
+    return (
+        (STRING if array.dtype.kind == "U" else array.dtype) == x.dtype
+        and len(dims) == array.ndim
+        and all(dim == size for dim, size in zip(dims, array.shape, strict=True) if isinstance(dim, int))
+    )
+
+
+def _showing(source: Source, model: Model, probes: Mapping[str, Probe]) -> Model:
+    """With the probes and the variables as its outputs."""
+    own = dict(zip(model.output_names, model.graph.outputs, strict=True))
+    outputs = {result_name(name): probe.value for name, probe in probes.items()}
+    outputs |= {name + NEXT: own[name + NEXT] for name in source.variables}
+    return replace(model, graph=Graph(model.graph.inputs, list(outputs.values())), output_names=list(outputs))
+
+
+def result_name(tensor: str) -> str:
+    return f"{tensor} (result)"
+
+
+def _run(source: Source, model: Model, calls: Sequence[Values]) -> Iterator[Values]:
+    """Without onnxruntime's rewrites, which are no part of a rule."""
+    session = Session(model, optimize=False)
+    for outputs in consecutively(session.run, model.output_names, source.variables, calls):
+        yield {name.removesuffix(result_name("")): value for name, value in outputs.items()}
+
+
+def _file_values(path: Path, calls: Sequence[Values], probes: Mapping[str, Probe]) -> list[Values]:
+    """The tensors that the ONNX file still has by name, in the source's layout."""
+    proto = read_proto(path)
+    found: dict[str, tuple[str, list[int] | None]] = {}
+    for name in (name for node in proto.graph.node for name in node.output):
+        if name in probes:
+            found[name] = (name, None)
+        elif (reordered := _REORDERED.fullmatch(name)) and reordered[1] in probes:
+            found.setdefault(reordered[1], (name, list(map(int, reordered[2].split("_")[1:]))))
+    # The model's own outputs may have been edited.
+    own = {value.name for value in proto.graph.output}
+    found = {tensor: place for tensor, place in found.items() if place[0] not in own}
+    for name, _ in found.values():
+        proto.graph.output.add(name=name)
+    try:
+        session = FileSession(path, proto)
+        return [
+            {tensor: np.transpose(outputs[name], perm) for tensor, (name, perm) in found.items()}
+            for outputs in consecutively(session.run, session.output_names, session.variables, calls)
+        ]
+    except (ConversionError, ValueError):
+        return [{} for _ in calls]
+
+
+def _measure(
+    source: Source,
+    node: SourceNode,
+    tensor: str,
+    want: Array,
+    alone: Array,
+    chained: Array,
+    in_file: Array | None,
+    fp16: bool,
+) -> Measurement:
+    step = source.step(tensor, want.dtype)
+    exact, overall = (Limits(fp16=half).tolerance(want.dtype, step) for half in (False, fp16))
+    strict = exact.scaled(_SHARE_FOR_ONE)
+
+    def compared(got: Array, tolerance: Tolerance) -> Comparison:
+        # Paddle's releases differ on whether a scalar has the shape [1], which harms no reader.
+        return compare(
+            tensor, [got.reshape(want.shape) if got.size == want.size == 1 else got], [want], tolerance
+        )
+
+    by_itself = compared(alone, strict)
+    return Measurement(
+        node,
+        tensor,
+        strict,
+        by_itself,
+        by_itself.verdict == "mismatch" and compared(alone, exact).verdict == "mismatch",
+        compared(chained, overall),
+        compared(in_file, overall) if in_file is not None and describe(in_file) == describe(want) else None,
+    )
