@@ -141,3 +141,16 @@ def test_what_a_loop_or_branch_computes_in_vain_is_dropped():
         ]
 
     assert set(op_counts(optimised(build, floats(3)))).isdisjoint({"Sin", "Cos", "Tanh"})
+
+
+def test_a_value_that_is_read_for_its_batch_size_is_still_fused_and_computed_once():
+    def build(x):
+        y = conv(x, w(4, 6, 1, 1))
+        return batch_norm(y), t.arange(y.shape[0]), t.full([op.Relu(x).shape[0], 2], 1.0)
+
+    counts = op_counts(export(trace(build, floats(2, 6, 6, 4), dynamic=True), optimize=True))
+    assert [counts[name] for name in ("Conv", "BatchNormalization", "Shape", "Relu")] == [1, 0, 1, 0]
+
+
+def test_a_transpose_that_moves_no_element_is_a_reshape():
+    assert op_counts(optimised(lambda x: x.transpose(0, 3, 1, 2), floats(2, 4, 5, 1))) == {"Reshape": 1}

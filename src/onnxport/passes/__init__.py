@@ -11,10 +11,12 @@ from onnxport.passes.products import EXPAND_EINSUM, TIDY_PRODUCTS
 from onnxport.passes.quantization import prepare_integer_kernels
 from onnxport.passes.reshapes import DELAY_SQUEEZES, MERGE_RESHAPES
 from onnxport.passes.sharing import share_weights
+from onnxport.passes.sizes import share_sizes
 from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
 
 _PASSES: list[Callable[[Model], Model]] = [
     share_weights,
+    share_sizes,
     EXPAND_EINSUM | FIND_DILATIONS | DELAY_SQUEEZES,
     sink_transposes,
     FUSE,

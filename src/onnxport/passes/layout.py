@@ -23,7 +23,7 @@ _ALL_DATA = BROADCASTING | {"Concat"}
 
 
 def sink_transposes(model: Model) -> Model:
-    if not _count_transposes(model.graph):
+    if not _has_transpose(model.graph):
         return model
     worthwhile = _worth_moving(model.graph)
 
@@ -63,7 +63,7 @@ def settle_transposes(model: Model) -> Model:
             return reapply(inner, [_cheapest_transpose(inner[0], node.attrs["perm"]), *inner.inputs[1:]])[0]
         return _cheapest_transpose(x, node.attrs["perm"])
 
-    return rebuild(model, settle) if _count_transposes(model.graph) else model
+    return rebuild(model, settle) if _has_transpose(model.graph) else model
 
 
 def _cheapest_transpose(x: Tensor, perm: Perm) -> Tensor:
@@ -80,6 +80,10 @@ def _keeps_order(x: Tensor, perm: Perm) -> bool:
     """Whether a Transpose moves only axes of size 1."""
     moved = [axis for axis in perm if x.dims is None or x.dims[axis] != 1]
     return moved == sorted(moved)
+
+
+def _has_transpose(graph: Graph) -> bool:
+    return any(node.op == "Transpose" for node in graph.walk())
 
 
 def _count_transposes(graph: Graph) -> int:

@@ -40,9 +40,7 @@ class Site:
         return made if made and len(made.outputs) == 1 and self.is_only_use(index) else None
 
     def is_only_use(self, index: int) -> bool:
-        """Reading a value's shape does not count, since that keeps nothing else alive."""
-        users = self.graph.users[self.node[index]]
-        return sum(user is None or user.op != "Shape" for user in users) == 1
+        return len(self.graph.users[self.node[index]]) == 1
 
     def again(self, *inputs: Tensor | None, **attrs: Any) -> Tensor:
         """This node on other leading inputs."""
