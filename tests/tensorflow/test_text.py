@@ -46,6 +46,19 @@ CALLS = [
         replace_global=False,
         options=EXTENDED,
     ),
+    Call(
+        "SparseCross",
+        indices=[],
+        values=[],
+        shapes=[],
+        dense_inputs=[GRID[0], GRID[1, :, :1]],
+        hashed_output=False,
+        num_buckets=0,
+        hash_key=0,
+        out_type="string",
+        internal_type="string",
+        options=STANDARD,
+    ),
     Call("StringStrip", input=TEXT, options=EXTENDED),
     *(Call("StringLength", input=TEXT, unit=unit, options=EXTENDED) for unit in ("BYTE", "UTF8_CHAR")),
     *(
@@ -102,6 +115,30 @@ def test_hashes_of_strings_of_every_length():
     letters = rng("hashes").choice(list("abc xyzé中"), 300)
     lines = texts(*(("".join(letters[n : 2 * n]) if n % 2 else "q" * n) for n in range(140)), "r", "abc")
     check(build, lines.reshape(2, -1), more=[[lines[:4][None]], [lines[:0][None]]], **EXTENDED)
+
+
+def test_code_points():
+    def build(x, points):
+        return (
+            tf.strings.unicode_decode(x, "UTF-8"),
+            tf.strings.unicode_split(x, "UTF-8"),
+            tf.strings.unicode_encode(points, "UTF-8"),
+        )
+
+    check(
+        build,
+        texts("aé中😀z", "", "ß"),
+        np.int32([[65, 0x7FF, 0x800], [0x10FFFD, 0xD800, 0x110000]]),
+        **EXTENDED,
+    )
+
+
+def test_feature_crosses():
+    def build(words, ids):
+        columns = [tf.strings.split(words).to_sparse(), ids]
+        return tf.sparse.cross_hashed(columns), tf.sparse.cross_hashed(columns[::-1], 100, 5)
+
+    check(build, texts("a bc d", "", "e"), np.int64([[1, 2], [3, 4], [-5, 6]]), **EXTENDED)
 
 
 def sentencepiece_model(*pieces):

@@ -17,6 +17,7 @@ Literal: TypeAlias = Callable[[], Data]
 Shape: TypeAlias = tuple[int, ...] | None
 
 _LARGEST = 2**40
+_LARGEST_FILLED = 2**28
 _VALUE_FIELDS = {
     "float32": "float_val",
     "float64": "double_val",
@@ -91,6 +92,8 @@ def tensor_of(proto: Any, content: bytes | memoryview | None = None) -> Array:
     if len(values) == size:
         return values.reshape(shape)
     # The last value stands for all that are left out.
+    if len(values) > 1 and size > _LARGEST_FILLED:
+        raise InvalidModelError(f"a constant of shape {list(shape)} holds only {len(values)} values")
     if len(values) > 1:
         return np.pad(values, (0, size - len(values)), "edge").reshape(shape)
     return np.broadcast_to(np.array(values[0] if len(values) else "" if dtype == STRING else 0, dtype), shape)

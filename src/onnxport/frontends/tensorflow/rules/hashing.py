@@ -3,16 +3,33 @@
 onnxruntime-extensions has operators of these names, but their hashes are not TensorFlow's.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from onnxport.frontends.common.lookup import positions_among
-from onnxport.frontends.tensorflow.rules.ragged import splits_of
-from onnxport.frontends.tensorflow.rules.strings import length, split_at_any
+from onnxport.frontends.common.segments import unsorted_segment
+from onnxport.frontends.tensorflow.rules.ragged import rows_and_places, splits_of
+from onnxport.frontends.tensorflow.rules.strings import byte_values, join, length
 from onnxport.frontends.tensorflow.rules.table import rule
 from onnxport.graph.dtypes import INT64, STRING, UINT64
-from onnxport.tensor import Size, Step, Tensor, clip, concat, cond, constant, full_like, loop, op, pad, where
+from onnxport.tensor import (
+    Size,
+    Step,
+    Tensor,
+    clip,
+    concat,
+    cond,
+    constant,
+    full,
+    full_like,
+    loop,
+    op,
+    pad,
+    stack,
+    vector,
+    where,
+)
 
 _K0, _K1, _K2 = 0xC3A5C85C97CB3127, 0xB492B66FBE98F273, 0x9AE16A3B2F90404F
 _MURMUR = 0xC6A4A7935BD1E995
@@ -22,9 +39,7 @@ class _Bytes:
     """A vector of strings, read eight bytes at a time."""
 
     def __init__(self, texts: Tensor):
-        singles = split_at_any(texts, constant(""), skip_empty=False)[1]
-        alphabet = constant(np.array([bytes([code]) for code in range(256)], STRING))
-        words = pad(positions_among(alphabet, singles), [(0, 8)]).astype(UINT64)
+        words = pad(byte_values(texts), [(0, 8)]).astype(UINT64)
         for width in (1, 2, 4):
             words = words[:-width] | (words[width:] << 8 * width)
         self._words = words
@@ -187,3 +202,37 @@ def murmur_bucket(x: Tensor, *, num_buckets: int) -> Tensor:
 @rule("StringToHashBucketStrong")
 def keyed_bucket(x: Tensor, *, num_buckets: int, key: Sequence[int]) -> Tensor:
     return _buckets(_siphash(_Bytes(x.reshape(-1)), key), num_buckets, x)
+
+
+@rule("SparseCross", ignore=["out_type", "internal_type"])
+def cross(
+    indices: list[Tensor],
+    values: list[Tensor],
+    shapes: list[Tensor],
+    dense: list[Tensor],
+    *,
+    hashed_output: bool,
+    num_buckets: int,
+    hash_key: int,
+) -> list[Tensor]:
+    """For each row, every way to take one feature from each column, the last column varying fastest."""
+    batch = shapes[0][0] if shapes else dense[0].shape[0]
+    counts = [unsorted_segment("sum", full_like(x[:, 0], 1), x[:, 0], batch) for x in indices]
+    counts += [full(batch, x.shape[1], INT64) for x in dense]
+    totals = functools.reduce(op.Mul, counts)
+    rows, places = rows_and_places(splits_of(totals))
+    features, remaining = list[Tensor](), places
+    for column, count in reversed(list(zip([*values, *dense], counts, strict=True))):
+        features.insert(0, column.reshape(-1)[splits_of(count)[rows] + remaining % count[rows]])
+        remaining //= count[rows]
+    if hashed_output:
+        crossed = constant(hash_key % 2**64, UINT64)
+        for feature in features:
+            own = _fingerprint(_Bytes(feature)) if feature.dtype == STRING else feature.astype(UINT64)
+            crossed = _stirred(
+                _stirred((crossed ^ _MURMUR ^ _stirred(own * _MURMUR) * _MURMUR) * _MURMUR) * _MURMUR
+            )
+        crossed = (crossed % (num_buckets or 2**63 - 1)).astype(INT64)
+    else:
+        crossed = join([feature.astype(STRING) for feature in features], separator="_X_")
+    return [stack([rows, places], 1), crossed, vector([batch, concat([totals, [0]]).max()])]

@@ -7,6 +7,7 @@ import numpy as np
 
 from onnxport.diagnostics import warn
 from onnxport.errors import UnsupportedError
+from onnxport.frontends.common.lookup import positions_among
 from onnxport.frontends.tensorflow.rules.extensions import INTEGERS, STRINGS, elementwise, extension
 from onnxport.frontends.tensorflow.rules.ragged import lengths_of, rows_and_places, splits_of
 from onnxport.frontends.tensorflow.rules.sparse import ascending, sparse_of
@@ -24,6 +25,7 @@ from onnxport.tensor import (
     loop,
     maximum,
     op,
+    pad,
     where,
 )
 
@@ -174,6 +176,57 @@ def split_at_any(x: Tensor, delimiters: Tensor, *, skip_empty: bool) -> list[Ten
     results = [(INT64, 2), STRINGS, INTEGERS]
     indices, values, shape = extension("StringSplit", [x, delimiters.reshape(1), [skip_empty]], results)
     return [indices.assume([None, 2]), values, shape.assume([2])]
+
+
+def _single_bytes() -> Tensor:
+    return constant(np.array([bytes([code]) for code in range(256)], STRING))
+
+
+def byte_values(texts: Tensor) -> Tensor:
+    """The bytes of a vector of strings, one after another, as int64."""
+    return positions_among(_single_bytes(), split_at_any(texts, constant(""), skip_empty=False)[1])
+
+
+@rule("UnicodeDecode", ignore=["errors", "replacement_char"])
+def code_points(x: Tensor, *, input_encoding: str, Tsplits: DType) -> tuple[Tensor, Tensor]:
+    """ONNX's strings are sound UTF-8, so no character needs replacing."""
+    _require_utf8(input_encoding)
+    codes = pad(byte_values(x.reshape(-1)), [(0, 3)], value=0x80)
+    is_first = codes // 64 != 2
+    starts = op.NonZero(is_first).reshape(-1)
+    first = codes[starts]
+    followers = (first[:, None] >= np.array([0xC0, 0xE0, 0xF0])).sum(1)
+    points = first % constant([128, 32, 16, 8])[followers]
+    for k in range(1, 4):
+        points = where(k <= followers, points * 64 + codes[starts + k] % 64, points)
+    byte_splits = splits_of(length(x.reshape(-1), unit="BYTE"))
+    return splits_of(is_first)[byte_splits].astype(Tsplits), points.astype(INT32)
+
+
+@rule("UnicodeEncode")
+def from_code_points(
+    points: Tensor, splits: Tensor, *, output_encoding: str, replacement_char: int
+) -> Tensor:
+    _require_utf8(output_encoding)
+    points = points.astype(INT64)
+    is_sound = (points >= 0) & (points < 0x110000) & (points // 0x800 != 0xD800 // 0x800)
+    points, singles = where(is_sound, points, replacement_char), _single_bytes()
+    followers = (points[:, None] >= np.array([0x80, 0x800, 0x10000])).sum(1)
+    weights = constant([1, 64, 64**2, 64**3])
+    characters = singles[points // weights[followers] + constant([0, 0xC0, 0xE0, 0xF0])[followers]]
+    for k in (2, 1, 0):
+        characters += where(k < followers, singles[points // 64**k % 64 + 0x80], "")
+    starts, counts, characters = splits[:-1].astype(INT64), lengths_of(splits), concat([characters, [""]])
+
+    def append(place: Tensor, texts: Tensor) -> Step:
+        return Step([texts + characters[where(place < counts, starts + place, -1)]])
+
+    return loop(append, [full(counts.shape, "")], trips=concat([counts, [0]]).max())[0]
+
+
+def _require_utf8(encoding: str) -> None:
+    if encoding.upper().replace("-", "") != "UTF8":
+        raise UnsupportedError(f"strings must be UTF-8, not {encoding}")
 
 
 @rule("StringSplitV2")
