@@ -8,17 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnxport.errors import ConversionError, UnsupportedError, UsageError
-from onnxport.graph.dtypes import Array, is_float
+from onnxport.graph.dtypes import FLOAT32, Array
 from onnxport.verification.generation import Generator
 from onnxport.verification.measures import largest_gap
-from onnxport.verification.oracles import Oracle
+from onnxport.verification.oracles import UNVERIFIED, Oracle
 from onnxport.verification.ports import Port
 from onnxport.verification.records import Record
 from onnxport.verification.sessions import RunError, Values
 from onnxport.verification.sources import Source
 
 _STATEFUL_CALLS = 4
-_NUDGE_IN_LAST_PLACES = 4
+# About the rounding of one long sum in float32.
+_NUDGE = 32 * float(np.finfo(np.float32).eps)
 # Ours is one more set of kernels, so it may lie as far from each of the others as they do from one another.
 _KERNEL_GAPS, _FLOAT_KERNEL_GAPS = 2, 1.5
 
@@ -40,9 +41,7 @@ class Reference:
         tensors = list(dict.fromkeys(port.tensor for port in self.outputs))
         answers = self.oracle.run(calls, tensors, variant)
         for tensor in (tensor for tensor in tensors for values in answers if tensor not in values):
-            raise UnsupportedError(
-                f"nothing was verified, since {self.oracle.framework} cannot show {tensor!r}"
-            )
+            raise UnsupportedError(f"{UNVERIFIED}{self.oracle.framework} cannot show {tensor!r}")
         return [
             {
                 y.name: y.from_source(self.source.as_converted(y.tensor, values[y.tensor]))
@@ -80,7 +79,7 @@ class Reference:
                 break
         if not calls:
             raise UsageError(
-                f"nothing was verified, since {self.oracle.framework} takes none of the made-up inputs; "
+                f"{UNVERIFIED}{self.oracle.framework} takes none of the made-up inputs; "
                 f"give real ones with --data. It says: {refusals[0]}"
             )
         if len(calls) == 1:
@@ -119,7 +118,7 @@ class Reference:
 
 def _nudged(x: Array) -> Array:
     """Whole numbers stay, since they may be indices or counts."""
-    if not is_float(x.dtype):
+    if x.dtype != FLOAT32:
         return x
-    change = np.random.default_rng(0).uniform(-1, 1, x.shape) * _NUDGE_IN_LAST_PLACES * np.finfo(x.dtype).eps
+    change = np.random.default_rng(0).uniform(-_NUDGE, _NUDGE, x.shape)
     return np.where(x == np.rint(x), x, x * (1 + change)).astype(x.dtype)

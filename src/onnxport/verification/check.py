@@ -18,7 +18,7 @@ from onnxport.verification.answers import Reference
 from onnxport.verification.diagnosis import diagnose, wrong_operator
 from onnxport.verification.generation import Generator
 from onnxport.verification.measures import Limits, compare
-from onnxport.verification.oracles import open_oracle
+from onnxport.verification.oracles import UNVERIFIED, open_oracle
 from onnxport.verification.ports import Edits, find_ports
 from onnxport.verification.records import Data, Record, fitted, load_data, load_record, save_record
 from onnxport.verification.reproducer import save_reproducer
@@ -175,7 +175,7 @@ def _explained(
             source, reference.oracle, list(map(reference.to_source, calls)), path, calls, settings.limits.fp16
         )
     except ConversionError as error:
-        reason = f"the inner tensors could not be compared: {error}"
+        reason = f"the inner tensors could not be compared: {str(error).removeprefix(UNVERIFIED)}"
         if result.verdict != "mismatch":
             return replace(result, notes=[*result.notes, reason]), None
         return replace(result, diagnosis=Diagnosis("unknown", f"The cause is unknown, since {reason}")), None

@@ -119,4 +119,6 @@ def _spelt(value: Any) -> str:
         return _SHORT.repr(value.tolist()) if value.size <= _SHORT.maxlist else describe(value)
     if isinstance(value, SourceGraph) or callable(value):
         return "..."
+    if isinstance(value, float):
+        return f"{value:.7g}"
     return str(value) if isinstance(value, np.dtype) else _SHORT.repr(value)

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,7 +30,8 @@ _FRAMEWORKS = {
 }
 # A GPU would compute in reduced precision.
 _ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "2", "GLOG_minloglevel": "2"}
-_LONGEST_MESSAGE = 600
+_LONGEST_MESSAGE = 400
+UNVERIFIED = "nothing was verified, since "
 
 
 class Oracle(Protocol):
@@ -43,6 +46,10 @@ class Oracle(Protocol):
 def open_oracle(source: Source, python: str | os.PathLike[str] | None, scratch: Path) -> Oracle:
     if source.stored.format == "onnx":
         return _Runtime(source)
+    if source.stored.description.startswith("TensorFlow.js"):
+        raise UnsupportedError(
+            f"{UNVERIFIED}no Python runs TensorFlow.js models; check against a record with --expect"
+        )
     return _Process(source, os.fspath(python or sys.executable), scratch)
 
 
@@ -79,7 +86,12 @@ class _Process:
         self._folder = source.path.parent
         self._arrays, self._log = scratch / "arrays.npz", scratch / "log"
         self._inputs = list(source.inputs)
-        self._model = {"path": str(source.path), **_DESCRIBERS[self._format](source, scratch)}
+        self._model = {
+            "path": str(source.path),
+            "is_reshaped": bool(source.options.shapes),
+            "is_stateful": bool(source.variables),
+            **_DESCRIBERS[self._format](source, scratch),
+        }
         self._indices = source.indices
         self._process: subprocess.Popen[str] | None = None
 
@@ -140,14 +152,12 @@ class _Process:
     def _error(self, stage: str, message: str) -> ConversionError:
         if stage == "import":
             return UsageError(
-                f"nothing was verified, since {self._python} lacks {self.framework} ({message}); run "
+                f"{UNVERIFIED}{self._python} lacks {self.framework} ({message}); run "
                 f"`pip install {self._packages}`, name a Python that has it with --python, or check "
                 "against a record with --expect"
             )
         if stage == "load":
-            return UnsupportedError(
-                f"nothing was verified, since {self.framework} cannot load the source: {message}"
-            )
+            return UnsupportedError(f"{UNVERIFIED}{self.framework} cannot load the source: {message}")
         return RunError(message)
 
     def close(self) -> None:
@@ -168,7 +178,6 @@ def _gist(message: str) -> str:
 def _paddle(source: Source, _: Path) -> dict[str, Any]:
     return {
         "is_pir": "PIR" in source.stored.description,
-        "is_reshaped": bool(source.options.shapes),
         "weights": [str(file.absolute()) for file in source.stored.files if file.absolute() != source.path],
     }
 
@@ -190,11 +199,6 @@ def _tensorflow(source: Source, _: Path) -> dict[str, Any]:
     from onnxport.frontends.tensorflow import files
 
     kind, options = source.stored.description.removeprefix("TensorFlow").strip(), source.options
-    if kind == ".js":
-        raise UnsupportedError(
-            "nothing was verified, since no Python runs TensorFlow.js models; "
-            "check against its answers with --expect"
-        )
     location = options.weights or (source.path.with_suffix("") if kind == "checkpoint" else None)
     with source.path.open("rb") as file:
         is_text = bool(files.TEXT.match(file.read(1 << 16)))
@@ -203,14 +207,22 @@ def _tensorflow(source: Source, _: Path) -> dict[str, Any]:
         "is_text": is_text,
         "tags": [tag.strip() for tag in (options.tag or "").split(",") if tag.strip()],
         "checkpoint": location and str(files.index_file(location).absolute().with_suffix("")),
-        "is_reshaped": bool(options.shapes),
-        "is_stateful": bool(source.variables),
     }
 
 
-def _keras(source: Source, _: Path) -> dict[str, Any]:
-    weights = source.options.weights
-    return {"weights": weights and str(weights.absolute())}
+def _keras(source: Source, scratch: Path) -> dict[str, Any]:
+    stored, weights, path = source.stored, source.options.weights, source.path
+    suffix = {"Keras": ".keras", "Keras HDF5": ".h5", "Keras JSON": ".json"}[stored.description]
+    if suffix == ".keras" and not zipfile.is_zipfile(path):
+        path = path.parent
+    elif path.suffix != suffix:  # by which Keras tells the format
+        path = Path(shutil.copyfile(path, scratch / f"model{suffix}"))
+    releases = (node.facts["release"] for node in stored.graph.walk() if "release" in node.facts)
+    return {
+        "path": str(path),
+        "weights": weights and str(weights.absolute()),
+        "is_keras_2": any(not release.since(3) for release in releases),
+    }
 
 
 # What each runner must know of a model, besides its path.

@@ -38,6 +38,11 @@ class Probe(NamedTuple):
     node: SourceNode
     value: Tensor
 
+    @property
+    def is_known(self) -> bool:
+        """A constant, or made of sizes. Rules need those as they are, and they hold no rounding."""
+        return self.value.is_constant or self.value.contents is not None
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -104,6 +109,10 @@ def trace(
             )
             for name, probe in probes.items()
         ]
+        # Constants that are right say nothing of how errors travel.
+        measurements = [
+            x for x in measurements if not probes[x.tensor].is_known or x.alone.verdict == "mismatch"
+        ]
         result = Trace(measurements, values, isolated, feeds)
         if any(measurement.alone.verdict == "mismatch" for measurement in measurements):
             break
@@ -168,9 +177,7 @@ def _isolate(
     stand_ins: dict[str, Tensor] = {}
 
     def pass_on(node: SourceNode, tensor: str, value: Tensor) -> Tensor:
-        # Rules need constants and sizes as they are, and neither holds any rounding.
-        is_known = value.is_constant or value.contents is not None
-        if is_known or tensor not in probes or probes[tensor].node is not node:
+        if Probe(node, value).is_known or tensor not in probes or probes[tensor].node is not node:
             return value
         if not all(_fits(values[tensor], value) for values in wanted):
             return value
@@ -229,7 +236,10 @@ def _file_values(path: Path, calls: Sequence[Values], probes: Mapping[str, Probe
     try:
         session = FileSession(path, proto)
         return [
-            {tensor: np.transpose(outputs[name], perm) for tensor, (name, perm) in found.items()}
+            {
+                tensor: np.transpose(outputs[name], perm) if perm else outputs[name]
+                for tensor, (name, perm) in found.items()
+            }
             for outputs in consecutively(session.run, session.output_names, session.variables, calls)
         ]
     except (ConversionError, ValueError):

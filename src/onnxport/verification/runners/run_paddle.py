@@ -117,7 +117,6 @@ class _Pir:
                 old = values[tensor]
                 shape = [-1] * len(old.shape) if model["is_reshaped"] else old.shape
                 values[tensor] = paddle.static.data(name, shape, old.dtype)
-                block.move_op(values[tensor].get_defining_op(), 0)
                 old.replace_all_uses_with(values[tensor])
             # The executor drops a `scale` that is fetched, but not one whose copy is.
             self.fetches = {
@@ -125,10 +124,11 @@ class _Pir:
                 for name in outputs
                 if name in values and values[name].is_dense_tensor_type()
             }
-        self._drop_unread(block, len(inputs), len(self.fetches))
+        self._drop_unread(block, [*self.fetches.values(), *(values[name] for name in inputs)])
 
-    def _drop_unread(self, block: Any, first: int, last: int) -> None:
-        for op in reversed(block.ops[first : len(block.ops) - last]):
+    def _drop_unread(self, block: Any, ends: list[Any]) -> None:
+        kept = {value.get_defining_op().id() for value in ends}
+        for op in reversed([op for op in block.ops if op.id() not in kept]):
             changes_operand = op.name().endswith("_") or op.name() in ("pd_op.if", "pd_op.while")
             if not changes_operand and all(result.use_empty() for result in op.results()):
                 block.remove_op(op)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import re
 from collections.abc import Iterable, Iterator
@@ -154,14 +155,23 @@ def _forget_shapes(graph: Any) -> None:
 def _inline_calls(graph: Any, tensors: list[str]) -> None:
     """Open the calls that hold any of these tensors, since a session cannot reach into a function."""
     functions = {function.signature.name: function for function in graph.library.function}
+
+    @functools.cache
+    def library() -> Any:
+        """TensorFlow reads a function only in a graph that has those which it calls."""
+        with tf.Graph().as_default() as holder:
+            tf.import_graph_def(tf.GraphDef(library=graph.library))
+        return holder
+
     while True:
         missing = set(map(_node_name, tensors)) - {node.name for node in graph.node}
         scopes = {name[: slash.start()] for name in missing for slash in re.finditer("/", name)}
         calls = [node for node in graph.node if node.op in _CALLS and node.name in scopes]
         if not calls:
             return
-        for call in calls:
-            _inline(graph, call, functions[call.attr["f"].func.name])
+        with library().as_default():
+            for call in calls:
+                _inline(graph, call, functions[call.attr["f"].func.name])
 
 
 def _inline(graph: Any, call: Any, function: Any) -> None:
