@@ -33,11 +33,15 @@ def count(argument):
     return argument.number_attr or argument.type_list_attr
 
 
+def described(argument):
+    return [count(argument), argument.type_attr or argument.type_list_attr or argument.type]
+
+
 def row(op):
     implied = {name for x in op.input_arg for name in (x.type_attr, count(x)) if name}
     return [
-        [count(x) for x in op.input_arg],
-        [[y.name, count(y), y.type_attr or y.type_list_attr or y.type] for y in op.output_arg],
+        [described(x) for x in op.input_arg],
+        {y.name: described(y) for y in op.output_arg},
         sorted(implied),
         {attr.name: default(attr.default_value) for attr in op.attr if attr.HasField("default_value")},
     ]

@@ -153,6 +153,7 @@ CALLS = [
     Call("Equal", x=fixed(ints(2)), y=fixed(ints(3)), incompatible_shape_error=False),
     Call("Pow", x=ints(6, low=-4, high=4, dtype="int32"), y=ints(6, high=5, dtype="int32")),
     Call("ApproximateEqual", x=floats(20), y=floats(20, seed=1), tolerance=2.0),
+    Call("Select", condition=bools(5), x=floats(5), y=floats(5, seed=1)),
     Call("L2Loss", t=floats(3, 2)),
     Call("Sum", input=floats(2, 3, 4), axis=fixed([2, 0], "int32")),
     *(Call(op, input=ints(4, 6, high=3), dimension=-1, output_type="int32") for op in ("ArgMax", "ArgMin")),

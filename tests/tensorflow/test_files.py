@@ -400,6 +400,16 @@ def test_a_vocabulary_beside_a_frozen_graph(tmp_path):
         convert(tmp_path / "model.pbtxt")
 
 
+def test_cutting_after_an_unknown_operator():
+    text = (
+        PLACEHOLDER
+        + node("own", "MyOwnOp", "x")
+        + node("y", "Cast", "own:2", SrcT="type: DT_INT32", DstT="type: DT_FLOAT")
+    )
+    runs = [([np.int32([1, 2])], [np.float32([1, 2])])]
+    assert_converts(text.encode(), runs, inputs=["own:2"], outputs=["y"], shapes={"own:2": [None]})
+
+
 def test_branches_of_different_types_are_refused():
     text = node("p", "Placeholder", dtype="type: DT_BOOL", shape="shape {}") + node("s", "Switch", "x", "p")
     text += node("c", "Cast", "s:1", DstT="type: DT_INT32") + node("y", "Merge", "s", "c", N="i: 2")

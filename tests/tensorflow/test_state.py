@@ -76,8 +76,7 @@ def test_reference_variables_from_a_checkpoint(tmp_path):
             )
             doubled = tf.cond(x[0, 0] > 2, lambda: v1.assign(ref, ref * 2), lambda: ref + 0)
             counter = raw.Variable(shape=[], dtype="int32", name="counter")
-            with tf.control_dependencies([count_in_a_loop(counter)]):
-                doubled += tf.cast(raw.RefIdentity(input=counter), "float32")
+            doubled += tf.cast(count_in_a_loop(counter), "float32")
             outputs = [tf.identity(doubled, "y"), tf.identity(v1.is_variable_initialized(total), "ready")]
             with session() as running:
                 running.run([total.initializer, v1.assign(counter, 1)])

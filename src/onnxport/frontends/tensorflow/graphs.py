@@ -26,6 +26,7 @@ _MOST_INLINED_NODES = 2_000_000
 _DEEPEST_CALL = 64
 _BRANCHING = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
 _LOOPING = frozenset({"While", "StatelessWhile"})
+_MAY_HAVE_EFFECTS = frozenset({"StatefulPartitionedCall", "If", "Case", "While"})
 
 
 class _Function(NamedTuple):
@@ -112,7 +113,7 @@ def _read_function(data: memoryview) -> _Function:
     results = [flat(header.ret.get(argument.name, "")) for argument in header.signature.output_arg]
     # Functions from before control results were recorded run all their effects.
     must_run = sorted(header.control_ret.values()) or [
-        name for name, node in nodes.items() if node.has_effect or node.op == "StatefulPartitionedCall"
+        name for name, node in nodes.items() if node.has_effect or node.op in _MAY_HAVE_EFFECTS
     ]
     return _Function(parameters, results, [f"^{name}" for name in must_run], list(nodes.values()))
 

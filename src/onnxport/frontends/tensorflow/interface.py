@@ -113,8 +113,18 @@ def declared_shape(node: Node, position: int, producer: Node | None = None) -> S
 
 def declared_dtype(node: Node, position: int) -> DType | None:
     signature = signature_of(node.op)
-    dtypes = [] if signature is None else signature.result_dtypes(node.attrs)
+    dtypes = [] if signature is None else signature.dtypes(signature.results.values(), node.attrs)
     return dtypes[position] if position < len(dtypes) else None
+
+
+def implied_dtype(tensor: str, nodes: Sequence[Node]) -> DType | None:
+    """The type that a tensor's readers take, for one that an unknown operator makes."""
+    for node, position in _readers(nodes)[tensor]:
+        signature = signature_of(node.op)
+        dtypes = [] if signature is None else signature.dtypes(signature.operands, node.attrs)
+        if position < len(dtypes) and dtypes[position] is not None:
+            return dtypes[position]
+    return None
 
 
 def implied_rank(tensor: str, producer: Node, nodes: Sequence[Node]) -> int | None:

@@ -1,14 +1,15 @@
 """From a graph and what its file says about it, to the source model that the user asked for."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxport.diagnostics import notify
-from onnxport.errors import InvalidModelError, UnsupportedError, UsageError
+from onnxport.diagnostics import Diagnostics, collecting, notify
+from onnxport.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
 from onnxport.frontends import cutting
 from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel, SourceNode
 from onnxport.frontends.tensorflow import interface
@@ -17,6 +18,7 @@ from onnxport.frontends.tensorflow.nodes import FED, PASSING, Node, Region, pass
 from onnxport.frontends.tensorflow.rules import RULES, around
 from onnxport.frontends.tensorflow.sources import source_graph
 from onnxport.frontends.tensorflow.values import Shape
+from onnxport.graph.dims import Dims
 from onnxport.graph.dtypes import UNKNOWN
 from onnxport.graph.types import TensorType, tensor_type
 
@@ -96,9 +98,10 @@ def _between(
     inputs = {**chosen, **{keys.get(tensor, tensor): tensor for tensor in others}}
 
     shaped = {spelling for name in options.shapes for spelling in (name, tensor_name(name))}
+    between = stored.graph.reached(results, fed)
     types, unpacking = dict(graph.types), []
     for name, tensor in inputs.items():
-        declared = _input_type(stored, tensor, fed, results, is_shaped=not shaped.isdisjoint([name, tensor]))
+        declared = _input_type(stored, tensor, between, is_shaped=not shaped.isdisjoint([name, tensor]))
         if declared.dtype.kind == "c":
             dims = None if declared.dims is None else (*declared.dims, 2)
             declared = TensorType(np.finfo(declared.dtype).dtype, dims)
@@ -127,41 +130,50 @@ def _without_outputs(node: Node, fed: set[str]) -> Node:
     return replace(node, outputs=[f"{name} (unused)" if name in fed else name for name in node.outputs])
 
 
-def _input_type(
-    stored: Stored, tensor: str, fed: set[str], results: Sequence[str], is_shaped: bool
-) -> TensorType:
-    graph = stored.graph
-    node = graph.find(tensor)
+def _input_type(stored: Stored, tensor: str, between: Sequence[Node], is_shaped: bool) -> TensorType:
+    """As the file declares it, or else as what makes it implies, or else as what reads it does."""
+    node = stored.graph.find(tensor)
     if node is None:
         raise InvalidModelError(f"the signature names {tensor!r}, which the graph lacks")
-    position = int(tensor.rpartition(":")[2])
-    dtype = interface.declared_dtype(node, position)
-    shape = interface.declared_shape(node, position, graph.find(node.inputs[0]) if node.inputs else None)
-    if shape is None and stored.signature is not None:
-        shape = stored.signature.shapes.get(tensor)
-    is_ambiguous = shape == () and node.op == "Placeholder" and stored.version <= _LAST_AMBIGUOUS_VERSION
-    if is_ambiguous or (is_shaped and "Placeholder" not in node.op):
-        shape = None
-    is_inner = node.op not in FED and tensor not in (
-        stored.signature.inputs.values() if stored.signature else ()
+    position, source = (
+        int(tensor.rpartition(":")[2]),
+        stored.graph.find(node.inputs[0]) if node.inputs else None,
     )
-    if is_inner and (dtype is None or (shape is None and not is_shaped)):
-        upstream = _between(stored, {}, {tensor: tensor}, ReadOptions(outputs=[tensor]))
-        found = cutting.inferred_type(upstream, tensor, RULES)
-        if isinstance(found, TensorType) and (dtype is None or dtype.kind != "c"):
-            dtype, shape = found.dtype, None if found.dims is None or is_shaped else _sizes(found)
+    dtype, shape = interface.declared_dtype(node, position), interface.declared_shape(node, position, source)
+    signed = stored.signature.shapes if stored.signature else {}
+    shape = signed.get(tensor) if shape is None else shape
+    may_be_scalar = shape == () and node.op == "Placeholder" and stored.version <= _LAST_AMBIGUOUS_VERSION
+    if may_be_scalar:
+        shape = None
+    if node.op not in FED and tensor not in signed and (dtype is None or shape is None):
+        found = _computed_type(stored, tensor)
+        if found is not None and (dtype is None or dtype == found.dtype):
+            dtype, shape = found.dtype, None if found.dims is None else _sizes(found.dims)
+    dtype = interface.implied_dtype(tensor, between) if dtype is None else dtype
     if dtype is None or dtype == UNKNOWN:
         raise UnsupportedError(f"{tensor!r} cannot be an input, since it is not a tensor of a known type")
-    if shape is None and not is_shaped:
-        rank = interface.implied_rank(tensor, node, graph.reached(results, fed))
-        if rank or (rank == 0 and not is_ambiguous):
+    if is_shaped:  # only a placeholder's declaration binds the user
+        return tensor_type(dtype, shape if "Placeholder" in node.op else None)
+    if shape is None:
+        rank = interface.implied_rank(tensor, node, between)
+        if may_be_scalar and not rank:
+            return tensor_type(dtype, ())
+        if rank is not None:
             notify(f"{tensor!r} has no declared shape, and is taken to have rank {rank}; set it with --shape")
-        shape = (() if is_ambiguous else None) if rank is None else (-1,) * rank
+            shape = (-1,) * rank
     return tensor_type(dtype, shape)
 
 
-def _sizes(type: TensorType) -> tuple[int, ...]:
-    return tuple(dim if isinstance(dim, int) else -1 for dim in type.dims or ())
+def _computed_type(stored: Stored, tensor: str) -> TensorType | None:
+    with collecting(Diagnostics()), suppress(ConversionError):
+        upstream = _between(stored, {}, {tensor: tensor}, ReadOptions(outputs=[tensor]))
+        found = cutting.inferred_type(upstream, tensor, RULES)
+        return found if isinstance(found, TensorType) else None
+    return None
+
+
+def _sizes(dims: Dims) -> tuple[int, ...]:
+    return tuple(dim if isinstance(dim, int) else -1 for dim in dims)
 
 
 def _initializer(stored: Stored, graph: SourceGraph) -> SourceGraph | None:

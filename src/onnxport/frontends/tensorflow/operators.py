@@ -2,9 +2,9 @@
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.tensorflow.values import dtype_of
@@ -15,16 +15,17 @@ _TABLE = json.loads(Path(__file__).with_name("operators.json").read_bytes())
 # TensorFlow.js's converter makes these up.
 _TABLE["Prelu"] = _TABLE["Pow"]
 _TABLE["FusedDepthwiseConv2dNative"] = _TABLE["_FusedDepthwiseConv2dNative"]
-# Its converter counts a fused operator's extra operands as TensorFlow did at the time, in `num_args`.
-_TABLE["_FusedConv2D"][0] = ["", "", "num_args"]
+# It counts a fused operator's extra operands as TensorFlow once did, in `num_args`.
+_TABLE["_FusedConv2D"][0] = _TABLE["_FusedDepthwiseConv2dNative"][0]
 _TABLE["_FusedConv2D"][2] += ["num_args"]
+
+# For a list, the attribute that gives its length or its types; and the type, or the attribute that has it.
+Argument: TypeAlias = tuple[str, str | int]
 
 
 class Signature(NamedTuple):
-    """An argument that is a list has a count: the attribute that gives its length or its types."""
-
-    operand_counts: Sequence[str]
-    results: Sequence[tuple[str, str, str | int]]  # the name, the count, and the type or its attribute
+    operands: Sequence[Argument]
+    results: Mapping[str, Argument]
     implied: frozenset[str]  # attributes that only repeat what the operands tell
     defaults: Mapping[str, Any]
 
@@ -38,27 +39,28 @@ class Signature(NamedTuple):
     def result_offsets(self, attrs: Mapping[str, Any]) -> dict[str, int]:
         """Where each named result starts among them all."""
         offsets, total = {}, 0
-        for name, count, _ in self.results:
+        for name, (count, _) in self.results.items():
             offsets[name] = total
             total += self._length(count, attrs)
         return offsets
 
     def result_count(self, attrs: Mapping[str, Any]) -> int:
-        return sum(self._length(count, attrs) for _, count, _ in self.results)
+        return sum(self._length(count, attrs) for count, _ in self.results.values())
 
-    def result_dtypes(self, attrs: Mapping[str, Any]) -> list[DType | None]:
+    def dtypes(self, arguments: Iterable[Argument], attrs: Mapping[str, Any]) -> list[DType | None]:
+        """Of each tensor among the operands, or among the results."""
         dtypes: list[DType | None] = []
-        for _, count, type in self.results:
+        for count, type in arguments:
             value = dtype_of(type) if isinstance(type, int) else attrs.get(type, self.defaults.get(type))
             dtypes += value if isinstance(value, tuple) else [value] * self._length(count, attrs)
         return dtypes
 
     def grouped(self, operands: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
         """The operands, with those of each list argument in a tuple."""
-        if not any(self.operand_counts):
+        if not any(count for count, _ in self.operands):
             return list(operands)
         groups, start = list[Any](), 0
-        for count in self.operand_counts:
+        for count, _ in self.operands:
             end = start + self._length(count, attrs)
             groups += [tuple(operands[start:end])] if count else operands[start:end]
             start = end
@@ -71,8 +73,8 @@ class Signature(NamedTuple):
 def signature_of(op: str) -> Signature | None:
     if op not in _TABLE:
         return None
-    counts, results, implied, defaults = _TABLE[op]
-    return Signature(counts, results, frozenset(implied), {k: _default(v) for k, v in defaults.items()})
+    operands, results, implied, defaults = _TABLE[op]
+    return Signature(operands, results, frozenset(implied), {k: _default(v) for k, v in defaults.items()})
 
 
 def _default(value: Any) -> Any:

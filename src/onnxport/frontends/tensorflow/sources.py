@@ -67,7 +67,9 @@ def _declared_types(node: Node) -> dict[str, Type]:
     shapes, signature = node.attrs.get("_output_shapes"), signature_of(node.op)
     if not shapes or signature is None:
         return {}
-    declared = zip(node.outputs, signature.result_dtypes(node.attrs), shapes, strict=False)
+    declared = zip(
+        node.outputs, signature.dtypes(signature.results.values(), node.attrs), shapes, strict=False
+    )
     return {name: tensor_type(dtype, shape) for name, dtype, shape in declared if dtype is not None}
 
 

@@ -114,6 +114,7 @@ def _unmasked(body: Graph) -> tuple[list[Tensor], Tensor | None]:
     choices = [_made_by(result, "Where") for result in results]
     tests = {_made_by(_made_by(choice[0], "Unsqueeze")[0], "GreaterOrEqual") for choice in choices}
     test = tests.pop()
+    _require(all((choice[0].dims or ())[1:] == (1,) for choice in choices))
     _require(
         not tests and _is_turn(test[0], body) and _is_outer(test[1], body) and len(test[1].dims or ()) == 1
     )
