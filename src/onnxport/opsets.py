@@ -31,3 +31,5 @@ opset26 = Opset(26)
 opset27 = Opset(27)
 opset28 = Opset(28)
 opset29 = Opset(29)
+
+__all__ = [f"opset{version}" for version in range(1, 30)]

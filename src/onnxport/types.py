@@ -44,3 +44,34 @@ UINT32: Any = _bare(TensorProto.UINT32)
 UINT4: Any = _bare(TensorProto.UINT4)
 UINT64: Any = _bare(TensorProto.UINT64)
 UINT8: Any = _bare(TensorProto.UINT8)
+
+__all__ = [
+    "BFLOAT16",
+    "BOOL",
+    "COMPLEX64",
+    "COMPLEX128",
+    "DOUBLE",
+    "FLOAT",
+    "FLOAT4E2M1",
+    "FLOAT6E2M3",
+    "FLOAT6E3M2",
+    "FLOAT8E4M3FN",
+    "FLOAT8E4M3FNUZ",
+    "FLOAT8E5M2",
+    "FLOAT8E5M2FNUZ",
+    "FLOAT8E8M0",
+    "FLOAT16",
+    "INT2",
+    "INT4",
+    "INT8",
+    "INT16",
+    "INT32",
+    "INT64",
+    "STRING",
+    "UINT2",
+    "UINT4",
+    "UINT8",
+    "UINT16",
+    "UINT32",
+    "UINT64",
+]  # fmt: skip
