@@ -10,20 +10,23 @@ random = np.random.default_rng(0)
 
 def randomised(values):
     """Fresh layers have equal biases and statistics, which a converter could share or drop."""
-    return (
-        values if values.ndim != 1 else (values + random.uniform(0, 0.1, values.shape)).astype(values.dtype)
-    )
+    if values.ndim != 1 and values.any():
+        return values
+    return (values + random.uniform(0, 0.1, values.shape)).astype(values.dtype)
 
 
 def keras_encoder():
     import keras
     from keras import layers
 
+    def gelu(x):
+        return keras.activations.gelu(x, approximate=True)  # tf2onnx cannot convert the exact one's Erfc
+
     tokens = keras.Input((128,), dtype="int32", name="tokens")
     x = layers.LayerNormalization()(layers.Embedding(30522, 768)(tokens))
     for _ in range(12):
         x = layers.LayerNormalization()(x + layers.MultiHeadAttention(12, 64)(x, x))
-        x = layers.LayerNormalization()(x + layers.Dense(768)(layers.Dense(3072, activation="gelu")(x)))
+        x = layers.LayerNormalization()(x + layers.Dense(768)(layers.Dense(3072, activation=gelu)(x)))
     return keras.Model(tokens, x)
 
 

@@ -29,6 +29,11 @@ def test_an_explicit_opset_is_never_changed():
         lower(joined(), 18)
 
 
+def test_an_opset_whose_version_of_an_operator_the_runtime_lacks():
+    with pytest.raises(OpsetError, match=r"the highest opset that works is 21$"):
+        lower(trace(op.RandomUniformLike, floats(2)), 23)
+
+
 @pytest.mark.parametrize(("opset", "ir_version"), [(7, 4), (11, 6), (13, 7), (18, 8), (21, 10)])
 def test_the_lowest_ir_version_is_used(opset, ir_version):
     assert export(trace(op.Relu, floats(2)), opset=opset).ir_version == ir_version

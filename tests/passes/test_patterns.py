@@ -57,6 +57,18 @@ def keras_layer_norm(x):
     return x * inverse + (-mean * inverse + w(4, seed=1))
 
 
+def shifted_layer_norm(x):
+    centred = x - x.mean(-1, keepdims=True)
+    drift = centred.mean(-1, keepdims=True)
+    variance = op.Max((centred * centred).mean(-1, keepdims=True) - drift * drift, 0)
+    return centred * (op.Reciprocal(op.Sqrt(variance + 1e-12)) * w(4)) + w(4, seed=1)
+
+
+def moments_layer_norm(x):
+    mean = x.mean(-1, keepdims=True)
+    return (x - mean) / op.Sqrt(op.Relu((x**2).mean(-1, keepdims=True) - mean**2) + 1e-3)
+
+
 def plain_layer_norm(x):
     centred = x - x.mean(-1, keepdims=True)
     return centred / op.Sqrt((centred**2).mean(-1, keepdims=True) + 1e-5) * w(4) + w(4, seed=1)
@@ -99,6 +111,9 @@ PATTERNS = {
     "tanh gelu": (tanh_gelu, "Gelu"),
     "layer norm": (plain_layer_norm, "LayerNormalization"),
     "keras layer norm": (keras_layer_norm, "LayerNormalization"),
+    "shifted layer norm": (shifted_layer_norm, "LayerNormalization"),
+    "layer norm from moments": (moments_layer_norm, "LayerNormalization"),
+    "tensordot": (lambda x: (x.reshape(-1, 4) @ w(4, 5)).reshape(2, 6, 6, 5) + w(5), "MatMul Add"),
     "reshapes": (lambda x: x.reshape(2, 1, 144).squeeze(1).unsqueeze([2, 3]), "Reshape"),
     "conv1d": (
         lambda x: conv1d(conv1d(x[0])),

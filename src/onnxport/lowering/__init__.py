@@ -30,12 +30,16 @@ def lower(
         return _lower_to(model, target), target.opset
     except OpsetError as error:
         # Newer opsets express more, but onnxruntime lacks the newest version of a few operators.
-        others = [*range(target.opset + 1, OPSET + 1), *range(LOWEST_OPSET, target.opset if opset else 0)]
+        others = [
+            *range(target.opset + 1, OPSET + 1),
+            *range(target.opset - 1 if opset else 0, LOWEST_OPSET - 1, -1),
+        ]
         needed = next((v for v in others if _lowers_to(model, replace(target, opset=v))), None)
         if needed is None:
             raise
         if opset is not None:
-            refusal = OpsetError(f"{error}; the lowest opset that works is {needed}")
+            which = "lowest" if needed > opset else "highest"
+            refusal = OpsetError(f"{error}; the {which} opset that works is {needed}")
             refusal.working_opset = needed
             raise refusal from error
         notify(f"the opset is {needed}, not {target.opset}: {error}")

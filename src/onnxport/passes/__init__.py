@@ -7,7 +7,7 @@ from onnxport.graph.nodes import Model
 from onnxport.passes.affine import FOLD_AFFINE
 from onnxport.passes.fusions import FUSE
 from onnxport.passes.layout import settle_transposes, sink_transposes
-from onnxport.passes.products import EXPAND_EINSUM, TIDY_PRODUCTS
+from onnxport.passes.products import PLAIN_PRODUCTS, TIDY_PRODUCTS
 from onnxport.passes.quantization import prepare_integer_kernels
 from onnxport.passes.reshapes import DELAY_SQUEEZES, MERGE_RESHAPES
 from onnxport.passes.sharing import share_weights
@@ -17,7 +17,7 @@ from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
 _PASSES: list[Callable[[Model], Model]] = [
     share_weights,
     share_sizes,
-    EXPAND_EINSUM | FIND_DILATIONS | DELAY_SQUEEZES,
+    PLAIN_PRODUCTS | FIND_DILATIONS | DELAY_SQUEEZES,
     sink_transposes,
     FUSE,
     FOLD_AFFINE | MERGE_WINDOWS | TIDY_PRODUCTS | MERGE_RESHAPES,

@@ -7,6 +7,7 @@
 Where the target lacks the fused operator, lowering writes it out again in its shortest form.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 
@@ -156,15 +157,38 @@ def _trailing_mean(value: Tensor) -> Node | None:
     return node if reduced_axes(node) == [node[0].rank - 1] else None
 
 
+def _variance_of(spread: Tensor) -> Tensor | None:
+    """The value whose variance along the last axis this is, up to a shift."""
+    if mean := _trailing_mean(spread):
+        for centre in leaves(mean[0], "ReduceMean", depth=2):
+            square = scalars(polynomial(mean[0], [centre[0], centre.output]), (2, 0), (1, 1), (0, 2))
+            if _trailing_mean(centre.output) and _is_near(square, 1, -2, 1):
+                return centre[0]
+        return None
+    # The mean of the squares less the square of the mean, which rounding can make negative.
+    floor = producer(spread, "Relu")
+    spread = spread if floor is None else floor[0]
+    means = list(dict.fromkeys(leaves(spread, "ReduceMean", depth=2)))
+    for of_squares, plain in itertools.permutations(means, 2):
+        difference = scalars(polynomial(spread, [of_squares.output, plain.output]), (1, 0), (0, 2))
+        is_square = _is_near(scalars(polynomial(of_squares[0], [plain[0]]), (2,)), 1)
+        if is_square and _is_near(difference, 1, -1) and all(_trailing_mean(n.output) for n in means):
+            shift = producer(plain[0], "Sub")
+            return (
+                shift[0]
+                if shift and _trailing_mean(shift[1]) and shift[0].dims == plain[0].dims
+                else plain[0]
+            )
+    return None
+
+
 def _layer_norm(y: Tensor, root: Node) -> Tensor | None:
     spread, scale, epsilon = whole_affine(root[0], 1)
-    variance = _trailing_mean(spread)
-    if variance is None or epsilon.size != 1 or np.any(scale != 1):
+    x = _variance_of(spread) if epsilon.size == 1 and np.all(scale == 1) else None
+    if x is None:
         return None
-    for mean in dict.fromkeys(leaves(variance[0], "ReduceMean", depth=2)):
-        x = mean[0]
-        squared = scalars(polynomial(variance[0], [x, mean.output]), (2, 0), (1, 1), (0, 2))
-        if not (_trailing_mean(mean.output) and _is_near(squared, 1, -2, 1)):
+    for mean in dict.fromkeys(leaves(y, "ReduceMean")):
+        if mean[0] is not x or not _trailing_mean(mean.output):
             continue
         terms, width = polynomial(y, [x, mean.output, root.output]), (x.dims or ())[-1]
         beta = terms.pop((0, 0, 0), None)

@@ -1,6 +1,7 @@
 """Matrix products in their cheapest form.
 
 Einsum                                becomes      MatMul
+Reshape -> MatMul -> Reshape          becomes      MatMul
 Transpose -> flatten -> MatMul        becomes      flatten -> MatMul, with the weights' rows reordered
 """
 
@@ -14,13 +15,26 @@ from onnxport.tensor import Tensor, op
 from onnxport.tensor.einsum import einsum_as_matmul
 from onnxport.tensor.simplify import producer
 
-EXPAND_EINSUM = Peepholes()
+PLAIN_PRODUCTS = Peepholes()
 TIDY_PRODUCTS = Peepholes()
 
 
-@EXPAND_EINSUM.at("Einsum")
+@PLAIN_PRODUCTS.at("Einsum")
 def _einsum(site: Site) -> Tensor | None:
     return einsum_as_matmul(site.attrs["equation"], [x for x in site.inputs if x is not None])
+
+
+@PLAIN_PRODUCTS.at("Reshape")
+def _tensordot(site: Site) -> Tensor | None:
+    """Frameworks flatten the leading axes for a dense layer, which MatMul takes as they are."""
+    matmul = site.sole(0, "MatMul")
+    flatten = matmul and producer(matmul[0], "Reshape", "Flatten")
+    if not (matmul and flatten and flatten[0].dims and matmul[0].dims) or len(matmul[1].dims or ()) != 2:
+        return None
+    if flatten[0].dims[-1] != matmul[0].dims[-1]:
+        return None
+    whole = flatten[0] @ matmul[1]
+    return whole if whole.dims == site.again().dims else None
 
 
 @TIDY_PRODUCTS.at("MatMul", "Gemm")
