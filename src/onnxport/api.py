@@ -141,7 +141,7 @@ def convert(
         if not (verify or any(checks) or (rtol, atol, steps) != (None, None, None)):
             return result
 
-        from onnxport.verification.check import Settings, check
+        from onnxport.verification.check import Settings, check_conversion
         from onnxport.verification.measures import Limits
         from onnxport.verification.ports import Edits
 
@@ -150,7 +150,7 @@ def convert(
             path.write_bytes(serialized)
         edited = Edits(rename, inputs_as_nchw, outputs_as_nchw, mean, std)
         settings = Settings(Limits(rtol, atol, steps, fp16), *checks)
-        verification = check(location, path, options, rules, custom_ops, edited, settings)
+        verification = check_conversion(location, path, options, rules, custom_ops, edited, settings)
     result = replace(result, verification=verification)
     if not verification:
         raise VerificationError(result)

@@ -8,7 +8,7 @@ from onnxport.edits import Statistic
 from onnxport.frontends.source import ReadOptions
 from onnxport.frontends.user_rules import RuleSource
 from onnxport.reading import PathLike, on_disk
-from onnxport.verification.check import Settings, check, check_record
+from onnxport.verification.check import Settings, check_conversion, check_record
 from onnxport.verification.measures import Limits
 from onnxport.verification.ports import Edits
 from onnxport.verification.records import Data
@@ -72,4 +72,4 @@ def verify(
     )
     edits = Edits(rename, inputs_as_nchw, outputs_as_nchw, mean, std)
     with limits.enforced(), on_disk(source) as location:
-        return check(location, Path(model), options, rules, custom_ops, edits, settings)
+        return check_conversion(location, Path(model), options, rules, custom_ops, edits, settings)

@@ -62,7 +62,7 @@ class Settings:
                 raise UsageError(f"{target} is one of the files that are verified; choose another")
 
 
-def check(
+def check_conversion(
     location: Path,
     path: Path,
     options: ReadOptions,

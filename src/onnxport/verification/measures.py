@@ -60,7 +60,7 @@ class Comparison:
     absolute: float  # the largest error
     relative: float  # that, as a share of the tensor's scale
     cosine: float | None
-    allowed: float  # at the element that comes nearest to its limit, or goes furthest past it
+    allowed: float  # at the element that goes furthest past its limit, or else at the largest error
     steps: float | None = None  # the largest error, for a quantized tensor
     remark: str = ""
     call: int = 0  # the first that mismatches
@@ -145,7 +145,7 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
         else:
             remark = "is within the spread of the framework's own answers"
     with np.errstate(divide="ignore", invalid="ignore"):
-        nearest = np.nan_to_num(error / allowed, nan=0).argmax()
+        worst = (np.nan_to_num(error / allowed, nan=0) if verdict == "mismatch" else error).argmax()
     absolute, scale = float(error.max()), float(scales[error.argmax()])
     return Comparison(
         name,
@@ -153,7 +153,7 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
         absolute,
         absolute / scale if scale else absolute,
         _cosine(got, want),
-        float(allowed[nearest]),
+        float(allowed[worst]),
         absolute / tolerance.step if tolerance.step else None,
         remark,
         int(np.searchsorted(np.cumsum(sizes), (error > allowed).argmax(), "right")),

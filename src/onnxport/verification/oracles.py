@@ -31,6 +31,7 @@ _FRAMEWORKS = {
 # A GPU would compute in reduced precision.
 _ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "2", "GLOG_minloglevel": "2"}
 _LONGEST_MESSAGE = 400
+_SECONDS_TO_EXIT = 10
 UNVERIFIED = "nothing was verified, since "
 
 
@@ -130,8 +131,14 @@ class _Process:
             print(json.dumps(request), file=process.stdin, flush=True)
             # Whatever wraps that Python may have printed something first.
             return dict(json.loads(next((line for line in process.stdout if line.startswith("{")), "")))
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_EXIT)
         self.close()
-        last_words = self._log.read_text(errors="replace")[-_LONGEST_MESSAGE // 2 :]
+        log = self._log.read_text(errors="replace").strip()
+        # The script catches every error, so a plain exit means that this Python could not even start it.
+        if process.returncode in (0, 1):
+            return {"stage": "import", "error": log.rpartition("\n")[2] or "it ran no script"}
+        last_words = log[-_LONGEST_MESSAGE // 2 :]
         return {"stage": "run", "error": f"its process ended with status {process.returncode}. {last_words}"}
 
     def _start(self) -> "subprocess.Popen[str]":

@@ -49,6 +49,8 @@ class Runner:
                 self._loader.load(session, self._tags, clear_devices=True)
                 return session
             for node in self._meta.graph_def.node:
+                # Old releases inferred some shapes otherwise, and import would take that for damage.
+                node.attr.pop("_output_shapes", None)
                 node.device = ""
             tf.import_graph_def(self._meta.graph_def, name="")
             if self._restore:

@@ -1,0 +1,112 @@
+"""Each framework as the oracle: a right model matches, and a planted rule is named."""
+
+import pytest
+
+import onnxport
+from tests.kit.data import floats
+from tests.kit.paddle import LEGACY, PIR, paddle, save, weight
+from tests.kit.remote import ROOT, Process
+from tests.kit.tensorflow import TENSORFLOW, export, fixed, record, texts, tf
+from tests.verify.kit import image_model, planted
+
+PYTHONS = {LEGACY: ["--python", ROOT / ".venv-paddle2" / "bin" / "python"], PIR: []}
+KERAS = Process(TF_CPP_MIN_LOG_LEVEL="3")
+
+
+def test_a_wrong_tflite_rule_is_named(tmp_path):
+    found = planted(image_model(tmp_path), tmp_path)
+    assert (found["cause"], found["op"], found["name"]) == ("operator", "TANH", "middle")
+
+
+def paddle_model(folder, dialect):
+    def build(x):
+        inner = paddle.tanh(paddle.matmul(x, weight(4, 5)))
+        return [paddle.nn.functional.softmax(paddle.matmul(inner, weight(5, 3)))]
+
+    return save(build, [[floats(2, 4)], [floats(3, 4)]], folder, dialect)[0]
+
+
+@pytest.mark.parametrize("dialect", [LEGACY, PIR])
+def test_a_wrong_paddle_rule_is_named_and_the_part_after_it_matches(tmp_path, dialect):
+    model = paddle_model(tmp_path, dialect)
+    found = planted(model, tmp_path, *PYTHONS[dialect])
+    assert (found["cause"], found["op"].removeprefix("pd_op.")) == ("operator", "tanh")
+
+    python = PYTHONS[dialect][1] if PYTHONS[dialect] else None
+    after = onnxport.convert(
+        model, inputs=[found["name"]], rules=tmp_path / "wrong.py", verify=True, python=python
+    )
+    assert after.verification.framework.startswith("Paddle 2" if dialect == LEGACY else "Paddle 3")
+
+
+def test_a_wrong_tensorflow_rule_is_named_inside_a_function(tmp_path):
+    def make():
+        root = tf.Module()
+        root.weights, root.total = tf.Variable(floats(4, 4)), tf.Variable(floats(4))
+        layer = tf.function(lambda x: tf.tanh(x @ root.weights, name="middle") @ root.weights)
+        return root, lambda x: {"y": root.total.assign_add(tf.reduce_sum(layer(x), 0))}
+
+    export(make, tmp_path / "model", {"x": floats(2, 4)})
+    found = planted(tmp_path / "model", tmp_path)
+    assert (found["cause"], found["op"]) == ("operator", "Tanh")
+    assert found["name"].endswith("PartitionedCall/middle")
+
+    cut = onnxport.convert(
+        tmp_path / "model", inputs=[found["name"]], rules=tmp_path / "wrong.py", verify=True
+    )
+    assert cut.verification.calls == 4
+
+
+def test_a_graph_that_writes_a_file_is_not_run(tmp_path):
+    target = tmp_path / "written"
+
+    def graph(path):
+        with tf.Graph().as_default() as built:
+            x = tf.compat.v1.placeholder("float32", [2], "x")
+            with tf.control_dependencies([tf.io.write_file(path, "text")]):
+                tf.negative(x, "y")
+        return built.as_graph_def().SerializeToString()
+
+    with pytest.raises(onnxport.UnsupportedError, match=r"WriteFile .* is not run"):
+        onnxport.convert(TENSORFLOW.call(graph, str(target)), outputs=["y"], verify=True)
+    assert not target.exists()
+
+
+def test_a_frozen_graph_with_text_and_a_freed_shape():
+    graph, _ = record(
+        lambda x, text: [tf.abs(x), tf.strings.join([text, text])], fixed(floats(2, 3)), texts("a")
+    )
+    result = onnxport.convert(graph, shapes={"x0": ["N", 3]}, verify=True).verification
+    assert [output.verdict for output in result.outputs] == ["match", "match"]
+
+
+def _save_keras(package, path, with_lambda=False):
+    keras = __import__(package)
+    layers = keras.layers
+    keras.utils.set_random_seed(0)
+    shared = layers.Dense(4, name="shared")
+    parts = [keras.Input([4]), layers.Dense(4, name="first"), layers.Activation("tanh", name="middle")]
+    x = keras.Input([4], name="x")
+    y = shared(keras.Sequential(parts, name="inner")(shared(x) * 3))
+    y = layers.Lambda(lambda x: -x, output_shape=[4], name="code")(y) if with_lambda else y
+    keras.Model(x, layers.Dense(2, name="y")(y)).save(path)
+
+
+@pytest.mark.parametrize(("package", "name"), [("keras", "model.keras"), ("tf_keras", "model.h5")])
+def test_a_wrong_keras_rule_is_named_inside_a_nested_model(tmp_path, package, name):
+    KERAS.call(_save_keras, package, str(tmp_path / name))
+    found = planted(tmp_path / name, tmp_path)
+    assert (found["cause"], found["op"], found["name"]) == ("operator", "Activation", "inner/middle")
+
+    cut = {"inputs": ["inner/middle"], "outputs": ["shared@1"]}
+    after = onnxport.convert(tmp_path / name, rules=tmp_path / "wrong.py", verify=True, **cut)
+    assert after.verification.framework.startswith("Keras 3" if package == "keras" else "Keras 2")
+
+
+def test_a_keras_model_that_holds_code_is_not_loaded(tmp_path):
+    KERAS.call(_save_keras, "tf_keras", str(tmp_path / "model.h5"), with_lambda=True)
+    rule = onnxport.rule("keras", "Lambda")(lambda x, **_: -x)
+    with pytest.raises(
+        onnxport.UnsupportedError, match=r"nothing was verified.*\(Lambda\), which is never run"
+    ):
+        onnxport.convert(tmp_path / "model.h5", rules=rule, verify=True)
