@@ -107,10 +107,12 @@ def compare(row, reuse_peers):
     ours, peers, record = (stem.with_suffix(suffix) for suffix in (".onnx", ".peer.onnx", ".json"))
     if not (reuse_peers and record.exists()):
         record.write_text("null")
-        record.write_text(json.dumps(measure(peer_command(row.source, peers), environment=PEER_ENVIRONMENT)))
+        record.write_text(
+            json.dumps(measure(peer_command(row.source, peers), peers, environment=PEER_ENVIRONMENT))
+        )
     if (peer_cost := json.loads(record.read_text())) is None:
         raise subprocess.CalledProcessError(1, "the peer")
-    cost = measure(onnxport(row.source, ours), repeats=3)
+    cost = measure(onnxport(row.source, ours), ours, repeats=3)
     command = [sys.executable, HERE / "latency.py", ours, peers, *filter(None, [row.inputs])]
     our_graph, peer_graph = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     return [*cost, *our_graph], [*peer_cost, *peer_graph]

@@ -13,12 +13,13 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def measure(command, repeats=1, environment=None):
+def measure(command, output, repeats=1, environment=None):
     """The fastest of some runs. Raises CalledProcessError if one fails."""
-    return min(_run(command, environment) for _ in range(repeats))
+    return min(_run(command, output, environment) for _ in range(repeats))
 
 
-def _run(command, environment):
+def _run(command, output, environment):
+    output.unlink(missing_ok=True)  # some file systems flush to disk when a file is replaced
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (environment or {}))

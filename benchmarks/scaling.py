@@ -87,10 +87,10 @@ def main():
         source, output = Path(folder, "source.onnx"), Path(folder, "out.onnx")
         for count in (10_000, 30_000, 100_000):
             in_child(write_chain, count, folder)
-            seconds, megabytes = measure(onnxport(source, output), repeats=2)
+            seconds, megabytes = measure(onnxport(source, output), output, repeats=2)
             rows.append([f"A chain of {count:,} nodes", f"{seconds:.1f}", f"{megabytes:.0f}"])
         in_child(write_large, folder)
-        seconds, megabytes = measure(onnxport(source, output))
+        seconds, megabytes = measure(onnxport(source, output), output)
         in_child(run_large, output)
         rows.append(["4.3 GB of weights, checked in onnxruntime", f"{seconds:.1f}", f"{megabytes:.0f}"])
     print(table(["Model", "Time, s", "Memory, MB"], rows))

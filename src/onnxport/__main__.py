@@ -1,4 +1,4 @@
-from onnxport.cli import main
+from onnxport.cli import run
 
 if __name__ == "__main__":
-    main(prog_name="onnxport")
+    run()

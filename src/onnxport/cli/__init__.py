@@ -1,8 +1,8 @@
 """The `onnxport` command. Each subcommand imports the library only when it runs."""
 
+import gc
 import signal
 import sys
-import threading
 
 import click
 
@@ -23,6 +23,15 @@ from onnxport.cli.verify import verify
 @click.version_option(__version__, message="onnxport %(version)s")
 def main() -> None:
     """Convert PaddlePaddle, TensorFlow, TFLite and Keras models to ONNX."""
-    if threading.current_thread() is threading.main_thread():
-        # Unwind on a kill as on Ctrl-C, so that no temporary file stays behind.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
+def run() -> None:
+    """The command as a process of its own."""
+    # Unwind on a kill as on Ctrl-C, so that no temporary file stays behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # The process is short and frees little, so collecting while importing and at exit is wasted.
+    gc.disable()
+    try:
+        main(prog_name="onnxport")
+    finally:
+        gc.freeze()
