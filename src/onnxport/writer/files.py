@@ -1,7 +1,6 @@
 """Checks a model and puts it in place, whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -70,7 +69,7 @@ def _save_pair(skeleton: Skeleton, path: Path, data_path: Path) -> None:
 
     At every moment `path` is the old model with the old weights, or the new with the new.
     """
-    passing = path.with_name(f"{path.name}.{secrets.token_hex(4)}.data")
+    passing = path.with_name(f"{path.name}.{os.urandom(4).hex()}.data")
     model_parts, data_parts = _split(skeleton, passing.name)
     _write(passing, data_parts)
     try:
@@ -95,7 +94,7 @@ def _write(path: Path, parts: list[Part]) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
         with partial.open("xb") as file:
             yield file
