@@ -300,3 +300,16 @@ def test_a_batch_fails_only_where_a_model_does(tmp_path):
     right, wrong = json.loads(result.stdout)
     assert (result.exit_code, right["verification"]["verdict"]) == (1, "match")
     assert "TANH 'middle'" in wrong["error"]
+
+
+def test_an_onnx_output_that_is_quantized_counts_steps_too(tmp_path):
+    text = (
+        "(float[64] x) => (float[64] y) <float s = {0.01}, int8 z = {0}> { %s y = DequantizeLinear(q, s, z) }"
+    )
+    source, near, far = (
+        onnx_model(tmp_path, text % f"a = Add(x, s) b = Add(a, s) q = QuantizeLinear({x}, s, z)", x)
+        for x in "xab"
+    )
+    assert onnxport.verify(source, near).outputs[0].steps == pytest.approx(1, 1e-3)
+    assert onnxport.verify(source, near) and not onnxport.verify(source, near, steps=0)
+    assert not onnxport.verify(source, far) and onnxport.verify(source, far, steps=2)

@@ -69,6 +69,6 @@ def describe(found: Inspection) -> str:
     ]
     if found.tensors is not None:
         parts.append(
-            table([["tensor", "operator", "type"], *([x.name, x.op, x.type or ""] for x in found.tensors)])
+            table([["operator", "type", "tensor"], *([x.op, x.type or "", x.name] for x in found.tensors)])
         )
     return "\n\n".join(parts)

@@ -143,7 +143,7 @@ def _ends(
 def _end(name: str, type: Type | None, encoding: Any) -> End:
     if not isinstance(type, TensorType):
         return End(name, None if type is None else str(type), None)
-    shape = type.dims and tuple(dim if isinstance(dim, int) else dim.name for dim in type.dims)
+    shape = None if type.dims is None else tuple(x if isinstance(x, int) else x.name for x in type.dims)
     end = End(name, dtype_name(type.dtype), shape)
     if encoding is None or encoding.scale.ndim or type.dtype != encoding.zero_point.dtype:
         return end

@@ -18,7 +18,7 @@ _TENSORFLOW_VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 
 
 def parameters(model: SourceModel) -> dict[str, int]:
-    """The elements of the weights that the outputs need, by type. Shapes, indices and text are no weights."""
+    """The elements of the weights that the outputs need, by type. Scalars, indices and text are none."""
     counts = Counter[str]()
     quantized = {x.name for x in _quantized_tensors(model)}
     for name, (dtype, size) in dict(_weights(model)).items():
@@ -42,7 +42,9 @@ def _weights(model: SourceModel) -> Iterator[tuple[str, tuple[DType, int]]]:
         elif node.op in ("Const", "Constant") and "value" in known:
             value = known["value"]
             values.append((node.name, value.data if isinstance(value, Tensor) else value()))
-    yield from ((name, (x.dtype, x.size)) for name, x in values if isinstance(x, np.ndarray | Weight))
+    yield from (
+        (name, (x.dtype, x.size)) for name, x in values if isinstance(x, np.ndarray | Weight) and x.shape
+    )
 
 
 def _quantized_tensors(model: SourceModel) -> list[Any]:

@@ -51,7 +51,7 @@ class Reference:
         ]
 
     def _record(self, calls: Sequence[Values], answers: Sequence[Values]) -> Record:
-        steps = {y.name: self.source.step(y.tensor, answers[0][y.name].dtype) for y in self.outputs}
+        steps = {y.name: self.source.step(y.tensor, self.source.outputs[y.tensor]) for y in self.outputs}
         return Record(self.oracle.framework, calls, answers, {name: x for name, x in steps.items() if x})
 
     def on_data(self, calls: Sequence[Values]) -> Record:
@@ -67,14 +67,20 @@ class Reference:
         is_varied = generator.is_dynamic and not self.source.variables
         count = 1 if is_varied else _STATEFUL_CALLS if self.source.variables else 2
         calls, answers, refusals = list[Values](), list[Values](), []
-        for shapes in generator.shapes():
-            tried = [generator.call(shapes, is_signed=(len(calls) + k) % 2 == 0) for k in range(count)]
+        taken: list[dict[str, tuple[int, ...]]] = []
+        # Every other call has zeros and negative numbers, unless the source takes none with them.
+        for is_bold, shapes in itertools.product((True, False), generator.shapes()):
+            if shapes in taken:
+                continue
+            signs = (is_bold and (len(calls) + k) % 2 == 0 for k in range(count))
+            tried = [generator.call(shapes, is_signed) for is_signed in signs]
             try:
                 answers += self._answers(list(map(self.to_source, tried)))
             except RunError as error:
                 refusals.append(str(error))
                 continue
             calls += tried
+            taken.append(shapes)
             if len(calls) > 1:
                 break
         if not calls:

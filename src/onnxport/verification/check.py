@@ -201,7 +201,7 @@ def _write_report(result: Verification, traced: Trace | None, title: str, settin
             x.tensor,
             x.alone.relative,
             x.accumulated.relative,
-            x.in_file and x.in_file.relative,
+            x.in_file.relative if x.in_file else None,
         )
         for x in (traced.measurements if traced else ())
     ]

@@ -15,7 +15,8 @@ from onnxport.verification.tracing import Measurement, Trace
 
 # Two orders of the same arithmetic give errors within about this factor of each other.
 _SAME_ORDER = 10
-_FLOAT32_NOISE = 1e-6
+# As shares of a tensor's scale: what one rounding does, and what integer kernels do along a graph.
+_FLOAT32_NOISE, _QUANTIZED_NOISE = 1e-6, 0.1
 _SHORT = reprlib.Repr()
 _SHORT.maxlist = _SHORT.maxtuple = 12
 _SHORT.maxstring = _SHORT.maxother = 60
@@ -59,7 +60,7 @@ def diagnose(
         "Either it was converted from another model or with other flags or rules, or an optimisation is at "
         "fault, as converting with --no-optimize would show."
     )
-    if departure := _departure(measurements):
+    if departure := _departure(measurements, _QUANTIZED_NOISE if source.has_quantized_kernels else 0):
         assert departure.in_file is not None
         where = (
             f"the ONNX file first diverges at {_subject(departure)}, whose result {_error(departure.in_file)}"
@@ -76,8 +77,8 @@ def _is_rounding(in_file: Comparison, rebuilt: Comparison | None, spread: float)
     return in_file.absolute <= explained or in_file.relative <= _FLOAT32_NOISE
 
 
-def _departure(measurements: Sequence[Measurement]) -> Measurement | None:
-    for x in measurements:
+def _departure(measurements: Sequence[Measurement], noise: float = 0) -> Measurement | None:
+    for x in (x for x in measurements if x.in_file and x.in_file.relative > noise):
         if x.in_file and x.in_file.verdict == "mismatch" and not _is_rounding(x.in_file, x.accumulated, 0):
             return x
     return None

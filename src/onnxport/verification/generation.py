@@ -64,7 +64,7 @@ class Generator:
 
     def shapes(self) -> Iterator[dict[str, tuple[int, ...]]]:
         """Each distinct choice of the inputs' shapes."""
-        seen = []
+        seen: list[dict[str, tuple[int, ...]]] = []
         for sizes in SIZES:
             named: dict[str, int] = {}
             shapes = {name: _shape(dims, sizes, named) for name, dims in self._dims.items()}
@@ -92,6 +92,7 @@ class Generator:
         if x.dtype == BOOL:
             # A lone flag is nearly always `is_training`.
             return np.asarray(random.random(shape) < (0.5 if np.prod(shape) > 1 else 0))
+        values: Array
         if bound := self._bounds[x]:
             values = random.integers(
                 0, min(bound, np.iinfo(x.dtype).max) if is_integer(x.dtype) else bound, shape
@@ -101,8 +102,8 @@ class Generator:
         elif x.dtype.itemsize == 1:
             values = random.integers(0, 256, shape)
         else:
-            # Small enough for a count or a mask, and on the second call fit to divide by.
-            values = random.integers(0, 2, shape) + (not is_signed)
+            # Small enough for a count or a size, and if not signed fit to divide by.
+            values = random.integers(0, 4, shape) if is_signed else random.integers(1, 3, shape)
         return np.asarray(values).astype(x.dtype)
 
 

@@ -12,6 +12,7 @@ from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, DType, dtype_name, is
 Verdict: TypeAlias = Literal["match", "inconclusive", "mismatch"]
 # A result that should be zero comes out as noise of about this size, which no share of it covers.
 _NOISE_OF_ZERO = 1e-6
+_STEP_ROUNDING = 1.001  # whole steps are not quite whole as floats
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Tolerance:
 
 
 class Limits(NamedTuple):
-    """What the user chose. Any of the first three turns the framework's spread off."""
+    """What the user chose. Where one applies, the framework's spread is not allowed besides."""
 
     rtol: float | None = None
     atol: float | None = None
@@ -40,7 +41,7 @@ class Limits(NamedTuple):
 
     def tolerance(self, dtype: DType, step: float | None = None, spread: float = 0.0) -> Tolerance:
         if step is not None and self.steps is not None:
-            return Tolerance(atol=step * self.steps * 1.001, step=step)
+            return Tolerance(atol=step * self.steps * _STEP_ROUNDING, step=step)
         if not is_float(dtype):
             return Tolerance() if step is None else Tolerance(atol=step, step=step, spread=spread)
         rtol, share = (1e-2, 1e-2) if self.fp16 or dtype == FLOAT16 else (1e-3, 1e-4)

@@ -55,7 +55,7 @@ def open_oracle(source: Source, python: str | os.PathLike[str] | None, scratch: 
 
 
 class _Runtime:
-    """An ONNX source's framework is onnxruntime, here without the rewrites that it makes to a graph."""
+    """An ONNX source's framework is onnxruntime, which rewrites the graph only as `optimised`."""
 
     framework = f"onnxruntime {onnxruntime.__version__}"
 
@@ -67,7 +67,7 @@ class _Runtime:
         proto = read_proto(self._path)
         between(proto, self._inputs, tensors)
         try:
-            session = FileSession(self._path, proto, optimize=False)
+            session = FileSession(self._path, proto, optimize=variant == "optimised")
         except UnsupportedError as error:
             raise UnsupportedError(f"the source cannot be run: {error}") from error
         return list(consecutively(session.run, session.output_names, (), calls))

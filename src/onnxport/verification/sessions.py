@@ -25,9 +25,10 @@ class RunError(UsageError):
 def read_proto(path: Path) -> onnx.ModelProto:
     """Without its external weights."""
     try:
-        return parse(onnx.ModelProto, map_file(path), path.name)
+        proto: onnx.ModelProto = parse(onnx.ModelProto, map_file(path), path.name)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    return proto
 
 
 class FileSession:

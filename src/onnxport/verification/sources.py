@@ -83,6 +83,8 @@ class Source:
 
     @cached_property
     def has_quantized_kernels(self) -> bool:
+        if self.stored.format == "onnx":
+            return any("Quantize" in node.op for node in self.stored.graph.walk())
         return any(tensor.quantization for tensor in self._tflite_tensors)
 
     @cached_property
@@ -94,18 +96,22 @@ class Source:
         }
 
     @cached_property
-    def _dequantized(self) -> dict[str, Encoding]:
-        nodes = (node for node in self.stored.graph.nodes if node.op == "DEQUANTIZE")
-        return {
-            str(n.outputs[0]): self.encodings[str(n.inputs[0])]
-            for n in nodes
-            if n.inputs[0] in self.encodings
-        }
+    def outputs(self) -> dict[str, Tensor]:
+        return dict(zip(self.stored.graph.outputs, self.model.graph.outputs, strict=False))
 
-    def step(self, tensor: str, dtype: DType) -> float | None:
-        """The gap between neighbouring values of a quantized tensor, when it is held as `dtype`."""
-        encoding = self.encodings.get(tensor) or self._dequantized.get(tensor)
-        return None if encoding is None else encoding.scale if is_float(dtype) else 1.0
+    @cached_property
+    def _dequantized(self) -> dict[str, Encoding]:
+        pairs = ((x.inputs[0], x.outputs[0]) for x in self.stored.graph.nodes if x.op == "DEQUANTIZE")
+        return {str(result): self.encodings[str(x)] for x, result in pairs if x in self.encodings}
+
+    def step(self, tensor: str, value: Tensor) -> float | None:
+        """The gap between neighbouring values of a quantized tensor, for which the rules gave `value`."""
+        if encoding := self.encodings.get(tensor) or self._dequantized.get(tensor):
+            return encoding.scale if is_float(value.dtype) else 1.0
+        if value.node is None or value.node.op not in ("QuantizeLinear", "DequantizeLinear"):
+            return None
+        scale = value.node[1].known
+        return 1.0 if not is_float(value.dtype) else None if scale is None else float(scale.max())
 
     def as_converted(self, tensor: str, value: Array) -> Array:
         """The framework's value of a tensor as the rules give it, which --dequantize makes float."""

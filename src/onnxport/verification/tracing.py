@@ -77,10 +77,7 @@ def trace(
 ) -> Trace:
     """The first of the calls in which an operator is wrong, or else the last. Their inputs go by tensor."""
     chain, probes = _translate(source, lambda _, __, value: value)
-    dead = set(source.stored.graph.nodes).difference(source.stored.graph.live_nodes)
-    # The framework shows a name's last value, which a dead operator might give it.
-    hidden = {name for node in dead for name in names_in(node.outputs)}
-    wanted = _framework_values(source, oracle, calls, [name for name in probes if name not in hidden])
+    wanted = _framework_values(source, oracle, calls, probes)
     probes = {name: probe for name, probe in probes.items() if all(name in values for values in wanted)}
     if not probes:
         raise ConversionError(f"{oracle.framework} shows none of the model's inner tensors")
@@ -104,9 +101,7 @@ def trace(
     )
     for values, feeds, alone, chained, in_file in runs:
         measurements = [
-            _measure(
-                source, probe.node, name, values[name], alone[name], chained[name], in_file.get(name), fp16
-            )
+            _measure(source, probe, name, values[name], alone[name], chained[name], in_file.get(name), fp16)
             for name, probe in probes.items()
         ]
         # Constants that are right say nothing of how errors travel.
@@ -120,14 +115,21 @@ def trace(
 
 
 def _framework_values(
-    source: Source, oracle: Oracle, calls: Sequence[Values], tensors: list[str]
+    source: Source, oracle: Oracle, calls: Sequence[Values], probes: Mapping[str, Probe]
 ) -> list[Values]:
-    """Float kernels come first for a quantized model, since each is within a step of the right answer."""
+    graph = source.stored.graph
+    # The framework shows a name's last value, which a dead operator might give it.
+    dead = set(graph.nodes).difference(graph.live_nodes)
+    hidden = {name for node in dead for name in names_in(node.outputs)}
     answers = None
-    if source.has_quantized_kernels:
+    if source.stored.format == "tflite":
+        # Each float kernel is within a step of the right answer, which integer ones need not be.
         with suppress(ConversionError):
-            answers = oracle.run(calls, tensors, "ideal")
-    answers = answers or oracle.run(calls, tensors)
+            variant = "ideal" if source.has_quantized_kernels else "optimised"
+            answers = oracle.run(calls, [name for name in probes if name not in hidden], variant)
+        # XNNPACK, the last resort, keeps the constants that it computes to itself.
+        hidden.update(name for name, probe in probes.items() if probe.value.is_constant)
+    answers = answers or oracle.run(calls, [name for name in probes if name not in hidden])
     return [{name: source.as_converted(name, x) for name, x in values.items()} for values in answers]
 
 
@@ -248,7 +250,7 @@ def _file_values(path: Path, calls: Sequence[Values], probes: Mapping[str, Probe
 
 def _measure(
     source: Source,
-    node: SourceNode,
+    probe: Probe,
     tensor: str,
     want: Array,
     alone: Array,
@@ -256,7 +258,7 @@ def _measure(
     in_file: Array | None,
     fp16: bool,
 ) -> Measurement:
-    step = source.step(tensor, want.dtype)
+    step = source.step(tensor, probe.value)
     exact, overall = (Limits(fp16=half).tolerance(want.dtype, step) for half in (False, fp16))
     strict = exact.scaled(_SHARE_FOR_ONE)
 
@@ -268,7 +270,7 @@ def _measure(
 
     by_itself = compared(alone, strict)
     return Measurement(
-        node,
+        probe.node,
         tensor,
         strict,
         by_itself,

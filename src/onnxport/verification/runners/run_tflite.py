@@ -23,7 +23,7 @@ except ImportError:
     FRAMEWORK = f"TensorFlow Lite {__version__}"
 
 Operator, Type = schema.BuiltinOperator, schema.TensorType
-_RESOLVERS = {"optimised": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "reference": "BUILTIN_REF"}
+_RESOLVERS = {"default": "AUTO", "reference": "BUILTIN_REF"}
 _INTEGERS = {Type.INT8: "i1", Type.UINT8: "u1", Type.INT16: "<i2", Type.INT32: "<i4", Type.INT64: "<i8"}
 _EFFECTS = {Operator.ASSIGN_VARIABLE, Operator.CALL_ONCE, Operator.HASHTABLE_IMPORT}
 # These work on the stored integers, or hand them to something that does.
@@ -45,7 +45,9 @@ class Runner:
         self._subgraph, self._signature = model["subgraph"], model["signature"]
         self._inputs, self._outputs = inputs, outputs
         kernels, content = model.get("variant", "default"), Path(self._path).read_bytes()
-        self._resolver = getattr(lite.OpResolverType, _RESOLVERS.get(kernels, "AUTO"))
+        self._resolver = getattr(
+            lite.OpResolverType, _RESOLVERS.get(kernels, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+        )
         stored = schema.Model.GetRootAs(content, 0).Subgraphs(self._subgraph)
         self._shown = [index for index in dict.fromkeys(outputs) if _can_be_shown(stored.Tensors(index))]
         own_inputs = {stored.Inputs(k) for k in range(stored.InputsLength())}
