@@ -63,7 +63,7 @@ def read_stored(path: Path, options: ReadOptions) -> Stored:
     try:
         if data[: len(SIGNATURE)] == SIGNATURE:
             return _from_hdf5(path, Hdf5(data, str(path)), options)
-        if data[:2] != b"PK":
+        if bytes(data[:2]) != b"PK":
             return _from_json(path, json.loads(bytes(data)), options)
         with zipfile.ZipFile(path) as archive:
             members = _Zip(path, archive)

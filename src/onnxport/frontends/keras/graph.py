@@ -20,6 +20,7 @@ from onnxport.graph.types import TensorType, Type, tensor_type
 
 _NEST = "nested argument"
 _STEP_MASK = "mask of steps"
+_ADVICE = f"Python code in a Lambda or custom layer is never run. To do without a rule, {EXPORT}."
 _MOST_RESULTS = 1 << 16
 _ONLY_FOR_BUILDING = ("batch_input_shape", "autocast", "quantization_config", "lora_rank", "lora_alpha")
 _HEADED_ARGUMENTS = ("value", "key", "query_mask", "value_mask", "key_mask", "attention_mask")
@@ -78,7 +79,7 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
         around=around,
         own_rules={_NEST: _nest, _STEP_MASK: lambda mask: mask.any(range(2, mask.rank))},
         files=[*stored.files, *filter(None, [options.weights])],
-        advice=f"A Lambda or custom layer is Python code, which is never run. For a way out with no rule, {EXPORT}.",
+        advice=_ADVICE,
     )
 
 
@@ -169,7 +170,7 @@ class _Builder:
         network, values = network_of(model, self._release), dict(given)
 
         def value_at(port: Port) -> _Value:
-            value = values[port[:3]]
+            value: _Value = values[port[:3]]
             if port.dtype is not None and port.shape is not None and value.name not in self.types:
                 self.types[value.name] = tensor_type(dtype_of(port.dtype), port.shape)
             return value
@@ -284,7 +285,9 @@ class _Builder:
     ) -> list[_Value]:
         x, *others = args
         is_headed = bool(masks.HEADED.fullmatch(layer.kind))
-        names = _HEADED_ARGUMENTS if is_headed else _SECOND_ARGUMENTS.get(layer.kind, ("mask",))
+        names: Sequence[str] = (
+            _HEADED_ARGUMENTS if is_headed else _SECOND_ARGUMENTS.get(layer.kind, ("mask",))
+        )
         if masks.RECURRENT.fullmatch(layer.kind):
             names = ("initial_state", "mask")
             if isinstance(x, list):
@@ -317,7 +320,7 @@ class _Builder:
         for key, value in values.items():
             if value.mask is not None and kwargs.get(f"{key}_mask") is None:
                 kwargs[f"{key}_mask"] = _Value(value.mask)
-        if layer.kind == "MultiHeadAttention" and self._release.since(3, 7):
+        if layer.kind == "MultiHeadAttention" and self._release.since(3, 8):
             # It takes the masks off its inputs, so that no later layer finds them there.
             for value in values.values():
                 value.mask = None
@@ -365,7 +368,7 @@ class _Builder:
 
     def _reference(self, name: str, value: Any) -> Reference:
         if value is None or isinstance(value, _Value):
-            return value and value.name
+            return None if value is None else value.name
         tensors = tuple(leaf.name for leaf in _values(value))
         if isinstance(value, list) and tensors and all(isinstance(item, _Value) for item in value):
             return tensors

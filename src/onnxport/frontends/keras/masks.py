@@ -14,7 +14,7 @@ _PASSING = re.compile(
     r"|(Sync)?BatchNormalization(V1)?|(Layer|Group|Unit)Normalization|ActivityRegularization"
     r"|(Additive)?Attention|MultiHeadAttention|Group(ed)?QueryAttention"
 )
-_PASSING_SINCE_3 = frozenset({"Rescaling", "Normalization"})
+_PASSING_SINCE_3 = frozenset({"Identity", "Rescaling", "Normalization"})
 
 
 def reads(layer: Layer) -> bool:
@@ -41,8 +41,4 @@ def passes(layer: Layer, release: Release) -> int:
         if release.since(3, 16) or not config.get("layer", layer).config.get("return_sequences"):
             return 0
         return 2 if kind == "Bidirectional" and config.get("merge_mode") is None else 1
-    return int(
-        bool(_PASSING.fullmatch(kind))
-        or kind == "Identity"
-        or (release.since(3) and kind in _PASSING_SINCE_3)
-    )
+    return int(bool(_PASSING.fullmatch(kind)) or (release.since(3) and kind in _PASSING_SINCE_3))

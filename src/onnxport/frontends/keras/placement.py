@@ -6,7 +6,7 @@ layer of the outermost model, and TensorFlow.js one list for the whole.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from onnxport.errors import InvalidModelError, UnsupportedError
@@ -81,7 +81,7 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\W", "", name)).lower()
 
 
-def _numbered(layers: Sequence[Layer]) -> Iterator[tuple[Layer, str]]:
+def _numbered(layers: Iterable[Layer]) -> Iterator[tuple[Layer, str]]:
     counts = Counter[str]()
     for layer in layers:
         stem = _snake_case(layer.class_name)
@@ -123,24 +123,28 @@ class _Tree:
         if layer.kind in ("TimeDistributed", "SpectralNormalization"):
             self.place(layer.parts[0], (*path, "layer"))
         elif layer.parts:
-            for part, step in _numbered(self._with_a_number(layer.parts, (*path, "layers"))):
-                self.place(part, (*path, "layers", step))
+            self._place_parts(layer.parts, (*path, "layers"))
         elif layer.kind.endswith(("Lookup", "TextVectorization")) and _is_known(layer):
             self._fill_table(layer, path)
         else:
             _give(layer, self._weights(layer, path))
         return None
 
-    def _with_a_number(self, layers: Sequence[Layer], path: _Path) -> list[Layer]:
-        """Keras 2 does not count the layers that it has stored already."""
+    def _place_parts(self, layers: Sequence[Layer], path: _Path) -> None:
         layers = [layer for layer in layers if not layer.is_operation]
-        if self._release.since(3):
-            return layers
+        # Keras 2 gives no number to a layer that it has stored already, so its class comes up short.
         short = {layer.class_name for layer, step in _numbered(layers) if (*path, step) not in self._groups}
-        shared = [x for x in layers if x.class_name in short and (x.kind, x.name) in self._placed]
-        for layer in shared:
-            _share(self._placed[layer.kind, layer.name], layer)
-        return [layer for layer in layers if layer not in shared]
+
+        def unstored() -> Iterator[Layer]:
+            for layer in layers:
+                earlier = self._placed.get((layer.kind, layer.name))
+                if earlier is None or self._release.since(3) or layer.class_name not in short:
+                    yield layer
+                else:
+                    _share(earlier, layer)
+
+        for layer, step in _numbered(unstored()):
+            self.place(layer, (*path, step))
 
     def _weights(self, layer: Layer, path: _Path) -> list[Named]:
         if layer.kind == "Bidirectional":
@@ -183,7 +187,7 @@ def place_by_layer(model: Layer, file: Hdf5, root: str, names: Sequence[str]) ->
         # Weights from another run of the same script have other names. Keras goes by their order.
         if len(weighted) != len(lists):
             raise InvalidModelError(
-                f"the model has {len(weighted)} layers with weights, but the file has weights for {len(lists)}"
+                f"the model has {len(weighted)} layers with weights, but the file has {len(lists)}"
             )
         lists = dict(zip([layer.name for layer in weighted], lists.values(), strict=True))
     for layer in model.layers:
@@ -216,9 +220,8 @@ def _by_name(
     """A weight's name has its layer's in it, or that of the wrapper, perhaps with a number added."""
     owners = {leaf.name: leaf.name for leaf in leaves}
     for wrapper in layer.walk():
-        inner = wrapper.config.get("layer")
-        if wrapper.parts and inner in leaves:
-            owners[wrapper.name] = inner.name
+        if "layer" in wrapper.config and wrapper.parts and wrapper.parts[0] in leaves:
+            owners[wrapper.name] = wrapper.parts[0].name
     found = defaultdict(list)
     for name, data in weights:
         steps = name.split("/")[:-1]

@@ -89,7 +89,7 @@ def masked_softmax(
     y = softmax(x, axis=axis)
     if release.since(3, 13):
         return where(mask if mask.dtype == BOOL else mask > 0.5, y, 0)
-    return y * mask.astype(x.dtype) if release.since(3, 9) else y
+    return y * mask.astype(x.dtype) if release.since(3, 10) else y
 
 
 @rule("ops.Sparsemax")
@@ -141,7 +141,7 @@ _PLAIN: dict[str, tuple[Callable[[Tensor], Tensor], list[str]]] = {
     "softplus": (op.Softplus, ["ops.Softplus", "tf.math.softplus"]),
     "softsign": (op.Softsign, ["ops.Softsign", "tf.nn.softsign"]),
     "silu": (lambda x: x * op.Sigmoid(x), ["ops.Silu", "tf.nn.silu"]),
-    "mish": (op.Mish, ["ops.Mish"]),
+    "mish": (op.Mish, []),
     "log_sigmoid": (lambda x: -op.Softplus(-x), ["ops.LogSigmoid", "tf.math.log_sigmoid"]),
     "hard_sigmoid": (lambda x: op.HardSigmoid(x, alpha=1 / 6, beta=0.5), ["ops.HardSigmoid"]),
     "hard_silu": (op.HardSwish, ["ops.HardSilu"]),

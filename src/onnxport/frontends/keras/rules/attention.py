@@ -105,7 +105,8 @@ def multi_head_attention(
     y = y.transpose([order.index(axis) for axis in range(y.rank)])
     if use_gate:
         y *= op.Sigmoid(_project(query, *pairs[2]))
-    return _project(y, *pairs[-1], axes=2), shares
+    kernel, bias = pairs[-1]
+    return _project(y, kernel, bias, axes=2), shares
 
 
 @rule("ops.DotProductAttention", ignore=["flash_attention"])

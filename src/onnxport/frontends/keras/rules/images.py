@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common import images
-from onnxport.frontends.keras.config import Release
+from onnxport.frontends.keras.config import EXPORT, Release
 from onnxport.frontends.keras.rules.convolution import is_channels_last
 from onnxport.frontends.keras.rules.table import as_float, rule
 from onnxport.graph.dtypes import FLOAT32, Array, highest, is_float, lowest
@@ -24,19 +24,26 @@ from onnxport.tensor import (
     where,
 )
 
-_RANDOM = """
-    Brightness ColorDegeneration ColorJitter Contrast ElasticTransform Erasing Flip GaussianBlur Grayscale
-    Height Hue Invert Perspective Posterization Rotation Saturation Sharpness Shear Translation Width Zoom
+_CASTING = """
+    AugMix CutMix Mosaic RandAugment Solarization RandomElasticTransform RandomErasing RandomFlip
+    RandomGaussianBlur RandomHeight RandomPerspective RandomRotation RandomSharpness RandomShear
+    RandomTranslation RandomWidth RandomZoom
+""".split()
+_CASTING_BEFORE_3 = """
+    Equalization MixUp RandomBrightness RandomColorDegeneration RandomColorJitter RandomContrast
+    RandomGrayscale RandomHue RandomInvert RandomPosterization RandomSaturation
 """.split()
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
 
 
-@rule(
-    *(f"Random{name}" for name in _RANDOM),
-    *"AugMix CutMix Equalization MixUp RandAugment Solarization".split(),
-)
+@rule(*_CASTING)
 def augment(x: Tensor, *, policy: str | None, **settings: Any) -> Tensor:
     return as_float(x, policy)
+
+
+@rule(*_CASTING_BEFORE_3)
+def augment_colours(x: Tensor, *, policy: str | None, release: Release, **settings: Any) -> Tensor:
+    return x if release.since(3) else as_float(x, policy)
 
 
 @rule("Rescaling")
@@ -158,12 +165,13 @@ def random_crop(
     release: Release,
     data_format: str | None = None,
 ) -> Tensor:
-    x = as_float(x, policy)
-    if not release.since(3):
-        return resize(x, size=[height, width], crop_to_aspect_ratio=True)
-    if release.since(3, 7):
+    if release.since(3, 8):
         return x
-    raise UnsupportedError("what it does at inference differs between the releases of Keras 3 before 3.7")
+    if release.since(3, 6):
+        raise UnsupportedError(f"Keras 3.6 and 3.7 crop in a way of their own at inference; {EXPORT}")
+    return resize(
+        as_float(x, policy), size=[height, width], crop_to_aspect_ratio=True, data_format=data_format
+    )
 
 
 @rule("AutoContrast", ignore=["bounding_box_format", "data_format"])

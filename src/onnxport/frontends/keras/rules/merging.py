@@ -72,7 +72,8 @@ rule("Minimum")(_extreme(minimum))
 def concatenate(
     inputs: Tensor | list[Tensor], *, release: Release, axis: int = -1, mask: Tensor | Masks = ()
 ) -> Merged:
-    inputs, masks = ([value] if isinstance(value, Tensor) else value for value in (inputs, mask))
+    inputs = [inputs] if isinstance(inputs, Tensor) else inputs
+    masks = [mask] if isinstance(mask, Tensor) else mask
     y = concat(in_common_type(*inputs), axis)
     if not masks:
         return y, None

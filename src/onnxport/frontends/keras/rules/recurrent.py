@@ -81,10 +81,10 @@ class _Direction(NamedTuple):
         given = [h.astype(x.dtype) for h in given]
         if not self.variables:
             return given
-        types = [cell.zeros(x).type for cell in self.cells for _ in cell.state_names]
-        if not all(is_static(type.dims) for type in types):
+        shapes = [cell.zeros(x).dims for cell in self.cells for _ in cell.state_names]
+        if not all(map(is_static, shapes)):
             raise UnsupportedError("its state needs a fixed batch size; give one with --shape")
-        zeros = [constant(np.zeros(type.dims, x.dtype)) for type in types]
+        zeros = [constant(np.zeros(shape, x.dtype)) for shape in shapes if is_static(shape)]
         kept = list(map(state.read, self.variables, zeros))
         if not given or self.release.since(3):
             return given or kept
@@ -100,12 +100,12 @@ class _Direction(NamedTuple):
         """Going backwards, the outputs are in the order in which they are made."""
         if self.config.get("go_backwards"):
             x, mask = x[:, ::-1], None if mask is None else mask[:, ::-1]
-        remaining, states = self.initial(x, given), []
+        remaining, states = self.initial(x, given), list[Tensor]()
         packing = None if mask is None else _Packing(mask)
         y = x if packing is None else packing.pack(x)
         for cell in self.cells:
             count = len(cell.state_names)
-            y, own = run(cell, y, remaining[:count] or None, packing and packing.lengths)
+            y, own = run(cell, y, remaining[:count] or None, packing.lengths if packing else None)
             remaining, states, h = remaining[count:], states + own, own[0]
         self.keep(states)
         if self.config.get("return_sequences"):
@@ -217,7 +217,7 @@ def _run_together(
     initial = [forward.initial(x, given[0]) or None, backward.initial(x, given[1]) or None]
     packed = x if packing is None else packing.pack(x)
     y, (ahead, behind) = run_natively(
-        forward.cells + backward.cells, packed, initial, packing and packing.lengths
+        forward.cells + backward.cells, packed, initial, packing.lengths if packing else None
     )
     forward.keep(ahead)
     backward.keep(behind)

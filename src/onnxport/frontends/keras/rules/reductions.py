@@ -65,10 +65,10 @@ def moments(x: Tensor, *, axes: Sequence[int], keepdims: bool = False) -> tuple[
 def average(x: Tensor, weights: Any = None, *, axis: Axes = None) -> Tensor:
     if weights is None:
         return floating(x).mean(axis)
-    x, weights = in_common_type(floating(x), weights)
-    if weights.rank != x.rank and axis is not None:
-        weights = weights.reshape(-1, *[1] * (x.rank - 1 - x.axis(axis[0])))
-    return (x * weights).sum(axis) / op.Expand(weights, op.Shape(x)).sum(axis)
+    x, shares = in_common_type(floating(x), weights)
+    if shares.rank != x.rank and axis is not None:
+        shares = shares.reshape(-1, *[1] * (x.rank - 1 - x.axis(axis[0])))
+    return (x * shares).sum(axis) / op.Expand(shares, op.Shape(x)).sum(axis)
 
 
 def _vector_norm(x: Tensor, order: Any, axis: Axes, keepdims: bool) -> Tensor:
@@ -78,7 +78,7 @@ def _vector_norm(x: Tensor, order: Any, axis: Axes, keepdims: bool) -> Tensor:
         return abs(x).max(axis, keepdims) if order > 0 else abs(x).min(axis, keepdims)
     if order == 0:
         return (x != 0).astype(x.dtype).sum(axis, keepdims)
-    return (abs(x) ** order).sum(axis, keepdims) ** (1 / order)
+    return (abs(x) ** float(order)).sum(axis, keepdims) ** (1 / float(order))
 
 
 @rule("ops.Norm", "tf.norm", "tf.compat.v1.norm")
@@ -122,9 +122,9 @@ def _scan(operator: Callable[..., Tensor], is_keras: bool) -> Callable[..., Tens
     return apply
 
 
-for _name, _operator in (("sum", op.CumSum), ("prod", op.CumProd)):
-    rule(f"ops.Cum{_name}")(_scan(_operator, is_keras=True))
-    rule(f"tf.math.cum{_name}")(_scan(_operator, is_keras=False))
+for _name, _cumulative in (("sum", op.CumSum), ("prod", op.CumProd)):
+    rule(f"ops.Cum{_name}")(_scan(_cumulative, is_keras=True))
+    rule(f"tf.math.cum{_name}")(_scan(_cumulative, is_keras=False))
 
 
 @rule("ops.TopK", "tf.math.top_k", ignore=["sorted", "is_stable"])

@@ -75,7 +75,7 @@ def up_sampling(
 ) -> Tensor:
     factors, last = per_axis(size, x.rank - 2), is_channels_last(data_format)
     if interpolation == "nearest":
-        modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        modes: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return resize(x, scales=factors, channels_last=last, mode="nearest", **modes)
 
     def enlarged(image: Tensor) -> Tensor:

@@ -10,12 +10,13 @@ from onnxport.frontends.source import SourceNode
 from onnxport.graph.dtypes import FLOAT32, DType, is_float
 from onnxport.tensor import Tensor
 
-RULES = RuleSet("keras", lists_are_values=True, resolved=frozenset({"InputLayer"}))
+_INSIDE_OTHERS = frozenset({"InputLayer", "SimpleRNNCell", "LSTMCell", "GRUCell", "StackedRNNCells"})
+RULES = RuleSet("keras", lists_are_values=True, resolved=_INSIDE_OTHERS)
 
 # Settings that the weights' shapes repeat, or that only training or the choice of a kernel depends on.
 _IDLE = """
     units filters kernel_size use_bias input_dim output_dim input_length depth_multiplier implementation
-    dropout recurrent_dropout seed unit_forget_bias unroll sparse name
+    dropout recurrent_dropout seed unit_forget_bias unroll sparse name rng_type
 """.split()
 _KEEPING_WEIGHTS = ("Normalization", "NormalizationV1")  # they compute in float32 under a mixed policy
 

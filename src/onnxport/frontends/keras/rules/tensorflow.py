@@ -9,7 +9,7 @@ from onnxport.frontends.keras.rules.images import in_channels_last, resized
 from onnxport.frontends.keras.rules.maths import in_common_type, tensor_of, typed
 from onnxport.frontends.keras.rules.table import rule
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64, DType, is_float
-from onnxport.tensor import Size, Sizes, Tensor, arange, as_tensor, full, op, split
+from onnxport.tensor import Size, Sizes, Tensor, as_tensor, full, op, split
 
 
 @rule("TensorFlowOpLayer")
@@ -38,7 +38,7 @@ def _constant(value: Any, others: Collection[DType]) -> Tensor:
 
 
 @rule("tf.__operators__.getitem")
-def get_item(x: Tensor, slice_spec: Any) -> Tensor:
+def get_item(x: Tensor, slice_spec: Any = None) -> Tensor:
     return arrays.get_item(x, slice_spec)
 
 
@@ -126,13 +126,13 @@ def counted(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) ->
     bounds = [
         typed(x, dtype) for x in in_common_type(*((0, start) if limit is None else (start, limit)), delta)
     ]
-    return arange(*bounds, dtype=bounds[0].dtype)
+    return op.Range(*bounds)
 
 
 @rule("tf.nn.bias_add")
 def bias_add(x: Tensor, bias: Any, data_format: str = "NHWC") -> Tensor:
-    x, bias = in_common_type(x, bias)
-    return x + (bias.reshape(-1, *[1] * (x.rank - 2)) if data_format.startswith("NC") else bias)
+    x, offsets = in_common_type(x, bias)
+    return x + (offsets.reshape(-1, *[1] * (x.rank - 2)) if data_format.startswith("NC") else offsets)
 
 
 @rule("tf.image.resize")
