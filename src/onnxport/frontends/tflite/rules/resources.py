@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 from onnxport.errors import UnsupportedError
 from onnxport.frontends import state
+from onnxport.frontends.common.lookup import positions_among
 from onnxport.frontends.tflite.rules.table import rule
-from onnxport.graph.dtypes import INT64, STRING, Array
-from onnxport.graph.nodes import Domain
-from onnxport.graph.types import TensorType
-from onnxport.tensor import Tensor, builder, concat, constant, op
-
-_ML = Domain("ai.onnx.ml", 2)
+from onnxport.graph.dtypes import INT64, Array
+from onnxport.tensor import Tensor, concat, constant, op
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,7 @@ class Resource:
 
 @dataclass(frozen=True, eq=False)
 class _Table:
-    keys: list[int] | list[str]
+    keys: Array
     values: Array
 
 
@@ -49,23 +46,16 @@ def hashtable(*, table_id: int = 0) -> Resource:
 @rule("HASHTABLE_IMPORT")
 def hashtable_import(table: Resource, keys: Array, values: Array) -> None:
     """A table is filled only once, and of equal keys the first counts."""
-    first = {key: row for row, key in reversed(list(enumerate(keys.ravel().tolist())))}
-    state.read(table.name, initial=_Table(list(first), values.ravel()[list(first.values())]))
+    state.read(table.name, initial=_Table(keys.ravel(), values.ravel()))
 
 
 @rule("HASHTABLE_FIND")
 def hashtable_find(table: Resource, keys: Tensor, default: Tensor) -> Tensor:
     entries: _Table = state.read(table.name)
-    count = len(entries.keys)
-    attrs = {
-        "keys_strings" if keys.dtype == STRING else "keys_int64s": tuple(entries.keys),
-        "values_int64s": tuple(range(count)),
-        "default_int64": count,
-    }
-    (rows,) = builder.declare("LabelEncoder", [keys], attrs, [TensorType(INT64, keys.dims)], _ML)
+    rows = positions_among(constant(entries.keys), keys)
     return op.Gather(concat([entries.values, default.reshape(-1)[:1]]), rows)
 
 
 @rule("HASHTABLE_SIZE")
 def hashtable_size(table: Resource) -> Tensor:
-    return constant([len(state.read(table.name).keys)], INT64)
+    return constant([len(set(state.read(table.name).keys))], INT64)
