@@ -312,6 +312,25 @@ def test_recurrent_layers(kind, node, direction):
     assert op_counts(result.model)[node] == 3
 
 
+def test_unpooling():
+    def build(x):
+        pooled, indices = F.max_pool2d(x, 2, return_mask=True)
+        return [F.max_unpool2d(pooled, indices, 2), F.max_unpool2d(pooled, indices, 2, output_size=[5, 7])]
+
+    check(build, floats(2, 3, 4, 6), also=[[floats(1, 3, 4, 6)]])
+
+
+def test_label_smoothing():
+    check(lambda x, prior: [F.label_smooth(x), F.label_smooth(x, prior, 0.3)], floats(2, 4), floats(1, 4))
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_a_traced_recurrent_layer_has_no_saved_dropout_state(kind):
+    check(
+        lambda: nn.Sequential(getattr(nn, kind)(4, 5)), floats(2, 5, 4), also=[[floats(3, 2, 4)]], traced=True
+    )
+
+
 def test_float64_convolution_is_reported():
     def build(x):
         return F.conv2d(x, weight(2, 3, 2, 2, dtype="float64"))

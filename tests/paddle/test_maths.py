@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import onnxport
 from tests.kit.data import bools, floats, ints, special
 from tests.kit.paddle import LEGACY, PIR, RAW, C, F, check, is_pir, nn, paddle, raw
 
@@ -161,6 +162,7 @@ def test_activation_attributes(dtype):
         ]
         sloped = [
             F.leaky_relu(x, 2.5),
+            F.leaky_relu(x, 0.1),
             F.elu(x, 0.5),
             F.celu(x, 2.0),
             F.selu(x, 1.25, 1.5),
@@ -391,6 +393,67 @@ def test_fourier_transforms(norm):
         return [*map(paddle.as_real, spectra), paddle.real(plane), paddle.imag(plane), paddle.abs(plane)]
 
     check(build, floats(2, 6, 8), atol=1e-4)
+
+
+@pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
+def test_fourier_transforms_of_complex_numbers(norm):
+    def build(x, y):
+        z, fft = paddle.complex(x, y), paddle.fft
+        spectra = [fft.fft(z, axis=1, norm=norm), fft.ifft2(z, norm=norm)]
+        signals = [fft.irfft(z, 7, 1, norm), fft.irfft2(z, norm=norm), fft.hfft(z, norm=norm)]
+        return [*map(paddle.as_real, spectra), *signals]
+
+    check(build, floats(2, 6, 5), floats(6, 5), also=[[floats(3, 6, 5), floats(6, 5)]], atol=1e-4)
+
+
+def test_complex_arithmetic():
+    def build(pairs, x):
+        z = paddle.as_complex(pairs)
+        turned = paddle.conj(z).transpose([1, 0])
+        moved = paddle.concat([z, z[1:]]) if is_pir() else z.unsqueeze(0)
+        results = [z * z - z, z @ turned, z + x.astype("complex64"), moved, z.sum(0)]
+        return [*map(paddle.as_real, results), paddle.angle(z), paddle.shape(z), z.astype("bool")]
+
+    check(build, floats(4, 3, 2), floats(4, 3))
+
+
+def test_an_operator_that_cannot_take_complex_numbers_is_refused():
+    with pytest.raises(onnxport.UnsupportedError, match="cannot take complex numbers"):
+        check(lambda x: paddle.tanh(paddle.as_complex(x)).abs(), floats(3, 2), dialects="pir")
+
+
+def test_frames_of_a_signal():
+    def build(x):
+        last, first = paddle.signal.frame(x, 4, 3), paddle.signal.frame(x, 2, 1, axis=0)
+        added = [paddle.signal.overlap_add(last, 2), paddle.signal.overlap_add(first, 2, axis=0)]
+        return [last, first, *added, paddle.signal.stft(x, 8, 2).abs()]
+
+    check(build, floats(3, 17), also=[[floats(4, 24)]])
+
+
+def test_inverses_and_determinants():
+    check(
+        lambda x: [paddle.inverse(x), paddle.linalg.det(x)], floats(2, 3, 3) + 9 * np.eye(3, dtype="f")[::-1]
+    )
+
+
+def test_running_extremes():
+    def build(x):
+        return [paddle.cummax(x, 1), paddle.cummin(x, 0, "int32"), paddle.cummax(x)]
+
+    check(build, floats(3, 5).round(), also=[[np.array([[1, np.nan, 2, np.nan]], "float32")]])
+
+
+def test_reductions_by_index():
+    def build(x, sources, targets):
+        graphs = paddle.geometric
+        sent = [graphs.send_u_recv(x, sources, targets, kind) for kind in ("sum", "mean", "max", "min")]
+        pooled = [getattr(graphs, f"segment_{kind}")(x, targets) for kind in ("sum", "mean", "max", "min")]
+        counts = [paddle.bincount(sources, minlength=7), paddle.bincount(sources, x[:, 0])]
+        return [*sent, graphs.send_u_recv(x, sources, targets, out_size=6), *pooled, *counts]
+
+    second = [floats(3, 2), np.array([2, 2, 0]), np.array([1, 1, 1])]
+    check(build, floats(4, 2), np.array([3, 0, 1, 1]), np.array([0, 0, 2, 3]), also=[second])
 
 
 @pytest.mark.parametrize("dtype", ["int32", "int64"])

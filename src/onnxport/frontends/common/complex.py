@@ -79,12 +79,12 @@ class Complex:
 
     def __mul__(self, other: Complex | Operand) -> Complex:
         if isinstance(other, Complex):
-            return self._product(other, op.Mul)
+            return self.product(other, op.Mul)
         factor = as_tensor(other, self.real)
         return self.map(lambda part: part * factor)
 
     def __matmul__(self, other: Complex) -> Complex:
-        return self._product(other, op.MatMul)
+        return self.product(other, op.MatMul)
 
     def __truediv__(self, other: Complex | Operand) -> Complex:
         if isinstance(other, Complex):
@@ -92,7 +92,7 @@ class Complex:
         divisor = as_tensor(other, self.real)
         return self.map(lambda part: part / divisor)
 
-    def _product(self, other: Complex, times: Callable[[Tensor, Tensor], Tensor]) -> Complex:
+    def product(self, other: Complex, times: Callable[[Tensor, Tensor], Tensor]) -> Complex:
         return Complex(
             times(self.real, other.real) - times(self.imag, other.imag),
             times(self.real, other.imag) + times(self.imag, other.real),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from onnxport.frontends.paddle import blocks
 from onnxport.frontends.paddle.datatypes import DTYPES
 from onnxport.frontends.paddle.parameters import load_parameters
 from onnxport.frontends.paddle.release import Release, chosen_release
+from onnxport.frontends.paddle.rules.complex import Rule, around_complex
 from onnxport.frontends.paddle.schema import Program
 from onnxport.frontends.paddle.spellings import BINDINGS, PIR, SYNONYMS, Binding
 from onnxport.frontends.protobuf import parse
@@ -101,7 +103,12 @@ def read_legacy(content: bytes, path: Path, options: ReadOptions) -> SourceModel
     graph = SourceGraph(inputs, outputs, nodes, parameters, reader.types)
     blocks.warn_of_state(graph)
     blocks.free_result_ranks(graph, reader.types)
-    around = reader.without_scalars if release.oldest < (2, 6) else None
+
+    def around(node: SourceNode, operands: list[Any], rule: Rule) -> list[Any]:
+        if release.oldest < (2, 6):
+            rule = partial(reader.without_scalars, node, apply=rule)
+        return around_complex(node, operands, rule)
+
     return SourceModel("paddle", "Paddle", graph, around=around, files=[path, *files])
 
 

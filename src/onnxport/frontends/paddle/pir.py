@@ -10,8 +10,10 @@ from onnxport.frontends.paddle import blocks
 from onnxport.frontends.paddle.datatypes import DTYPES
 from onnxport.frontends.paddle.parameters import load_parameters
 from onnxport.frontends.paddle.release import Release, chosen_release
+from onnxport.frontends.paddle.rules.complex import around_complex
 from onnxport.frontends.paddle.spellings import PIR, RULES, SYNONYMS
 from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel, SourceNode
+from onnxport.graph.dtypes import UINT8
 from onnxport.graph.types import TensorType, tensor_type
 
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op"}
@@ -49,7 +51,9 @@ def read_pir(content: bytes, path: Path, options: ReadOptions) -> SourceModel:
     blocks.warn_of_state(graph)
     blocks.free_result_ranks(graph, reader.types)
     names = [name for _, name, _ in fetches]
-    return SourceModel("paddle", "Paddle PIR", graph, output_names=names, files=[path, *files])
+    return SourceModel(
+        "paddle", "Paddle PIR", graph, output_names=names, around=around_complex, files=[path, *files]
+    )
 
 
 class _Reader:
@@ -93,7 +97,12 @@ class _Reader:
     def _node(self, operation: Any, depth: int) -> SourceNode | None:
         if operation["#"] == "p":
             name = str(operation["A"][3])
-            self.parameters[name] = self._source(name, operation["O"])
+            declared = self._source(name, operation["O"])
+            is_persistable = operation.get("OA", [True])[0]
+            if not is_persistable and declared.dtype == UINT8:
+                # The dropout state of an RNN, which is not among the saved weights.
+                return SourceNode(PIR + "full", name, [], [name], {"shape": [], "value": 0, "dtype": "uint8"})
+            self.parameters[name] = declared
             return None
         dialect, _, kind = operation["#"].partition(".")
         op = f"{_DIALECTS.get(dialect, dialect)}.{kind}"

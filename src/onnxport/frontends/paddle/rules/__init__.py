@@ -4,6 +4,7 @@ from onnxport.frontends.paddle.rules import (  # noqa: F401
     activations,
     arrays,
     boxes,
+    complex,
     control,
     convolution,
     creation,
@@ -17,8 +18,10 @@ from onnxport.frontends.paddle.rules import (  # noqa: F401
     recurrent,
     reductions,
     search,
+    segments,
     sequences,
     shapes,
+    signal,
     suppression,
 )
 from onnxport.frontends.paddle.spellings import RULES

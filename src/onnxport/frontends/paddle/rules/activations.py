@@ -70,8 +70,6 @@ def thresholded_relu(x: Tensor, *, threshold: float = 1.0, value: float = 0.0) -
 def leaky_relu(x: Tensor, *, negative_slope: float = 0.02, release: Release) -> Tensor:
     if negative_slope > 1 and release.is_before((2, 0), "leaky_relu changed for slopes above 1"):
         return maximum(x, x * negative_slope)
-    if x.dtype.itemsize == 8:  # an attribute would round the slope to float32
-        return where(x < 0, x * negative_slope, x)
     return op.LeakyRelu(x, alpha=negative_slope)
 
 

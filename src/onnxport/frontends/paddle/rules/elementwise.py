@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from onnxport.frontends.common import special
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
@@ -239,11 +240,7 @@ def copysign(x: Tensor, y: Tensor) -> Tensor:
 def atan2(y: Tensor, x: Tensor) -> Tensor:
     if not is_float(x.dtype):
         y, x = y.astype(FLOAT64), x.astype(FLOAT64)
-
-    # 0/0 and inf/inf are the two quotients that have an angle but no value.
-    slope = where(abs(y) == abs(x), (y != 0).astype(x.dtype), abs(y / x))
-    angle = where(_is_negative(x), math.pi - op.Atan(slope), op.Atan(slope))
-    return where(_is_negative(y), -angle, angle)
+    return special.atan2(y, x)
 
 
 @rule("lerp(X, Y, Weight)")

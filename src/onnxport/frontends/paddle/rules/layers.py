@@ -10,7 +10,7 @@ from onnxport.frontends.paddle.rules.convolution import is_channels_last
 from onnxport.frontends.paddle.rules.elementwise import scalar
 from onnxport.frontends.paddle.spellings import legacy_rule, rule
 from onnxport.graph.dtypes import INT64
-from onnxport.tensor import Operand, Size, Tensor, arange, full, maximum, op, where
+from onnxport.tensor import Operand, Size, Tensor, arange, as_tensor, full, maximum, op, where
 
 _BATCH_NORM = "(X, Mean, Variance, Scale, Bias) -> Y"
 
@@ -194,6 +194,12 @@ def dropout(
     rate = scalar(p, x.dtype)
     _warn_of_dropout(float(rate) if rate.is_constant else 1, is_test)
     return x if mode == "upscale_in_train" else x * (1 - rate)
+
+
+@rule("label_smooth(X, PriorDist)")
+def label_smooth(x: Tensor, prior: Tensor | None = None, *, epsilon: float = 0.0) -> Tensor:
+    spread = 1 / as_tensor(x.shape[-1]).astype(x.dtype) if prior is None else prior.flatten()
+    return (1 - epsilon) * x + epsilon * spread
 
 
 @rule("flash_attn(q, k, v, fixed_seed_offset, attn_mask) -> out", ignore=["return_softmax", "rng_name"])

@@ -1,14 +1,10 @@
-"""Products of matrices, and the Fourier transform."""
+"""Products of matrices, and their inverses."""
 
-import math
-from collections.abc import Sequence
-
-from onnxport.errors import UnsupportedError
-from onnxport.frontends.common.complex import Complex
+from onnxport.frontends.common import solvers
 from onnxport.frontends.common.diagonals import matrix_diag, matrix_diag_part
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
-from onnxport.tensor import Tensor, op, vector
+from onnxport.tensor import Tensor, op
 
 same_as({"bmm": op.MatMul}, "X, Y")
 same_as({"mv": op.MatMul}, "X, Vec")
@@ -127,31 +123,11 @@ def cos_sim(x: Tensor, y: Tensor) -> Tensor:
     return (x * y).sum(1, keepdims=True) / (x_length * y_length)
 
 
-def _parts(x: Tensor | Complex) -> Complex:
-    if not isinstance(x, Complex):
-        raise UnsupportedError("the only complex tensors that convert are the results of fft_r2c")
-    return x
+@rule("inverse(Input) -> Output")
+def inverse(x: Tensor) -> Tensor:
+    return solvers.solve(x, solvers.identity_like(x))
 
 
-same_as(
-    {
-        "abs": abs,
-        "as_real": lambda x: _parts(x).pairs(),
-        "imag": lambda x: _parts(x).imag,
-        "real": lambda x: _parts(x).real,
-    }
-)
-
-
-@rule("fft_r2c(X)")
-def fft_r2c(x: Tensor, *, axes: Sequence[int], normalization: str, forward: bool, onesided: bool) -> Complex:
-    *others, last = map(x.axis, axes)
-    spectrum = op.DFT(x.unsqueeze(-1), None, last, onesided=onesided)
-    for axis in others:
-        spectrum = op.DFT(spectrum, None, axis)
-    count = vector(math.prod(x.shape[axis] for axis in axes)).astype(x.dtype)
-    if normalization == "ortho":
-        spectrum /= op.Sqrt(count)
-    elif (normalization == "forward") == forward:
-        spectrum /= count
-    return Complex(spectrum[..., 0], spectrum[..., 1] if forward else -spectrum[..., 1])
+@rule("det", "determinant(Input)")
+def determinant(x: Tensor) -> Tensor:
+    return op.Det(x)

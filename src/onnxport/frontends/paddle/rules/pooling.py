@@ -14,7 +14,7 @@ from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.rules.convolution import is_channels_last, padding_of
 from onnxport.frontends.paddle.spellings import rule
 from onnxport.graph.dtypes import INT32, highest
-from onnxport.tensor import Size, Sizes, Tensor, arange, maximum, minimum, op, pad, where
+from onnxport.tensor import Size, Sizes, Tensor, arange, full, maximum, minimum, op, pad, where
 
 _EMPTY_MAXIMUM = -3.4028234663852886e38  # the lowest float32, which a window of only padding gives
 
@@ -108,6 +108,18 @@ def _windows_meet_input(size: Size, width: int, stride: int, pads: Sizes, ceil_m
     if ceil_mode:
         overhang = (width - size - before - after) % stride if isinstance(size, int) else stride - 1
     return max(before, after + overhang) < width
+
+
+@rule(
+    "unpool(X, Indices)",
+    ignore=["unpooling_type", "data_format", "kernel_size", "strides", "padding", "paddings"],
+)
+def unpool(x: Tensor, indices: Tensor, output_size: Sizes) -> Tensor:
+    """`indices` are positions within one plane of the result."""
+    planes = x.shape[:2]
+    empty = full([*planes, math.prod(output_size)], 0, x.dtype)
+    filled = op.ScatterElements(empty, indices.reshape([*planes, -1]), x.reshape([*planes, -1]), axis=2)
+    return filled.reshape([*planes, *output_size])
 
 
 @rule("max_pool2d_with_index(X) -> Out, Mask", "max_pool3d_with_index(X) -> Out, Mask")

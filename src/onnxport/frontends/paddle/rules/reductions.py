@@ -1,6 +1,7 @@
 """Reductions, running totals and norms."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
@@ -8,7 +9,7 @@ from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.spellings import rule, same_as
 from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
 from onnxport.graph.types import TensorType
-from onnxport.tensor import Size, Sizes, Tensor, op, vector, where
+from onnxport.tensor import Size, Sizes, Tensor, arange, full_like, op, scan, vector, where
 
 Reduction = Callable[[Tensor, Tensor | None, bool], Tensor]
 
@@ -88,6 +89,26 @@ def cumsum(
     return op.CumSum(
         x.flatten() if flatten else x, 0 if flatten else axis, exclusive=exclusive, reverse=reverse
     )
+
+
+def _running_extreme(name: str, beats: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @rule(f"{name}(x) -> out, indices")
+    def running(x: Tensor, *, axis: int = -1, dtype: TypeCode = "int64") -> tuple[Tensor, ...]:
+        """Of equal elements the latest counts, and NaN beats all."""
+
+        def step(best: list[Tensor], row: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+            is_better = beats(row[0], best[0]) | (row[0] != row[0])
+            best = [where(is_better, new, old) for new, old in zip(row, best, strict=True)]
+            return best, best
+
+        rows = x.swapaxes(0, axis)
+        positions = arange(rows.shape[0]).astype(dtype_of(dtype))
+        _, results = scan(step, [rows[0], full_like(rows[0], 0, positions.dtype)], [rows, positions])
+        return tuple(result.swapaxes(0, axis) for result in results)
+
+
+_running_extreme("cummax", operator.ge)
+_running_extreme("cummin", operator.le)
 
 
 @rule("cumprod(X)")
