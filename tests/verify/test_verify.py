@@ -313,3 +313,15 @@ def test_an_onnx_output_that_is_quantized_counts_steps_too(tmp_path):
     assert onnxport.verify(source, near).outputs[0].steps == pytest.approx(1, 1e-3)
     assert onnxport.verify(source, near) and not onnxport.verify(source, near, steps=0)
     assert not onnxport.verify(source, far) and onnxport.verify(source, far, steps=2)
+
+
+def test_stored_integers_are_refused_as_data_for_a_dequantized_model(tmp_path):
+    with pytest.raises(onnxport.UsageError, match="real numbers, not the stored integers"):
+        verified(quantized_model(tmp_path), dequantize=True, data={"x": np.full((4, 16), 100)})
+
+
+def test_a_random_operator_is_named_as_such(tmp_path):
+    net = Net()
+    noise = net.op("RANDOM_UNIFORM", [64], to="float32", Random={})
+    result = verified(saved(net.emit("ADD", net.input(floats(64)), noise, Add={}), tmp_path), atol=1e-3)
+    assert not result and "draws random numbers" in result.diagnosis.explanation

@@ -55,6 +55,13 @@ class Reference:
         return Record(self.oracle.framework, calls, answers, {name: x for name, x in steps.items() if x})
 
     def on_data(self, calls: Sequence[Values]) -> Record:
+        for port, call in itertools.product(self.inputs, calls):
+            encoding = self.source.encodings.get(port.tensor) if self.source.options.dequantize else None
+            if encoding and not encoding.covers(port.to_source(call[port.name])):
+                raise UsageError(
+                    f"the data for {port.name!r} lies outside the range of the quantized source; "
+                    "with --dequantize it is real numbers, not the stored integers"
+                )
         try:
             return self._record(calls, self._answers(list(map(self.to_source, calls))))
         except RunError as error:

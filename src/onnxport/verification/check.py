@@ -183,6 +183,7 @@ def _explained(
         return result, traced
     first = {tensors[output.name]: output for output in failures if output.call == number}
     diagnosis, notes = diagnose(source, traced, first, record.spreads), list(result.notes)
+    notes += filter(None, [source.caveat(result.framework)])
     if settings.reproducer and (culprit := wrong_operator(traced)):
         save_reproducer(Path(settings.reproducer), traced, culprit, diagnosis, result.framework)
         notes.append(f"saved the wrong operator by itself in {settings.reproducer}")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnxport.frontends.source import SourceGraph, names_in
+from onnxport.graph.families import RANDOM
 from onnxport.graph.nodes import Origin
 from onnxport.verification.measures import Comparison, describe
 from onnxport.verification.results import Diagnosis
@@ -32,7 +33,12 @@ def diagnose(
     source: Source, trace: Trace, failures: Mapping[str, Comparison], spreads: Mapping[str, float]
 ) -> Diagnosis:
     """`failures` has the outputs that mismatch, by tensor. `spreads` are the framework's own, by output."""
-    if culprit := wrong_operator(trace):
+    culprit = wrong_operator(trace)
+    random = {node.origin for node in source.model.graph.walk() if node.op in RANDOM}
+    if culprit and Origin(culprit.node.op, culprit.node.name) in random:
+        advice = "which no two runtimes share; verify the parts around it, with --outputs and --inputs"
+        return _at(source, trace, culprit, "operator", f"{_subject(culprit)} draws random numbers, {advice}.")
+    if culprit:
         return _at(
             source,
             trace,

@@ -30,6 +30,9 @@ class Encoding(NamedTuple):
     def decode(self, x: Array) -> Array:
         return np.asarray((x.astype(FLOAT32) - self.zero_point) * self.scale, FLOAT32)
 
+    def covers(self, x: Array) -> bool:
+        return bool((np.abs(self.decode(self.encode(x)) - x) <= 2 * self.scale).all())
+
     def encode(self, x: Array) -> Array:
         limits = np.iinfo(self.dtype)
         return np.asarray(
@@ -103,6 +106,18 @@ class Source:
     def _dequantized(self) -> dict[str, Encoding]:
         pairs = ((x.inputs[0], x.outputs[0]) for x in self.stored.graph.nodes if x.op == "DEQUANTIZE")
         return {str(result): self.encodings[str(x)] for x, result in pairs if x in self.encodings}
+
+    def caveat(self, framework: str) -> str | None:
+        """Why the framework that ran the source may itself be what differs."""
+        if self.stored.format != "paddle":
+            return None
+        release = next((x.facts["release"] for x in self.stored.graph.nodes if "release" in x.facts), None)
+        if release is None or framework.startswith(f"Paddle {release.newest[0]}."):
+            return None
+        return (
+            f"the conversion follows Paddle {release.newest[0]}, which wrote the file, and some operators "
+            f"differ in {framework}; choose another Paddle with --python"
+        )
 
     def step(self, tensor: str, value: Tensor) -> float | None:
         """The gap between neighbouring values of a quantized tensor, for which the rules gave `value`."""
