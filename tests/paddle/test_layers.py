@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -324,11 +326,12 @@ def test_label_smoothing():
     check(lambda x, prior: [F.label_smooth(x), F.label_smooth(x, prior, 0.3)], floats(2, 4), floats(1, 4))
 
 
-@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
-def test_a_traced_recurrent_layer_has_no_saved_dropout_state(kind):
-    check(
-        lambda: nn.Sequential(getattr(nn, kind)(4, 5)), floats(2, 5, 4), also=[[floats(3, 2, 4)]], traced=True
-    )
+@pytest.mark.parametrize(("kind", "made"), [("LSTM", copy.deepcopy), ("GRU", lambda layer: layer)])
+def test_a_traced_recurrent_layer_has_no_saved_dropout_state(kind, made):
+    def build():
+        return nn.Sequential(made(getattr(nn, kind)(4, 5)))
+
+    check(build, floats(2, 5, 4), also=[[floats(3, 2, 4)]], traced=True, dialects=PIR)
 
 
 def test_float64_convolution_is_reported():

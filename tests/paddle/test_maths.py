@@ -437,6 +437,13 @@ def test_inverses_and_determinants():
     )
 
 
+def test_special_functions():
+    check(
+        lambda x: [paddle.erfinv(x), paddle.lgamma(x * 5), paddle.digamma(x * 5)],
+        floats(9, low=0.05, high=0.95),
+    )
+
+
 def test_running_extremes():
     def build(x):
         return [paddle.cummax(x, 1), paddle.cummin(x, 0, "int32"), paddle.cummax(x)]

@@ -13,7 +13,6 @@ from onnxport.frontends.paddle.release import Release, chosen_release
 from onnxport.frontends.paddle.rules.complex import around_complex
 from onnxport.frontends.paddle.spellings import PIR, RULES, SYNONYMS
 from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel, SourceNode
-from onnxport.graph.dtypes import UINT8
 from onnxport.graph.types import TensorType, tensor_type
 
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op"}
@@ -25,6 +24,8 @@ _RELEASES = {
     3: Release((3, 2, 0), (3, 2, 999)),
     4: Release((3, 3, 0), (3, 3, 999)),
 }
+# In the name of what an RNN takes as an operand, but reads only in training.
+_DROPOUT_STATE = "dropout_state"
 # Which operand an in-place operator overwrites with its first result, where it is not the first.
 _OVERWRITTEN = {"assign_out_": 1, "batch_norm_": None, "sync_batch_norm_": None, "share_data_": None}
 
@@ -98,11 +99,10 @@ class _Reader:
         if operation["#"] == "p":
             name = str(operation["A"][3])
             declared = self._source(name, operation["O"])
-            is_persistable = operation.get("OA", [True])[0]
-            if not is_persistable and declared.dtype == UINT8:
-                # The dropout state of an RNN, which is not among the saved weights.
+            if operation.get("OA", [True])[0]:  # only the persistable ones are among the saved weights
+                self.parameters[name] = declared
+            elif _DROPOUT_STATE in name:
                 return SourceNode(PIR + "full", name, [], [name], {"shape": [], "value": 0, "dtype": "uint8"})
-            self.parameters[name] = declared
             return None
         dialect, _, kind = operation["#"].partition(".")
         op = f"{_DIALECTS.get(dialect, dialect)}.{kind}"

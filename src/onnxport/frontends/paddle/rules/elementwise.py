@@ -231,6 +231,9 @@ def _is_negative(x: Tensor) -> Tensor:
     return (x < 0) | (1 / x < 0)  # the second is for -0
 
 
+same_as({"digamma": special.digamma, "erfinv": special.erfinv, "lgamma": special.lgamma})
+
+
 @rule("copysign")
 def copysign(x: Tensor, y: Tensor) -> Tensor:
     return where(_is_negative(y), -abs(x), abs(x))
