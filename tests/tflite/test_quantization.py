@@ -156,6 +156,22 @@ def test_old_dynamic_range_weights_are_signed():
     net.check(atol=0.02)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("optimize", [True, False])
+def test_quantized_weights_in_a_loop(dtype, optimize):
+    net, cond, body = Net(), Net(), Net()
+    example, encoding = (floats(2, 32), {}) if dtype == "float32" else (codes(2, 32), {"scale": 0.02})
+    (count, x), (left, _), (turn, state) = (
+        (graph.input(np.int32(2)), graph.input(example, **encoding)) for graph in (net, cond, body)
+    )
+    cond.emit("GREATER", left, 0, to="bool")
+    weights = const(codes(32, 32), scale=0.001)
+    body.emit("SUB", turn, 1).emit("FULLY_CONNECTED", state, weights, None, FullyConnected={})
+    options = {"condSubgraphIndex": cond, "bodySubgraphIndex": body}
+    net.emit("WHILE", count, x, to=["int32", slot(dtype, **encoding)], While=options)
+    net.check(atol=0.02 if dtype == "float32" else 1, optimize=optimize)
+
+
 def test_indices_have_no_scale():
     net = Net()
     net.emit("ARG_MAX", image(net, "uint8"), 3, to=slot("int32", scale=0.1), ArgMax={"outputType": 2}).check()

@@ -10,6 +10,7 @@ from onnxport.graph.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT64, INT8, INT64,
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor
+from onnxport.tensor.builder import Scope
 from onnxport.tensor.simplify import producer
 
 Fault: TypeAlias = Callable[[Node], bool]
@@ -121,10 +122,14 @@ def saturates(node: Node) -> bool:
 def rounds_activations(node: Node) -> bool:
     """With dequantized weights it becomes MatMulNBits, which rounds the other operand to 8 bits.
 
-    A dynamic-range model asks for just that, and says so by giving its weights no zero point.
+    A dynamic-range model asks for just that, and says so by giving its weights no zero point. It cannot
+    have it in a subgraph, where that fusion misses the main graph's weights and the model fails to load.
     """
     weights = producer(node[1], "DequantizeLinear")
-    if weights is None or not weights[0].is_constant or weights.input(2) is None:
+    if weights is None or not weights[0].is_constant:
+        return False
+    is_in_subgraph = isinstance(node.scope, Scope) and node.scope.parent is not None
+    if weights.input(2) is None and not is_in_subgraph:
         return False
     return activation_type(node) not in (INT8, UINT8)
 
