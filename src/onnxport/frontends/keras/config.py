@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxport.diagnostics import warn
 from onnxport.errors import UnsupportedError
 from onnxport.graph.dtypes import BFLOAT16, STRING, DType
 from onnxport.graph.weights import Data
@@ -117,6 +118,8 @@ def read_layer(entry: Mapping[str, Any], release: Release) -> Layer:
     layer.is_trainable = stored.get("trainable", True)
 
     is_model = "input_layers" in stored or (class_name in MODELS and not layer.is_custom)
+    if is_model and layer.is_custom:
+        warn(f"{name!r} is of the custom class {class_name!r}; any `call` of its own is left out")
     for key, value in stored.items():
         if (key == "layers" and is_model) or (key == "cells" and class_name == "StackedRNNCells"):
             layer.layers = [read_layer(inner, release) for inner in value]

@@ -9,7 +9,7 @@ from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.common.lookup import positions_among
 from onnxport.frontends.keras.config import EXPORT, Release
 from onnxport.frontends.keras.rules.table import compute_dtype, rule
-from onnxport.graph.dtypes import FLOAT32, INT64, STRING, Array, DType, is_float
+from onnxport.graph.dtypes import FLOAT32, INT32, INT64, STRING, Array, DType, is_float
 from onnxport.tensor import Tensor, arange, concat, constant, full, op, pad, where
 
 _PUNCTUATION = r"""[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']"""
@@ -51,7 +51,9 @@ def discretization(
 ) -> Tensor:
     x = x if is_float(x.dtype) else x.astype(FLOAT32)
     ids = (~(x.unsqueeze(-1) < np.array(bin_boundaries, x.dtype))).sum(-1)
-    dtype = INT64 if output_mode == "int" and is_float(compute_dtype(policy)) else compute_dtype(policy)
+    dtype = compute_dtype(policy)
+    if output_mode == "int" and is_float(dtype):
+        dtype = INT32 if release.since(3, 12) else INT64
     return _encoded(ids, output_mode, len(bin_boundaries) + 1, dtype)
 
 

@@ -86,6 +86,7 @@ def masking(x: Tensor, *, mask_value: float = 0.0) -> tuple[Tensor, Tensor]:
 
 @rule(
     *"Identity Dropout AlphaDropout GaussianDropout GaussianNoise ActivityRegularization".split(),
+    *"RandomHeight RandomWidth".split(),
     "StochasticDepth",  # ConvNeXt's, from keras.applications
     *ranks("SpatialDropout{}D"),
     *"Functional Sequential Pipeline SpectralNormalization".split(),  # these only name an inner result

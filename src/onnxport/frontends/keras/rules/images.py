@@ -26,8 +26,8 @@ from onnxport.tensor import (
 
 _CASTING = """
     AugMix CutMix Mosaic RandAugment Solarization RandomElasticTransform RandomErasing RandomFlip
-    RandomGaussianBlur RandomHeight RandomPerspective RandomRotation RandomSharpness RandomShear
-    RandomTranslation RandomWidth RandomZoom
+    RandomGaussianBlur RandomPerspective RandomRotation RandomSharpness RandomShear
+    RandomTranslation RandomZoom
 """.split()
 _CASTING_BEFORE_3 = """
     Equalization MixUp RandomBrightness RandomColorDegeneration RandomColorJitter RandomContrast

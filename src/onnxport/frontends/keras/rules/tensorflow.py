@@ -91,7 +91,7 @@ def gather(x: Any, indices: Any, *, axis: int | None = None, batch_dims: int = 0
     )
 
 
-@rule("tf.gather_nd", "tf.compat.v1.gather_nd")
+@rule("tf.gather_nd", "tf.compat.v1.gather_nd", ignore=["bad_indices_policy"])
 def gather_nd(x: Any, indices: Any, *, batch_dims: int = 0) -> Tensor:
     return op.GatherND(tensor_of(x), tensor_of(indices).astype("int64"), batch_dims=batch_dims)
 

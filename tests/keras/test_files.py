@@ -1,0 +1,405 @@
+"""The files that Keras writes, the shapes of its models, and what is refused."""
+
+import json
+import mmap
+import textwrap
+import zipfile
+
+import h5py
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import onnxport
+from onnxport.cli import main
+from onnxport.frontends import keras as front_end
+from onnxport.frontends.source import ReadOptions
+from tests.kit.compare import assert_converts
+from tests.kit.data import floats, ints
+from tests.kit.keras import SUFFIXES, answers, both, check, in_keras, randomize, save, tf
+
+X = floats(2, 5, 4)
+every_file = pytest.mark.parametrize(
+    ("version", "suffix"), [(2, "h5"), (2, "keras"), (3, "h5"), (3, "keras")]
+)
+
+
+def small(keras, x):
+    layers = keras.layers
+    y = layers.BatchNormalization(name="norm")(layers.Conv1D(3, 2, name="conv")(x))
+    return layers.Dense(2, name="out")(layers.Bidirectional(layers.LSTM(3), name="both")(y))
+
+
+def names(values):
+    return [value.name for value in values]
+
+
+def edit_config(path, change):
+    with h5py.File(path, "r+") as file:
+        model = json.loads(file.attrs["model_config"])
+        file.attrs["model_config"] = json.dumps(change(model) or model)
+
+
+@pytest.fixture
+def h5(tmp_path):
+    """A Keras 2 file, and its runs."""
+    return tmp_path / "model.h5", save(2, tmp_path / "model.h5", small, X)
+
+
+@every_file
+def test_nested_models_and_shared_layers(version, suffix):
+    def build(keras, x):
+        layers, shared = keras.layers, keras.layers.Dense(4)
+        a, b = keras.Input((5, 4)), keras.Input((5, 4))
+        frozen = layers.Dense(4, trainable=False)(layers.BatchNormalization()(a))
+        stack = keras.Sequential([keras.Input((5, 4)), layers.BatchNormalization(), layers.Dense(4)])
+        inner = keras.Model([a, b], [shared(frozen), stack(b)])
+        p, q = inner([x, layers.Dense(4)(x)])
+        return inner([q, shared(shared(p))]), layers.Dense(2)(p)
+
+    check(version, build, X, suffix=suffix)
+
+
+@every_file
+@pytest.mark.parametrize("declared", [True, False])
+def test_sequential(tmp_path, version, suffix, declared):
+    def record(keras, path):
+        layers = keras.layers
+        first = [keras.Input((5, 4), name="signal")] * declared
+        model = keras.Sequential([*first, layers.Dense(3), layers.GRU(2), layers.Dense(1, name="score")])
+        model.build((None, 5, 4))
+        randomize(model)
+        model.compile("adam", "mse")
+        model.optimizer.build(model.trainable_variables)
+        model.save(path)
+        return answers(model, [[X]])[0]
+
+    path = tmp_path / f"model.{suffix}"
+    graph = assert_converts(path, [([X], in_keras(version, record, str(path)))]).model.graph
+    assert names(graph.output) == ["score"]
+    assert names(graph.input) == ["signal"] or not declared
+
+
+@every_file
+def test_dicts_name_the_inputs_and_outputs(tmp_path, version, suffix):
+    def record(keras, path):
+        inputs = {name: keras.Input((5, 4), name=name) for name in "ba"}
+        outputs = {
+            "sum": keras.layers.Add()(list(inputs.values())),
+            "dense": keras.layers.Dense(2)(inputs["a"]),
+        }
+        inner = keras.Model(inputs, outputs)
+        outer = {name: keras.Input((5, 4), name=name) for name in "ba"}
+        results = inner({"a": outer["b"], "b": outer["a"]})
+        model = keras.Model(outer, {"z": results["dense"], "y": results["sum"]})
+        model.save(path)
+        return {key: y.numpy() for key, y in model({"a": X, "b": X * 2}).items()}
+
+    path = tmp_path / f"model.{suffix}"
+    assert_converts(path, [({"a": X, "b": X * 2}, in_keras(version, record, str(path)))])
+
+
+@both
+def test_outputs_are_named_after_their_layers(version):
+    result = check(version, lambda keras, x: keras.layers.LSTM(2, return_state=True, name="cell")(x), X)
+    assert names(result.model.graph.output) == ["cell", "cell_1", "cell_2"]
+
+
+@both
+def test_cutting_goes_by_layer_names(tmp_path, version):
+    path = tmp_path / f"model.{SUFFIXES[version]}"
+
+    def build(keras, x):
+        first = keras.layers.Dense(3, name="first")(x)
+        second = keras.layers.Dense(2, name="second")(first)
+        return first, second, keras.layers.Dense(1)(second)
+
+    ((_, (first, second, _)),) = save(version, path, build, X)
+    assert_converts(path, [({"first": first}, {"second": second})], inputs=["first"], outputs=["second"])
+
+
+@both
+def test_unzipped_compressed_and_misnamed(tmp_path, version):
+    runs = save(version, tmp_path / "model.keras", small, X)
+    with zipfile.ZipFile(tmp_path / "model.keras") as archive:
+        archive.extractall(tmp_path / "folder")
+    with zipfile.ZipFile(tmp_path / "packed.h5", "w", zipfile.ZIP_DEFLATED) as archive:
+        for member in (tmp_path / "folder").iterdir():
+            archive.write(member, member.name)
+    for source in ("folder", "folder/config.json", "folder/model.weights.h5", "packed.h5"):
+        assert_converts(tmp_path / source, runs)
+
+
+@pytest.mark.parametrize(("version", "name"), [(2, "old.h5"), (2, "new.weights.h5"), (3, "new.weights.h5")])
+def test_architecture_with_separate_weights(tmp_path, version, name):
+    def record(keras, folder):
+        x = keras.Input((5, 4))
+        model = keras.Model(x, small(keras, x))
+        randomize(model)
+        model.save_weights(f"{folder}/{name}")
+        return model.to_json(), answers(model, [[X]])[0]
+
+    text, outputs = in_keras(version, record, str(tmp_path))
+    with pytest.raises(onnxport.ConversionError, match="only weights"):
+        onnxport.convert(tmp_path / name)
+    (tmp_path / "architecture.json").write_text(text.replace('"conv"', '"renamed"'))
+    with pytest.raises(onnxport.ConversionError, match="--weights"):
+        onnxport.convert(tmp_path / "architecture.json")
+    assert_converts(tmp_path / "architecture.json", [([X], outputs)], weights=tmp_path / name)
+
+
+def test_sharded_weights(tmp_path):
+    def record(keras, path):
+        model = keras.Sequential([keras.Input((5, 4)), *(keras.layers.Dense(64) for _ in range(4))])
+        keras.saving.save_model(model, path, zipped=False)
+        model.save_weights(f"{path}/model.weights.json", max_shard_size=2e-5)
+        return answers(model, [[X]])[0]
+
+    outputs = in_keras(3, record, str(tmp_path))
+    (tmp_path / "model.weights.h5").unlink()
+    assert len(list(tmp_path.glob("*.h5"))) > 1
+    assert_converts(tmp_path / "config.json", [([X], outputs)])
+
+
+def test_int8_layers(tmp_path):
+    ids = ints(2, 5)
+
+    def record(keras, path):
+        model = keras.Sequential(
+            [keras.Input((5,), dtype="int64"), keras.layers.Embedding(10, 8), keras.layers.Dense(3)]
+        )
+        randomize(model)
+        model.quantize("int8")
+        model.save(path)
+        return answers(model, [[ids]])[0]
+
+    assert_converts(tmp_path / "model.keras", [([ids], in_keras(3, record, str(tmp_path / "model.keras")))])
+
+
+def test_tensorflow_js(h5, tmp_path):
+    path, runs = h5
+    with h5py.File(path) as file:
+        topology = {"keras_version": "2.15.0", "model_config": json.loads(file.attrs["model_config"])}
+        groups = file["model_weights"].values()
+        weights = {
+            name.removesuffix(":0"): group[name][()]
+            for group in groups
+            for name in group.attrs["weight_names"]
+        }
+    weights = dict(sorted(weights.items()))
+    data = b"".join(values.tobytes() for values in weights.values())
+    (tmp_path / "web").mkdir()
+    (tmp_path / "web/a.bin").write_bytes(data[:50])
+    (tmp_path / "web/b.bin").write_bytes(data[50:])
+    specs = [{"name": name, "shape": values.shape, "dtype": "float32"} for name, values in weights.items()]
+    manifest = [{"paths": ["a.bin", "b.bin"], "weights": specs}]
+    model = {"format": "layers-model", "modelTopology": topology, "weightsManifest": manifest}
+    (tmp_path / "web/model.json").write_text(json.dumps(model))
+    assert_converts(tmp_path / "web", runs)
+
+
+def test_a_file_of_keras_2_0(tmp_path):
+    """Its Sequential is a bare list, and its GRU has no reset_after. Theano turned kernels round."""
+
+    def build(keras, x):
+        y = keras.layers.Conv1D(3, 2, name="conv")(x)
+        return keras.layers.GRU(2, recurrent_activation="hard_sigmoid", reset_after=False, name="gru")(y)
+
+    def aged(model):
+        layers = [
+            {key: layer[key] for key in ("class_name", "config")} for layer in model["config"]["layers"][1:]
+        ]
+        layers[0]["config"]["batch_input_shape"] = [None, 5, 4]
+        del layers[1]["config"]["reset_after"]
+        return {"class_name": "Sequential", "config": layers}
+
+    runs = save(2, tmp_path / "model.h5", build, X)
+    edit_config(tmp_path / "model.h5", aged)
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        file.attrs.update(keras_version=np.bytes_("2.0.8"), backend=np.bytes_("theano"))
+        kernel = file["model_weights/conv/conv/kernel:0"]
+        kernel[...] = kernel[()][::-1]
+    assert names(assert_converts(tmp_path / "model.h5", runs).model.graph.input) == ["conv_input"]
+
+
+def test_upsampling_before_half_pixel_centres(tmp_path):
+    image = floats(1, 3, 4, 2)
+    save(
+        2,
+        tmp_path / "model.h5",
+        lambda keras, x: keras.layers.UpSampling2D(interpolation="bilinear")(x),
+        image,
+    )
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        file.attrs["keras_version"] = "2.2.4"
+    wanted = in_keras(2, lambda _: tf.compat.v1.image.resize_bilinear(image, (6, 8)).numpy())
+    assert_converts(tmp_path / "model.h5", [([image], [wanted])])
+
+
+@pytest.mark.parametrize("name", ["LSTM", "GRU"])
+def test_cudnn_layers(tmp_path, name):
+    def record(keras, path):
+        special = keras.Sequential(
+            [keras.Input((5, 4)), getattr(tf.compat.v1.keras.layers, f"CuDNN{name}")(3)]
+        )
+        randomize(special)
+        special.save(path)
+        plain = keras.Sequential([keras.Input((5, 4)), getattr(keras.layers, name)(3)])
+        plain.load_weights(path)
+        return answers(plain, [[X]])[0]
+
+    assert_converts(tmp_path / "model.h5", [([X], in_keras(2, record, str(tmp_path / "model.h5")))])
+
+
+def test_nested_weights_whose_names_say_nothing(tmp_path):
+    def build(keras, x):
+        layers = [
+            keras.layers.Dense(4, trainable=False),
+            keras.layers.BatchNormalization(),
+            keras.layers.Dense(4),
+        ]
+        return keras.Sequential([keras.Input((5, 4)), *layers], name="inner")(x)
+
+    runs = save(2, tmp_path / "model.h5", build, X)
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        group = file["model_weights/inner"]
+        for k, name in enumerate(group.attrs["weight_names"]):
+            group.move(name, f"param_{k}")
+        group.attrs["weight_names"] = [f"param_{k}" for k in range(8)]
+    assert_converts(tmp_path / "model.h5", runs)
+
+
+@pytest.mark.parametrize("suffix", ["h5", "keras"])
+def test_weights_stay_in_the_file(tmp_path, suffix):
+    save(3, tmp_path / f"model.{suffix}", small, X)
+    kernel = front_end.read(tmp_path / f"model.{suffix}", ReadOptions()).graph.constants["conv/kernel"]
+    assert isinstance(kernel.base.base.obj, mmap.mmap)
+
+
+def test_compressed_and_big_endian_weights(h5):
+    path, runs = h5
+    with h5py.File(path, "r+") as file:
+        group = file["model_weights/out/out"]
+        kernel, bias = group.pop("kernel:0")[()], group.pop("bias:0")[()]
+        group.create_dataset("kernel:0", data=kernel, compression="gzip")
+        group["bias:0"] = bias.astype(">f4")
+    assert_converts(path, runs)
+
+
+@pytest.mark.parametrize("way", ["external link", "soft link", "external storage", "virtual"])
+def test_nothing_outside_the_file_is_read(h5, tmp_path, way):
+    path, other = h5[0], str(tmp_path / "other.bin")
+    with h5py.File(other, "w") as file:
+        file["data"] = floats(2)
+    with h5py.File(path, "r+") as file:
+        group = file["model_weights/out/out"]
+        del group["bias:0"]
+        if way == "external storage":
+            group.create_dataset("bias:0", (2,), "float32", external=[(other, 0, 8)])
+        elif way == "virtual":
+            layout = h5py.VirtualLayout((2,), "float32")
+            layout[:] = h5py.VirtualSource(other, "data", (2,))
+            group.create_virtual_dataset("bias:0", layout)
+        else:
+            group["bias:0"] = (
+                h5py.ExternalLink(other, "data") if way == "external link" else h5py.SoftLink("/a")
+            )
+    with pytest.raises(onnxport.ConversionError, match=r"link at|another file"):
+        onnxport.convert(path)
+
+
+def _cycle(model):
+    model["config"]["layers"][1]["inbound_nodes"] = [[["norm", 0, 0, {}]]]
+
+
+def _missing_layer(model):
+    del model["config"]["layers"][2]
+
+
+def _without_bias(model):
+    model["config"]["layers"][1]["config"]["use_bias"] = False
+
+
+def _custom_activation(model):
+    model["config"]["layers"][1]["config"]["activation"] = "my_activation"
+
+
+def _subclassed(_):
+    return {"class_name": "MyModel", "config": {"width": 3}}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (_cycle, "cycle"),
+        (_missing_layer, "layers with weights"),
+        (_without_bias, "has 1 weights, but the file gives it 2"),
+        (_custom_activation, "'my_activation' is custom code.*SavedModel"),
+        (_subclassed, "'MyModel'.*SavedModel"),
+        (lambda _: {"class_name": "Functional"}, "not a sound Keras model"),
+    ],
+)
+def test_refusals_name_their_cause(h5, change, message):
+    edit_config(h5[0], change)
+    with pytest.raises(onnxport.ConversionError, match=message):
+        onnxport.convert(h5[0])
+
+
+def test_a_truncated_file(h5):
+    h5[0].write_bytes(h5[0].read_bytes()[:5000])
+    with pytest.raises(onnxport.ConversionError, match="truncated"):
+        onnxport.convert(h5[0])
+
+
+def filled_in(path, body):
+    """A rules file from the skeleton in a model's refusal."""
+    with pytest.raises(onnxport.ConversionError, match="SavedModel") as refusal:
+        onnxport.convert(path)
+    text = str(refusal.value)
+    rules = path.with_name("rules.py")
+    skeleton = text[text.index("import onnxport") :]
+    rules.write_text(skeleton.replace("    raise NotImplementedError", textwrap.indent(body, "    ")))
+    return rules
+
+
+@every_file
+@pytest.mark.parametrize("class_name", ["Scaled", "Attention"])
+def test_a_custom_layer_takes_a_rule(tmp_path, version, suffix, class_name):
+    def build(keras, x):
+        class Custom(keras.layers.Layer):
+            def __init__(self, power, **others):
+                super().__init__(**others)
+                self.power = power
+
+            def build(self, shapes):
+                self.factor = self.add_weight(name="factor", shape=shapes[0][-1:])
+
+            def call(self, pair):
+                return pair[0] ** self.power * self.factor + pair[1]
+
+            def get_config(self):
+                return {**super().get_config(), "power": self.power}
+
+        Custom.__name__ = class_name
+        a = keras.Input((5, 4))
+        inner = keras.Model(a, keras.layers.Dense(2)(Custom(2)([a, keras.layers.Dense(4)(a)])))
+        return inner(x)
+
+    path = tmp_path / f"model.{suffix}"
+    runs = save(version, path, build, X)
+    assert_converts(path, runs, rules=filled_in(path, "return x0**power * x2 + x1"))
+
+
+@both
+def test_a_lambda_takes_a_rule_and_is_never_run(tmp_path, version):
+    def build(keras, x):
+        return keras.layers.Lambda(lambda x, by: x * by, arguments={"by": 3.0}, name="triple")(x)
+
+    path = tmp_path / f"model.{SUFFIXES[version]}"
+    runs = save(version, path, build, X)
+    assert_converts(path, runs, rules=filled_in(path, "return {'triple': x * by}[name]"))
+
+
+def test_ops_lists_the_layers():
+    listed = CliRunner().invoke(main, ["ops", "keras"]).output.split()
+    assert {"InputLayer", "Dense", "ConvLSTM2D", "ops.Add", "tf.reshape"} <= set(listed)
