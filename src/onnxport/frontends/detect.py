@@ -53,6 +53,9 @@ def format_of(path: Path) -> str | None:
     for format, signature in _SIGNATURES:
         if re.match(signature, head, re.DOTALL):
             return format
+    # A zip is found from its end, so a tar whose last member is one would pass for it.
+    if not re.match(rb"\0{0,3}PK", head):
+        return None
     try:
         with zipfile.ZipFile(path) as archive:
             names = [name for name in archive.namelist() if "/" not in name]

@@ -3,8 +3,11 @@
 import io
 import itertools
 import math
+import os
+import signal
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import h5py
@@ -15,6 +18,7 @@ from onnxport.graph.dtypes import BFLOAT16, Array
 from onnxport.graph.weights import Data, Weight, view
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_PATIENCE_SECONDS = 6  # of processor time; the largest real models take about one
 _BEST_COMPRESSION = 2000  # deflate's is about 1,000
 
 
@@ -36,8 +40,39 @@ class _Reader(io.RawIOBase):
         return len(piece)
 
 
+def _survives_reading(buffer: memoryview) -> bool:
+    """The HDF5 library can hang or crash on a damaged file, so a child process tries it first."""
+    if not hasattr(os, "fork"):
+        return True
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()  # other threads don't matter, as the child only reads and exits
+    if child:
+        return os.waitpid(child, 0)[1] == 0
+    try:
+        os.close(2)
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_PROF, _PATIENCE_SECONDS)
+        _read_structure(h5py.File(_Reader(buffer), "r"))
+    finally:
+        os._exit(0)
+
+
+def _read_structure(file: Any) -> None:
+    """All but the weights. An ordinary error is left for the real reading to meet."""
+    links: dict[bytes, int] = {}
+    file.id.links.visit(lambda path, link: links.update({path: link.type}), info=True)
+    for path in [b"/", *(path for path, kind in links.items() if kind == h5py.h5l.TYPE_HARD)]:
+        with suppress(Exception):
+            item = file[path]
+            for key in item.attrs:
+                with suppress(Exception):
+                    item.attrs[key]
+
+
 class Hdf5:
     def __init__(self, buffer: memoryview, name: str):
+        if not _survives_reading(buffer):
+            raise InvalidModelError(f"{name} is truncated or damaged: the HDF5 library cannot read it")
         self._buffer = buffer
         self._name = name
         self.paths: set[str] = set()  # of groups and datasets
