@@ -151,23 +151,31 @@ def test_simple_recurrences(activation, time_major):
     net.check(calls=4)
 
 
-def test_integer_lstm():
+@pytest.mark.parametrize("projects", [False, True])
+@pytest.mark.parametrize("encodings", ["same", "different"])
+def test_integer_lstm(encodings, projects):
+    """The converter makes them differ where a concatenation follows, as in a bidirectional layer."""
+
     def quantized(values, scale, dtype="int8"):
         return const(np.round(values / scale).astype(dtype), scale=scale)
 
     net, step = Net(), 1 / 128
     x = net.input((weights(BATCH, STEPS, FEATURES) * 127).astype("int8"), scale=step)
     operands = [quantized(w, step) for w in gates(UNITS, FEATURES) + gates(UNITS, UNITS)] + [None] * 3
-    operands += [quantized(b, step * step, "int32") for b in gates(UNITS)] + [None] * 2
+    operands += [quantized(b, step * step, "int32") for b in gates(UNITS)]
+    operands += [quantized(weights(UNITS, UNITS), step) if projects else None, None]
+    hidden = state = output = {"scale": step, "zero": 3}
+    if encodings == "different":
+        hidden, output = {"scale": step * 0.8, "zero": -9}, {"scale": step * 1.5, "zero": 20}
     states = (
-        variable(BATCH, UNITS, dtype="int8", scale=step, zero=3),
+        variable(BATCH, UNITS, dtype="int8", **state),
         variable(BATCH, UNITS, dtype="int16", scale=2**-12),
     )
     net.emit(
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
         *[x, *operands, *states, *[None] * 4],
-        to=slot("int8", scale=step, zero=3),
-        intermediates=[slot("int16", scale=2**-12) for _ in range(4)] + [slot("int8", scale=step, zero=3)],
+        to=slot("int8", **output),
+        intermediates=[slot("int16", scale=2**-12) for _ in range(4)] + [slot("int8", **hidden)],
         UnidirectionalSequenceLSTM={"fusedActivationFunction": TANH, "cellClip": 10.0},
     )
     net.check(calls=3, atol=2)

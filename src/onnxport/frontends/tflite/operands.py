@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from onnxport.errors import InvalidModelError
+from onnxport.frontends.tflite.quantization import Quantization
 from onnxport.frontends.tflite.tensors import StoredTensor
 from onnxport.graph.dtypes import FLOAT32, INT8, UINT8
 from onnxport.graph.weights import load
@@ -89,3 +90,27 @@ def _unshuffle(weights: StoredTensor) -> None:
     if not weights.is_unshuffled:
         tiles = stored.reshape(len(stored) // 4, -1, 4, 16)
         weights.data, weights.is_unshuffled = tiles.swapaxes(1, 2).reshape(stored.shape) ^ 0x80, True
+
+
+class LstmEncodings(NamedTuple):
+    """An integer LSTM copies bytes from each of these to the next, though converters let them differ."""
+
+    hidden: Quantization
+    state: Quantization
+    output: Quantization
+
+
+def differing_encodings(
+    operands: Sequence[StoredTensor | None],
+    intermediates: Sequence[StoredTensor],
+    results: Sequence[StoredTensor | None],
+) -> LstmEncodings | None:
+    """Those of an LSTM, unless they are all the same or it computes in floats."""
+    if len(intermediates) != 5 or len(operands) < 20 or not results:
+        return None
+    hidden, state, output = (
+        x.quantization if x else None for x in (intermediates[4], operands[18], results[0])
+    )
+    if hidden is None or state is None or output is None:
+        return None
+    return None if state.same_as(hidden) and state.same_as(output) else LstmEncodings(hidden, state, output)

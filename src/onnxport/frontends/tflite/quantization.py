@@ -69,6 +69,13 @@ class Quantization:
         bounds = (np.asarray((limit - zero_point) * self.scale, FLOAT32) for limit in limits)
         return clip(x, *(self._spread(bound, x) for bound in bounds))
 
+    def read_as(self, other: Quantization, x: Tensor) -> Tensor:
+        """What real numbers become when they are stored in this encoding and read in the other."""
+        if self.same_as(other):
+            return x
+        shift = (self.zero_point.astype(FLOAT32) - other.zero_point.astype(FLOAT32)) * other.scale
+        return self.saturate(x) * float(other.scale / self.scale) + float(shift)
+
     def _dequantize_wide_bias(self, bias: Array) -> Tensor:
         """As int32, with a coarser scale for any element that needs more bits than float32 keeps anyway."""
         magnitude = np.abs(bias.astype(np.float64))

@@ -10,7 +10,13 @@ from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel, Sou
 from onnxport.frontends.tflite.around import around_dequantized, around_quantized
 from onnxport.frontends.tflite.flatbuffer import TFLITE, Table, pick
 from onnxport.frontends.tflite.metadata import read_metadata
-from onnxport.frontends.tflite.operands import RECURRENT, reinterpret, take_as_initial_state, updated_operands
+from onnxport.frontends.tflite.operands import (
+    RECURRENT,
+    differing_encodings,
+    reinterpret,
+    take_as_initial_state,
+    updated_operands,
+)
 from onnxport.frontends.tflite.options import builtin_options, custom_options
 from onnxport.frontends.tflite.rules import RULES
 from onnxport.frontends.tflite.rules.resources import Resource
@@ -134,6 +140,9 @@ class _Reader:
         reinterpret(op, operands, results, attrs)
         results += updated_operands(op, operands, attrs)
         facts: dict[str, Any] = {"stored_operands": operands, "stored_results": results}
+        if op in ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"):
+            intermediates = [pick(tensors, index, "tensor") for index in operator.intermediates.tolist()]
+            facts["encodings"] = differing_encodings(operands, intermediates, results)
         # A recurrent operator's activation is inside its cell; any other follows the operator.
         if op in RULES.rules and op not in RECURRENT and "fused_activation_function" in attrs:
             facts["activation"] = attrs.pop("fused_activation_function")

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.common import recurrent
+from onnxport.frontends.tflite.operands import LstmEncodings
 from onnxport.frontends.tflite.rules.activations import activate
 from onnxport.frontends.tflite.rules.table import rule
 from onnxport.tensor import Tensor, clip, concat, op, scan, split
@@ -31,6 +32,7 @@ class _Lstm:
     activation: str = "NONE"
     cell_clip: float = 0.0
     proj_clip: float = 0.0
+    encodings: LstmEncodings | None = None
 
     @staticmethod
     def of(
@@ -49,7 +51,7 @@ class _Lstm:
         """ONNX's `clip` bounds the gates rather than the cell, so it cannot stand in for `cell_clip`."""
         plain = self.projection is None and self.norms[1] is None and self.cell_clip <= 0
         whole = all(weights is not None and weights.rank == 2 for weights in self.state_weights)
-        return plain and whole and self.activation in _NATIVE
+        return plain and whole and self.activation in _NATIVE and self.encodings is None
 
     def run(self, steps: recurrent.Steps, h: Tensor, c: Tensor) -> list[Tensor]:
         """The outputs of all steps, and the last states."""
@@ -65,9 +67,12 @@ class _Lstm:
         # Layer normalisation comes before the bias.
         gates = _affine(steps.x, input_weights, bias if self.norms[1] is None else None)
         state_weights = _joined(self.state_weights)
-        return _iterate(
+        y, *states = _iterate(
             lambda states, row: self._advance(state_weights, row, *states), steps._replace(x=gates), [h, c]
         )
+        if self.encodings is not None:
+            y = self.encodings.state.read_as(self.encodings.output, y)
+        return [y, *states]
 
     def _advance(self, state_weights: Tensor, gates: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
         count = len(_present(self.input_weights))
@@ -92,6 +97,8 @@ class _Lstm:
         h = op.Sigmoid(gate(3, c)) * activate(self.activation, c)
         if self.projection is not None:
             h = _bounded(_affine(h, self.projection, self.projection_bias), self.proj_clip)
+        elif self.encodings is not None:
+            h = self.encodings.hidden.read_as(self.encodings.state, h)
         return [h, c]
 
 
@@ -159,9 +166,11 @@ def sequence_lstm(
     fused_activation_function: str,
     cell_clip: float,
     proj_clip: float,
+    encodings: LstmEncodings | None = None,
 ) -> list[Tensor]:
     _require_count(operands, 20, 24)
     cell = _Lstm.of([*operands[:17], *operands[19:]], fused_activation_function, cell_clip, proj_clip)
+    cell = replace(cell, encodings=encodings)
     return cell.run(recurrent.Steps(x, time_major), *operands[17:19])
 
 
@@ -173,12 +182,14 @@ def lstm(
     fused_activation_function: str,
     cell_clip: float,
     proj_clip: float,
+    encodings: LstmEncodings | None = None,
 ) -> list[Tensor]:
     if kernel_type == "BASIC":
         _require_count(operands, 5)
         return _basic_lstm(x, *operands)
     _require_count(operands, 20, 24)
     cell = _Lstm.of([*operands[:17], *operands[19:]], fused_activation_function, cell_clip, proj_clip)
+    cell = replace(cell, encodings=encodings)
     y, *states = cell.run(recurrent.Steps(x[None] if x.rank == 2 else x), *operands[17:19])
     return [y.squeeze(0) if x.rank == 2 else y, *states]
 
