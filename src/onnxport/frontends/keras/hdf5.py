@@ -18,7 +18,7 @@ from onnxport.graph.dtypes import BFLOAT16, Array
 from onnxport.graph.weights import Data, Weight, view
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_PATIENCE_SECONDS = 6  # of processor time; the largest real models take about one
+_PATIENCE_SECONDS = 6  # of processor time
 _BEST_COMPRESSION = 2000  # deflate's is about 1,000
 
 
