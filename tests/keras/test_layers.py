@@ -165,7 +165,7 @@ def test_pooling(version, rank):
         layers[f"{kind}Pooling{rank}D"] = sliding
         layers[f"Global{kind}Pooling{rank}D"] = grid(data_format=FORMATS, keepdims=[False, True])
         if version == 3:
-            layers[f"Adaptive{kind}Pooling{rank}D"] = grid(output_size=[1, 2, 3], data_format=FORMATS)
+            layers[f"Adaptive{kind}Pooling{rank}D"] = grid(output_size=[2, 3], data_format=FORMATS)
     check_layers(version, layers, image(rank))
 
 

@@ -283,47 +283,36 @@ class _Builder:
     def _built_in(
         self, layer: Layer, name: str, args: list[Any], kwargs: dict[str, Any], count: int
     ) -> list[_Value]:
-        x, *others = args
-        is_headed = bool(masks.HEADED.fullmatch(layer.kind))
-        names: Sequence[str] = (
-            _HEADED_ARGUMENTS if is_headed else _SECOND_ARGUMENTS.get(layer.kind, ("mask",))
-        )
-        if masks.RECURRENT.fullmatch(layer.kind):
-            names = ("initial_state", "mask")
-            if isinstance(x, list):
-                x, kwargs["initial_state"] = x[0], x[1:] or kwargs.get("initial_state")
-        kwargs |= dict(zip(names, others, strict=False))
-        if not _values(kwargs.get("mask")):
-            kwargs.pop("mask", None)
-        given = [leaf and leaf.name for leaf in leaves(kwargs["mask"])] if "mask" in kwargs else None
-        own = given or [value.mask for value in _values(x)]
-
+        x, kwargs = _by_keyword(layer, args, kwargs)
+        own = [value.mask for value in _values(x)]
+        given = [mask and mask.name for mask in leaves(kwargs.pop("mask", None))]
         # Keras 3 fills in `mask` only for a call that has no other tensor.
         is_filled = not self._release.since(3) or not _values(kwargs)
-        if masks.reads(layer) and any(own) and is_filled and not given:
-            found = [mask and _Value(mask) for mask in own]
+        read = given if any(given) else own if is_filled else []
+        if masks.reads(layer) and any(read):
+            found = [mask and _Value(mask) for mask in read]
             kwargs["mask"] = found if isinstance(x, list) else found[0]
-        elif not masks.reads(layer):
-            kwargs.pop("mask", None)
-        if is_headed:
-            self._hand_over_masks(layer, {"query": x, **kwargs}, kwargs)
+        if masks.HEADED.fullmatch(layer.kind):
+            kwargs |= self._masks_of_attention(layer, {"query": x, **kwargs})
 
         makes_mask = masks.makes(layer, own, self._release) and not kwargs.get("reverse")
         settings = {key: value for key, value in layer.config.items() if key not in _ONLY_FOR_BUILDING}
         results = self._add(layer, name, [x], settings | kwargs, 2 if makes_mask else count, makes_mask)
+        passed = given if any(given) and masks.passes_given_mask(self._release) else own
         for result in results[: masks.passes(layer, self._release)]:
-            result.mask = own[0] if own else None
+            result.mask = passed[0] if passed else None
         return results
 
-    def _hand_over_masks(self, layer: Layer, arguments: Mapping[str, Any], kwargs: dict[str, Any]) -> None:
+    def _masks_of_attention(self, layer: Layer, arguments: Mapping[str, Any]) -> dict[str, Any]:
         values = {key: arguments[key] for key in ("query", "value", "key") if arguments.get(key) is not None}
-        for key, value in values.items():
-            if value.mask is not None and kwargs.get(f"{key}_mask") is None:
-                kwargs[f"{key}_mask"] = _Value(value.mask)
+        own = {f"{key}_mask": value.mask and _Value(value.mask) for key, value in values.items()}
+        chosen = {key: arguments.get(key) or mask for key, mask in own.items()}
         if layer.kind == "MultiHeadAttention" and self._release.since(3, 8):
-            # It takes the masks off its inputs, so that no later layer finds them there.
+            # It heeds only the query's own mask, and takes the masks off its inputs for every later layer.
+            chosen["query_mask"] = own["query_mask"]
             for value in values.values():
                 value.mask = None
+        return chosen
 
     def _add(
         self,
@@ -378,6 +367,21 @@ class _Builder:
         else:
             self.constants[argument] = value
         return argument
+
+
+def _by_keyword(layer: Layer, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A built-in layer's first argument, and all others by their names."""
+    x, *others = args
+    names: Sequence[str] = _SECOND_ARGUMENTS.get(layer.kind, ("mask",))
+    if masks.HEADED.fullmatch(layer.kind):
+        names = _HEADED_ARGUMENTS
+    elif masks.RECURRENT.fullmatch(layer.kind):
+        names = ("initial_state", "mask")
+        if isinstance(x, list):
+            x, others = x[0], [x[1:]] if x[1:] else []  # Keras 2 lists the states after the sequences
+    if len(others) > len(names):
+        raise UnsupportedError(f"{layer.name!r} is called with {len(args)} arguments by position")
+    return x, {**kwargs, **dict(zip(names, others, strict=False))}
 
 
 def _state_count(layer: Layer) -> int:

@@ -12,7 +12,7 @@ _READING = frozenset({"Attention", "AdditiveAttention", "Softmax", "GlobalAverag
 _PASSING = re.compile(
     r"(Ternary)?Dense|Activation|(Leaky|P|Thresholded)?ReLU|ELU|Softmax|.*(Dropout|Noise).*"
     r"|(Sync)?BatchNormalization(V1)?|(Layer|Group|Unit)Normalization|ActivityRegularization"
-    r"|(Additive)?Attention|MultiHeadAttention|Group(ed)?QueryAttention"
+    r"|MultiHeadAttention|Group(ed)?QueryAttention"
 )
 _PASSING_SINCE_3 = frozenset({"Identity", "Rescaling", "Normalization"})
 
@@ -22,9 +22,14 @@ def reads(layer: Layer) -> bool:
     return layer.kind in _READING or layer.kind in MERGING or bool(RECURRENT.fullmatch(layer.kind))
 
 
+def _overlooks_lists(release: Release) -> bool:
+    """The first releases of Keras 3 passed on no mask from a list of inputs."""
+    return release.since(3) and not release.since(3, 4)
+
+
 def makes(layer: Layer, masks: Sequence[object], release: Release) -> bool:
     """Whether its rule gives a mask after its result. `masks` are its inputs', None where there is none."""
-    if layer.kind in MERGING:
+    if layer.kind in MERGING and not _overlooks_lists(release):
         needs_all = release.since(3, 4) and layer.kind != "Concatenate"
         return all(masks) if needs_all else any(masks)
     if layer.kind in ("Embedding", "ReversibleEmbedding"):
@@ -32,9 +37,16 @@ def makes(layer: Layer, masks: Sequence[object], release: Release) -> bool:
     return layer.kind == "Masking"
 
 
+def passes_given_mask(release: Release) -> bool:
+    """Whether a `mask` argument goes on to later layers, in place of the input's own."""
+    return not release.since(3) or release.since(3, 11)
+
+
 def passes(layer: Layer, release: Release) -> int:
     """How many of its results have the mask of its first input."""
     kind, config = layer.kind, layer.config
+    if kind in ("Attention", "AdditiveAttention"):
+        return int(not _overlooks_lists(release))
     if kind == "TimeDistributed":
         return int(not release.since(3, 16))
     if RECURRENT.fullmatch(kind):
