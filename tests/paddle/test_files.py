@@ -140,9 +140,9 @@ def test_a_block_cannot_contain_itself(paddle1):
         onnxport.convert(paddle1)
 
 
-@pytest.mark.parametrize(("dialect", "name"), [(LEGACY, "digamma"), (PIR, "pd_op.digamma")])
+@pytest.mark.parametrize(("dialect", "name"), [(LEGACY, "i1e"), (PIR, "pd_op.i1e")])
 def test_unsupported_operators_keep_the_files_name(dialect, name, tmp_path):
-    model, _ = save(lambda x: x.digamma().digamma(), [[X]], tmp_path, dialect)
+    model, _ = save(lambda x: x.i1e().i1e(), [[X]], tmp_path, dialect)
     with pytest.raises(UnsupportedError, match=rf"  {name} \(2x"):
         onnxport.convert(model)
 
