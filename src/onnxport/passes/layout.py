@@ -13,7 +13,7 @@ import numpy as np
 
 from onnxport.graph.families import BROADCASTING
 from onnxport.graph.nodes import Graph, Label, Model, Node
-from onnxport.passes.movers import MOVERS, Perm
+from onnxport.passes.movers import MOVERS, PER_PIXEL, Perm, is_per_pixel
 from onnxport.tensor import Tensor, builder
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import producer
@@ -95,6 +95,7 @@ def _count_transposes(graph: Graph) -> int:
 def _worth_moving(graph: Graph) -> set[Node]:
     """The nodes that lead to another Transpose, and those that leave no use of the old one behind."""
     movable = [node for node in graph.walk() if node.op in MOVERS and node.domain is None]
+    movable = [node for node in movable if node.op not in PER_PIXEL or is_per_pixel(node)]
     leading: set[Node] = set()
     for node in reversed(movable):
         users = [user for value in node.outputs for user in graph.users[value] if user]
@@ -107,8 +108,8 @@ def _worth_moving(graph: Graph) -> set[Node]:
             for user in graph.users[value]
         )
 
-    # A reshape gains nothing by another layout unless a Transpose cancels.
-    movable = [node for node in movable if node.op not in ("Reshape", "Unsqueeze")]
+    # These gain nothing by another layout unless a Transpose cancels.
+    movable = [node for node in movable if node.op not in ("Reshape", "Unsqueeze", *PER_PIXEL)]
     candidates = leading.union(movable)
     return leading | {
         n

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxport.graph.dims import Dims, is_static, product, quotient
+from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import known_axes, reduced_axes
@@ -17,6 +18,7 @@ Perm: TypeAlias = Sequence[int]
 Moved: TypeAlias = tuple[Sequence[Tensor], Perm] | None
 Mover: TypeAlias = Callable[[Node, list[Tensor | None], Perm], Moved]
 MOVERS: dict[str, Mover] = {}
+PER_PIXEL = ("LayerNormalization", "MatMul")
 
 
 def _moves(*ops: str) -> Callable[[Mover], Mover]:
@@ -72,6 +74,30 @@ def _reduction(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
         return None
     results = reapply(node, [inputs[0], constant(sorted(perm[axis] for axis in axes))])
     return results, perm if node.attrs["keepdims"] else _without(perm, axes)
+
+
+def is_per_pixel(node: Node) -> bool:
+    """Whether a LayerNormalization or MatMul applies fixed weights to the last axis of a float32 image."""
+    x, *weights = node.dependencies
+    if len(x.dims or ()) != 4 or x.dtype != FLOAT32 or not all(weight.is_constant for weight in weights):
+        return False
+    if node.op == "MatMul":
+        return weights[0].rank == 2
+    return node.attrs["axis"] in (-1, 3) and len(node.outputs) == 1 and all(w.rank == 1 for w in weights)
+
+
+@_moves(*PER_PIXEL)
+def _per_pixel(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
+    """What lies between ConvNeXt's convolutions. Their dense layers become 1x1 convolutions."""
+    x, *weights = (value for value in inputs if value is not None)
+    if tuple(perm) != (0, 2, 3, 1):
+        return None
+    if node.op == "MatMul":
+        return [op.Conv(x, weights[0].T.unsqueeze([2, 3]), kernel_shape=[1, 1])], perm
+    centred = x - x.mean(1, keepdims=True)
+    deviation = op.Sqrt((centred * centred).mean(1, keepdims=True) + node.attrs["epsilon"])
+    y = centred / deviation * weights[0].unsqueeze([1, 2])
+    return [y + weights[1].unsqueeze([1, 2]) if weights[1:] else y], perm
 
 
 @_moves("Squeeze")
