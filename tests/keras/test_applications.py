@@ -38,10 +38,8 @@ def test_application(name):
 
     size = FAMILIES[name]
     result = check(3, build, floats(2, size, size, 3, low=0, high=255), rtol=1e-3, atol=1e-4)
-    counts = op_counts(result.model)
-    # Only ConvNeXt has layer norms. They and its dense layers work on the last axis, between Transposes.
-    assert len(transposes_between_convolutions(result.model.graph)) <= 2 * counts["LayerNormalization"]
-    assert counts["Conv"] > 10
+    assert transposes_between_convolutions(result.model.graph) == []
+    assert op_counts(result.model)["Conv"] > 10
 
 
 def transposes_between_convolutions(graph):
@@ -70,3 +68,14 @@ def test_the_layers_that_applications_define(version):
         return made[2](0.2)([made[1](0.5)(made[0](0.1, 4)(x)), x])
 
     check(version, build, floats(2, 3, 4))
+
+
+def test_a_convnext_block_stays_channels_first():
+    def build(keras, x):
+        layers = keras.layers
+        for center in (True, False):
+            y = layers.LayerNormalization(center=center)(layers.Conv2D(4, 3, padding="same")(x))
+            x = x + layers.Dense(4)(layers.Dense(8, activation="gelu")(y))
+        return layers.Conv2D(2, 1)(x)
+
+    assert transposes_between_convolutions(check(3, build, floats(2, 5, 6, 4)).model.graph) == []

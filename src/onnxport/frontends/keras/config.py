@@ -22,6 +22,7 @@ EXPORT = (
 _OWN_MODULE = re.compile(r"(keras|tf_keras|tensorflow|keras_core)(\.|$)")
 _OPERATION_MODULE = re.compile(r"keras(\.src)?\.(ops|activations)\b")
 _ONLY_FOR_TRAINING = re.compile(r"(^|_)(initializer|regularizer|constraint)$|^trainable$")
+_SYNONYMS = {"Amax": "Max", "Amin": "Min", "Abs": "Absolute"}
 _INNER_LAYERS = ("layer", "backward_layer", "cell", "activation", "recurrent_activation")
 # People wrote layers of these names before Keras had them. Its own always have this setting.
 _TELLTALES = {
@@ -63,14 +64,14 @@ class Layer:
     def kind(self) -> str:
         """The name of its rule."""
         if self.is_operation:
-            return f"ops.{self.class_name}"
+            return f"ops.{_SYNONYMS.get(self.class_name, self.class_name)}"
         if "input_layers" in self.config:
             return "Functional"
         if self.is_custom:
             return f"custom.{self.class_name}"
         if self.class_name in ("TFOpLambda", "SlicingOpLambda"):
             return f"tf.{self.config['function']}"
-        return self.class_name
+        return "BatchNormalization" if self.class_name == "BatchNormalizationV1" else self.class_name
 
     @property
     def parts(self) -> list[Layer]:

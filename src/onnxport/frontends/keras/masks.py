@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from onnxport.frontends.keras.config import Layer, Release
 
-HEADED = re.compile(r"MultiHeadAttention|Group(ed)?QueryAttention")
+HEADED = re.compile(r"MultiHeadAttention|GroupedQueryAttention")
 RECURRENT = re.compile(r"(Simple)?RNN|(CuDNN)?(LSTM|GRU)|ConvLSTM[123]D|Bidirectional")
 MERGING = frozenset({"Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"})
 _READING = frozenset({"Attention", "AdditiveAttention", "Softmax", "GlobalAveragePooling1D"})
 _PASSING = re.compile(
     r"(Ternary)?Dense|Activation|(Leaky|P|Thresholded)?ReLU|ELU|Softmax|.*(Dropout|Noise).*"
-    r"|(Sync)?BatchNormalization(V1)?|(Layer|Group|Unit)Normalization|ActivityRegularization"
-    r"|MultiHeadAttention|Group(ed)?QueryAttention"
+    r"|(Sync)?BatchNormalization|(Layer|Group|Unit)Normalization|ActivityRegularization"
+    r"|MultiHeadAttention|GroupedQueryAttention"
 )
 _PASSING_SINCE_3 = frozenset({"Identity", "Rescaling", "Normalization"})
 

@@ -27,7 +27,7 @@ def roles_of(layer: Layer) -> list[str]:
         case "Embedding" | "ReversibleEmbedding":
             reverse = ["reverse_embeddings"] * (not config.get("tie_weights", True))
             return ["embeddings", *reverse] + ["embeddings_scale"] * is_int8(layer)
-        case "BatchNormalization" | "BatchNormalizationV1" | "SyncBatchNormalization":
+        case "BatchNormalization" | "SyncBatchNormalization":
             return [*_affine(layer), "moving_mean", "moving_variance"]
         case "LayerNormalization" | "GroupNormalization":
             return ["gamma"] if config.get("rms_scaling") else _affine(layer)
@@ -36,7 +36,7 @@ def roles_of(layer: Layer) -> list[str]:
         case "Attention" | "AdditiveAttention":
             weight = ["concat_score_weight"] * (config.get("score_mode") == "concat")
             return ["scale"] * bool(config["use_scale"]) + weight
-        case "MultiHeadAttention" | "GroupedQueryAttention" | "GroupQueryAttention":
+        case "MultiHeadAttention" | "GroupedQueryAttention":
             parts = ["query", "key", *["gate"] * config.get("use_gate", False), "value", "attention_output"]
             return [f"{part}/{role}" for part in parts for role in ["kernel", *bias]]
         case "STFTSpectrogram":

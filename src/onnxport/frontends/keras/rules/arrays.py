@@ -59,7 +59,7 @@ def expand_dims(x: Tensor, axis: Sequence[int]) -> Tensor:
     return x.unsqueeze(axis)
 
 
-@rule(*spelt("Squeeze", "squeeze compat.v1.squeeze"))
+@rule(*spelt("Squeeze", "compat.v1.squeeze"))
 def squeeze(x: Tensor, axis: Sequence[int] | None = None) -> Tensor:
     """Without an axis, a dynamic size stays even when it is 1, as in the shapes that Keras declares."""
     return x.squeeze([k for k, size in enumerate(x.dims or ()) if size == 1] if axis is None else axis)

@@ -49,7 +49,7 @@ def _repeated(x: Tensor, heads: Size) -> Tensor:
     return x if repeats == 1 else op.Gather(x, arange(heads) // repeats, axis=-2)
 
 
-@rule("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention", ignore=_SIZES)
+@rule("MultiHeadAttention", "GroupedQueryAttention", ignore=_SIZES)
 def multi_head_attention(
     query: Tensor,
     *weights: Tensor,

@@ -108,7 +108,7 @@ def layer_scale(x: Tensor, gamma: Tensor) -> Tensor:
     return x * gamma
 
 
-@rule("CustomScaleLayer")
+@rule("CustomScaleLayer", "Custom>CustomScaleLayer")
 def scaled_sum(inputs: Sequence[Tensor], *, scale: float) -> Tensor:
     """Inception-ResNet's, from keras.applications."""
     return inputs[0] + inputs[1] * scale

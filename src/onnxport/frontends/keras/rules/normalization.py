@@ -45,7 +45,7 @@ def _standardized(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
     return centred / op.Sqrt((centred * centred).mean(axes, keepdims=True) + epsilon)
 
 
-@rule("BatchNormalization", "BatchNormalizationV1", "SyncBatchNormalization", ignore=_FOR_TRAINING)
+@rule("BatchNormalization", "SyncBatchNormalization", ignore=_FOR_TRAINING)
 def batch_normalization(
     x: Tensor,
     *weights: Tensor,

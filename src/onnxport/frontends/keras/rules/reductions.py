@@ -43,8 +43,8 @@ _REDUCTIONS: list[tuple[str, str, Callable[[Tensor, Axes, bool], Tensor]]] = [
     ("", "math.reduce_sum", Tensor.sum),
     ("", "math.reduce_prod", Tensor.prod),
     ("", "math.reduce_mean", lambda x, axis, keepdims: x.mean(axis, keepdims).astype(x.dtype)),
-    ("Max Amax", "math.reduce_max", Tensor.max),
-    ("Min Amin", "math.reduce_min", Tensor.min),
+    ("Max", "math.reduce_max", Tensor.max),
+    ("Min", "math.reduce_min", Tensor.min),
     ("Any", "math.reduce_any", Tensor.any),
     ("All", "math.reduce_all", Tensor.all),
     ("Var", "math.reduce_variance", _variance),
@@ -56,7 +56,7 @@ for _keras, _tensorflow, _function in _REDUCTIONS:
     rule(*spelt(_keras, _tensorflow))(_reduction(_function))
 
 
-@rule("ops.Moments", "tf.nn.moments", ignore=["synchronized"])
+@rule("ops.Moments", ignore=["synchronized"])
 def moments(x: Tensor, *, axes: Sequence[int], keepdims: bool = False) -> tuple[Tensor, Tensor]:
     return x.mean(axes, keepdims), _variance(x, axes, keepdims)
 
@@ -81,7 +81,7 @@ def _vector_norm(x: Tensor, order: Any, axis: Axes, keepdims: bool) -> Tensor:
     return (abs(x) ** float(order)).sum(axis, keepdims) ** (1 / float(order))
 
 
-@rule("ops.Norm", "tf.norm", "tf.compat.v1.norm")
+@rule("ops.Norm", "tf.compat.v1.norm")
 def norm(x: Tensor, *, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     if len(range(x.rank) if axis is None else axis) > 1 and ord not in (None, "fro", "euclidean"):
         raise UnsupportedError("of the matrix norms only Frobenius' is supported")

@@ -18,7 +18,6 @@ _IDLE = """
     units filters kernel_size use_bias input_dim output_dim input_length depth_multiplier implementation
     dropout recurrent_dropout seed unit_forget_bias unroll sparse name rng_type
 """.split()
-_KEEPING_WEIGHTS = ("Normalization", "NormalizationV1")  # they compute in float32 under a mixed policy
 
 
 def rule(*kinds: str, ignore: Iterable[str] = ()) -> Callable[[Function], Function]:
@@ -57,4 +56,5 @@ def around(node: SourceNode, operands: list[Any], apply: Callable[[list[Any]], l
 
     x, *weights = operands or [None]
     x = x if node.op == "Embedding" else cast(x)
-    return apply([x, *(weights if node.op.endswith(_KEEPING_WEIGHTS) else cast(weights))][: len(operands)])
+    weights = weights if node.op.endswith("Normalization") else cast(weights)  # these compute in float32
+    return apply([x, *weights][: len(operands)])

@@ -42,7 +42,7 @@ def get_item(x: Tensor, slice_spec: Any = None) -> Tensor:
     return arrays.get_item(x, slice_spec)
 
 
-@rule("tf.shape", "tf.compat.v1.shape")
+@rule("tf.compat.v1.shape")
 def shape_of(x: Tensor, *, out_type: Any = None) -> Tensor:
     return typed(op.Shape(x), out_type, INT32)
 
@@ -52,7 +52,7 @@ def reshape(x: Tensor, shape: Sizes) -> Tensor:
     return x.reshape(shape)
 
 
-@rule("tf.transpose", "tf.compat.v1.transpose", ignore=["conjugate"])
+@rule("tf.compat.v1.transpose", ignore=["conjugate"])
 def transpose(x: Tensor, perm: Sequence[int] = ()) -> Tensor:
     return x.transpose(perm)
 
@@ -74,7 +74,7 @@ def tile(x: Tensor, multiples: Sizes) -> Tensor:
     return arrays.tile(x, multiples)
 
 
-@rule("tf.pad", "tf.compat.v1.pad")
+@rule("tf.compat.v1.pad")
 def pad(x: Tensor, paddings: Any, mode: str = "CONSTANT", constant_values: Any = None) -> Tensor:
     return arrays.padded(x, constant_values, pad_width=paddings, mode=mode)
 
@@ -84,14 +84,14 @@ def sliced(x: Tensor, begin: Sizes, size: Sizes) -> Tensor:
     return slicing.slice_by_size(x, begin, size)
 
 
-@rule("tf.gather", "tf.compat.v1.gather", ignore=["validate_indices"])
+@rule("tf.compat.v1.gather", ignore=["validate_indices"])
 def gather(x: Any, indices: Any, *, axis: int | None = None, batch_dims: int = 0) -> Tensor:
     return gathering.gather(
         tensor_of(x), tensor_of(indices), batch_dims if axis is None else axis, batch_dims
     )
 
 
-@rule("tf.gather_nd", "tf.compat.v1.gather_nd", ignore=["bad_indices_policy"])
+@rule("tf.compat.v1.gather_nd", ignore=["bad_indices_policy"])
 def gather_nd(x: Any, indices: Any, *, batch_dims: int = 0) -> Tensor:
     return op.GatherND(tensor_of(x), tensor_of(indices).astype("int64"), batch_dims=batch_dims)
 
