@@ -10,8 +10,9 @@ TITLES = {"paddle": "Paddle", "tflite": "TFLite", "tensorflow": "TensorFlow", "k
 HEADER = """\
 # Supported operators
 
-`tools/list_operators.py` writes this page, and `onnxport ops FORMAT` prints the same lists. Each format's page
-gives the limits of particular operators. For ONNX as a source, see [Opsets and lowering](opsets.md).
+`tools/list_operators.py` writes this page, and `onnxport ops FORMAT` prints the same lists.
+Each format's page gives the limits of particular operators.
+For ONNX as a source, see [Opsets and lowering](opsets.md).
 """
 
 
