@@ -18,8 +18,8 @@ from onnxport.verification.sessions import RunError, Values
 from onnxport.verification.sources import Source
 
 _STATEFUL_CALLS = 4
-# About the rounding of one long sum in float32.
-_NUDGE = 32 * float(np.finfo(np.float32).eps)
+# A few roundings in float32.
+_NUDGE = 4 * float(np.finfo(np.float32).eps)
 # Ours is one more set of kernels, so it may lie as far from each of the others as they do from one another.
 _KERNEL_GAPS, _FLOAT_KERNEL_GAPS = 2, 1.5
 
@@ -100,7 +100,7 @@ class Reference:
         return self._record(calls, answers)
 
     def with_spreads(self, record: Record) -> Record:
-        """A quantized model runs on each set of kernels, and a float one on inputs with other last bits."""
+        """A model runs on each set of kernels, and a float one also on inputs with other last bits."""
         calls, kernels, others = list(map(self.to_source, record.inputs)), [record.outputs], []
         if self.source.has_quantized_kernels:
             kernels += self._variants(calls, ["optimised", "reference"])
@@ -109,6 +109,8 @@ class Reference:
             kernels += self._variants(
                 [{x: _nudged(value) for x, value in call.items()} for call in calls], ["default"]
             )
+            if self.source.stored.format in ("tensorflow", "keras"):
+                kernels += self._variants(calls, ["onednn", "eigen"])
         pairs = [
             *((_KERNEL_GAPS, *pair) for pair in itertools.combinations(kernels, 2)),
             *((_FLOAT_KERNEL_GAPS, record.outputs, other) for other in others),

@@ -30,6 +30,8 @@ _FRAMEWORKS = {
 }
 # A GPU would compute in reduced precision.
 _ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "2", "GLOG_minloglevel": "2"}
+# TensorFlow chooses between its two sets of kernels as it starts.
+_VARIANT_ENVIRONMENTS = {"onednn": {"TF_ENABLE_ONEDNN_OPTS": "1"}, "eigen": {"TF_ENABLE_ONEDNN_OPTS": "0"}}
 _LONGEST_MESSAGE = 400
 _SECONDS_TO_EXIT = 10
 UNVERIFIED = "nothing was verified, since "
@@ -95,8 +97,12 @@ class _Process:
         }
         self._indices = source.indices
         self._process: subprocess.Popen[str] | None = None
+        self._environment: Mapping[str, str] = {}
 
     def run(self, calls: Sequence[Values], tensors: Sequence[str], variant: str = "default") -> list[Values]:
+        if (environment := _VARIANT_ENVIRONMENTS.get(variant, {})) != self._environment:
+            self.close()
+            self._environment = environment
         arrays: dict[str, Any] = {
             f"{number}/{k}": call[name]
             for number, call in enumerate(calls)
@@ -150,7 +156,7 @@ class _Process:
                     stdout=subprocess.PIPE,
                     stderr=log,
                     cwd=self._folder,
-                    env=os.environ | _ENVIRONMENT,
+                    env={**os.environ, **_ENVIRONMENT, **self._environment},
                     text=True,
                 )
         except OSError as error:
