@@ -23,6 +23,7 @@ FAMILIES = {
     "VGG16": 32,
     "Xception": 71,
 }
+TAKING_RAW_PIXELS = ("ConvNeXt", "EfficientNet", "MobileNetV3")
 SOURCES = {2: "tf_keras.src.applications", 3: "keras.src.applications"}
 
 
@@ -37,7 +38,8 @@ def test_application(name):
         return [model.output, *(layer.output for layer in model.layers[5 :: len(model.layers) // 5])]
 
     size = FAMILIES[name]
-    result = check(3, build, floats(2, size, size, 3, low=0, high=255), rtol=1e-3, atol=1e-4)
+    low, high = (0, 255) if name.startswith(TAKING_RAW_PIXELS) else (-1, 1)
+    result = check(3, build, floats(2, size, size, 3, low=low, high=high), rtol=1e-3, atol=1e-4)
     assert transposes_between_convolutions(result.model.graph) == []
     assert op_counts(result.model)["Conv"] > 10
 
