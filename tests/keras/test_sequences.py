@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+from onnxport.frontends.keras.config import Release
+from onnxport.frontends.keras.rules.attention import attention
 from tests.kit.compare import op_counts
 from tests.kit.data import bools, floats
+from tests.kit.graphs import trace
 from tests.kit.keras import FORMATS, both, check, check_layers, grid
 
 # It changes nothing at inference, and spares Keras 2 the slow tracing of its GPU kernels.
@@ -330,3 +333,11 @@ def test_attention_without_heads(version):
         ]
 
     check(version, build, TOKENS, OTHER_TOKENS, floats(5, 5, 4))
+
+
+def test_a_value_mask_warns_where_keras_misapplied_it():
+    def attend(x, mask):
+        return attention([x, x], release=Release((3, 8, 0)), mask=[None, mask])
+
+    with pytest.warns(UserWarning, match="misapply the value mask"):
+        trace(attend, floats(2, 3, 4), bools(2, 3))
