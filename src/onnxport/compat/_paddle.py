@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onnxport.api import Conversion, PathLike
+from onnxport.api import Conversion
 from onnxport.compat._shared import convert_from, renaming
 from onnxport.errors import UsageError
+from onnxport.reading import PathLike
 
 _CUSTOM_DOMAIN = "Paddle"
 

@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 import onnx
 
-from onnxport.api import Conversion, PathLike
+from onnxport.api import Conversion
 from onnxport.compat._shared import Naming, convert_from, renaming
+from onnxport.reading import PathLike
 from onnxport.writer.files import replacing
 
 DEFAULT_OPSET = 15

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from onnxport import live
-from onnxport.api import PathLike
 from onnxport.compat._shared import Naming, pass_on
 from onnxport.compat._tensorflow import DEFAULT_DOMAIN, Result, graph_output_names, run
 from onnxport.errors import UsageError
+from onnxport.reading import PathLike
 
 __all__ = ["convert", "from_function", "from_graph_def", "from_keras", "from_tflite"]
 

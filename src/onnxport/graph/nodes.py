@@ -250,5 +250,6 @@ class Model:
 def frozen(value: Any) -> Hashable:
     """An array or attribute as a dictionary key."""
     if isinstance(value, np.ndarray):
-        return (value.dtype, value.shape, tuple(value.flat) if value.dtype == STRING else value.tobytes())
-    return value
+        return value.dtype, value.shape, tuple(value.flat) if value.dtype == STRING else value.tobytes()
+    key: Hashable = value
+    return key

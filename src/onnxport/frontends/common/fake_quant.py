@@ -10,4 +10,4 @@ def fake_quant(x: Tensor, low: Operand, high: Operand, bits: int = 8, narrow_ran
     scale = (high - low) / (last - first)
     zero = clip(op.Floor(first - low / scale + 0.5), first, last)
     low, high = (first - zero) * scale, (last - zero) * scale
-    return op.Floor((clip(x, low, high) - low) * (1 / scale) + 0.5) * scale + low
+    return op.Add(op.Floor((clip(x, low, high) - low) * (1 / scale) + 0.5) * scale, low)

@@ -57,7 +57,7 @@ def _by_products(x: Tensor, height: int, width: int) -> Tensor:
     second = np.concatenate([along, 1j * along], 1).view(np.float64).astype(x.dtype)
     columns = (first @ x.reshape(-1, height, width)).reshape(-1, height, 2 * width)
     rows = (columns.swapaxes(0, 1) @ second).reshape(height, -1, kept, 2)
-    spectrum = rows.transpose(1, 2, 0, 3).reshape([*x.shape[:-1], kept * height, 2])
+    spectrum: Tensor = rows.transpose(1, 2, 0, 3).reshape([*x.shape[:-1], kept * height, 2])
     return spectrum[..., : length // 2 + 1, :]
 
 

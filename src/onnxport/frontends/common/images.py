@@ -1,5 +1,7 @@
 """TensorFlow's ways of resizing a batch of channels-last images."""
 
+from typing import Any
+
 from onnxport.frontends.common.resize import resize
 from onnxport.graph.dtypes import FLOAT32, INT64
 from onnxport.tensor import Size, Sizes, Tensor, arange, as_tensor, maximum, minimum, op
@@ -17,7 +19,7 @@ def resize_nearest(
 ) -> Tensor:
     olds = x.assume([None] * 4).shape[1:3]
     if not align_corners and all(map(_is_exact_multiple, size, olds, [half_pixel_centers] * 2)):
-        modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        modes: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return resize(x, size, channels_last=True, mode="nearest", **modes)
     # Resize divides by the scale where TensorFlow multiplies by its inverse. The two round differently,
     # and that picks another pixel wherever a position is whole.

@@ -41,5 +41,5 @@ def _sizes(ids: Tensor, count: Size, dtype: DType, trailing: int) -> Tensor:
 def _identity(kind: str, dtype: DType) -> Any:
     if kind in ("sum", "prod"):
         return int(kind == "prod")
-    limits = ml_dtypes.finfo(dtype) if is_float(dtype) else np.iinfo(dtype)
+    limits = ml_dtypes.finfo(dtype) if is_float(dtype) else np.iinfo(dtype)  # type: ignore[no-untyped-call]
     return limits.min if kind == "max" else limits.max
