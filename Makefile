@@ -11,7 +11,7 @@ demo: .venv/.runtime
 
 test: .venv/.test .venv-paddle2/.ready
 	rm -rf build/census
-	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow and not census"
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not slow and not census"
 	$(BIN)/pytest -q -m census
 
 test-slow: .venv/.test .venv-paddle2/.ready
