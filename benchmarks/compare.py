@@ -11,6 +11,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,13 @@ HERE = Path(__file__).parent
 WORK = HERE.parent / "build" / "benchmarks"
 OPSET = "18"
 PEERS = {
-    "tf2onnx": ["tf2onnx==1.17.0", "tensorflow==2.22.0", "onnxruntime==1.32.0", "setuptools"],
+    "tf2onnx": [
+        "tf2onnx==1.17.0",
+        "tensorflow==2.22.0",
+        "tf-keras==2.22.0",
+        "onnxruntime==1.32.0",
+        "setuptools",
+    ],
     "paddle2onnx": [
         "paddle2onnx==2.1.0",
         "paddlepaddle==3.1.1",
@@ -30,23 +37,23 @@ PEERS = {
         "setuptools",
     ],
 }
-# Left alone, paddle2onnx's optimiser installs packages in the middle of a conversion.
-PEER_ENVIRONMENT = {"POLYGRAPHY_INSTALL_CMD": "false"}
 BUILT = [
-    ("EfficientNet-B0, .tflite", "EfficientNetB0", "model.tflite"),
-    ("EfficientNet-B0, SavedModel", "EfficientNetB0", "saved_model"),
-    ("ResNet-50, .tflite", "ResNet50", "model.tflite"),
-    ("ResNet-50, SavedModel", "ResNet50", "saved_model"),
-    ("BERT-base-sized encoder, SavedModel", "encoder", "saved_model"),
-    ("ResNet-50, Paddle PIR", "paddle_resnet50", "model.json"),
-    ("12-layer encoder, Paddle PIR", "paddle_encoder", "model.json"),
+    ("EfficientNet-B0, .tflite", "tflite", "EfficientNetB0", "model.tflite"),
+    ("EfficientNet-B0, SavedModel", "savedmodel", "EfficientNetB0", "saved_model"),
+    ("ResNet-50, .tflite", "tflite", "ResNet50", "model.tflite"),
+    ("ResNet-50, SavedModel", "savedmodel", "ResNet50", "saved_model"),
+    ("BERT-base-sized encoder, SavedModel", "savedmodel", "encoder", "saved_model"),
+    ("ResNet-50, Paddle PIR", "paddle-pir", "paddle_resnet50", "model.json"),
+    ("12-layer encoder, Paddle PIR", "paddle-pir", "paddle_encoder", "model.json"),
 ]
 
 
 class Row(NamedTuple):
     title: str
+    format: str
     source: Path
-    inputs: Path | None = None
+    flags: Sequence[str] = ()
+    case: Path | None = None
 
 
 def installed(peer):
@@ -73,31 +80,26 @@ def built(name):
     return folder
 
 
-def peer_command(source, output):
-    if source.suffix in (".json", ".pdmodel"):
+def run_peer(row, output):
+    source = row.source
+    if row.format.startswith("paddle"):
         files = ["-m", source.parent, "-mf", source.name, "-pf", source.with_suffix(".pdiparams").name]
-        return [installed("paddle2onnx") / "paddle2onnx", *files, "-s", output, "-ov", OPSET]
-    flag = "--tflite" if source.suffix == ".tflite" else "--saved-model"
-    return [
-        installed("tf2onnx") / "python",
-        "-m",
-        "tf2onnx.convert",
-        flag,
-        source,
-        "--output",
-        output,
-        "--opset",
-        OPSET,
-    ]
+        command = [installed("paddle2onnx") / "paddle2onnx", *files, "-s", output, "-ov", OPSET]
+        # Left alone, its optimiser installs packages in the middle of a conversion.
+        return measure(command, output, environment={"POLYGRAPHY_INSTALL_CMD": "false"})
+    tf2onnx = [installed("tf2onnx") / "python", "-m", "tf2onnx.convert", "--opset", OPSET]
+    flag = "--saved-model" if row.format == "savedmodel" else f"--{row.format}"
+    # It reads HDF5 files only through Keras 2.
+    environment = {"TF_USE_LEGACY_KERAS": str(int(source.suffix in (".h5", ".hdf5")))}
+    return measure([*tf2onnx, flag, source, "--output", output, *row.flags], output, environment=environment)
 
 
 def recorded_cases(folder):
     """Folders with a case.json that names a model, and its inputs in run0.npz."""
     for path in sorted(folder.rglob("case.json")):
         case = json.loads(path.read_text())
-        source = path.parent / case["model"]
-        if not case["args"] and not case.get("stateful"):
-            yield Row(path.parent.name, source, path.parent / "run0.npz")
+        title = f"{path.parent.name}, {case['format']}"
+        yield Row(title, case["format"], path.parent / case["model"], case["args"], path.parent)
 
 
 def compare(row, reuse_peers):
@@ -107,13 +109,11 @@ def compare(row, reuse_peers):
     ours, peers, record = (stem.with_suffix(suffix) for suffix in (".onnx", ".peer.onnx", ".json"))
     if not (reuse_peers and record.exists()):
         record.write_text("null")
-        record.write_text(
-            json.dumps(measure(peer_command(row.source, peers), peers, environment=PEER_ENVIRONMENT))
-        )
+        record.write_text(json.dumps(run_peer(row, peers)))
     if (peer_cost := json.loads(record.read_text())) is None:
         raise subprocess.CalledProcessError(1, "the peer")
-    cost = measure(onnxport(row.source, ours), ours, repeats=3)
-    command = [sys.executable, HERE / "latency.py", ours, peers, *filter(None, [row.inputs])]
+    cost = measure(onnxport(row.source, ours, *row.flags), ours, repeats=3)
+    command = [sys.executable, HERE / "latency.py", ours, peers, *filter(None, [row.case])]
     our_graph, peer_graph = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     return [*cost, *our_graph], [*peer_cost, *peer_graph]
 
@@ -128,7 +128,8 @@ def main():
     args = parser.parse_args()
     compileall.compile_dir(HERE.parent / "src", quiet=1)
 
-    rows = [Row(title, built(name) / file) for title, name, file in BUILT if re.search(args.k, title)]
+    chosen = [row for row in BUILT if re.search(args.k, row[0])]
+    rows = [Row(title, format, built(name) / file) for title, format, name, file in chosen]
     rows += [row for folder in args.cases for row in recorded_cases(folder) if re.search(args.k, row.title)]
     header = ["Model", "Time, s", "Faster", "Memory, MB", "Nodes", "Transposes", "Latency, ms", "Faster"]
     print("Each cell is onnxport / the peer.\n\n" + table(header, []), flush=True)

@@ -1,14 +1,16 @@
-"""Runs two ONNX models side by side in onnxruntime: latency.py OURS PEERS [INPUTS.npz]. Prints JSON."""
+"""Runs two ONNX models side by side in onnxruntime: latency.py OURS PEERS [CASE]. Prints JSON."""
 
 import json
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 
-SECONDS = 4
+LOADS = 4
+SECONDS = 1
 
 
 def count_nodes(graph):
@@ -32,26 +34,38 @@ def made_up(value):
     return np.random.default_rng(0).uniform(0, 1 if dtype.kind == "f" else 100, shape).astype(dtype)
 
 
-def main(ours, peers, inputs=None):
-    sessions = [load(ours), load(peers)]
-    names = [value.name for value in sessions[0].get_inputs()]
-    if inputs:
-        arrays = [np.load(inputs)[f"in_{index}"] for index in range(len(names))]
-    else:
-        arrays = list(map(made_up, sessions[0].get_inputs()))
-    feeds = []
-    for session in sessions:
-        own = [value.name for value in session.get_inputs()]
-        feeds.append(dict(zip(names if set(own) == set(names) else own, arrays, strict=True)))
-    # In turns, so that a busy moment costs both alike. The fastest run is the least disturbed.
+def recorded(case):
+    """A case's first inputs, by name."""
+    arrays = np.load(case / "run0.npz")
+    names = json.loads((case / "case.json").read_text())["inputs"]
+    return {name: arrays[f"in_{index}"] for index, name in enumerate(names)}
+
+
+def feed_for(session, arrays):
+    """By name where the names agree, and otherwise in order."""
+    own = [value.name for value in session.get_inputs()]
+    return arrays if set(own) == set(arrays) else dict(zip(own, arrays.values(), strict=True))
+
+
+def fastest_runs(sessions, arrays):
+    """In turns, so that a busy moment costs both alike. The fastest run is the least disturbed."""
+    feeds = [feed_for(session, arrays) for session in sessions]
     times, deadline = [[], []], time.perf_counter() + SECONDS
-    while time.perf_counter() < deadline or len(times[0]) < 10:
+    while time.perf_counter() < deadline or len(times[0]) < 4:
         for session, feed, record in zip(sessions, feeds, times, strict=True):
             started = time.thread_time()
             session.run(None, feed)
             record.append(time.thread_time() - started)
+    return [min(record) for record in times]
+
+
+def main(ours, peers, case=None):
+    arrays = recorded(Path(case)) if case else {x.name: made_up(x) for x in load(ours).get_inputs()}
+    # Where its buffers happen to lie makes one session of a model up to 5% slower than another.
+    orders = [1, -1] * (LOADS // 2)
+    rounds = [fastest_runs([load(p) for p in (ours, peers)[::order]], arrays)[::order] for order in orders]
     counts = [count_nodes(onnx.load(path, load_external_data=False).graph) for path in (ours, peers)]
-    print(json.dumps([[*count, 1e3 * min(record)] for count, record in zip(counts, times, strict=True)]))
+    print(json.dumps([[*count, 1e3 * best] for count, best in zip(counts, np.min(rounds, 0), strict=True)]))
 
 
 if __name__ == "__main__":
