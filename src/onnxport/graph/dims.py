@@ -79,6 +79,24 @@ def quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     return Symbol(tuple(factors), scale) if factors else scale
 
 
+def matching_runs(before: Dims, after: Dims) -> list[tuple[list[int], list[int]]] | None:
+    """The shortest runs of axes, those of size 1 aside, that hold the same elements before and after."""
+    old, new = ([axis for axis, dim in enumerate(dims) if dim != 1] for dims in (before, after))
+    runs = []
+    while old and new:
+        left, right = [old.pop(0)], [new.pop(0)]
+        while (taken := product(before[a] for a in left)) != (given := product(after[a] for a in right)):
+            is_short = (
+                taken < given if isinstance(taken, int) and isinstance(given, int) else quotient(given, taken)
+            )
+            run, rest = (left, old) if is_short else (right, new)
+            if not rest:
+                return None
+            run.append(rest.pop(0))
+        runs.append((left, right))
+    return None if old or new else runs
+
+
 def broadcast(*shapes: Dims | None) -> Dims | None:
     known = [shape for shape in shapes if shape is not None]
     if len(known) < len(shapes):

@@ -1,8 +1,8 @@
 """Constant folding: at once for small results, lazily for weights, and never into a larger file."""
 
-import functools
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import Array, DType
 from onnxport.graph.evaluators import EVALUATORS, can_cast
 from onnxport.graph.nodes import AttributeReference, Attributes, Node
+from onnxport.graph.regions import OPENERS, Evaluate, Folded
 from onnxport.graph.types import TensorType, Type
 from onnxport.graph.weights import SMALL, Data, Weight, load
 
@@ -33,13 +34,16 @@ def fold(node: Node, types: Sequence[Type]) -> list[Data] | None:
     results: list[Data] = []
     for index, result in enumerate(types):
         assert isinstance(result, TensorType)
-        compute = functools.partial(_evaluate, node.op, operands, node.attrs, index, result.dtype)
+        evaluate = partial(_evaluate, node.op, node.attrs, index)
+        compute = partial(_whole, evaluate, operands, result.dtype)
         if is_static(result.dims):
             size = math.prod(result.dims)
             if size > budget:
                 return None
             if size > SMALL and steps <= _LONGEST_REPLAY:
-                results.append(Weight(result.dims, result.dtype, compute, steps))
+                folded = Folded(operands, node.attrs, result.dims, result.dtype, evaluate)
+                open = partial(OPENERS[node.op], folded) if node.op in OPENERS else None
+                results.append(Weight(result.dims, result.dtype, compute, steps, open))
                 continue
         elif node.op != "NonZero" or budget > GROWTH_LIMIT:
             return None
@@ -51,7 +55,11 @@ def fold(node: Node, types: Sequence[Type]) -> list[Data] | None:
     return results
 
 
-def _evaluate(op: str, operands: Sequence[Data | None], attrs: Attributes, index: int, dtype: DType) -> Array:
+def _whole(evaluate: Evaluate, operands: Sequence[Data | None], dtype: DType) -> Array:
+    return evaluate(dtype, [None if data is None else load(data) for data in operands])
+
+
+def _evaluate(op: str, attrs: Attributes, index: int, dtype: DType, arrays: Sequence[Array | None]) -> Array:
     with np.errstate(all="ignore"):
-        result = EVALUATORS[op](*(None if data is None else load(data) for data in operands), **attrs)
+        result = EVALUATORS[op](*arrays, **attrs)
         return np.asarray(result[index] if isinstance(result, list) else result).astype(dtype, copy=False)

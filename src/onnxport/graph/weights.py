@@ -5,6 +5,7 @@ import mmap
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,6 +16,10 @@ from onnxport.graph.dtypes import Array, DType
 
 # Constants with at most this many elements are computed at once and compared by value.
 SMALL = 4096
+
+# For each axis, the indices that are wanted.
+Region: TypeAlias = tuple[Array, ...]
+Reader: TypeAlias = Callable[[Region], Array]
 
 _mappings: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 
@@ -27,6 +32,7 @@ class Weight:
     dtype: DType
     compute: Callable[[], Array]
     steps: int = 1  # how many operations `compute` replays
+    open: Callable[[], Reader] | None = None  # where a part can be computed without the whole
 
     @property
     def size(self) -> int:
@@ -38,6 +44,21 @@ Data: TypeAlias = Array | Weight
 
 def load(data: Data) -> Array:
     return data.compute() if isinstance(data, Weight) else data
+
+
+def reader(data: Data) -> Reader:
+    """What gives parts of the data. If they cannot be computed one by one, it holds the whole."""
+    return data.open() if isinstance(data, Weight) and data.open else partial(take, load(data))
+
+
+def take(array: Array, region: Region) -> Array:
+    """A view where the indices are consecutive, so that it reads nothing yet."""
+    scattered = [axis for axis, i in enumerate(region) if len(i) > 1 and (i[1:] - i[:-1] != 1).any()]
+    spans = (slice(None) if axis in scattered else slice(i[0], i[-1] + 1) for axis, i in enumerate(region))
+    array = array[*spans, ...]
+    for axis in scattered:
+        array = array[(slice(None),) * axis + (region[axis],)]
+    return array
 
 
 def map_file(path: Path) -> memoryview:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.graph.dims import Dims, is_static, product, quotient
+from onnxport.graph.dims import is_static, matching_runs
 from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node
@@ -141,7 +141,7 @@ def _tile(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
 def _reshape(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
     """Possible when the axes that it merges are neighbours in both layouts."""
     x, before, after = inputs[0], node[0].dims, node.output.dims
-    groups = None if before is None or after is None else _groups(before, after)
+    groups = None if before is None or after is None else matching_runs(before, after)
     if x is None or after is None or not groups:
         return None
     wide = [axis for axis, dim in enumerate(x.dims or ()) if dim != 1]
@@ -157,21 +157,3 @@ def _reshape(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
         return None
     shape = [dim if isinstance(dim := after[axis], int) else sizes[dim] for axis in order]
     return [x.reshape(shape)], np.argsort(order).tolist()
-
-
-def _groups(before: Dims, after: Dims) -> list[tuple[list[int], list[int]]] | None:
-    """The shortest runs of axes, those of size 1 aside, that hold the same elements before and after."""
-    old, new = ([axis for axis, dim in enumerate(dims) if dim != 1] for dims in (before, after))
-    groups = []
-    while old and new:
-        left, right = [old.pop(0)], [new.pop(0)]
-        while (taken := product(before[a] for a in left)) != (given := product(after[a] for a in right)):
-            is_short = (
-                taken < given if isinstance(taken, int) and isinstance(given, int) else quotient(given, taken)
-            )
-            run, rest = (left, old) if is_short else (right, new)
-            if not rest:
-                return None
-            run.append(rest.pop(0))
-        groups.append((left, right))
-    return None if old or new else groups

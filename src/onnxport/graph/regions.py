@@ -1,0 +1,143 @@
+"""Computes part of a folded weight from the matching parts of its operands, so that none is ever whole."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from onnxport.graph.dims import matching_runs
+from onnxport.graph.dtypes import Array, DType
+from onnxport.graph.families import BROADCASTING, RESHAPING, SHAPE_PRESERVING
+from onnxport.graph.nodes import Attributes
+from onnxport.graph.weights import Data, Reader, Region, load, reader, take
+
+# The result in some type, given arrays in place of the operands.
+Evaluate: TypeAlias = Callable[[DType, Sequence[Array | None]], Array]
+
+
+@dataclass(frozen=True, slots=True)
+class Folded:
+    """One result of an operator on constants."""
+
+    operands: Sequence[Data | None]
+    attrs: Attributes
+    shape: tuple[int, ...]
+    dtype: DType
+    evaluate: Evaluate
+
+    def __getitem__(self, index: int) -> Data:
+        operand = self.operands[index]
+        assert operand is not None
+        return operand
+
+
+Opener: TypeAlias = Callable[[Folded], Reader]
+OPENERS: dict[str, Opener] = {}
+
+
+def _opens(*ops: str) -> Callable[[Opener], Opener]:
+    def register(opener: Opener) -> Opener:
+        OPENERS.update(dict.fromkeys(ops, opener))
+        return opener
+
+    return register
+
+
+def _replaced(region: Region, axis: int, indices: Array) -> Region:
+    return (*region[:axis], indices, *region[axis + 1 :])
+
+
+@_opens(*SHAPE_PRESERVING, *BROADCASTING)
+def _elementwise(folded: Folded) -> Reader:
+    readers = [None if data is None else _broadcast(data) for data in folded.operands]
+    return lambda region: folded.evaluate(folded.dtype, [read(region) if read else None for read in readers])
+
+
+def _broadcast(data: Data) -> Reader:
+    read, only = reader(data), np.zeros(1, int)
+
+    def read_part(region: Region) -> Array:
+        aligned = zip(region[len(region) - len(data.shape) :], data.shape, strict=True)
+        return read(tuple(only if size == 1 else indices for indices, size in aligned))
+
+    return read_part
+
+
+@_opens("Transpose")
+def _transpose(folded: Folded) -> Reader:
+    read, perm = reader(folded[0]), folded.attrs.get("perm") or range(len(folded.shape))[::-1]
+    inverse = np.argsort(perm).tolist()
+    return lambda region: read(tuple(region[axis] for axis in inverse)).transpose(perm)
+
+
+@_opens(*RESHAPING)
+def _reshape(folded: Folded) -> Reader:
+    read, before, after = reader(folded[0]), folded[0].shape, folded.shape
+    runs = matching_runs(before, after)
+    assert runs is not None
+
+    def read_part(region: Region) -> Array:
+        source, wanted, sizes = [np.zeros(1, int)] * len(before), [], []
+        for old, new in runs:
+            flat = np.ravel_multi_index(np.ix_(*(region[a] for a in new)), [after[a] for a in new]).ravel()
+            cover, places = _covering(flat, [before[axis] for axis in old])
+            for axis, indices in zip(old, cover, strict=True):
+                source[axis] = indices
+            wanted.append(places)
+            sizes.append(math.prod(map(len, cover)))
+        return take(read(tuple(source)).reshape(sizes), tuple(wanted)).reshape(list(map(len, region)))
+
+    return read_part
+
+
+def _covering(flat: Array, shape: Sequence[int]) -> tuple[Region, Array]:
+    """The smallest region that holds the elements with these flat indices, and their flat indices in it."""
+    if len(shape) == 1:
+        return (flat,), np.arange(len(flat))
+    cover, places = zip(
+        *(np.unique(c, return_inverse=True) for c in np.unravel_index(flat, shape)), strict=True
+    )
+    return cover, np.asarray(np.ravel_multi_index(places, list(map(len, cover))))
+
+
+@_opens("Slice", "Split")
+def _slice(folded: Folded) -> Reader:
+    """Along each axis it picks the indices that it would pick from a grid of them."""
+    read, before = reader(folded[0]), folded[0].shape
+    others = [None if data is None else load(data) for data in folded.operands[1:]]
+    picked = []
+    for axis, indices in enumerate(np.indices(before, sparse=True)):
+        grid = folded.evaluate(indices.dtype, [np.broadcast_to(indices, before), *others])
+        picked.append(grid[(0,) * axis + (slice(None),) + (0,) * (len(before) - axis - 1)])
+    return lambda region: read(tuple(kept[indices] for kept, indices in zip(picked, region, strict=True)))
+
+
+@_opens("Gather")
+def _gather(folded: Folded) -> Reader:
+    read, indices, axis = reader(folded[0]), load(folded[1]), folded.attrs["axis"]
+    end, rows = axis + indices.ndim, np.arange(folded[0].shape[axis])[indices]
+
+    def read_part(region: Region) -> Array:
+        wanted = take(np.asarray(rows), region[axis:end]).ravel()
+        return read((*region[:axis], wanted, *region[end:])).reshape(list(map(len, region)))
+
+    return read_part
+
+
+@_opens("Concat")
+def _concat(folded: Folded) -> Reader:
+    axis, pieces = folded.attrs["axis"], [data for data in folded.operands if data is not None]
+    readers, starts = list(map(reader, pieces)), np.cumsum([0, *(data.shape[axis] for data in pieces)])
+
+    def read_part(region: Region) -> Array:
+        result = np.empty(list(map(len, region)), pieces[0].dtype)
+        owners = np.searchsorted(starts, region[axis], "right") - 1
+        for owner in set(owners.tolist()):
+            places = np.flatnonzero(owners == owner)
+            part = readers[owner](_replaced(region, axis, region[axis][places] - starts[owner]))
+            result[(slice(None),) * axis + (places,)] = part
+        return result
+
+    return read_part
