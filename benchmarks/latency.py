@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-LOADS = 4
+LOADS = 6
 SECONDS = 1
 
 
@@ -47,25 +47,25 @@ def feed_for(session, arrays):
     return arrays if set(own) == set(arrays) else dict(zip(own, arrays.values(), strict=True))
 
 
-def fastest_runs(sessions, arrays):
-    """In turns, so that a busy moment costs both alike. The fastest run is the least disturbed."""
+def median_times(sessions, arrays):
+    """In turns, so that a busy moment costs both alike."""
     feeds = [feed_for(session, arrays) for session in sessions]
     times, deadline = [[], []], time.perf_counter() + SECONDS
-    while time.perf_counter() < deadline or len(times[0]) < 4:
+    while time.perf_counter() < deadline or len(times[0]) < 5:
         for session, feed, record in zip(sessions, feeds, times, strict=True):
             started = time.thread_time()
             session.run(None, feed)
             record.append(time.thread_time() - started)
-    return [min(record) for record in times]
+    return np.median(times, 1)
 
 
 def main(ours, peers, case=None):
     arrays = recorded(Path(case)) if case else {x.name: made_up(x) for x in load(ours).get_inputs()}
     # Where its buffers happen to lie makes one session of a model up to 5% slower than another.
     orders = [1, -1] * (LOADS // 2)
-    rounds = [fastest_runs([load(p) for p in (ours, peers)[::order]], arrays)[::order] for order in orders]
+    rounds = [median_times([load(p) for p in (ours, peers)[::order]], arrays)[::order] for order in orders]
     counts = [count_nodes(onnx.load(path, load_external_data=False).graph) for path in (ours, peers)]
-    print(json.dumps([[*count, 1e3 * best] for count, best in zip(counts, np.min(rounds, 0), strict=True)]))
+    print(json.dumps([[*count, 1e3 * mean] for count, mean in zip(counts, np.mean(rounds, 0), strict=True)]))
 
 
 if __name__ == "__main__":
