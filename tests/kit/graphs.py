@@ -6,16 +6,22 @@ from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.types import tensor_type
 from onnxport.lowering import lower
 from onnxport.passes import optimize as run_passes
-from onnxport.tensor import Tensor, builder, parameter
+from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.writer import files
 from onnxport.writer.messages import build_skeleton
-from tests.kit.compare import run
+from tests.kit.compare import assert_same, run
+from tests.kit.data import floats
 
 
-def trace(function, *arrays, dynamic=False):
-    """A model whose inputs have the types of `arrays`; with `dynamic`, none of their sizes."""
+def weights(*shape, seed=0):
+    return constant(floats(*shape, low=-0.5, high=0.5, seed=seed))
+
+
+def trace(function, *arrays, dynamic=False, dims=None):
+    """A model whose inputs have the types of `arrays`, but for any `dims`; with `dynamic`, no sizes."""
     names = [f"x{index}" for index in range(len(arrays))]
-    types = [tensor_type(x.dtype, [None] * x.ndim if dynamic else x.shape) for x in arrays]
+    dims = dims or [[None] * x.ndim if dynamic else x.shape for x in arrays]
+    types = [tensor_type(x.dtype, sizes) for x, sizes in zip(arrays, dims, strict=True)]
     inputs = list(map(parameter, types, names))
     with builder.new_graph():
         results = function(*inputs)
@@ -33,3 +39,12 @@ def evaluate(function, *arrays, dynamic=False, **options):
     """What onnxruntime computes for a function of Tensors: one array, or a list of several."""
     results = run(export(trace(function, *arrays, dynamic=dynamic), **options), *arrays)
     return results[0] if len(results) == 1 else results
+
+
+def optimised(function, *arrays, dims=None, opset=20):
+    """The model after the passes, which must compute what it did before them."""
+    model = trace(function, *arrays, dims=dims)
+    result = export(model, optimize=True, opset=opset)
+    for got, want in zip(run(result, *arrays), run(export(model), *arrays), strict=True):
+        assert_same(got, want)
+    return result

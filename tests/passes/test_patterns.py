@@ -10,13 +10,10 @@ from onnxport.frontends.common.conv import conv, conv_transpose
 from onnxport.frontends.common.pool import average_pool, max_pool
 from onnxport.frontends.common.resize import resize
 from onnxport.tensor import op
-from tests.kit.compare import assert_same, op_counts, run
+from tests.kit.compare import op_counts
 from tests.kit.data import floats
-from tests.kit.graphs import export, trace
-
-
-def w(*shape, seed=0):
-    return t.constant(floats(*shape, low=-0.5, high=0.5, seed=seed))
+from tests.kit.graphs import export, optimised, trace
+from tests.kit.graphs import weights as w
 
 
 def nhwc_conv(x, channels, size=3, **options):
@@ -120,16 +117,15 @@ PATTERNS = {
         "Gather Unsqueeze Transpose Conv Relu Conv Relu Squeeze Transpose",
     ),
     "dilation": (dilated, "Transpose Conv Transpose"),
+    "two convs": (lambda x: conv(conv(x, w(8, 6, 3, 3), w(8)), w(3, 8, 1, 1), w(3)), "Conv"),
+    "a bottleneck": (lambda x: conv(conv(x, w(2, 6, 3, 3), w(2)), w(8, 2, 1, 1)), "Conv Conv"),
+    "shift before padding": (
+        lambda x: conv(op.HardSwish(conv(x, w(4, 6, 1, 1))) * 1.5 + 0.25, w(4, 1, 3, 3), padding="SAME"),
+        "Conv HardSwish BatchNormalization Conv",
+    ),
+    "gated residual": (lambda x: x + x * x.mean((2, 3), keepdims=True), "GlobalAveragePool Add Mul"),
     "flatten, dense": (lambda x: nhwc_conv(x, 3).flatten(1) @ w(108, 5), "Transpose Conv Flatten MatMul"),
 }
-
-
-def optimised(function, x):
-    model = trace(function, x)
-    result = export(model, optimize=True, opset=20)
-    for got, want in zip(run(result, x), run(export(model), x), strict=True):
-        assert_same(got, want)
-    return result
 
 
 @pytest.mark.parametrize("name", PATTERNS)

@@ -62,11 +62,14 @@ class Generator:
             lambda: x.flatten(axis % 3 or 1, (axis % 3 or 1) + 1).unsqueeze(self.pick([1, 2, 3])),
             lambda: op.Relu(x.mean(axis, keepdims=True).squeeze(axis) + 0.1).unsqueeze(self.pick([1, 2, 3])),
             lambda: op.Gather(x, [0, -1], axis=axis),
+            lambda: conv(x, self.weights(3, channels, 1, 1), self.weights(3), **window),
+            lambda: x + x * op.Sigmoid(x.mean((1, 2) if last else (2, 3), keepdims=True)),
+            lambda: op.Softmax(x * self.pick([1.0, 0.5]) @ op.Tanh(twin).mT / self.pick([1.0, 2.0])) @ twin,
         ]
         return self.pick(steps)()
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(300))
 def test_results_are_unchanged(seed):
     generator, x = Generator(seed), floats(2, 5, 6, 3, low=-1, high=1)
     values = [t.parameter(tensor_type("f", [None if seed % 2 else 2, 5, 6, 3]))]

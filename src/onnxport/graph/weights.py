@@ -55,7 +55,7 @@ def take(array: Array, region: Region) -> Array:
     """A view where the indices are consecutive, so that it reads nothing yet."""
     scattered = [axis for axis, i in enumerate(region) if len(i) > 1 and (i[1:] - i[:-1] != 1).any()]
     spans = (slice(None) if axis in scattered else slice(i[0], i[-1] + 1) for axis, i in enumerate(region))
-    array = array[*spans, ...]
+    array = array[tuple(spans) or ...]
     for axis in scattered:
         array = array[(slice(None),) * axis + (region[axis],)]
     return array

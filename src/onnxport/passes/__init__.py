@@ -5,13 +5,17 @@ from collections.abc import Callable
 from onnxport.diagnostics import report_progress
 from onnxport.graph.nodes import Model
 from onnxport.passes.affine import FOLD_AFFINE
+from onnxport.passes.attention import FIND_ATTENTION, MERGE_HEADS, SPELL_MASKS
 from onnxport.passes.fusions import FUSE
+from onnxport.passes.images import SPARE_IMAGES
 from onnxport.passes.layout import settle_transposes, sink_transposes
 from onnxport.passes.products import PLAIN_PRODUCTS, TIDY_PRODUCTS
 from onnxport.passes.quantization import prepare_integer_kernels
 from onnxport.passes.reshapes import DELAY_SQUEEZES, MERGE_RESHAPES
 from onnxport.passes.sharing import share_weights
 from onnxport.passes.sizes import share_sizes
+from onnxport.passes.strides import hoist_strides
+from onnxport.passes.thin import WIDEN_THIN_CONVS
 from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
 
 _PASSES: list[Callable[[Model], Model]] = [
@@ -19,8 +23,11 @@ _PASSES: list[Callable[[Model], Model]] = [
     share_sizes,
     PLAIN_PRODUCTS | FIND_DILATIONS | DELAY_SQUEEZES,
     sink_transposes,
-    FUSE,
-    FOLD_AFFINE | MERGE_WINDOWS | TIDY_PRODUCTS | MERGE_RESHAPES,
+    FUSE | FIND_ATTENTION,
+    FOLD_AFFINE | MERGE_WINDOWS | TIDY_PRODUCTS | MERGE_RESHAPES | MERGE_HEADS,
+    SPARE_IMAGES | SPELL_MASKS,
+    hoist_strides,
+    WIDEN_THIN_CONVS,
     settle_transposes,
     prepare_integer_kernels,
 ]

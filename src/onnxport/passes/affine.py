@@ -53,6 +53,10 @@ class Affine(NamedTuple):
         return scale, offset
 
     @property
+    def is_identity(self) -> bool:
+        return bool(np.all(self.scale == 1)) and not self.offset.any()
+
+    @property
     def is_safe(self) -> bool:
         """Whether no constant is NaN, or so large that a product with a weight could overflow."""
         limit = np.sqrt(np.finfo(self.x.dtype).max)
@@ -111,23 +115,43 @@ def _private_chain(site: Site, index: int) -> int:
     return count
 
 
+def _own(site: Site) -> tuple[Affine, int] | None:
+    """A node as an affine function, and which of its inputs is the variable."""
+    affine = as_affine(site.op, [x for x in site.inputs if x is not None], dict(site.attrs))
+    return affine and (affine, next(i for i, x in enumerate(site.inputs) if x is affine.x))
+
+
+def merged_chain(site: Site) -> Affine | None:
+    """A node and the affine nodes that lead only to it as one function, where that is harmless."""
+    if (own := _own(site)) is None:
+        return None
+    affine, index = own
+    merged = whole_affine(affine.x, _private_chain(site, index)).then(affine)
+    if not merged.is_safe or _loses_digits(merged):
+        return None
+    # Before a step function, another rounding can mean another result altogether. Powers of two need none.
+    is_stepped = any(user and user.op in _STEPPED for user in site.graph.users[site.node.output])
+    is_exact = merged.is_identity and np.all(np.frexp(affine.scale)[0] == 0.5)
+    return None if is_stepped and not is_exact else merged
+
+
 @FOLD_AFFINE.at(*_ARITHMETIC, "BatchNormalization")
 def _into_producer(site: Site) -> Tensor | None:
-    affine = as_affine(site.op, [x for x in site.inputs if x is not None], dict(site.attrs))
-    if affine is None:
+    own = _own(site)
+    return _absorbed(own[0]) if own and site.is_only_use(own[1]) else None
+
+
+@FOLD_AFFINE.at(*_ARITHMETIC, "BatchNormalization")
+def _into_one(site: Site) -> Tensor | None:
+    is_chain = any(producer(x, *_ARITHMETIC, "BatchNormalization") for x in site.inputs)
+    merged = merged_chain(site) if is_chain else None
+    if merged is None or any(x is merged.x for x in site.inputs):
         return None
-    index = next(i for i, x in enumerate(site.inputs) if x is affine.x)
-    if site.is_only_use(index) and (absorbed := _absorbed(affine)) is not None:
-        return absorbed
-    merged = whole_affine(affine.x, _private_chain(site, index)).then(affine)
-    if merged.x is affine.x or not merged.is_safe or _loses_digits(merged):
-        return None
-    if np.all(merged.scale == 1) and not merged.offset.any() and np.all(np.frexp(affine.scale)[0] == 0.5):
-        return merged.x  # powers of two that cancel
-    # Before a step function, another rounding can mean another result altogether.
-    if any(user and user.op in _STEPPED for user in site.graph.users[site.node.output]):
-        return None
-    return _as_batch_norm(merged)
+    if merged.is_identity:
+        return merged.x
+    varies = max(merged.scale.size, merged.offset.size) > 1
+    needs_both = np.any(merged.scale != 1) and merged.offset.any()
+    return as_batch_norm(merged) if varies and needs_both and merged.x.rank > 3 else None
 
 
 def _loses_digits(affine: Affine) -> bool:
@@ -135,12 +159,9 @@ def _loses_digits(affine: Affine) -> bool:
     return bool(np.any(np.abs(affine.offset) > 1e3))
 
 
-def _as_batch_norm(affine: Affine) -> Tensor | None:
-    """One node in place of the two that scale and shift each channel of an image."""
-    varies = max(affine.scale.size, affine.offset.size) > 1
-    needs_both = np.any(affine.scale != 1) and np.any(affine.offset != 0)
-    vectors = affine.along(1) if varies and needs_both and affine.x.rank > 3 else None
-    if vectors is None:
+def as_batch_norm(affine: Affine) -> Tensor | None:
+    """One node that scales and shifts each channel of an image."""
+    if (vectors := affine.along(1)) is None:
         return None
     scale, offset = vectors
     # Some runtimes refuse an epsilon of zero. This one and its variance add up to exactly 1.

@@ -21,8 +21,8 @@ _GROWING = (REDUCTIONS - {"ReduceMax", "ReduceMean", "ReduceMin"}) | frozenset(
 )
 # ...until one of these brings it back. They need float32 inside.
 _TAMING = frozenset(
-    """GroupNormalization InstanceNormalization LRN LayerNormalization Log Log1p LogSoftmax LpNormalization
-    MeanVarianceNormalization RMSNormalization Softmax""".split()
+    """Attention GroupNormalization InstanceNormalization LRN LayerNormalization Log Log1p LogSoftmax
+    LpNormalization MeanVarianceNormalization RMSNormalization Softmax""".split()
 )
 _BOUNDED = frozenset({"Cos", "Erf", "HardSigmoid", "Sigmoid", "Sign", "Sin", "Tanh"})
 _WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul"})

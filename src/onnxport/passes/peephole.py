@@ -1,6 +1,6 @@
 """Local rewrites, keyed by the operator at which a pattern ends."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ class Site:
     node: Node
     inputs: Inputs
     graph: Graph
+    visited: Mapping[Node, Inputs]  # the same for the nodes before it
 
     def __getitem__(self, index: int) -> Tensor:
         value = self.inputs[index]
@@ -38,6 +39,13 @@ class Site:
         """What makes an input, if only this node reads it, so that merging the two computes nothing twice."""
         made = producer(self.input(index), *ops)
         return made if made and len(made.outputs) == 1 and self.is_only_use(index) else None
+
+    def feeder(self, index: int, *ops: str) -> "Site | None":
+        """The same in the old graph, where a pattern of any length can be checked for other readers."""
+        made = producer(self.node.input(index), *ops)
+        if made is None or len(made.outputs) > 1 or made.scope is not self.node.scope:
+            return None
+        return Site(made, self.visited[made], self.graph, self.visited) if self.is_only_use(index) else None
 
     def is_only_use(self, index: int) -> bool:
         return len(self.graph.users[self.node[index]]) == 1
@@ -69,11 +77,14 @@ class Peepholes:
         return Peepholes({name: self.by_op.get(name, []) + later.by_op.get(name, []) for name in ops})
 
     def __call__(self, model: Model) -> Model:
+        visited: dict[Node, Inputs] = {}
+
         def rewrite(node: Node, inputs: Inputs) -> Tensor | None:
+            visited[node] = inputs
             # A node whose inputs have become constants folds instead.
             if node.domain or len(node.outputs) > 1 or all(x is None or x.is_constant for x in inputs):
                 return None
-            site = Site(node, inputs, model.graph)
+            site = Site(node, inputs, model.graph, visited)
             results = (peephole(site) for peephole in self.by_op.get(node.op, ()))
             return next((result for result in results if result is not None), None)
 

@@ -14,6 +14,7 @@ import numpy as np
 from onnxport.graph.dtypes import INT8, INT16, INT32, UINT8, Array
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Model, Node
+from onnxport.passes.products import TIDY_PRODUCTS
 from onnxport.tensor import Tensor, clip, constant, op
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import producer
@@ -64,7 +65,7 @@ def _shifted(signed: Array) -> Array:
 def prepare_integer_kernels(model: Model) -> Model:
     if not any(node.op in ("QuantizeLinear", "DequantizeLinear") for node in model.graph.walk()):
         return model
-    model = rebuild(model, _tighten)
+    model = TIDY_PRODUCTS(rebuild(model, _tighten))
     return rebuild(model, _Unsigned(model).rewrite)
 
 
@@ -79,6 +80,8 @@ def _tighten(node: Node, inputs: Inputs) -> Tensor | None:
         return encoding.dequantize(reapply(node, [dequantize[0], *inputs[1:]])[0])
     if dequantize and node.op == "Gather" and dequantize[0].is_constant:
         return _gather_rows(dequantize, node, inputs)
+    if node.op == "Add":
+        return _sum_of_weight_only_products(inputs)
     return _weight_only_product(node, inputs) if node.op == "Gemm" else None
 
 
@@ -161,20 +164,29 @@ def _gather_rows(dequantize: Node, gather: Node, inputs: Inputs) -> Tensor | Non
     return rows * op.Gather(scale.reshape(column), indices)
 
 
-def _weight_only_product(gemm: Node, inputs: Inputs) -> Tensor | None:
-    """Dynamic-range weights, which have no zero point, get an integer kernel only in a MatMul."""
-    x, weights, bias = [*inputs, None][:3]
+def _is_weight_only(x: Tensor, weights: Tensor) -> bool:
+    """Dynamic-range weights have no zero point."""
     dequantize = producer(weights, "DequantizeLinear")
-    if x is None or weights is None or not dequantize or dequantize.input(2) is not None:
+    return dequantize is not None and dequantize.input(2) is None and not producer(x, "DequantizeLinear")
+
+
+def _weight_only_product(gemm: Node, inputs: Inputs) -> Tensor | None:
+    """It gets an integer kernel only as a MatMul."""
+    x, weights, bias = [*inputs, None][:3]
+    if x is None or weights is None or not _is_weight_only(x, weights):
         return None
-    if (
-        producer(x, "DequantizeLinear")
-        or gemm.attrs["transA"]
-        or not gemm.attrs["alpha"] == gemm.attrs["beta"] == 1
-    ):
+    if gemm.attrs["transA"] or not gemm.attrs["alpha"] == gemm.attrs["beta"] == 1:
         return None
     y = x @ (weights.T if gemm.attrs["transB"] else weights)
     return y if bias is None else y + bias
+
+
+def _sum_of_weight_only_products(terms: Inputs) -> Tensor | None:
+    """An Add would be fused with the MatMul into a Gemm, whose weights are dequantized in each run."""
+    operands = [x for x in terms if x is not None and not x.is_constant]
+    products = filter(None, (producer(x, "MatMul") for x in operands))
+    is_needed = len(operands) == 2 and any(_is_weight_only(node[0], node[1]) for node in products)
+    return op.Sum(*operands) if is_needed else None
 
 
 class _Unsigned:
@@ -192,7 +204,8 @@ class _Unsigned:
         if x is None or INT8 not in (x.dtype, node.output.dtype):
             return None
         if node.op == "QuantizeLinear" and node.output.dtype == INT8 and (encoding := _encoding(node)):
-            is_last = not any(self._users[node.output]) and not producer(x, *_FUSED)
+            # A last Softmax gains less by its integer kernel than the way back to int8 costs.
+            is_last = not any(self._users[node.output]) and not producer(x, *(_FUSED - {"Softmax"}))
             return None if is_last else self._signed(encoding.unsigned.quantize(x), encoding)
         if node.op == "DequantizeLinear" and (encoding := _encoding(node)):
             users = {user.op for user in self._users[node.output] if user}

@@ -37,6 +37,10 @@ def einsum_as_matmul(equation: str, operands: Sequence[Tensor]) -> Tensor | None
         right = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
     wanted = _labels(right, len(right.replace(".", "")) + spread)
 
+    # The columns of a product come from its second operand, so this order may spare a Transpose.
+    if len(terms) == 2 and wanted and wanted[-1] not in terms[1].labels:
+        terms.reverse()
+
     def needed_after(index: int) -> set[str]:
         return set(wanted).union(*(term.labels for term in terms[index + 1 :]))
 

@@ -50,7 +50,7 @@ class Stream:
 
     def _fill(self, result: Array, band: Box, read: Reader) -> None:
         for tile in _pieces(tuple(map(range, result.shape)), _TILE_ELEMENTS, _longest):
-            target = result[*(slice(span.start, span.stop) for span in tile), ...]
+            target = result[tuple(slice(span.start, span.stop) for span in tile) or ...]
             region = (
                 np.arange(span.start, span.stop) + at.start for span, at in zip(tile, band, strict=True)
             )

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from onnxport.lowering.decompositions.table import TABLE, Decomposition
 
-_FAMILIES = """activations indexing linear maths movement norms pools quantization recurrent reductions
+# Quantization comes first, so that a Gemm whose weights need another type stays a Gemm.
+_FAMILIES = """quantization activations indexing linear maths movement norms pools recurrent reductions
     resize transcendental""".split()
 
 

@@ -6,8 +6,10 @@ import numpy as np
 
 from onnxport.graph.dtypes import INT32, INT64
 from onnxport.graph.nodes import Node
+from onnxport.graph.schemas import schema_of
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.tensor import Tensor, arange, as_tensor, full_like, minimum, op, stack, where
+from onnxport.tensor.attention import plain_attention
 from onnxport.tensor.einsum import einsum_as_matmul
 
 
@@ -25,6 +27,34 @@ def gemm(
 @decomposes("Einsum")
 def einsum(*operands: Tensor, equation: str) -> Tensor | None:
     return einsum_as_matmul(equation, operands)
+
+
+@decomposes("Attention")
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *others: Tensor | None,
+    scale: float | None = None,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    node: Node,
+) -> Tensor | None:
+    """The plainest kind. ONNX's own body serves for masks, caches and groups of heads."""
+    options = {name: value for name, value in node.attrs.items() if name != "scale" and "heads" not in name}
+    if others or options != schema_of("Attention").defaults:
+        return None
+    are_merged = q.rank == 3
+    if are_merged:
+        q, k, v = _in_heads(q, q_num_heads), _in_heads(k, kv_num_heads), _in_heads(v, kv_num_heads)
+    if (q.dims or ())[1] != (k.dims or ())[1]:
+        return None
+    y = plain_attention(q, k, v, scale)
+    return op.Reshape(y.swapaxes(1, 2), [0, 0, int(y.shape[1]) * int(y.shape[3])]) if are_merged else y
+
+
+def _in_heads(x: Tensor, count: int) -> Tensor:
+    return op.Reshape(x, [0, 0, count, int(x.shape[2]) // count]).swapaxes(1, 2)
 
 
 @decomposes("MatMulInteger")

@@ -1,0 +1,20 @@
+"""Attention written out, in the one order of operations that onnxruntime's optimiser recognises."""
+
+import math
+
+from onnxport.tensor import op
+from onnxport.tensor.core import Tensor
+
+
+def is_standard_scale(scale: float, head_size: int) -> bool:
+    return math.isclose(scale * math.sqrt(head_size), 1, rel_tol=1e-6)
+
+
+def plain_attention(
+    q: Tensor, k: Tensor, v: Tensor, scale: float | None = None, bias: Tensor | None = None
+) -> Tensor:
+    """Each operand is [batch, heads, length, head size]."""
+    head_size = int(q.shape[-1])
+    # The optimiser takes any factor on the scores for the standard one, so another goes on the queries.
+    scores = q @ k.mT / math.sqrt(head_size) if scale is None else (q * scale) @ k.mT
+    return op.Softmax(scores if bias is None else scores + bias, axis=-1) @ v
