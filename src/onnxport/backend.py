@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
+from onnxport import limits
 from onnxport.diagnostics import Diagnostics, collecting
 from onnxport.errors import UsageError
 from onnxport.frontends.onnx import RULES, read
@@ -95,7 +96,8 @@ def prepare(
     """A model made ready to `run`. `opset` and `primitives` are as for `convert`."""
     if not supports_device(device):
         raise UsageError(f"only the CPU is supported, not {device}")
-    with on_disk(model.SerializeToString()) as path, collecting(Diagnostics()):
+    with limits.enforced(), on_disk(model.SerializeToString()) as path, collecting(Diagnostics()):
+        limits.allow_for([path])
         return _Prepared(translate(read(path, ReadOptions()), RULES), opset, primitives)
 
 

@@ -6,10 +6,14 @@ import inspect
 import keyword
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from onnxport import limits
 from onnxport.frontends.source import ReadOptions
 from onnxport.frontends.user_rules import RuleSource
 from onnxport.graph.dims import Symbol
@@ -88,6 +92,14 @@ def _one_or_all(results: Sequence[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
+def _in_memory(model: Model) -> Model:
+    """The function outlives this call, and its file may be overwritten meanwhile."""
+    for value in model.graph.users:
+        if value.data is not None:
+            value.data = np.array(value.numpy(), order="C")
+    return replace(model, defaults={name: np.array(load_data(data)) for name, data in model.defaults.items()})
+
+
 def _identifier(name: str) -> str:
     name = re.sub(r"\W", "_", name, flags=re.ASCII)
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
@@ -123,6 +135,6 @@ def load(
         paddle_version=paddle_version,
         dequantize=dequantize,
     )
-    with on_disk(source) as location:
+    with limits.enforced(), on_disk(source) as location:
         _, model = read_model(location, options, rules, custom_ops)
-    return LoadedModel(optimize(model), location.stem)
+        return LoadedModel(_in_memory(optimize(model)), location.stem)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from onnxport import tensor as t
-from onnxport.graph import folding
+from onnxport.graph import folding, tiles
 from onnxport.graph.weights import Weight, take
 from onnxport.tensor import op
 from onnxport.writer import stream
@@ -18,7 +18,7 @@ from tests.kit.graphs import evaluate
 def small_pieces(monkeypatch):
     monkeypatch.setattr(folding, "SMALL", 2)
     monkeypatch.setattr(stream, "_BAND_BYTES", 256)
-    monkeypatch.setattr(stream, "_TILE_ELEMENTS", 12)
+    monkeypatch.setattr(tiles, "TILE_ELEMENTS", 12)
 
 
 def step(x, random):
@@ -83,4 +83,4 @@ def test_a_stored_weight_is_only_ever_read_in_parts():
     expected = stored.astype("f").reshape(10, -1).T
     weight = op.Gather(t.concat([rows, -rows], 1), order, axis=1).data
     assert written(weight) == np.concatenate([expected, -expected], 1)[:, order].tobytes()
-    assert max(sizes) <= 2 * stream._TILE_ELEMENTS
+    assert max(sizes) <= 2 * tiles.TILE_ELEMENTS

@@ -3,6 +3,8 @@
 import onnx
 import pytest
 
+import onnxport
+from onnxport import backend
 from tests.kit.capped import attempt, refusal
 from tests.kit.command import command
 from tests.kit.data import floats, rng
@@ -69,6 +71,10 @@ def test_a_sparse_constant_that_would_fill_the_disk():
     values, indices = (onnx.helper.make_tensor(n, kind, [1], [0]) for n, kind in (("w", 1), ("i", 7)))
     source.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [10**11]))
     assert "the limit for files of this size is 128 MB" in refusal(source.SerializeToString())
+    with pytest.raises(onnxport.UnsupportedError, match="the limit for files of this size"):
+        onnxport.load(source.SerializeToString())
+    with pytest.raises(onnxport.UnsupportedError, match="the limit for files of this size"):
+        backend.prepare(source)
 
 
 def test_a_long_chain_needs_no_recursion():

@@ -116,6 +116,32 @@ def test_external_data(tmp_path, external):
     assert_same(run(result.path, floats(2, 100))[0], expected, atol=1e-4)
 
 
+def with_weights_inside(folder, name="in.onnx"):
+    source, expected = with_external_weights(folder)
+    onnx.save(onnx.load(source), folder / name)
+    return folder / name, expected
+
+
+@pytest.mark.parametrize("name", ["in.onnx", "c:\\in.onnx"])
+def test_weights_are_read_where_they_lie_in_the_file(tmp_path, name):
+    source, expected = with_weights_inside(tmp_path, name)
+    assert_same(run(onnxport.convert(source).model, floats(2, 100))[0], expected, atol=1e-4)
+
+
+def test_weights_of_the_wrong_length_are_refused(tmp_path):
+    model = onnx.load(with_weights_inside(tmp_path)[0])
+    model.graph.initializer[0].raw_data = model.graph.initializer[0].raw_data[:-4]
+    with pytest.raises(onnxport.InvalidModelError, match="does not match its type and shape"):
+        onnxport.convert(model.SerializeToString())
+
+
+def test_a_loaded_model_outlives_its_file(tmp_path):
+    source, expected = with_weights_inside(tmp_path)
+    function = onnxport.load(source)
+    source.write_bytes(bytes(source.stat().st_size))
+    assert_same(np.asarray(function(floats(2, 100))), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("location", ["../in.data", "/in.data"])
 def test_external_data_stays_inside_the_folder(tmp_path, location):
     source, _ = with_external_weights(tmp_path)

@@ -121,8 +121,8 @@ def test_the_output_never_replaces_the_variables(copy):
 def test_an_index_compressed_with_snappy(saved, copy):
     import cramjam
 
+    from onnxport.frontends.protobuf import read_varint
     from onnxport.frontends.tensorflow.checkpoint import _checksum
-    from onnxport.frontends.tensorflow.schema import read_varint
     from onnxport.writer.wire import _varint
 
     path = copy / "variables" / "variables.index"

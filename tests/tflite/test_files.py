@@ -96,7 +96,9 @@ def test_external_buffers_stay_in_the_folder(tmp_path):
     for folder in (tmp_path, path.parent):
         (folder / "weights").write_bytes(bytes(16) + WEIGHTS.tobytes())
     assert_converts(refer_to("weights"), runs_of(dense()))
-    with pytest.raises(onnxport.InvalidModelError, match="not a file in the model's folder"):
+    (path.parent / "link").symlink_to(tmp_path / "weights")
+    assert_converts(refer_to("link"), runs_of(dense()))
+    with pytest.raises(onnxport.InvalidModelError, match="outside the model's folder"):
         onnxport.convert(refer_to("../weights"))
 
 

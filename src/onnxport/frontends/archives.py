@@ -6,11 +6,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from onnxport.errors import InvalidModelError, UnsupportedError, UsageError
 from onnxport.frontends.detect import format_of, mistake_in
+from onnxport.frontends.paths import inside
 
 MOST_MEMBERS = 100_000
 # Weights hardly compress, so an archive that grows this much is a bomb.
@@ -75,10 +76,7 @@ def _members(archive: Path) -> Iterator[_Member]:
 
 
 def _extract(member: _Member, folder: Path, archive: Path) -> None:
-    relative = PureWindowsPath(member.name)  # which knows both kinds of separator
-    if relative.anchor or ".." in relative.parts or "\0" in member.name:
-        raise InvalidModelError(f"{archive} has a member, {member.name!r}, that lies outside it")
-    target = folder.joinpath(*relative.parts)
+    target = inside(folder, member.name, f"a member of {archive}")
     target.parent.mkdir(parents=True, exist_ok=True)
     source = member.open()
     assert source is not None

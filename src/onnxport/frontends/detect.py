@@ -4,6 +4,8 @@ import re
 import zipfile
 from pathlib import Path
 
+from onnxport.graph.mapping import GIT_LFS_ADVICE, GIT_LFS_MARK
+
 _HEAD_BYTES = 1 << 16
 _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _TEXT_START = rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*"
@@ -24,7 +26,7 @@ _SIGNATURES = [
 _PYTORCH = "is a PyTorch file; export it with torch.onnx.export"
 _MISTAKES = [
     (rb"\Z", "is empty; download it again"),
-    (rb"version https://git-lfs", "is a Git LFS pointer, not the file itself; run `git lfs pull`"),
+    (GIT_LFS_MARK, GIT_LFS_ADVICE),
     (
         rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|\?xml)",
         "is a web page, probably a download's error page; fetch the raw file",

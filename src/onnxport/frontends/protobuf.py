@@ -1,9 +1,9 @@
-"""Message classes from a short table of just the fields that a reader needs.
+"""Message classes for just the fields that a reader needs, and a scan that finds fields without a copy.
 
-They live in a private descriptor pool, so they never clash with a framework's own.
+The classes live in a private descriptor pool, so they never clash with a framework's own.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -12,6 +12,9 @@ from google.protobuf.message import DecodeError
 from onnxport.errors import InvalidModelError
 
 _Field = descriptor_pb2.FieldDescriptorProto
+_FIXED_WIDTHS = {1: 8, 5: 4}
+_VARINT, _DELIMITED = 0, 2
+_DAMAGED = "the model is truncated or damaged"
 
 
 def message_classes(
@@ -60,3 +63,31 @@ def parse(message_class: Any, data: bytes | memoryview, what: str) -> Any:
         return message_class.FromString(data)
     except DecodeError as error:
         raise InvalidModelError(f"{what} is truncated or damaged") from error
+
+
+def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
+    """A number, and the position after it."""
+    number = shift = 0
+    for byte in data[position : position + 10]:
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            return number, position + shift // 7
+    raise InvalidModelError(_DAMAGED)
+
+
+def fields(data: memoryview) -> Iterator[tuple[int, int, int, int]]:
+    """Each field's number, and where it starts, where its payload starts and where it ends."""
+    end, size = 0, len(data)
+    while (start := end) < size:
+        tag, payload = (data[start], start + 1) if data[start] < 0x80 else read_varint(data, start)
+        if tag & 7 == _DELIMITED:
+            length, payload = read_varint(data, payload)
+            end = payload + length
+        elif tag & 7 == _VARINT:
+            end = read_varint(data, payload)[1]
+        else:
+            end = payload + _FIXED_WIDTHS.get(tag & 7, size)
+        if end > size:
+            raise InvalidModelError(_DAMAGED)
+        yield tag >> 3, start, payload, end

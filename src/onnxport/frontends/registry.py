@@ -22,43 +22,46 @@ class Rule:
     ignored: frozenset[str] = frozenset()  # attributes that cannot change the result
 
     @cached_property
-    def _parameters(self) -> dict[str, tuple[inspect.Parameter, Converter]]:
+    def _parameters(self) -> dict[str, tuple[Any, Any, Converter]]:
+        """The kind, default and converter of each."""
         hints = get_type_hints(inspect.unwrap(self.function), localns={"Tensor": Tensor})
         parameters = inspect.signature(self.function).parameters
-        return {name: (p, converter_for(hints.get(name))) for name, p in parameters.items()}
+        return {name: (p.kind, p.default, converter_for(hints.get(name))) for name, p in parameters.items()}
 
     @cached_property
     def _takes_every_attribute(self) -> bool:
-        return any(p.kind is _Kind.VAR_KEYWORD for p, _ in self._parameters.values())
+        return any(kind is _Kind.VAR_KEYWORD for kind, _, _ in self._parameters.values())
 
     def heeds(self, attribute: str) -> bool:
         return attribute in self._parameters or attribute in self.ignored or self._takes_every_attribute
 
     def __call__(self, operands: Sequence[Any], attrs: Mapping[str, Any], facts: Mapping[str, Any]) -> Any:
-        remaining, args, keywords = list(operands), list[Any](), dict[str, Any]()
-        for name, (parameter, convert) in self._parameters.items():
-            if parameter.kind is _Kind.VAR_POSITIONAL:
+        args: list[Any] = []
+        keywords: dict[str, Any] = {}
+        remaining = list(operands)
+        for name, (kind, default, convert) in self._parameters.items():
+            if kind is _Kind.VAR_POSITIONAL:
                 args += [_converted(name, convert, operand) for operand in remaining]
                 remaining = []
-            elif parameter.kind is _Kind.VAR_KEYWORD:
+            elif kind is _Kind.VAR_KEYWORD:
                 keywords |= {key: value for key, value in attrs.items() if key not in self._parameters}
             else:
-                by_position = parameter.kind is not _Kind.KEYWORD_ONLY
+                by_position = kind is not _Kind.KEYWORD_ONLY
                 has_slot = by_position and bool(remaining)
                 value = remaining.pop(0) if has_slot else None
                 if value is None:
                     value = attrs.get(name, facts.get(name))
                 if value is not None:
                     value = _converted(name, convert, value)
-                elif parameter.default is not _Kind.empty:
-                    value = parameter.default
+                elif default is not _Kind.empty:
+                    value = default
                 elif not (has_slot or name in attrs or name in facts):
                     raise InvalidModelError(f"its {name!r} is missing")
                 if by_position:
                     args.append(value)
                 else:
                     keywords[name] = value
-        if any(operand is not None for operand in remaining):
+        if remaining and any(operand is not None for operand in remaining):
             raise InvalidModelError(f"it has {len(operands)} operands, but its rule takes {len(args)}")
         return self.function(*args, **keywords)
 

@@ -51,9 +51,13 @@ class SourceNode:
 
     @property
     def subgraphs(self) -> list[SourceGraph]:
-        values = [*self.attrs.values(), *self.facts.values()]
-        candidates = (v for value in values for v in (value if type(value) is tuple else (value,)))
-        return [value for value in candidates if isinstance(value, SourceGraph)]
+        graphs: list[SourceGraph] = []
+        for value in (*self.attrs.values(), *self.facts.values()):
+            if type(value) is SourceGraph:
+                graphs.append(value)
+            elif type(value) is tuple and value and type(value[0]) is SourceGraph:
+                graphs += value
+        return graphs
 
 
 @dataclass(eq=False)
@@ -72,15 +76,21 @@ class SourceGraph:
     types: Mapping[str, Type] = field(default_factory=dict)
 
     @cached_property
+    def subgraphs(self) -> Mapping[SourceNode, Sequence[SourceGraph]]:
+        """Of the few nodes that have any."""
+        return {node: graphs for node in self.nodes if (graphs := node.subgraphs)}
+
+    @cached_property
     def _liveness(self) -> tuple[list[SourceNode], set[str]]:
         live, needed = set(self.outputs), []
         for node in reversed(self.nodes):
-            written, subgraphs = set(names_in(node.outputs)), node.subgraphs
-            if written & live or node.has_effect or any(graph.has_effect for graph in subgraphs):
+            written, subgraphs = names_in(node.outputs), self.subgraphs.get(node, ())
+            if not live.isdisjoint(written) or node.has_effect or any(g.has_effect for g in subgraphs):
                 needed.append(node)
-                live -= written
-                live.update(names_in(node.inputs), names_in(node.keywords.values()))
-                live.update(*(graph.captures for graph in subgraphs))
+                live.difference_update(written)
+                live.update(names_in([*node.inputs, *node.keywords.values()]))
+                for graph in subgraphs:
+                    live |= graph.captures
         return needed[::-1], {name for name in live - set(self.inputs) if name not in self.constants}
 
     @property
@@ -100,11 +110,13 @@ class SourceGraph:
         """Every live node, with those of each subgraph once."""
         pending, seen = [self], {self}
         while pending:
-            for node in pending.pop().live_nodes:
+            outer = pending.pop()
+            for node in outer.live_nodes:
                 yield node
-                unseen = [graph for graph in node.subgraphs if graph not in seen]
-                seen.update(unseen)
-                pending += unseen
+                for graph in outer.subgraphs.get(node, ()):
+                    if graph not in seen:
+                        seen.add(graph)
+                        pending.append(graph)
 
 
 @dataclass
@@ -127,9 +139,11 @@ class SourceModel:
     advice: str | None = None  # another way out, for the refusal of an unsupported operator
 
 
-def names_in(references: Iterable[Reference]) -> Iterator[str]:
+def names_in(references: Iterable[Reference]) -> list[str]:
+    names = []
     for reference in references:
         if isinstance(reference, str):
-            yield reference
+            names.append(reference)
         elif reference is not None:
-            yield from reference
+            names += reference
+    return names

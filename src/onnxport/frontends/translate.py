@@ -55,7 +55,8 @@ def _refuse_oversized(source: SourceModel) -> None:
     def count(graph: SourceGraph, depth: int) -> int:
         if depth > DEEPEST_NESTING:
             raise UnsupportedError(f"branches, loops and calls are nested more than {DEEPEST_NESTING} deep")
-        return sum(1 + sum(count(inner, depth + 1) for inner in node.subgraphs) for node in graph.nodes)
+        nested = (inner for graphs in graph.subgraphs.values() for inner in graphs)
+        return len(graph.nodes) + sum(count(inner, depth + 1) for inner in nested)
 
     if sum(count(graph, 0) for graph in (source.graph, source.initializer) if graph) > MOST_NODES:
         raise UnsupportedError(f"the model has over {MOST_NODES:,} nodes once its calls are expanded")
@@ -170,12 +171,15 @@ class _Frame:
 
     def _apply_rule(self, node: SourceNode, operands: list[Any]) -> list[Any]:
         rule = self._rules.rules[node.op]
-        attrs = {name: self._bodies(value) for name, value in node.attrs.items()}
-        attrs |= {name: self._look_up(ref) for name, ref in node.keywords.items() if ref is not None}
+        attrs, facts = dict(node.attrs), node.facts
+        if node in self._graph.subgraphs:
+            attrs, facts = ({name: self._bodies(value) for name, value in d.items()} for d in (attrs, facts))
+        if node.keywords:
+            attrs |= {name: self._look_up(ref) for name, ref in node.keywords.items() if ref is not None}
         for name in attrs:
             if not rule.heeds(name) and name not in self._rules.harmless:
                 warn(f"the attribute {name!r} of {node.op} is not understood, and was ignored")
-        result = rule(operands, attrs, {name: self._bodies(value) for name, value in node.facts.items()})
+        result = rule(operands, attrs, facts)
         if type(result) is tuple or (type(result) is list and not self._rules.lists_are_values):
             return list(result)
         return [] if result is None else [result]

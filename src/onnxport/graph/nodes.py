@@ -20,7 +20,7 @@ from onnxport.errors import UnsupportedError
 from onnxport.graph.dims import Dim, Dims
 from onnxport.graph.dtypes import STRING, Array, DType
 from onnxport.graph.types import TensorType, Type, innermost
-from onnxport.graph.weights import SMALL, Data, load, release_pages
+from onnxport.graph.weights import SMALL, Data, load
 
 if TYPE_CHECKING:
     from onnxport.tensor import Tensor
@@ -77,7 +77,8 @@ class Value:
 
     @property
     def dtype(self) -> DType:
-        return innermost(self.type).dtype
+        type = self.type
+        return type.dtype if isinstance(type, TensorType) else innermost(type).dtype
 
     @property
     def dims(self) -> Dims | None:
@@ -105,8 +106,6 @@ class Value:
         if self.data is None:
             subject = repr(self.label.name) if self.label else "a value"
             raise UnsupportedError(f"{subject} is computed at run time, but must be a constant here")
-        if self.data.size > SMALL:
-            release_pages()  # so that a pass which looks at every weight holds one at a time
         return load(self.data)
 
     @property

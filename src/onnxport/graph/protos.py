@@ -72,3 +72,9 @@ def _plain(value: Any) -> Any:
             # Foreign operators keep whole files in string attributes.
             return value.decode() if value.isascii() else value
     return value
+
+
+def place_outside(tensor: TensorProto, location: str, offset: int, length: int) -> None:
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": location, "offset": offset, "length": length}.items():
+        tensor.external_data.add(key=key, value=str(value))

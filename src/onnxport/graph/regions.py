@@ -11,7 +11,7 @@ from onnxport.graph.dims import matching_runs
 from onnxport.graph.dtypes import Array, DType
 from onnxport.graph.families import BROADCASTING, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.nodes import Attributes
-from onnxport.graph.weights import Data, Reader, Region, load, reader, take
+from onnxport.graph.weights import Data, Indices, Reader, Region, load, reader, take
 
 # The result in some type, given arrays in place of the operands.
 Evaluate: TypeAlias = Callable[[DType, Sequence[Array | None]], Array]
@@ -45,8 +45,12 @@ def _opens(*ops: str) -> Callable[[Opener], Opener]:
     return register
 
 
-def _replaced(region: Region, axis: int, indices: Array) -> Region:
-    return (*region[:axis], indices, *region[axis + 1 :])
+def _listed(indices: Indices) -> Array:
+    return np.arange(indices.start, indices.stop) if isinstance(indices, range) else indices
+
+
+def _packed(indices: Array) -> Indices:
+    return range(indices[0], indices[-1] + 1) if np.all(np.diff(indices) == 1) else indices
 
 
 @_opens(*SHAPE_PRESERVING, *BROADCASTING)
@@ -56,11 +60,11 @@ def _elementwise(folded: Folded) -> Reader:
 
 
 def _broadcast(data: Data) -> Reader:
-    read, only = reader(data), np.zeros(1, int)
+    read = reader(data)
 
     def read_part(region: Region) -> Array:
         aligned = zip(region[len(region) - len(data.shape) :], data.shape, strict=True)
-        return read(tuple(only if size == 1 else indices for indices, size in aligned))
+        return read(tuple(range(1) if size == 1 else indices for indices, size in aligned))
 
     return read_part
 
@@ -79,10 +83,12 @@ def _reshape(folded: Folded) -> Reader:
     assert runs is not None
 
     def read_part(region: Region) -> Array:
-        source, wanted, sizes = [np.zeros(1, int)] * len(before), [], []
+        source: list[Indices] = [range(1)] * len(before)
+        wanted, sizes = [], []
         for old, new in runs:
-            flat = np.ravel_multi_index(np.ix_(*(region[a] for a in new)), [after[a] for a in new]).ravel()
-            cover, places = _covering(flat, [before[axis] for axis in old])
+            cover, places = _covering(
+                [region[a] for a in new], [after[a] for a in new], [before[a] for a in old]
+            )
             for axis, indices in zip(old, cover, strict=True):
                 source[axis] = indices
             wanted.append(places)
@@ -92,14 +98,17 @@ def _reshape(folded: Folded) -> Reader:
     return read_part
 
 
-def _covering(flat: Array, shape: Sequence[int]) -> tuple[Region, Array]:
-    """The smallest region that holds the elements with these flat indices, and their flat indices in it."""
-    if len(shape) == 1:
-        return (flat,), np.arange(len(flat))
+def _covering(region: Sequence[Indices], shape: list[int], other: list[int]) -> tuple[Region, Indices]:
+    """The smallest region of the other shape that holds the same elements, and their flat indices in it."""
+    if shape == other:
+        return tuple(region), range(len(region[0]))
+    flat = np.ravel_multi_index(np.ix_(*map(_listed, region)), shape).ravel()
+    if len(other) == 1:
+        return (_packed(flat),), range(len(flat))
     cover, places = zip(
-        *(np.unique(c, return_inverse=True) for c in np.unravel_index(flat, shape)), strict=True
+        *(np.unique(c, return_inverse=True) for c in np.unravel_index(flat, other)), strict=True
     )
-    return cover, np.asarray(np.ravel_multi_index(places, list(map(len, cover))))
+    return tuple(map(_packed, cover)), _packed(np.ravel_multi_index(places, list(map(len, cover))))
 
 
 @_opens("Slice", "Split")
@@ -111,7 +120,9 @@ def _slice(folded: Folded) -> Reader:
     for axis, indices in enumerate(np.indices(before, sparse=True)):
         grid = folded.evaluate(indices.dtype, [np.broadcast_to(indices, before), *others])
         picked.append(grid[(0,) * axis + (slice(None),) + (0,) * (len(before) - axis - 1)])
-    return lambda region: read(tuple(kept[indices] for kept, indices in zip(picked, region, strict=True)))
+    return lambda region: read(
+        tuple(_packed(take(kept, (i,))) for kept, i in zip(picked, region, strict=True))
+    )
 
 
 @_opens("Gather")
@@ -120,7 +131,7 @@ def _gather(folded: Folded) -> Reader:
     end, rows = axis + indices.ndim, np.arange(folded[0].shape[axis])[indices]
 
     def read_part(region: Region) -> Array:
-        wanted = take(np.asarray(rows), region[axis:end]).ravel()
+        wanted = _packed(take(np.asarray(rows), region[axis:end]).ravel())
         return read((*region[:axis], wanted, *region[end:])).reshape(list(map(len, region)))
 
     return read_part
@@ -133,11 +144,14 @@ def _concat(folded: Folded) -> Reader:
 
     def read_part(region: Region) -> Array:
         result = np.empty(list(map(len, region)), pieces[0].dtype)
-        owners = np.searchsorted(starts, region[axis], "right") - 1
+        indices = _listed(region[axis])
+        owners = np.searchsorted(starts, indices, "right") - 1
         for owner in set(owners.tolist()):
             places = np.flatnonzero(owners == owner)
-            part = readers[owner](_replaced(region, axis, region[axis][places] - starts[owner]))
-            result[(slice(None),) * axis + (places,)] = part
+            own = _packed(indices[places] - starts[owner])
+            result[(slice(None),) * axis + (places,)] = readers[owner](
+                (*region[:axis], own, *region[axis + 1 :])
+            )
         return result
 
     return read_part

@@ -1,27 +1,23 @@
 """Weights that stay in the source file until the writer streams them."""
 
 import math
-import mmap
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from onnxport.errors import InvalidModelError
 from onnxport.graph.dtypes import Array, DType
+from onnxport.graph.mapping import to_read
 
 # Constants with at most this many elements are computed at once and compared by value.
 SMALL = 4096
 
+Indices: TypeAlias = range | Array  # a range has no step
 # For each axis, the indices that are wanted.
-Region: TypeAlias = tuple[Array, ...]
+Region: TypeAlias = tuple[Indices, ...]
 Reader: TypeAlias = Callable[[Region], Array]
-
-_mappings: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -43,34 +39,36 @@ Data: TypeAlias = Array | Weight
 
 
 def load(data: Data) -> Array:
-    return data.compute() if isinstance(data, Weight) else data
+    if isinstance(data, Weight):
+        return data.compute()
+    return to_read(data) if data.size > SMALL else data
 
 
 def reader(data: Data) -> Reader:
     """What gives parts of the data. If they cannot be computed one by one, it holds the whole."""
-    return data.open() if isinstance(data, Weight) and data.open else partial(take, load(data))
+    if isinstance(data, Weight) and data.open:
+        return data.open()
+    array = load(data)
+    return lambda region: _picked(to_read(_spanned(array, region)), region)
 
 
 def take(array: Array, region: Region) -> Array:
-    """A view where the indices are consecutive, so that it reads nothing yet."""
-    scattered = [axis for axis, i in enumerate(region) if len(i) > 1 and (i[1:] - i[:-1] != 1).any()]
-    spans = (slice(None) if axis in scattered else slice(i[0], i[-1] + 1) for axis, i in enumerate(region))
-    array = array[tuple(spans) or ...]
-    for axis in scattered:
-        array = array[(slice(None),) * axis + (region[axis],)]
+    """A view, if the region has only ranges."""
+    return _picked(_spanned(array, region), region)
+
+
+def _spanned(array: Array, region: Region) -> Array:
+    spans = (slice(i.start, i.stop) if isinstance(i, range) else slice(None) for i in region)
+    return array[tuple(spans) or ...]
+
+
+def _picked(array: Array, region: Region) -> Array:
+    for axis, indices in enumerate(region):
+        if not isinstance(indices, range):
+            # `take` is the faster, but would first copy all of an array that has gaps.
+            index = (slice(None),) * axis + (indices,)
+            array = array.take(indices, axis) if array.flags.c_contiguous else array[index]
     return array
-
-
-def map_file(path: Path) -> memoryview:
-    """A file's bytes, read by the system only when they are touched."""
-    with path.open("rb") as file:
-        if not path.stat().st_size:
-            return memoryview(b"")
-        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if mapping[:23] == b"version https://git-lfs":
-        raise InvalidModelError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
-    _mappings.add(mapping)
-    return memoryview(mapping)
 
 
 def view(buffer: memoryview | bytes, offset: int, dtype: DType, shape: tuple[int, ...], name: str) -> Array:
@@ -82,10 +80,3 @@ def view(buffer: memoryview | bytes, offset: int, dtype: DType, shape: tuple[int
             "which is truncated or belongs to another model"
         )
     return np.frombuffer(buffer, dtype, count, offset).reshape(shape)
-
-
-def release_pages() -> None:
-    """Give back the pages read so far. They are clean, yet count as our memory while mapped."""
-    if hasattr(mmap, "MADV_DONTNEED"):
-        for mapping in list(_mappings):
-            mapping.madvise(mmap.MADV_DONTNEED)

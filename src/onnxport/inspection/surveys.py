@@ -8,7 +8,7 @@ from pathlib import Path
 
 from onnxport.frontends.protobuf import parse
 from onnxport.frontends.source import ReadOptions, SourceModel
-from onnxport.graph.weights import map_file
+from onnxport.graph.mapping import map_file
 
 
 @dataclass(frozen=True)

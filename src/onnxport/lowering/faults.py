@@ -6,9 +6,22 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT64, INT8, INT64, STRING, UINT8, UINT64, DType
+from onnxport.graph.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT64,
+    INT8,
+    INT16,
+    INT64,
+    STRING,
+    UINT8,
+    UINT64,
+    DType,
+)
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Node
+from onnxport.graph.tiles import tiles
 from onnxport.tensor import Tensor
 from onnxport.tensor.builder import Scope
 from onnxport.tensor.simplify import producer
@@ -107,15 +120,16 @@ def saturates(node: Node) -> bool:
         return False  # the depthwise kernel widens first
     if not weights[0].is_constant or len(dims) < 2:
         return True
-    values = weights[0].numpy()
+    values = weights[0]
     if node.op == "Conv":
-        rows = np.moveaxis(values, 1, -1).reshape(len(values), -1)
+        rows = values.moveaxis(1, -1).reshape(len(values), -1)
     else:
         rows = values if node.attrs.get("transB") else values.mT
     # With an odd number of channels, where the pairs start depends on the kernel.
     step = 1 if node.op == "Conv" and values.shape[1] % 2 else 2
-    sums = rows[..., :-1:step].astype(np.int16) + rows[..., 1::step]
-    return int(np.abs(sums).max(initial=0)) * 255 > np.iinfo(np.int16).max
+    sums = (rows[..., :-1:step].astype(INT16) + rows[..., 1::step].astype(INT16)).data
+    assert sums is not None
+    return any(int(np.abs(tile).max()) * 255 > np.iinfo(INT16).max for tile in tiles(sums))
 
 
 @_fault("Gemm", "MatMul")

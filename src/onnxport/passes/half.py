@@ -11,6 +11,7 @@ from onnxport.graph.dtypes import FLOAT16, FLOAT32
 from onnxport.graph.families import RANDOM, REDUCTIONS
 from onnxport.graph.nodes import Model, Node
 from onnxport.graph.schemas import schema_of
+from onnxport.graph.tiles import tiles
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
@@ -61,8 +62,8 @@ def to_float16(model: Model) -> Model:
 
 def _fits(x: Tensor) -> bool:
     """Whether a constant survives in float16. A mask's -1e9 would be infinite, and an epsilon zero."""
-    if not x.is_constant or x.dtype != FLOAT32:
+    if x.data is None or x.dtype != FLOAT32:
         return True
-    sizes, limits = np.abs(x.numpy()), np.finfo(FLOAT16)
-    largest = sizes.max(initial=0, where=np.isfinite(sizes))
+    largest = max((np.abs(tile).max(initial=0, where=np.isfinite(tile)) for tile in tiles(x.data)), default=0)
+    limits = np.finfo(FLOAT16)
     return bool(largest == 0 or limits.tiny <= largest <= limits.max)

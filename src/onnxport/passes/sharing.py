@@ -5,13 +5,13 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from onnxport.graph.mapping import to_read
 from onnxport.graph.nodes import Model, Node, frozen
-from onnxport.graph.weights import release_pages
+from onnxport.graph.tiles import tiles
 from onnxport.tensor import Tensor
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 
 _SAMPLE = 32
-_BLOCK_BYTES = 8 << 20
 
 
 def share_weights(model: Model) -> Model:
@@ -26,13 +26,12 @@ def share_weights(model: Model) -> Model:
             and data.flags.c_contiguous
             and data.dtype != object
         ):
-            candidates = alike[data.shape, frozen(data.reshape(-1)[:_SAMPLE])]
+            candidates = alike[data.shape, frozen(to_read(data.reshape(-1)[:_SAMPLE]))]
             twin = next((other for other in candidates[:8] if _are_equal(other, value)), None)
             if twin is None:
                 candidates.append(value)
             else:
                 originals[value] = twin
-    release_pages()
 
     def substitute(node: Node, inputs: Inputs) -> tuple[Tensor, ...] | None:
         if node.subgraphs or not any(x in originals for x in inputs):
@@ -43,11 +42,6 @@ def share_weights(model: Model) -> Model:
 
 
 def _are_equal(a: Tensor, b: Tensor) -> bool:
-    """Bit for bit, and a block at a time, so that neither is ever whole in memory."""
-    first, second = (x.numpy().reshape(-1).view(np.uint8) for x in (a, b))
-    for start in range(0, len(first), _BLOCK_BYTES):
-        same = np.array_equal(first[start : start + _BLOCK_BYTES], second[start : start + _BLOCK_BYTES])
-        release_pages()
-        if not same:
-            return False
-    return True
+    """Bit for bit, and a tile at a time, so that neither is ever whole in memory."""
+    first, second = (tiles(x.numpy().reshape(-1).view(np.uint8)) for x in (a, b))
+    return all(map(np.array_equal, first, second))

@@ -47,6 +47,8 @@ def _widened(dtype: DType, literal: Operand) -> DType:
 
 
 def binary(symbol: str, a: Operand, b: Operand) -> Tensor:
+    if type(a) is Tensor and type(b) is Tensor and a.dtype == b.dtype != UNKNOWN:
+        return _OPERATORS[symbol](a, b)
     if Number not in (type(a), type(b)) or not (literals.is_weak(a) and literals.is_weak(b)):
         return _OPERATORS[symbol](*promote(a, b))
     left, right = promote(a, b)

@@ -44,8 +44,9 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     array = np.asarray(value, object if isinstance(value, str | bytes) else None)
     if dtype is None:
         dtype = FLOAT32 if array.dtype == FLOAT64 and is_literal(value) else array.dtype
-    with np.errstate(over="ignore"):
-        array = array.astype(as_dtype(dtype), copy=False)
+    if array.dtype != (dtype := as_dtype(dtype)):
+        with np.errstate(over="ignore"):
+            array = array.astype(dtype)
     return Tensor(TensorType(array.dtype, array.shape), data=array)
 
 

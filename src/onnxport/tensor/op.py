@@ -62,6 +62,8 @@ def _as_constant(value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
 def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor | None]:
     if not schema.native.min_input <= len(operands) <= schema.native.max_input:
         raise InvalidModelError(f"{schema.op} does not take {len(operands)} inputs")
+    if set(map(type, operands)) == {Tensor}:
+        return list(operands)  # type: ignore[arg-type]
     inputs = [None if x is None or literals.is_weak(x) else literals.as_tensor(x) for x in operands]
     for index, operand in enumerate(operands):
         formal = schema.input(index)

@@ -34,7 +34,11 @@ def producer(value: Tensor | None, *ops: str) -> Node | None:
 
 def is_all(value: Tensor | None, number: float) -> bool:
     """Whether a value is a small constant that holds nothing but this number."""
-    return value is not None and value.known is not None and bool(np.all(value.known == number))
+    known = None if value is None else value.known
+    # Nearly always the first element settles it.
+    return known is not None and (
+        not known.size or (known.item(0) == number and bool((known == number).all()))
+    )
 
 
 def _simplifies(*ops: str) -> Callable[[Simplifier], Simplifier]:

@@ -10,7 +10,7 @@ from onnxport.errors import UsageError
 from onnxport.frontends.protobuf import parse
 from onnxport.frontends.state import NEXT
 from onnxport.graph.dtypes import STRING, Array
-from onnxport.graph.weights import map_file
+from onnxport.graph.mapping import map_file
 from onnxport.runtime import EXTENSIONS_DOMAIN, open_session
 from onnxport.verification.measures import as_array
 

@@ -12,6 +12,7 @@ from onnx import GraphProto, ModelProto, TensorProto, checker, helper, shape_inf
 
 from onnxport.errors import InvalidModelError, UsageError
 from onnxport.graph.dtypes import to_onnx
+from onnxport.graph.protos import place_outside
 from onnxport.graph.weights import Data
 from onnxport.writer.messages import Skeleton
 from onnxport.writer.wire import Elements, Part, field, size_of, write_parts
@@ -129,9 +130,7 @@ def _split(skeleton: Skeleton, location: str) -> tuple[list[Part], list[Part]]:
     for name, data in skeleton.weights.items():
         padding, length = -offset % _ALIGNMENT, size_of([Elements(data)])
         header = _header(name, data)
-        header.data_location = TensorProto.EXTERNAL
-        for key, value in {"location": location, "offset": offset + padding, "length": length}.items():
-            header.external_data.add(key=key, value=str(value))
+        place_outside(header, location, offset + padding, length)
         initializers.append([header.SerializeToString()])
         data_parts += [bytes(padding), Elements(data)]
         offset += padding + length

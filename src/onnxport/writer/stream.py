@@ -1,31 +1,25 @@
-"""A weight's bytes in order, with only a band of it in memory.
+"""A weight's bytes in order, with only one band of them in memory."""
 
-A band is a stretch of the output. It is filled in tiles that are about as wide as they are long, so
-that a transposed weight, whose every row is needed for each band, is read a few rows at a time.
-"""
-
-import math
-from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterator
 
 import numpy as np
 from onnx import numpy_helper
 
 from onnxport.graph.dtypes import UINT8, Array, bit_width
-from onnxport.graph.weights import Data, Reader, Weight, load, reader, release_pages
+from onnxport.graph.mapping import PAGE_BYTES, to_read
+from onnxport.graph.tiles import TILE_ELEMENTS, Box, Tiling, is_transposed, outermost, pieces
+from onnxport.graph.weights import Data, Weight, load, take
 
-Box: TypeAlias = tuple[range, ...]
-
+# A transposed weight's pages are all mapped again for each band, so the bands are few.
 _BAND_BYTES = 32 << 20
-_TILE_ELEMENTS = 1 << 17  # its operands fit in a core's cache
-_HELD_BYTES = 4 << 20  # how much is computed before the source's pages are given back
+_CACHE_LINE = 64
 
 
 class Stream:
     def __init__(self) -> None:
-        # One for every band, since fresh memory costs more than the arithmetic does.
-        self._buffer = np.empty(_BAND_BYTES, UINT8)
-        self._held = 0
+        # These are used again and again, since fresh memory costs more than the arithmetic does.
+        self._band = np.empty(_BAND_BYTES, UINT8)
+        self._staging = np.empty(2 * TILE_ELEMENTS, np.complex128)
 
     def chunks(self, data: Data) -> Iterator[bytes | memoryview]:
         """Each is valid until the next is asked for."""
@@ -35,53 +29,37 @@ class Stream:
         stored = data if isinstance(data, Weight) and data.open else np.asarray(load(data))
         little = data.dtype.newbyteorder("<") if data.dtype.kind in "iufc" else data.dtype
         if isinstance(stored, np.ndarray) and stored.flags.c_contiguous and stored.dtype == little:
-            yield from self._copied(stored.reshape(-1).view(UINT8))
+            yield from _copied(stored.reshape(-1).view(UINT8))
         elif data.size:
-            read, whole = reader(stored), tuple(map(range, data.shape))
-            for band in _pieces(whole, _BAND_BYTES // little.itemsize, _outermost):
-                raw = self._buffer[: _size(band) * little.itemsize]
-                self._fill(raw.view(little).reshape(list(map(len, band))), band, read)
-                yield raw.data
+            tiling = Tiling(stored)
+            for box in pieces(tiling.whole, _BAND_BYTES // little.itemsize, outermost):
+                band: Array = np.ndarray(list(map(len, box)), little, self._band)
+                for place, tile in tiling.over(box):
+                    take(band, _within(place, box))[...] = self._staggered(tile)
+                yield self._band[: band.nbytes].data
 
-    def _copied(self, raw: Array) -> Iterator[memoryview]:
-        for start in range(0, len(raw), _HELD_BYTES):
-            yield (chunk := raw[start : start + _HELD_BYTES]).data
-            self._account(chunk)
+    def _staggered(self, tile: Array) -> Array:
+        """A transposed tile with a gap after each stored row, which makes it three times faster to copy.
 
-    def _fill(self, result: Array, band: Box, read: Reader) -> None:
-        for tile in _pieces(tuple(map(range, result.shape)), _TILE_ELEMENTS, _longest):
-            target = result[tuple(slice(span.start, span.stop) for span in tile) or ...]
-            region = (
-                np.arange(span.start, span.stop) + at.start for span, at in zip(tile, band, strict=True)
-            )
-            target[...] = read(tuple(region))
-            self._account(target)
-
-    def _account(self, done: Array) -> None:
-        self._held += done.nbytes
-        if self._held >= _HELD_BYTES:
-            self._held = 0
-            release_pages()
+        Rows whose length is a multiple of a large power of two compete for the same few cache lines.
+        """
+        if not is_transposed(tile):
+            return tile
+        order = sorted(range(tile.ndim), key=lambda axis: (tile.shape[axis] > 1, -abs(tile.strides[axis])))
+        stored = tile.transpose(order)
+        *rows, length = stored.shape
+        if length * tile.itemsize % (4 * _CACHE_LINE):
+            return tile
+        wide = (*rows, length + _CACHE_LINE // tile.itemsize)
+        result: Array = np.ndarray(wide, tile.dtype, self._staging)[..., :length]
+        result[...] = stored
+        return result.transpose(np.argsort(order))
 
 
-def _pieces(box: Box, most: int, choose_axis: Callable[[Box], int]) -> Iterator[Box]:
-    """A box, halved until no piece has more than so many elements."""
-    if _size(box) <= most:
-        yield box
-        return
-    axis = choose_axis(box)
-    middle = len(box[axis]) // 2
-    for half in (box[axis][:middle], box[axis][middle:]):
-        yield from _pieces((*box[:axis], half, *box[axis + 1 :]), most, choose_axis)
+def _copied(raw: Array) -> Iterator[memoryview]:
+    for start in range(0, len(raw), PAGE_BYTES):
+        yield to_read(raw[start : start + PAGE_BYTES]).data
 
 
-def _size(box: Box) -> int:
-    return math.prod(map(len, box))
-
-
-def _outermost(box: Box) -> int:
-    return next(axis for axis, span in enumerate(box) if len(span) > 1)
-
-
-def _longest(box: Box) -> int:
-    return max(range(len(box)), key=lambda axis: len(box[axis]))
+def _within(inner: Box, outer: Box) -> Box:
+    return tuple(range(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))

@@ -29,7 +29,7 @@ def conv(
     """`kernel` is [out, in / groups, *window]. Without `groups`, the shapes imply them."""
     x, window = to_channels_first(x, channels_last, kernel.rank), list(map(int, kernel.shape[2:]))
     if groups is None:
-        channels = x.shape[1]
+        channels = x.dims and x.dims[1]
         groups = channels // int(kernel.shape[1]) if isinstance(channels, int) else 1
     x, attrs = padded(x, window, per_axis(strides, len(window)), per_axis(dilations, len(window)), padding)
     return from_channels_first(op.Conv(x, kernel, bias, group=groups, **attrs), channels_last)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 from onnxport.errors import InvalidModelError
+from onnxport.graph.dims import is_static
 from onnxport.tensor import Operand, Size, Sizes, Tensor, maximum, pad
 
 # "SAME" puts the odd one of its padding at the end. Otherwise (before, after) for each spatial axis.
@@ -17,6 +18,12 @@ def to_channels_first(x: Tensor, channels_last: bool = True, rank: int | None = 
 
 def from_channels_first(x: Tensor, channels_last: bool = True) -> Tensor:
     return x.moveaxis(1, -1) if channels_last else x
+
+
+def spatial_sizes(x: Tensor) -> Sizes:
+    """Of a channels-first tensor. Its batch size is usually dynamic, and would take nodes to read."""
+    dims = x.dims and x.dims[2:]
+    return dims if is_static(dims) else x.shape[2:]
 
 
 def per_axis(value: int | Sequence[int], count: int) -> list[int]:
@@ -54,7 +61,7 @@ def padded(
     fill: Operand | None = None,
 ) -> tuple[Tensor, dict[str, Any]]:
     """A channels-first input and the attributes that pad it; it is padded itself if none can."""
-    pairs = explicit_padding(x.shape[2:], extents(window, dilations), strides, padding)
+    pairs = explicit_padding(spatial_sizes(x), extents(window, dilations), strides, padding)
     pads = [width for side in zip(*pairs, strict=True) for width in side]
     attrs: dict[str, Any] = {"kernel_shape": window, "strides": strides}
     attrs["dilations"] = dilations if max(dilations) > 1 else None

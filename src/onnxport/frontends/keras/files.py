@@ -15,7 +15,7 @@ from onnxport.frontends.keras.config import EXPORT, MODELS, Layer, Release, dtyp
 from onnxport.frontends.keras.hdf5 import SIGNATURE, Hdf5
 from onnxport.frontends.keras.roles import roles_of
 from onnxport.frontends.source import ReadOptions
-from onnxport.graph.weights import map_file
+from onnxport.graph.mapping import map_file
 
 _WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
 _ZIP_NAME_LENGTHS = struct.Struct("<26xHH")  # in the header that comes before a member's data

@@ -17,14 +17,12 @@ from onnx import (
 
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.onnx import rules
-from onnxport.frontends.onnx.tensors import TensorReader
-from onnxport.frontends.protobuf import parse
+from onnxport.frontends.onnx.tensors import TensorReader, parse_model
 from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel, SourceNode
 from onnxport.graph.dims import fresh
 from onnxport.graph.protos import attribute_value, type_from_proto
 from onnxport.graph.schemas import OPSET
 from onnxport.graph.types import Type
-from onnxport.graph.weights import map_file
 from onnxport.tensor import constant
 
 
@@ -37,10 +35,10 @@ class _Context(NamedTuple):
 
 
 def read(path: Path, options: ReadOptions) -> SourceModel:
-    model = parse(ModelProto, map_file(path), path.name)
+    model = parse_model(path)
     if not model.graph.output:
         raise InvalidModelError(f"{path.name} has no outputs")
-    reader = _Reader(model, TensorReader(path.parent))
+    reader = _Reader(model, TensorReader(path))
     versions = {"": 1} | _versions(model.opset_import)
     if versions[""] > OPSET:
         raise UnsupportedError(f"the model's opset is {versions['']}, and the newest known is {OPSET}")

@@ -7,16 +7,18 @@ names, so checking each against the graph is the only guard against another mode
 import math
 import struct
 from collections.abc import Mapping
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from onnxport.errors import InvalidModelError, UsageError
 from onnxport.frontends.paddle.datatypes import dtype_of
 from onnxport.frontends.paddle.schema import TensorDesc
+from onnxport.frontends.paths import inside
 from onnxport.frontends.protobuf import parse
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import INT8, UINT8, Array, is_float
+from onnxport.graph.mapping import map_file
 from onnxport.graph.types import TensorType
-from onnxport.graph.weights import map_file, view
+from onnxport.graph.weights import view
 
 _COMBINED_NAMES = ("__params__", "params", "params.pdiparams", "__params__.pdiparams")
 _PICKLE = b"\x80"
@@ -30,7 +32,9 @@ def load_parameters(
         return {}, []
     location = _locate(declared, model, given)
     if location.is_dir():
-        contents = {_own_file(location, name): {name: type} for name, type in declared.items()}
+        contents = {
+            inside(location, name, "a parameter's file"): {name: type} for name, type in declared.items()
+        }
     else:
         contents = {location: dict(declared)}
     values: dict[str, Array] = {}
@@ -48,7 +52,7 @@ def _locate(declared: Mapping[str, TensorType], model: Path, given: Path | None)
     for path in [expected, *sorted(folder.iterdir())]:
         if path.name.lower() == expected.name.lower() and path.is_file():
             return path
-    if any(_own_file(folder, name).is_file() for name in declared):
+    if any(inside(folder, name, "a parameter's file").is_file() for name in declared):
         return folder
     for name in (f"{model.stem}.params", *_COMBINED_NAMES):
         if (folder / name).is_file():
@@ -57,13 +61,6 @@ def _locate(declared: Mapping[str, TensorType], model: Path, given: Path | None)
         f"{model.name} has {len(declared)} parameters, but there is no {expected.name} or __params__ "
         f"in {folder}; name the weights file with --weights"
     )
-
-
-def _own_file(folder: Path, name: str) -> Path:
-    relative = PureWindowsPath(name)  # which knows both kinds of separator
-    if relative.anchor or ".." in relative.parts or "\0" in name:
-        raise InvalidModelError(f"the parameter {name!r} names a file outside the model's folder")
-    return folder / name
 
 
 def _read_records(path: Path, declared: Mapping[str, TensorType]) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from onnxport.frontends.tensorflow.nodes import read_node
 from onnxport.frontends.tensorflow.rules import RULES, around
 from onnxport.frontends.tensorflow.sources import source_node
 from onnxport.frontends.translate import run_graph
-from onnxport.graph.weights import map_file
+from onnxport.graph.mapping import map_file
 
 __all__ = ["RULES", "read", "run_node"]
 

@@ -10,18 +10,18 @@ import google_crc32c
 import numpy as np
 
 from onnxport.errors import InvalidModelError, UnsupportedError
+from onnxport.frontends.protobuf import read_varint
 from onnxport.frontends.tensorflow import schema
-from onnxport.frontends.tensorflow.schema import read_varint
 from onnxport.frontends.tensorflow.values import dtype_of, full_shape, packed_strings, shape_of
 from onnxport.graph.dtypes import STRING, UNKNOWN, Array
-from onnxport.graph.weights import SMALL, Data, Weight, map_file, release_pages, view
+from onnxport.graph.mapping import PAGE_BYTES, map_file, to_read
+from onnxport.graph.weights import SMALL, Data, Weight, view
 
 Box: TypeAlias = tuple[range, ...]  # the part of each axis that a slice takes
 
 _FOOTER_BYTES = 48
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _SNAPPY = 1
-_CHUNK_BYTES = 1 << 22
 
 
 class Checkpoint:
@@ -113,10 +113,8 @@ def _checksum(*parts: memoryview) -> int:
     """CRC32C, rotated and offset as the format stores it."""
     crc = 0
     for part in parts:
-        for start in range(0, len(part), _CHUNK_BYTES):
-            crc = google_crc32c.extend(crc, bytes(part[start : start + _CHUNK_BYTES]))
-            if len(part) > _CHUNK_BYTES:
-                release_pages()
+        for start in range(0, len(part), PAGE_BYTES):
+            crc = google_crc32c.extend(crc, to_read(np.asarray(part[start : start + PAGE_BYTES])))
     return int(((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from onnxport.errors import InvalidModelError, UnsupportedError
@@ -20,9 +21,8 @@ from onnxport.frontends.tensorflow.nodes import (
     tensor_name,
 )
 from onnxport.frontends.tensorflow.operators import signature_of
+from onnxport.limits import MOST_NODES
 
-# Functions that each call the next twice would otherwise fill the memory.
-_MOST_INLINED_NODES = 2_000_000
 _DEEPEST_CALL = 64
 _BRANCHING = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
 _LOOPING = frozenset({"While", "StatelessWhile"})
@@ -41,7 +41,7 @@ class Library:
         self._stored = {
             bytes(name).decode(errors="replace"): function
             for function in schema.select(graph, "Graph", "library", "function")
-            for name in schema.select(function, "Function", "signature", "name")
+            for name in islice(schema.select(function, "Function", "signature", "name"), 1)
         }
         self._functions: dict[str, _Function] = {}
         self._inlined = 0
@@ -57,8 +57,8 @@ class Library:
             self._functions[name] = _read_function(self._stored[name])
         function = self._functions[name]
         self._inlined += len(function.nodes) + 1
-        if self._inlined > _MOST_INLINED_NODES:
-            raise UnsupportedError(f"the model's functions expand to over {_MOST_INLINED_NODES:,} nodes")
+        if self._inlined > MOST_NODES:
+            raise UnsupportedError(f"the model's functions expand to over {MOST_NODES:,} nodes")
         if arguments is not None and len(arguments) != len(function.parameters):
             raise InvalidModelError(f"{name!r} takes {len(function.parameters)} values, not {len(arguments)}")
         bound = {} if arguments is None else dict(zip(function.parameters, arguments, strict=True))
@@ -102,7 +102,7 @@ def _read_function(data: memoryview) -> _Function:
             if signature is None and arguments_read.setdefault(name, argument) != argument:
                 # Nothing tells their order, so not even a user's rule may give them.
                 node.op = f"{node.op.partition(' ')[0]} with several named results"
-            offset = 0 if signature is None else signature.result_offsets(node.attrs).get(argument)
+            offset = 0 if signature is None else signature.result_offset(argument, node.attrs)
             if offset is not None:
                 return f"{name}:{offset + int(index or 0)}"
         raise InvalidModelError(f"function {header.signature.name!r} reads {reference!r}, which it lacks")

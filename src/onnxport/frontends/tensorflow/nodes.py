@@ -92,12 +92,12 @@ def tensor_name(name: str) -> str:
 def read_node(data: memoryview) -> Node:
     if len(data) <= _LARGE_NODE:
         proto = schema.parse("RawNode", data)
-        attrs = dict(map(_small_attribute, proto.attr))
+        attrs = dict(map(_small_attribute, proto.attr[:]))
     else:
         proto = schema.parse_without(data, "RawNode", "attr")
         attrs = dict(map(_large_attribute, schema.select(data, "RawNode", "attr")))
-    op, name, references = proto.op, proto.name, list(proto.input)
-    if not all(isinstance(text, str) for text in (op, name, *references)):
+    op, name, references = proto.op, proto.name, proto.input[:]
+    if bytes in map(type, (op, name, *references)):
         raise InvalidModelError("the model is damaged: a node's name is not text")
     signature = signature_of(op)
     try:

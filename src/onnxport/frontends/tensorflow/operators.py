@@ -30,19 +30,22 @@ class Signature(NamedTuple):
     defaults: Mapping[str, Any]
 
     def _length(self, count: str, attrs: Mapping[str, Any]) -> int:
-        value = attrs.get(count, self.defaults.get(count)) if count else 1
+        if not count:
+            return 1
+        value = attrs.get(count, self.defaults.get(count))
         length = len(value) if isinstance(value, tuple) else value
         if not isinstance(length, int) or not 0 <= length <= _MOST_RESULTS:
             raise InvalidModelError(f"its attribute {count!r} cannot be {value!r}")
         return length
 
-    def result_offsets(self, attrs: Mapping[str, Any]) -> dict[str, int]:
-        """Where each named result starts among them all."""
-        offsets, total = {}, 0
+    def result_offset(self, result: str, attrs: Mapping[str, Any]) -> int | None:
+        """Where a named result starts among them all."""
+        offset = 0
         for name, (count, _) in self.results.items():
-            offsets[name] = total
-            total += self._length(count, attrs)
-        return offsets
+            if name == result:
+                return offset
+            offset += self._length(count, attrs)
+        return None
 
     def result_count(self, attrs: Mapping[str, Any]) -> int:
         return sum(self._length(count, attrs) for count, _ in self.results.values())

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from onnxport.errors import InvalidModelError
 from onnxport.frontends import protobuf
 
 # In the order of their numbers. A reference to a variable of a type has that type's number plus REF.
@@ -117,48 +116,16 @@ _MESSAGES = {
     },
 }
 CLASSES = protobuf.message_classes("tensorflow", _MESSAGES, {"DataType": _DATA_TYPES})
-_FIXED_WIDTHS = {1: 8, 5: 4}
-_VARINT, _DELIMITED = 0, 2
-_DAMAGED = "the model is truncated or damaged"
 
 
 def parse(message: str, data: bytes | memoryview) -> Any:
     return protobuf.parse(CLASSES[message], data, "the model")
 
 
-def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
-    """A number, and the position after it."""
-    number = shift = 0
-    while position < len(data) and shift < 70:
-        byte = data[position]
-        number |= (byte & 0x7F) << shift
-        position, shift = position + 1, shift + 7
-        if byte < 0x80:
-            return number, position
-    raise InvalidModelError(_DAMAGED)
-
-
-def _fields(data: memoryview) -> Iterator[tuple[int, int, int, int]]:
-    """Each field's number, and where it starts, where its payload starts and where it ends."""
-    end = 0
-    while (start := end) < len(data):
-        tag, payload = read_varint(data, start)
-        if tag & 7 == _DELIMITED:
-            length, payload = read_varint(data, payload)
-            end = payload + length
-        elif tag & 7 == _VARINT:
-            end = read_varint(data, payload)[1]
-        else:
-            end = payload + _FIXED_WIDTHS.get(tag & 7, len(data))
-        if end > len(data):
-            raise InvalidModelError(_DAMAGED)
-        yield tag >> 3, start, payload, end
-
-
 def select(data: memoryview, message: str, *path: str) -> Iterator[memoryview]:
     """The payloads at a path of field names, as views of `data`."""
     wanted, kind = _MESSAGES[message][path[0]]
-    for number, _, payload, end in _fields(data):
+    for number, _, payload, end in protobuf.fields(data):
         if number == wanted and len(path) == 1:
             yield data[payload:end]
         elif number == wanted:
@@ -169,5 +136,6 @@ def parse_without(data: memoryview, message: str, field: str) -> Any:
     """A message but for one field, which may be most of the file, and but for those that are not read."""
     wanted = {number for name, (number, _) in _MESSAGES[message].items() if name != field}
     return parse(
-        message, b"".join(data[start:end] for number, start, _, end in _fields(data) if number in wanted)
+        message,
+        b"".join(data[start:end] for number, start, _, end in protobuf.fields(data) if number in wanted),
     )

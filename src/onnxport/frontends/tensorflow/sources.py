@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.source import SourceGraph, SourceNode, names_in
@@ -33,7 +32,7 @@ def source_graph(region: Region) -> SourceGraph:
             source = _conditional(node, wanted)
         nodes.append(source)
         passes = node.op in PASSING and not node.regions
-        uses = set[str]().union(*(readers.get(x, ()) for x in node.outputs)) if passes else {node.op}
+        uses = {use for x in node.outputs for use in readers.get(x, ())} if passes else {node.op}
         for name in names_in(source.inputs):
             readers[name] |= uses
         for graph in source.subgraphs if node.regions else ():
@@ -45,18 +44,17 @@ def source_graph(region: Region) -> SourceGraph:
 def source_node(node: Node, wanted: Sequence[bool]) -> SourceNode:
     """A rule can ask for any attribute, but need heed only those that differ from their default."""
     signature = signature_of(node.op)
-    attrs = {name: value for name, value in node.attrs.items() if not name.startswith("_")}
-    facts: dict[str, Any] = {"wanted": wanted, "resource": node.resource}
-    inputs = node.inputs
-    if signature is not None:
-        facts |= signature.defaults
-        for name, value in list(attrs.items()):
-            if name in signature.implied or (
-                type(value) is type(facts.get(name)) and value == facts.get(name)
-            ):
-                facts[name] = attrs.pop(name)
+    implied, defaults = (signature.implied, signature.defaults) if signature else (frozenset(), {})
+    attrs, facts, inputs = {}, {"wanted": wanted, "resource": node.resource, **defaults}, node.inputs
+    for name, value in node.attrs.items():
+        default = defaults.get(name, ...)
+        if name in implied or (type(value) is type(default) and value == default):
+            facts[name] = value
+        elif name[:1] != "_":
+            attrs[name] = value
+    if signature is not None and node.op not in PASSING:
         try:
-            inputs = signature.grouped(node.inputs, node.attrs) if node.op not in PASSING else inputs
+            inputs = signature.grouped(node.inputs, node.attrs)
         except InvalidModelError as error:
             raise InvalidModelError(f"{node.op} {node.name!r}: {error}") from error
     outputs = [name if is_wanted else None for name, is_wanted in zip(node.outputs, wanted, strict=True)]
@@ -65,7 +63,7 @@ def source_node(node: Node, wanted: Sequence[bool]) -> SourceNode:
 
 def _declared_types(node: Node) -> dict[str, Type]:
     shapes, signature = node.attrs.get("_output_shapes"), signature_of(node.op)
-    if not shapes or signature is None:
+    if not shapes or signature is None or node.op == "Const" or node.resource:
         return {}
     declared = zip(
         node.outputs, signature.dtypes(signature.results.values(), node.attrs), shapes, strict=False

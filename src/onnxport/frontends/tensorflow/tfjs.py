@@ -12,6 +12,7 @@ import numpy as np
 from google.protobuf import json_format
 
 from onnxport.errors import InvalidModelError
+from onnxport.frontends.paths import inside
 from onnxport.frontends.source import ReadOptions
 from onnxport.frontends.tensorflow import schema
 from onnxport.frontends.tensorflow.files import select_signature, table_setup, version_of
@@ -19,7 +20,8 @@ from onnxport.frontends.tensorflow.graphs import read_graph
 from onnxport.frontends.tensorflow.model import Stored
 from onnxport.frontends.tensorflow.values import full_shape, strings
 from onnxport.graph.dtypes import Array, DType
-from onnxport.graph.weights import SMALL, Data, Weight, map_file, view
+from onnxport.graph.mapping import map_file
+from onnxport.graph.weights import SMALL, Data, Weight, view
 
 _SETUP = "initializer/"
 
@@ -71,7 +73,10 @@ def read_weights(
     folder = path.parent if options.weights is None else options.weights
     weights: dict[str, Any] = {}
     for group in model.get("weightsManifest", ()):
-        shards = [_inside(folder if folder.is_dir() else folder.parent, name) for name in group["paths"]]
+        shards = [
+            inside(folder if folder.is_dir() else folder.parent, name, "a weights file")
+            for name in group["paths"]
+        ]
         weights.update(_weights(_Shards(shards), group["weights"]))
         files += shards
     return weights, files
@@ -95,12 +100,6 @@ def _with_initializer(model: Mapping[str, Any], inputs: Mapping[str, Any]) -> di
         table = tables.get(node["name"])
         nodes.append({"name": node["name"], "op": "Identity", "input": [moved(table)]} if table else node)
     return {**topology, "node": nodes}
-
-
-def _inside(folder: Path, name: str) -> Path:
-    if Path(name).is_absolute() or ".." in Path(name).parts:
-        raise InvalidModelError(f"the weights file {name!r} lies outside the model's folder")
-    return folder / name
 
 
 class _Shards:

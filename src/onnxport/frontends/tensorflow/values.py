@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from onnxport.errors import InvalidModelError
+from onnxport.frontends.protobuf import read_varint
 from onnxport.frontends.tensorflow import schema
 from onnxport.graph.dtypes import FLOAT32, STRING, UNKNOWN, Array, DType
 from onnxport.graph.weights import Data, view
@@ -63,7 +64,7 @@ def packed_strings(data: bytes | memoryview, count: int, gap: int = 0) -> tuple[
     """Strings that follow all their lengths and then `gap` bytes, and those lengths."""
     lengths, position = [], 0
     for _ in range(count):
-        length, position = schema.read_varint(data, position)
+        length, position = read_varint(data, position)
         lengths.append(length)
     if position + gap + sum(lengths) > len(data):
         raise InvalidModelError("a tensor of strings is truncated")

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from onnxport.errors import InvalidModelError, UsageError
+from onnxport.frontends.paths import inside
 from onnxport.frontends.tflite.flatbuffer import TFLITE, Table, pick, span
-from onnxport.graph.weights import map_file
+from onnxport.graph.mapping import map_file
 
 _DEFAULT_CHOICE = "serving_default"
 _DEEPEST_BUNDLE = 4
@@ -60,9 +61,8 @@ class Storage:
         return span(self.data, offset, size) if offset > 1 else inline
 
     def _file_beside(self, name: str) -> memoryview:
-        folder = self._path.parent.resolve()
-        path = (folder / name.replace("\0", "")).resolve()
-        if not (path.is_relative_to(folder) and path.is_file()):
+        path = inside(self._path.parent, name, "a weights file")
+        if not path.is_file():
             raise InvalidModelError(f"the weights are in {name!r}, which is not a file in the model's folder")
         if path not in self._external:
             self._external[path] = map_file(path)
