@@ -118,6 +118,13 @@ PATTERNS = {
     ),
     "dilation": (dilated, "Transpose Conv Transpose"),
     "two convs": (lambda x: conv(conv(x, w(8, 6, 3, 3), w(8)), w(3, 8, 1, 1), w(3)), "Conv"),
+    "projected shortcut": (
+        lambda x: (
+            conv(y := op.Relu(conv(x, w(16, 6, 3, 3))), w(32, 16, 1, 1), w(32))
+            + conv(op.Tanh(y), w(32, 16, 1, 1, seed=1), w(32, seed=1))
+        ),
+        "Conv Relu Tanh Concat Conv",
+    ),
     "a bottleneck": (lambda x: conv(conv(x, w(2, 6, 3, 3), w(2)), w(8, 2, 1, 1)), "Conv Conv"),
     "shift before padding": (
         lambda x: conv(op.HardSwish(conv(x, w(4, 6, 1, 1))) * 1.5 + 0.25, w(4, 1, 3, 3), padding="SAME"),

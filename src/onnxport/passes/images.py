@@ -1,6 +1,7 @@
 """Makes fewer passes over the images between convolutions, once scales and biases are folded.
 
 Conv -> 1x1 Conv                      becomes      Conv, where that is less work
+1x1 Conv + 1x1 Conv                   becomes      Concat -> Conv, where both widen
 x + x * gate                          becomes      x * (gate + 1), for one gate to a channel
 Conv -> HardSwish -> Mul -> Add       becomes      Conv -> HardSwish -> BatchNormalization
 
@@ -10,9 +11,10 @@ A runtime keeps BatchNormalization in the blocked layout of its convolutions, an
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32, FLOAT64
 from onnxport.graph.families import SHAPE_PRESERVING
+from onnxport.graph.nodes import Node
 from onnxport.passes.affine import as_batch_norm, merged_chain
 from onnxport.passes.peephole import Peepholes, Site
-from onnxport.tensor import Tensor
+from onnxport.tensor import Tensor, concat
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer
 
@@ -20,27 +22,51 @@ SPARE_IMAGES = Peepholes()
 _LARGEST_PRODUCT = 1 << 22
 
 
+def _is_plain(conv: Node) -> bool:
+    has_fixed_weights = all(x is None or x.is_constant for x in conv.inputs[1:])
+    return has_fixed_weights and conv.attrs["group"] == 1 and conv[0].dtype == FLOAT32
+
+
+def _is_pointwise(conv: Node) -> bool:
+    steps = {*(conv[1].dims or ())[2:], *conv.attrs.get("strides", ())}
+    return _is_plain(conv) and steps == {1} and not any(conv.attrs.get("pads", ()))
+
+
+def _sum(a: Tensor | None, b: Tensor | None) -> Tensor | None:
+    return b if a is None else a if b is None else a + b
+
+
 @SPARE_IMAGES.at("Conv")
-def _two_convs(site: Site) -> Tensor | None:
-    first, attrs = site.sole(0, "Conv"), site.attrs
-    if first is None or site[0].dtype != FLOAT32 or not first.attrs["group"] == attrs["group"] == 1:
-        return None
-    if not all(x is None or x.is_constant for x in (*first.inputs[1:], *site.inputs[1:])):
+def _two_in_a_row(site: Site) -> Tensor | None:
+    first = site.sole(0, "Conv")
+    if first is None or not _is_plain(first) or not _is_pointwise(site.node):
         return None
     inner, outer = first[1].dims, site[1].dims
     assert is_static(inner) and is_static(outer)
-    if {*outer[2:], *attrs.get("strides", ())} != {1} or any(attrs.get("pads", ())):
-        return None
     outputs, middle, taps = outer[0], inner[0], int(first[1].size) // inner[0]
     if outputs * taps > middle * (taps + outputs) or middle * (taps + outputs) > _LARGEST_PRODUCT:
         return None
     mixing = site[1].reshape(outputs, middle).astype(FLOAT64)
     kernel = (mixing @ first[1].reshape(middle, taps).astype(FLOAT64)).reshape(outputs, *inner[1:])
-    bias = site.input(2)
-    if (earlier := first.input(2)) is not None:
-        moved = (mixing @ earlier.astype(FLOAT64)).astype(FLOAT32)
-        bias = moved if bias is None else bias + moved
-    return reapply(first, [first[0], kernel.astype(FLOAT32), bias])[0]
+    bias = first.input(2)
+    bias = None if bias is None else (mixing @ bias.astype(FLOAT64)).astype(FLOAT32)
+    return reapply(first, [first[0], kernel.astype(FLOAT32), _sum(bias, site.input(2))])[0]
+
+
+@SPARE_IMAGES.at("Add")
+def _two_side_by_side(site: Site) -> Tensor | None:
+    a, b = site.sole(0, "Conv"), site.sole(1, "Conv")
+    if (
+        not (a and b and _is_pointwise(a) and _is_pointwise(b))
+        or not site[0].dims
+        or site[0].dims != site[1].dims
+    ):
+        return None
+    kernel = concat([a[1], b[1]], 1)
+    # Joining the inputs must move less than adding the results did, and break up no vector.
+    if kernel.shape[1] > kernel.shape[0] or a[1].shape[1] % 16 or b[1].shape[1] % 16:
+        return None
+    return reapply(a, [concat([a[0], b[0]], 1), kernel, _sum(a.input(2), b.input(2))])[0]
 
 
 @SPARE_IMAGES.at("Add")
