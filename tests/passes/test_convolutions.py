@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from onnxport import tensor as t
 from onnxport.passes import thin
 from onnxport.tensor import op
 from tests.kit.compare import op_counts
@@ -85,3 +86,52 @@ def test_a_thin_convolution_is_widened(seed, monkeypatch):
 def test_widening_must_pay(outputs, size, widened):
     model = optimised(lambda x: layer(x, outputs, 5), floats(1, 8, size, size))
     assert op_counts(model)["DepthToSpace"] == widened
+
+
+ENLARGE = {
+    "nearest": lambda x: op.Resize(x, None, [1.0, 1.0, 2.0, 2.0]),
+    "linear": lambda x: op.Resize(x, None, [1.0, 1.0, 2.0, 2.0], mode="linear"),
+    "to a size": lambda x: op.Resize(
+        x,
+        None,
+        None,
+        t.vector([x.shape[0], 6, 8, 10]),
+        mode="linear",
+        coordinate_transformation_mode="align_corners",
+    ),
+}
+
+
+def op_types(function, *arrays, dims=None):
+    nodes = optimised(function, *arrays, dims=dims).graph.node
+    return " ".join(node.op_type for node in nodes if node.op_type in ("Add", "Conv", "Resize"))
+
+
+@pytest.mark.parametrize("way", ENLARGE)
+@pytest.mark.parametrize("batch", [2, None])
+def test_channels_are_mixed_before_an_image_is_enlarged(way, batch):
+    x, dims = floats(2, 6, 4, 5), [[batch, 6, 4, 5]]
+    assert op_types(lambda x: layer(ENLARGE[way](x), 3), x, dims=dims) == "Conv Resize"
+
+
+@pytest.mark.parametrize("way", ENLARGE)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_pyramid_is_joined_after_its_convolution(way, order):
+    def build(x, y):
+        return layer(t.concat([ENLARGE[way](x), y][::order], 1), 3)
+
+    assert op_types(build, floats(2, 6, 4, 5), floats(2, 2, 8, 10)) == "Conv Resize Conv Add"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: layer(ENLARGE["nearest"](x), 3, 3),
+        lambda x: layer(ENLARGE["nearest"](x), 12),
+        lambda x: layer(op.Resize(x, None, [1.0, 2.0, 2.0, 2.0]), 3),
+        lambda x: layer(op.Resize(x, None, [1.0, 1.0, 0.5, 0.5]), 3),
+        lambda x: (y := t.concat([ENLARGE["nearest"](x), np.ones((2, 1, 8, 10), "f")], 1), layer(y, 3)),
+    ],
+)
+def test_a_resize_stays_first_where_the_other_order_is_wrong_or_no_gain(function):
+    assert op_types(function, floats(2, 6, 4, 5)) == "Resize Conv"

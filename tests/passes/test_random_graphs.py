@@ -14,6 +14,10 @@ from tests.kit.data import floats, rng
 from tests.kit.graphs import export
 
 
+def enlarged(x):
+    return op.Resize(x, None, [1.0, 1.0, 2.0, 2.0], mode="linear")
+
+
 class Generator:
     """Grows a graph of rank-4 values, each step drawn from what the passes look for."""
 
@@ -63,6 +67,7 @@ class Generator:
             lambda: op.Relu(x.mean(axis, keepdims=True).squeeze(axis) + 0.1).unsqueeze(self.pick([1, 2, 3])),
             lambda: op.Gather(x, [0, -1], axis=axis),
             lambda: conv(x, self.weights(3, channels, 1, 1), self.weights(3), **window),
+            lambda: t.concat([enlarged(x), op.Tanh(enlarged(twin))], 1) if x.dims[2] < 9 else x,
             lambda: x + x * op.Sigmoid(x.mean((1, 2) if last else (2, 3), keepdims=True)),
             lambda: op.Softmax(x * self.pick([1.0, 0.5]) @ op.Tanh(twin).mT / self.pick([1.0, 2.0])) @ twin,
         ]

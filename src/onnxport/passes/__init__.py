@@ -16,6 +16,7 @@ from onnxport.passes.sharing import share_weights
 from onnxport.passes.sizes import share_sizes
 from onnxport.passes.strides import hoist_strides
 from onnxport.passes.thin import WIDEN_THIN_CONVS
+from onnxport.passes.upsampling import DELAY_UPSAMPLING
 from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
 
 _PASSES: list[Callable[[Model], Model]] = [
@@ -26,7 +27,7 @@ _PASSES: list[Callable[[Model], Model]] = [
     FUSE | FIND_ATTENTION,
     FOLD_AFFINE | MERGE_WINDOWS | TIDY_PRODUCTS | MERGE_RESHAPES | MERGE_HEADS,
     hoist_strides,
-    SPARE_IMAGES | SPELL_MASKS,
+    SPARE_IMAGES | DELAY_UPSAMPLING | SPELL_MASKS,
     WIDEN_THIN_CONVS,
     settle_transposes,
     prepare_integer_kernels,

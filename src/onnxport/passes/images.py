@@ -27,7 +27,7 @@ def _is_plain(conv: Node) -> bool:
     return has_fixed_weights and conv.attrs["group"] == 1 and conv[0].dtype == FLOAT32
 
 
-def _is_pointwise(conv: Node) -> bool:
+def is_pointwise(conv: Node) -> bool:
     steps = {*(conv[1].dims or ())[2:], *conv.attrs.get("strides", ())}
     return _is_plain(conv) and steps == {1} and not any(conv.attrs.get("pads", ()))
 
@@ -39,7 +39,7 @@ def _sum(a: Tensor | None, b: Tensor | None) -> Tensor | None:
 @SPARE_IMAGES.at("Conv")
 def _two_in_a_row(site: Site) -> Tensor | None:
     first = site.sole(0, "Conv")
-    if first is None or not _is_plain(first) or not _is_pointwise(site.node):
+    if first is None or not _is_plain(first) or not is_pointwise(site.node):
         return None
     inner, outer = first[1].dims, site[1].dims
     assert is_static(inner) and is_static(outer)
@@ -57,7 +57,7 @@ def _two_in_a_row(site: Site) -> Tensor | None:
 def _two_side_by_side(site: Site) -> Tensor | None:
     a, b = site.sole(0, "Conv"), site.sole(1, "Conv")
     if (
-        not (a and b and _is_pointwise(a) and _is_pointwise(b))
+        not (a and b and is_pointwise(a) and is_pointwise(b))
         or not site[0].dims
         or site[0].dims != site[1].dims
     ):

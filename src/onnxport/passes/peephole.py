@@ -40,12 +40,17 @@ class Site:
         made = producer(self.input(index), *ops)
         return made if made and len(made.outputs) == 1 and self.is_only_use(index) else None
 
-    def feeder(self, index: int, *ops: str) -> "Site | None":
-        """The same in the old graph, where a pattern of any length can be checked for other readers."""
+    def maker(self, index: int, *ops: str) -> "Site | None":
+        """What makes an input in the old graph, where its readers are known."""
         made = producer(self.node.input(index), *ops)
         if made is None or len(made.outputs) > 1 or made.scope is not self.node.scope:
             return None
-        return Site(made, self.visited[made], self.graph, self.visited) if self.is_only_use(index) else None
+        return Site(made, self.visited[made], self.graph, self.visited)
+
+    def feeder(self, index: int, *ops: str) -> "Site | None":
+        """Its maker, if only this node reads it. Unlike `sole`, this can be followed to any depth."""
+        made = self.maker(index, *ops)
+        return made if made and self.is_only_use(index) else None
 
     def is_only_use(self, index: int) -> bool:
         return len(self.graph.users[self.node[index]]) == 1
