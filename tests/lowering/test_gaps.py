@@ -148,3 +148,28 @@ def test_einsum(equation, shapes, dynamic):
 def test_any_and_all_of_nothing(opset):
     got = evaluate(lambda x: [x.any(0), x.all(0)], np.zeros((0, 2), bool), opset=opset, dynamic=True)
     assert [y.tolist() for y in got] == [[False, False], [True, True]]
+
+
+def reference(function, x):
+    return ReferenceEvaluator(build_skeleton(trace(function, x), 29).proto).run(None, {"x0": x})
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("perm", [(0, 2, 3, 1), (0, 3, 1, 2)])
+def test_a_resize_between_transposes_loads(mode, perm):
+    def build(x):
+        y = op.Relu(x.transpose(perm))[:, 1:]
+        return op.Resize(y, None, [1.0, 1.0, 2.0, 0.5], mode=mode).transpose(np.argsort(perm).tolist())
+
+    x = floats(2, 4, 6, 4)
+    assert_same(evaluate(build, x), reference(build, x)[0])
+
+
+def test_a_batch_norm_after_a_reshaped_product_that_is_also_an_output():
+    def build(x):
+        y = (x @ floats(3, 4)).reshape(2, 4, 1, 1)
+        return y, op.Tanh(op.BatchNormalization(y, *(floats(4, low=0.5, high=1, seed=s) for s in range(4))))
+
+    x = floats(2, 3)
+    for got, want in zip(evaluate(build, x), reference(build, x), strict=True):
+        assert_same(got, want)

@@ -1,6 +1,6 @@
 """Nodes that onnxruntime accepts and gets wrong, or fails on in a run. Each is decomposed instead."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -19,7 +19,7 @@ from onnxport.graph.dtypes import (
     UINT64,
     DType,
 )
-from onnxport.graph.families import RESHAPING
+from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node
 from onnxport.graph.tiles import tiles
 from onnxport.tensor import Tensor
@@ -28,6 +28,14 @@ from onnxport.tensor.simplify import producer
 
 Fault: TypeAlias = Callable[[Node], bool]
 _FAULTS: dict[str, list[Fault]] = {}
+_ANY_LAYOUT = (
+    SHAPE_PRESERVING
+    | BROADCASTING
+    | REDUCTIONS
+    | frozenset(
+        "Concat DequantizeLinear LogSoftmax Pad QuantizeLinear Resize Slice Softmax Split Tile".split()
+    )
+)
 
 
 def is_miscomputed(node: Node) -> bool:
@@ -101,7 +109,37 @@ def _wraps_or_reflects_only_once(node: Node) -> bool:
 @_fault("Resize")
 def _cubic_is_moved_to_channels_last(node: Node) -> bool:
     """The optimiser pushes a Transpose through, and the cubic kernel then refuses to shrink."""
-    return node.attrs["mode"] == "cubic" and producer(node[0], "Transpose") is not None
+    return node.attrs["mode"] == "cubic" and any(_perms_before(node[0]))
+
+
+@_fault("Resize")
+def _linear_is_moved_to_axes_apart(node: Node) -> bool:
+    """The same push can leave it to scale axes 1 and 3, for which the linear kernel refuses to load."""
+    pairs = zip(node[0].dims or (), node.output.dims or (), strict=False)
+    scaled = [axis for axis, (before, after) in enumerate(pairs) if axis and before != after]
+    harmful = (0, 2, 3, 1) if scaled == [2, 3] else (0, 3, 1, 2) if scaled == [1, 2] else None
+    return node.attrs["mode"] == "linear" and harmful is not None and harmful in _perms_before(node[0])
+
+
+def _perms_before(x: Tensor) -> Iterator[tuple[int, ...]]:
+    """Of the Transposes that the optimiser could push as far as this value."""
+    pending, seen = [x], {x}
+    while pending:
+        value = pending.pop()
+        if transpose := producer(value, "Transpose"):
+            yield transpose.attrs.get("perm", ())
+        elif node := producer(value, *_ANY_LAYOUT):
+            pending += set(node.dependencies) - seen
+            seen.update(node.dependencies)
+
+
+@_fault("BatchNormalization")
+def _is_fused_across_a_reshape(node: Node) -> bool:
+    """It goes into the MatMul's weights, though the value between them may be an output."""
+    x = node[0]
+    while moving := producer(x, "Reshape", "Transpose"):
+        x = moving[0]
+    return x is not node[0] and producer(x, "MatMul") is not None
 
 
 @_fault("ConvInteger")
