@@ -1,6 +1,7 @@
 """Runs two ONNX models side by side in onnxruntime: latency.py OURS PEERS [CASE]. Prints JSON."""
 
 import json
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ import onnx
 import onnxruntime
 
 LOADS = 6
+RUNS = 10
 SECONDS = 1
 
 
@@ -47,25 +49,27 @@ def feed_for(session, arrays):
     return arrays if set(own) == set(arrays) else dict(zip(own, arrays.values(), strict=True))
 
 
-def median_times(sessions, arrays):
-    """In turns, so that a busy moment costs both alike."""
+def timed(sessions, arrays):
+    """[session, run], in turns, so that a busy moment costs both alike."""
     feeds = [feed_for(session, arrays) for session in sessions]
     times, deadline = [[], []], time.perf_counter() + SECONDS
-    while time.perf_counter() < deadline or len(times[0]) < 5:
+    while time.perf_counter() < deadline or len(times[0]) < RUNS:
         for session, feed, record in zip(sessions, feeds, times, strict=True):
             started = time.thread_time()
             session.run(None, feed)
             record.append(time.thread_time() - started)
-    return np.median(times, 1)
+    return np.array(times)
 
 
 def main(ours, peers, case=None):
     arrays = recorded(Path(case)) if case else {x.name: made_up(x) for x in load(ours).get_inputs()}
-    # Where its buffers happen to lie makes one session of a model up to 5% slower than another.
+    # Where its buffers happen to lie makes one session of a model a little slower than another.
     orders = [1, -1] * (LOADS // 2)
-    rounds = [median_times([load(p) for p in (ours, peers)[::order]], arrays)[::order] for order in orders]
+    rounds = [timed([load(p) for p in (ours, peers)[::order]], arrays)[::order] for order in orders]
+    latency = 1e3 * np.mean([np.median(own) for own, _ in rounds])
+    ratio = statistics.geometric_mean(np.median(other / own) for own, other in rounds)
     counts = [count_nodes(onnx.load(path, load_external_data=False).graph) for path in (ours, peers)]
-    print(json.dumps([[*count, 1e3 * mean] for count, mean in zip(counts, np.mean(rounds, 0), strict=True)]))
+    print(json.dumps([[*counts[0], latency], [*counts[1], latency * ratio]]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How time and memory grow: with the length of a chain of nodes, and for a model of 4 GB."""
+"""How time and memory grow: with the length of a chain of nodes, and with the size of the weights."""
 
 import subprocess
 import sys
@@ -55,6 +55,20 @@ def write_large(folder):
     save(nodes, weights, [1, WIDTH], Path(folder))
 
 
+def write_frozen(folder):
+    """Convolutions whose kernels sit inside the protobuf, and must be transposed."""
+    import numpy as np
+    import tensorflow as tf
+
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder("float32", [1, 8, 8, 2048], "x")
+        for seed in range(7):
+            x = tf.nn.relu(
+                tf.nn.conv2d(x, np.random.default_rng(seed).random((3, 3, 2048, 2048), "f"), 1, "SAME")
+            )
+    Path(folder, "frozen.pb").write_bytes(graph.as_graph_def().SerializeToString())
+
+
 def save(nodes, weights, shape, folder):
     from onnx import TensorProto, helper
 
@@ -93,6 +107,9 @@ def main():
         seconds, megabytes = measure(onnxport(source, output), output)
         in_child(run_large, output)
         rows.append(["4.3 GB of weights, checked in onnxruntime", f"{seconds:.1f}", f"{megabytes:.0f}"])
+        in_child(write_frozen, folder)
+        seconds, megabytes = measure(onnxport(Path(folder, "frozen.pb"), output), output)
+        rows.append(["A frozen GraphDef of 1.1 GB", f"{seconds:.1f}", f"{megabytes:.0f}"])
     print(table(["Model", "Time, s", "Memory, MB"], rows))
 
 
