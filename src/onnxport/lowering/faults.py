@@ -28,6 +28,7 @@ from onnxport.tensor.simplify import producer
 
 Fault: TypeAlias = Callable[[Node], bool]
 _FAULTS: dict[str, list[Fault]] = {}
+_LONGEST_SEARCH = 256
 _ANY_LAYOUT = (
     SHAPE_PRESERVING
     | BROADCASTING
@@ -124,7 +125,7 @@ def _linear_is_moved_to_axes_apart(node: Node) -> bool:
 def _perms_before(x: Tensor) -> Iterator[tuple[int, ...]]:
     """Of the Transposes that the optimiser could push as far as this value."""
     pending, seen = [x], {x}
-    while pending:
+    while pending and len(seen) < _LONGEST_SEARCH:
         value = pending.pop()
         if transpose := producer(value, "Transpose"):
             yield transpose.attrs.get("perm", ())

@@ -7,6 +7,7 @@
 The new weights are lazy, so nothing is computed until the writer streams them.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from onnxport.tensor.simplify import producer
 FOLD_AFFINE = Peepholes()
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _STEPPED = frozenset("Cast Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Round Sign".split())
+_SAFE_LIMITS = {dtype: math.sqrt(np.finfo(dtype).max) for dtype in (FLOAT32, FLOAT64)}
 _WIDEST = 1 << 18
 
 
@@ -59,8 +61,8 @@ class Affine(NamedTuple):
     @property
     def is_safe(self) -> bool:
         """Whether no constant is NaN, or so large that a product with a weight could overflow."""
-        limit = np.sqrt(np.finfo(self.x.dtype).max)
-        return bool(np.all(np.abs(self.scale) < limit) and np.all(np.abs(self.offset) < limit))
+        limit = _SAFE_LIMITS[self.x.dtype]
+        return bool(abs(self.scale).max(initial=0) < limit and abs(self.offset).max(initial=0) < limit)
 
 
 def as_affine(name: str, inputs: list[Tensor], attrs: dict[str, float]) -> Affine | None:
@@ -226,11 +228,11 @@ def _into_matmul(node: Node, affine: Affine) -> Tensor | None:
 
 
 def _into_biased_matmul(node: Node, affine: Affine) -> Tensor | None:
-    inner = affine_of(node.output)
-    product = inner and producer(inner.x, "MatMul")
-    return (
-        _into_matmul(product, inner.then(affine)) if inner and product and not _loses_digits(inner) else None
-    )
+    product = producer(node[0], "MatMul") or producer(node[1], "MatMul")
+    inner = product and affine_of(node.output)
+    if not (product and inner) or _loses_digits(inner):
+        return None
+    return _into_matmul(product, inner.then(affine))
 
 
 def _into_layer_norm(node: Node, affine: Affine) -> Tensor | None:

@@ -14,6 +14,7 @@ from onnxport.graph.families import SHAPE_PRESERVING
 from onnxport.graph.nodes import Node
 from onnxport.passes.affine import as_batch_norm, merged_chain
 from onnxport.passes.peephole import Peepholes, Site
+from onnxport.passes.polynomials import leaves
 from onnxport.tensor import Tensor, concat
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer
@@ -82,8 +83,9 @@ def _gated_residual(site: Site) -> Tensor | None:
 
 @SPARE_IMAGES.at("Add")
 def _shift(site: Site) -> Tensor | None:
-    affine = merged_chain(site)
-    if affine is None or affine.x.rank != 4:
+    activations = (node for x in (site[0], site[1]) for node in leaves(x, *SHAPE_PRESERVING, depth=1))
+    activation = next((node for node in activations if producer(node[0], "Conv")), None)
+    affine = activation and merged_chain(site)
+    if not (activation and affine) or affine.x is not activation.output or affine.x.rank != 4:
         return None
-    activation = producer(affine.x, *SHAPE_PRESERVING)
-    return as_batch_norm(affine) if activation and producer(activation[0], "Conv") else None
+    return as_batch_norm(affine)
