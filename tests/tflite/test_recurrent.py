@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+import onnxport
 from tests.kit.compare import op_counts
 from tests.kit.data import floats
 from tests.kit.tflite import NONE, RELU, RELU6, RELU_N1_TO_1, SIGN_BIT, TANH, Net, const, slot, variable
@@ -151,9 +152,7 @@ def test_simple_recurrences(activation, time_major):
     net.check(calls=4)
 
 
-@pytest.mark.parametrize("projects", [False, True])
-@pytest.mark.parametrize("encodings", ["same", "different"])
-def test_integer_lstm(encodings, projects):
+def integer_lstm(encodings="same", projects=False, cell_scale=2**-12):
     """The converter makes them differ where a concatenation follows, as in a bidirectional layer."""
 
     def quantized(values, scale, dtype="int8"):
@@ -169,7 +168,7 @@ def test_integer_lstm(encodings, projects):
         hidden, output = {"scale": step * 0.8, "zero": -9}, {"scale": step * 1.5, "zero": 20}
     states = (
         variable(BATCH, UNITS, dtype="int8", **state),
-        variable(BATCH, UNITS, dtype="int16", scale=2**-12),
+        variable(BATCH, UNITS, dtype="int16", scale=cell_scale),
     )
     net.emit(
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
@@ -178,7 +177,20 @@ def test_integer_lstm(encodings, projects):
         intermediates=[slot("int16", scale=2**-12) for _ in range(4)] + [slot("int8", **hidden)],
         UnidirectionalSequenceLSTM={"fusedActivationFunction": TANH, "cellClip": 10.0},
     )
-    net.check(calls=3, atol=2)
+    return net
+
+
+@pytest.mark.parametrize("projects", [False, True])
+@pytest.mark.parametrize("encodings", ["same", "different"])
+def test_integer_lstm(encodings, projects):
+    integer_lstm(encodings, projects).check(calls=3, atol=2)
+
+
+def test_a_cell_that_litert_miscomputes_gives_a_warning():
+    net = integer_lstm(cell_scale=2**-16)
+    assert "under 2^-15" in onnxport.convert(net.build()).warnings[0]
+    with pytest.raises(AssertionError, match="(?i)mismatch|differ|close"):
+        net.check(atol=2, warns="under 2^-15")
 
 
 def test_integer_svdf():

@@ -4,17 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+from onnxport.diagnostics import warn
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.common import recurrent
 from onnxport.frontends.tflite.operands import LstmEncodings
 from onnxport.frontends.tflite.rules.activations import activate
 from onnxport.frontends.tflite.rules.table import rule
+from onnxport.frontends.tflite.tensors import StoredTensor
 from onnxport.tensor import Tensor, clip, concat, op, scan, split
 
 MaybeTensor: TypeAlias = Tensor | None
 # From the states and one step's share of the gates, the new states. The first is the step's output.
 Advance: TypeAlias = Callable[[Sequence[Tensor], Tensor], list[Tensor]]
 
+# LiteRT rounds the scale to a power of two, so this is halfway to 2^-16.
+_FINEST_CELL_SCALE = 2**-15.5
 _NATIVE = {"NONE": recurrent.IDENTITY, "RELU": recurrent.RELU, "TANH": recurrent.TANH}
 
 
@@ -158,6 +162,13 @@ def _require_count(operands: Sequence[Any], *counts: int) -> None:
         raise InvalidModelError(f"it has {len(operands) + 1} operands, not {' or '.join(map(str, counts))}")
 
 
+def _warn_of_narrow_cell(cell: StoredTensor | None) -> None:
+    if cell and cell.quantization and cell.quantization.scale.max() < _FINEST_CELL_SCALE:
+        warn(
+            "an integer LSTM whose cell's scale is under 2^-15 follows the definition, which LiteRT does not"
+        )
+
+
 @rule("UNIDIRECTIONAL_SEQUENCE_LSTM", ignore=["diagonal_recurrent_tensors"])
 def sequence_lstm(
     x: Tensor,
@@ -166,9 +177,11 @@ def sequence_lstm(
     fused_activation_function: str,
     cell_clip: float,
     proj_clip: float,
+    stored_operands: Sequence[StoredTensor | None],
     encodings: LstmEncodings | None = None,
 ) -> list[Tensor]:
     _require_count(operands, 20, 24)
+    _warn_of_narrow_cell(stored_operands[19])
     cell = _Lstm.of([*operands[:17], *operands[19:]], fused_activation_function, cell_clip, proj_clip)
     cell = replace(cell, encodings=encodings)
     return cell.run(recurrent.Steps(x, time_major), *operands[17:19])
@@ -182,12 +195,14 @@ def lstm(
     fused_activation_function: str,
     cell_clip: float,
     proj_clip: float,
+    stored_operands: Sequence[StoredTensor | None],
     encodings: LstmEncodings | None = None,
 ) -> list[Tensor]:
     if kernel_type == "BASIC":
         _require_count(operands, 5)
         return _basic_lstm(x, *operands)
     _require_count(operands, 20, 24)
+    _warn_of_narrow_cell(stored_operands[19])
     cell = _Lstm.of([*operands[:17], *operands[19:]], fused_activation_function, cell_clip, proj_clip)
     cell = replace(cell, encodings=encodings)
     y, *states = cell.run(recurrent.Steps(x[None] if x.rank == 2 else x), *operands[17:19])
