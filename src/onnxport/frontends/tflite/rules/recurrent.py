@@ -165,7 +165,7 @@ def _require_count(operands: Sequence[Any], *counts: int) -> None:
 def _warn_of_narrow_cell(cell: StoredTensor | None) -> None:
     if cell and cell.quantization and cell.quantization.scale.max() < _FINEST_CELL_SCALE:
         warn(
-            "an integer LSTM whose cell's scale is under 2^-15 follows the definition, which LiteRT does not"
+            "an LSTM whose cell's scale is under 2^-15 follows the definition, which LiteRT does not"
         )
 
 
