@@ -84,6 +84,19 @@ def test_every_layer_becomes_an_integer_kernel(dtype, tmp_path):
     assert counts["QuantizeLinear"] == (2 if dtype == "int8" else 0)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_a_keyword_spotter_has_no_transpose_or_needless_conversion(dtype, tmp_path):
+    net, like = Net(), lambda reach=4: slot(dtype, **encoding(dtype, reach))
+    x = net.input(codes(1, 6, 5, 1, dtype=dtype), **encoding(dtype, 4))
+    y = net.op("CONV_2D", x, *layer(dtype, (8, 3, 3, 1)), to=like(), Conv2D=STEPS)
+    y = net.op("CONV_2D", y, *layer(dtype, (8, 1, 1, 8)), to=like(), Conv2D=STEPS)
+    y = net.op("FULLY_CONNECTED", y, *layer(dtype, (4, 240)), to=like(16), FullyConnected={})
+    model = net.out(y).check(atol=1).model
+    assert (op_counts(model)["Transpose"], op_counts(model)["QuantizeLinear"]) == (0, 3 + (dtype == "int8"))
+    counts = fused_op_counts(model, tmp_path)
+    assert (counts["QLinearConv"], counts["QGemm"]) == (1 if dtype == "int8" else 2, 1)
+
+
 @pytest.mark.parametrize("optimize", [False, True])
 @pytest.mark.parametrize("weight", [64, 65, 127, -127])
 def test_the_largest_products_do_not_saturate(weight, optimize):

@@ -80,6 +80,8 @@ def _tighten(node: Node, inputs: Inputs) -> Tensor | None:
         return encoding.dequantize(reapply(node, [dequantize[0], *inputs[1:]])[0])
     if dequantize and node.op == "Gather" and dequantize[0].is_constant:
         return _gather_rows(dequantize, node, inputs)
+    if dequantize and node.op == "Conv":
+        return _first_conv_in_floats(node, dequantize, inputs)
     if node.op == "Add":
         return _sum_of_weight_only_products(inputs)
     return _weight_only_product(node, inputs) if node.op == "Gemm" else None
@@ -149,6 +151,31 @@ def _biased_product(add: Node, encoding: _Encoding) -> Tensor | None:
     rows = source_encoding.dequantize(source[0].reshape(-1, weights.shape[0]))
     y = encoding.quantize(op.Gemm(rows, weights, add[1]))
     return y.reshape([*source[0].shape[:-1], weights.shape[1]])
+
+
+def _first_conv_in_floats(conv: Node, dequantize: Node, inputs: Inputs) -> Tensor | None:
+    """On a model's int8 input of one channel, the integer kernel saves less than making it uint8 costs."""
+    source = x = dequantize[0]
+    while moving := producer(source, *_REORDERING):
+        source = moving[0]
+    encoding, is_input = _encoding(dequantize), source.node is None and not source.is_constant
+    if not (encoding and is_input and x.dtype == INT8 and (x.dims or ())[1:2] == (1,)):
+        return None
+    kernel, *bias = (_small_weights(value) for value in inputs[1:] if value is not None)
+    if kernel is None or any(value is None for value in bias):
+        return None
+    steps = x.astype(encoding.scale.dtype) - int(encoding.zero_point)
+    return reapply(conv, [steps, kernel * encoding.scale, *bias])[0]
+
+
+def _small_weights(x: Tensor) -> Tensor | None:
+    """Quantized constants as floats, if they are too few to matter to the file's size."""
+    node = producer(x, "DequantizeLinear")
+    if node is None or node.attrs["block_size"] or any(value.known is None for value in node.dependencies):
+        return None
+    column = [-1, *[1] * (x.rank - 1 - node.attrs["axis"] % x.rank)]
+    steps, (scale, *zero_point) = node[0].astype(x.dtype), (v.reshape(column) for v in node.dependencies[1:])
+    return (steps - zero_point[0].astype(x.dtype) if zero_point else steps) * scale
 
 
 def _gather_rows(dequantize: Node, gather: Node, inputs: Inputs) -> Tensor | None:

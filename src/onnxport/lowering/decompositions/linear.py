@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import INT32, INT64
 from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import schema_of
@@ -42,7 +43,8 @@ def attention(
 ) -> Tensor | None:
     """The plainest kind. ONNX's own body serves for masks, caches and groups of heads."""
     options = {name: value for name, value in node.attrs.items() if name != "scale" and "heads" not in name}
-    if others or options != schema_of("Attention").defaults:
+    are_sized = all(x.dims and is_static(x.dims[-1:]) for x in (q, k, v))
+    if others or options != schema_of("Attention").defaults or not are_sized:
         return None
     are_merged = q.rank == 3
     if are_merged:

@@ -164,9 +164,7 @@ def _require_count(operands: Sequence[Any], *counts: int) -> None:
 
 def _warn_of_narrow_cell(cell: StoredTensor | None) -> None:
     if cell and cell.quantization and cell.quantization.scale.max() < _FINEST_CELL_SCALE:
-        warn(
-            "an LSTM whose cell's scale is under 2^-15 follows the definition, which LiteRT does not"
-        )
+        warn("an LSTM whose cell's scale is under 2^-15 follows the definition, which LiteRT does not")
 
 
 @rule("UNIDIRECTIONAL_SEQUENCE_LSTM", ignore=["diagonal_recurrent_tensors"])
