@@ -84,3 +84,12 @@ def test_a_stored_weight_is_only_ever_read_in_parts():
     weight = op.Gather(t.concat([rows, -rows], 1), order, axis=1).data
     assert written(weight) == np.concatenate([expected, -expected], 1)[:, order].tobytes()
     assert max(sizes) <= 2 * tiles.TILE_ELEMENTS
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "bfloat16", "float64", ">f4"])
+def test_a_transposed_weight_of_any_type(dtype, monkeypatch):
+    monkeypatch.setattr(stream, "_BAND_BYTES", 1 << 16)
+    monkeypatch.setattr(tiles, "TILE_ELEMENTS", 1 << 16)
+    stored = (floats(3, 200, 256) > 0 if dtype == "bool" else floats(3, 200, 256)).astype(dtype)
+    expected = stored.transpose(2, 0, 1).astype("<f4" if dtype == ">f4" else dtype).tobytes()
+    assert written(stored.transpose(2, 0, 1)) == expected

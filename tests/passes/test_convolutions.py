@@ -47,6 +47,7 @@ def test_a_stage_ends_at_the_stride_of_the_next(shape, dims):
         lambda x: (y := block(x), *next_stage(y)),
         lambda x: layer(block(x), 3, stride=2, pads=[1, 1, 0, 0]),
         lambda x: layer(block(x) * weights(8, 7), 3, stride=2),
+        lambda x: layer((y := block(x)) * layer(op.GlobalAveragePool(y), 4), 3, stride=2),
         lambda x: layer(op.Softmax(block(x), axis=2), 3, stride=2),
     ],
 )

@@ -11,7 +11,7 @@ from onnxport.graph.dims import matching_runs
 from onnxport.graph.dtypes import Array, DType
 from onnxport.graph.families import BROADCASTING, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.nodes import Attributes
-from onnxport.graph.weights import Data, Indices, Reader, Region, load, reader, take
+from onnxport.graph.weights import Data, Indices, Reader, Region, Weight, load, reader, take
 
 # The result in some type, given arrays in place of the operands.
 Evaluate: TypeAlias = Callable[[DType, Sequence[Array | None]], Array]
@@ -105,24 +105,26 @@ def _covering(region: Sequence[Indices], shape: list[int], other: list[int]) -> 
     flat = np.ravel_multi_index(np.ix_(*map(_listed, region)), shape).ravel()
     if len(other) == 1:
         return (_packed(flat),), range(len(flat))
-    cover, places = zip(
-        *(np.unique(c, return_inverse=True) for c in np.unravel_index(flat, other)), strict=True
-    )
+    distinct = (np.unique(along, return_inverse=True) for along in np.unravel_index(flat, other))
+    cover, places = zip(*distinct, strict=True)
     return tuple(map(_packed, cover)), _packed(np.ravel_multi_index(places, list(map(len, cover))))
 
 
 @_opens("Slice", "Split")
 def _slice(folded: Folded) -> Reader:
     """Along each axis it picks the indices that it would pick from a grid of them."""
-    read, before = reader(folded[0]), folded[0].shape
-    others = [None if data is None else load(data) for data in folded.operands[1:]]
-    picked = []
-    for axis, indices in enumerate(np.indices(before, sparse=True)):
-        grid = folded.evaluate(indices.dtype, [np.broadcast_to(indices, before), *others])
-        picked.append(grid[(0,) * axis + (slice(None),) + (0,) * (len(before) - axis - 1)])
-    return lambda region: read(
-        tuple(_packed(take(kept, (i,))) for kept, i in zip(picked, region, strict=True))
-    )
+    source, others = folded[0], [None if data is None else load(data) for data in folded.operands[1:]]
+    if not (isinstance(source, Weight) and source.open):
+        return reader(folded.evaluate(folded.dtype, [load(source), *others]))  # a view
+    read, picked = reader(source), []
+    for axis, indices in enumerate(np.indices(source.shape, sparse=True)):
+        grid = folded.evaluate(indices.dtype, [np.broadcast_to(indices, source.shape), *others])
+        picked.append(np.moveaxis(grid, axis, -1)[(0,) * (grid.ndim - 1)])
+
+    def read_part(region: Region) -> Array:
+        return read(tuple(_packed(kept[_listed(i)]) for kept, i in zip(picked, region, strict=True)))
+
+    return read_part
 
 
 @_opens("Gather")
@@ -148,10 +150,8 @@ def _concat(folded: Folded) -> Reader:
         owners = np.searchsorted(starts, indices, "right") - 1
         for owner in set(owners.tolist()):
             places = np.flatnonzero(owners == owner)
-            own = _packed(indices[places] - starts[owner])
-            result[(slice(None),) * axis + (places,)] = readers[owner](
-                (*region[:axis], own, *region[axis + 1 :])
-            )
+            own = (*region[:axis], _packed(indices[places] - starts[owner]), *region[axis + 1 :])
+            result[(slice(None),) * axis + (places,)] = readers[owner](own)
         return result
 
     return read_part

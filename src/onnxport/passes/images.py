@@ -57,11 +57,8 @@ def _two_in_a_row(site: Site) -> Tensor | None:
 @SPARE_IMAGES.at("Add")
 def _two_side_by_side(site: Site) -> Tensor | None:
     a, b = site.sole(0, "Conv"), site.sole(1, "Conv")
-    if (
-        not (a and b and is_pointwise(a) and is_pointwise(b))
-        or not site[0].dims
-        or site[0].dims != site[1].dims
-    ):
+    are_alike = site[0].dims is not None and site[0].dims == site[1].dims
+    if not (a and b and are_alike and is_pointwise(a) and is_pointwise(b)):
         return None
     kernel = concat([a[1], b[1]], 1)
     # Joining the inputs must move less than adding the results did, and break up no vector.

@@ -58,6 +58,8 @@ def _can_sample(node: Node) -> bool:
     result = node.output
     if node.domain is not None or len(result.dims or ()) < 3 or result.dtype not in (FLOAT16, FLOAT32):
         return False
+    if _is_uniform(result, result.rank):
+        return False
     if node.op == "Conv":
         return not node.attrs["auto_pad"].startswith("SAME")
     return node.op in SHAPE_PRESERVING | BROADCASTING and all(
@@ -94,15 +96,12 @@ def _sample(node: Node, inputs: Inputs, strides: Strides, samples: dict[Tensor, 
         return None
 
     def operand(old: Tensor | None, new: Tensor | None) -> Tensor | None:
-        if old is None or new is None or (old not in samples and _is_uniform(old, node.output.rank)):
+        if old is None or new is None or _is_uniform(old, node.output.rank):
             return new
+        if old in samples:
+            return samples[old]
         # A pool stays in a runtime's own layout, where a Slice would not.
-        picked = samples.get(old)
-        return (
-            op.AveragePool(new, kernel_shape=[1] * len(strides), strides=strides)
-            if picked is None
-            else picked
-        )
+        return op.AveragePool(new, kernel_shape=[1] * len(strides), strides=strides)
 
     return reapply(node, list(map(operand, node.inputs, inputs)))[0]
 

@@ -25,6 +25,7 @@ _FREE_CHANNELS = 24
 _SHUFFLE_COST = 200  # for each element of the result
 _LEAST_WORK = 1 << 18  # for each output channel; below it the extra nodes cost more than they save
 _LEAST_SAVING = 0.25
+_LARGEST_KERNEL = 1 << 18
 
 
 class _Geometry(NamedTuple):
@@ -51,9 +52,7 @@ class _Geometry(NamedTuple):
 @WIDEN_THIN_CONVS.at("Conv")
 def _widen(site: Site) -> Tensor | None:
     kernel, result, attrs = site[1].dims, (site.node.output.dims or ())[2:], site.attrs
-    is_plain = (
-        attrs["group"] == 1 and attrs["auto_pad"] == "NOTSET" and set(attrs.get("dilations", [1])) == {1}
-    )
+    is_plain = {attrs["group"], *attrs.get("dilations", ())} == {1} and attrs["auto_pad"] == "NOTSET"
     is_fixed = all(x is None or x.is_constant for x in site.inputs[1:]) and site[0].dtype == FLOAT32
     if not (is_plain and is_fixed and result and is_static(result) and is_static(kernel)):
         return None
@@ -63,7 +62,11 @@ def _widen(site: Site) -> Tensor | None:
         return None
     pixel = (1,) * len(window)
     geometry = _Geometry(window, attrs.get("strides", pixel), result)
-    costs = {block: geometry.cost(block, inputs, outputs) for block in geometry.blocks()}
+    costs = {
+        block: geometry.cost(block, inputs, outputs)
+        for block in geometry.blocks()
+        if math.prod([*block, outputs, inputs, *geometry.widened(block)]) <= _LARGEST_KERNEL
+    }
     block = min(costs, key=costs.__getitem__, default=None)
     if block is None or costs[block] > (1 - _LEAST_SAVING) * geometry.cost(pixel, inputs, outputs):
         return None
@@ -79,6 +82,7 @@ def _in_blocks(site: Site, geometry: _Geometry, block: Sequence[int]) -> Tensor:
     ]
     # The last block may reach past the result's edge.
     excess = -np.array(geometry.result) % block
+    covered = (excess + geometry.result).tolist()
     pads = site.attrs.get("pads", 0) + np.concatenate([0 * excess, excess * strides])
     y = op.Conv(
         site[0],
@@ -89,7 +93,6 @@ def _in_blocks(site: Site, geometry: _Geometry, block: Sequence[int]) -> Tensor:
         strides=strides * block,
     )
     if len(block) == 1 or 1 in block:
-        y = op.Reshape(y, [0, 0, -1, 1])
+        y = op.Reshape(y, [0, 0, math.prod(covered) // phases, 1])
     y = op.DepthToSpace(y, blocksize=math.isqrt(phases))
-    y = op.Reshape(y, [0, 0, *(excess + geometry.result).tolist()])
-    return y[:, :, *map(slice, geometry.result)]
+    return op.Reshape(y, [0, 0, *covered])[:, :, *map(slice, geometry.result)]
