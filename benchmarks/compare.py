@@ -160,7 +160,7 @@ def main():
         print(f"| {' | '.join(cells)} |", flush=True)
     print(f"\nGeometric mean of the latency ratios: {statistics.geometric_mean(speedups):.2f}x")
     if failed:
-        print(f"The peer gave no model that runs for: {', '.join(failed)}")
+        print(f"The peer gave no model that runs for: {'; '.join(failed)}")
 
 
 if __name__ == "__main__":
