@@ -7,7 +7,7 @@ from typing import TypeAlias
 from onnxport.graph.dtypes import Array
 from onnxport.graph.weights import Data, reader
 
-Box: TypeAlias = tuple[range, ...]
+Box: TypeAlias = tuple[range, ...]  # a part of each axis
 
 TILE_ELEMENTS = 1 << 17  # its operands fit in a core's cache
 

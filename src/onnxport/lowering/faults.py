@@ -24,7 +24,7 @@ from onnxport.graph.nodes import Node
 from onnxport.graph.tiles import tiles
 from onnxport.tensor import Tensor
 from onnxport.tensor.builder import Scope
-from onnxport.tensor.simplify import producer
+from onnxport.tensor.simplify import producer, source_through
 
 Fault: TypeAlias = Callable[[Node], bool]
 _FAULTS: dict[str, list[Fault]] = {}
@@ -137,9 +137,7 @@ def _perms_before(x: Tensor) -> Iterator[tuple[int, ...]]:
 @_fault("BatchNormalization")
 def _is_fused_across_a_reshape(node: Node) -> bool:
     """It goes into the MatMul's weights, though the value between them may be an output."""
-    x = node[0]
-    while moving := producer(x, "Reshape", "Transpose"):
-        x = moving[0]
+    x = source_through(node[0], "Reshape", "Transpose")
     return x is not node[0] and producer(x, "MatMul") is not None
 
 
@@ -189,9 +187,7 @@ def rounds_activations(node: Node) -> bool:
 
 def activation_type(node: Node) -> DType | None:
     """What a product's first operand is dequantized from, past whatever onnxruntime moves that over."""
-    x = node[0]
-    while moving := producer(x, "MaxPool", "Slice", "Transpose", *RESHAPING):
-        x = moving[0]
+    x = source_through(node[0], "MaxPool", "Slice", "Transpose", *RESHAPING)
     dequantize = producer(x, "DequantizeLinear")
     return None if dequantize is None else dequantize[0].dtype
 

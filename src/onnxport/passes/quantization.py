@@ -17,7 +17,7 @@ from onnxport.graph.nodes import Model, Node
 from onnxport.passes.products import TIDY_PRODUCTS
 from onnxport.tensor import Tensor, clip, constant, op
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
-from onnxport.tensor.simplify import producer
+from onnxport.tensor.simplify import producer, source_through
 
 _REORDERING = RESHAPING | {"Transpose"}
 # These only move the elements of their first input, or of every input for Concat.
@@ -155,9 +155,8 @@ def _biased_product(add: Node, encoding: _Encoding) -> Tensor | None:
 
 def _first_conv_in_floats(conv: Node, dequantize: Node, inputs: Inputs) -> Tensor | None:
     """On a model's int8 input of one channel, the integer kernel saves less than making it uint8 costs."""
-    source = x = dequantize[0]
-    while moving := producer(source, *_REORDERING):
-        source = moving[0]
+    x = dequantize[0]
+    source = source_through(x, *_REORDERING)
     encoding, is_input = _encoding(dequantize), source.node is None and not source.is_constant
     if not (encoding and is_input and x.dtype == INT8 and (x.dims or ())[1:2] == (1,)):
         return None

@@ -32,6 +32,13 @@ def producer(value: Tensor | None, *ops: str) -> Node | None:
     return node if node is not None and node.op in ops and node.domain is None else None
 
 
+def source_through(value: Tensor, *ops: str) -> Tensor:
+    """What a value is made from, going back along the first inputs of any of these operators."""
+    while node := producer(value, *ops):
+        value = node[0]
+    return value
+
+
 def is_all(value: Tensor | None, number: float) -> bool:
     """Whether a value is a small constant that holds nothing but this number."""
     known = None if value is None else value.known

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -15,9 +15,8 @@ from onnxport.frontends.tensorflow import schema
 from onnxport.frontends.tensorflow.values import dtype_of, full_shape, packed_strings, shape_of
 from onnxport.graph.dtypes import STRING, UNKNOWN, Array
 from onnxport.graph.mapping import PAGE_BYTES, map_file, to_read
+from onnxport.graph.tiles import Box
 from onnxport.graph.weights import SMALL, Data, Weight, view
-
-Box: TypeAlias = tuple[range, ...]  # the part of each axis that a slice takes
 
 _FOOTER_BYTES = 48
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
