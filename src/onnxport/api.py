@@ -77,7 +77,7 @@ def convert(
     without: Sequence[str] = (),
     primitives: bool = False,
     external_data: bool = False,
-    strict: bool = False,
+    strict: bool = True,
     verify: bool = False,
     data: Data | Sequence[Data] = (),
     seed: int = 0,

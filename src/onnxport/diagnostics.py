@@ -13,7 +13,7 @@ Progress = Callable[[str, float], None]
 
 @dataclass
 class Diagnostics:
-    strict: bool = False
+    strict: bool = True
     progress: Progress | None = None
     # A dict keeps the order, and drops the repeats that tracing a loop twice makes.
     messages: dict[str, None] = field(default_factory=dict)
@@ -40,9 +40,10 @@ def notify(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    """Tell the user that the result may differ from the source's. Strict mode refuses instead."""
-    if (diagnostics := _current.get()) and diagnostics.strict:
-        raise UnsupportedError(f"{message} (refused because of --strict)")
+    """Tell the user that the result may differ from the source's. It is a refusal unless they accept that."""
+    diagnostics = _current.get()
+    if diagnostics is None or diagnostics.strict:
+        raise UnsupportedError(f"{message}; to accept the difference, give --no-strict")
     notify(message)
 
 

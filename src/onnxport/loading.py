@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import keyword
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from onnxport import limits
+from onnxport.diagnostics import Diagnostics, collecting
 from onnxport.frontends.source import ReadOptions
 from onnxport.frontends.user_rules import RuleSource
 from onnxport.graph.dims import Symbol
@@ -119,6 +121,7 @@ def load(
     dequantize: bool = False,
     rules: RuleSource | Iterable[RuleSource] = (),
     custom_ops: Mapping[str, str] | None = None,
+    strict: bool = True,
 ) -> LoadedModel:
     """A model as a function: on arrays it runs, and inside a script function it is inlined.
 
@@ -135,6 +138,9 @@ def load(
         paddle_version=paddle_version,
         dequantize=dequantize,
     )
-    with limits.enforced(), on_disk(source) as location:
+    with collecting(Diagnostics(strict)) as diagnostics, limits.enforced(), on_disk(source) as location:
         _, model = read_model(location, options, rules, custom_ops)
-        return LoadedModel(_in_memory(optimize(model)), location.stem)
+        loaded = LoadedModel(_in_memory(optimize(model)), location.stem)
+    for message in diagnostics.messages:
+        warnings.warn(message, stacklevel=2)
+    return loaded

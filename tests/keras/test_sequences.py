@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from onnxport import UnsupportedError
 from onnxport.frontends.keras.config import Release
 from onnxport.frontends.keras.rules.attention import attention
 from tests.kit.compare import op_counts
@@ -335,9 +336,9 @@ def test_attention_without_heads(version):
     check(version, build, TOKENS, OTHER_TOKENS, floats(5, 5, 4))
 
 
-def test_a_value_mask_warns_where_keras_misapplied_it():
+def test_a_value_mask_is_refused_where_keras_misapplied_it():
     def attend(x, mask):
         return attention([x, x], release=Release((3, 8, 0)), mask=[None, mask])
 
-    with pytest.warns(UserWarning, match="misapply the value mask"):
+    with pytest.raises(UnsupportedError, match="misapply the value mask"):
         trace(attend, floats(2, 3, 4), bools(2, 3))

@@ -63,7 +63,7 @@ def test_an_unknown_release_is_reported_where_it_matters(tmp_path):
     edit(model, lambda program: program.ClearField("version"))
     assert_converts(model, [([a, b], [[-4], [-5]])], warns="--paddle-version")
     assert_converts(model, [([a, b], [[-3], [-5]])], paddle_version="2.4")
-    with pytest.raises(UnsupportedError, match="--strict"):
+    with pytest.raises(UnsupportedError, match="--no-strict"):
         onnxport.convert(model, strict=True)
     with pytest.raises(UsageError, match="not like"):
         onnxport.convert(model, paddle_version="latest")

@@ -419,7 +419,7 @@ def test_branches_of_different_types_are_refused():
 
 def test_an_attribute_that_is_not_understood_is_a_warning():
     text = PLACEHOLDER + node("y", "Relu", "x", slope="f: 0.5", T="type: DT_FLOAT")
-    assert "'slope' of Relu" in convert(text.encode(), inputs=["x"], outputs=["y"]).warnings[0]
+    assert "'slope' of Relu" in convert(text.encode(), inputs=["x"], outputs=["y"], strict=False).warnings[0]
 
 
 def test_random_damage_never_escapes_as_another_error():

@@ -188,7 +188,7 @@ def test_integer_lstm(encodings, projects):
 
 def test_a_cell_that_litert_miscomputes_gives_a_warning():
     net = integer_lstm(cell_scale=2**-16)
-    assert "under 2^-15" in onnxport.convert(net.build()).warnings[0]
+    assert "under 2^-15" in onnxport.convert(net.build(), strict=False).warnings[0]
     with pytest.raises(AssertionError, match=r"(?i)mismatch|differ|close"):
         net.check(atol=2, warns="under 2^-15")
 

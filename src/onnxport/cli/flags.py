@@ -29,6 +29,13 @@ def _switch(flag: str, help: str) -> Callable[[Any], Any]:
     return click.option(flag, is_flag=True, help=help)
 
 
+strict = _group(
+    click.option(
+        "--strict/--no-strict",
+        default=True,
+        help="Refuse, or only warn, where it cannot be exact. [default: refuse]",
+    )
+)
 reading = _group(
     _valued("--inputs", "NAMES", "Tensors to take as the inputs: a,b[1,-1,3]."),
     _valued("--outputs", "NAMES", "Tensors to take as the outputs."),
@@ -68,7 +75,7 @@ writing = _group(
     _switch("--primitives", "Decompose all that can be into a small set of operators."),
     click.option("--optimize/--no-optimize", default=True, help="Run the graph passes. [default: on]"),
     _switch("--external-data", "Put the weights in a second file, as happens anyway past 2 GB."),
-    _switch("--strict", "Refuse, rather than warn, where the result may be inexact."),
+    strict,
 )
 _FILE = click.Path(path_type=Path, dir_okay=False)
 checking = _group(

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from onnxport._version import __version__
+from onnxport.cli import flags
 from onnxport.cli.convert import describe
 from onnxport.cli.terminal import echo, reporting_errors
 from onnxport.errors import UsageError
@@ -64,6 +65,7 @@ Example:
 @click.option("--custom_ops", callback=_literal, help="Operators to pass on, as a dict.")
 @click.option("--enable_optimization", type=bool, default=None, help="Run the graph passes.")
 @click.option("--deploy_backend", "-d", help="Only onnxruntime.")
+@flags.strict
 @click.option("--enable_paddle_fallback", type=bool, default=None, hidden=True)
 @click.option("--enable_onnx_checker", hidden=True)
 @click.option("--enable_verbose", hidden=True)
@@ -102,6 +104,7 @@ def paddle2onnx(
             shapes=given["input_shape_dict"],
             optimize=given["enable_optimization"] is not False,
             fp16=bool(given["export_fp16_model"]),
+            strict=given["strict"],
         )
     for warning in result.warnings:
         echo(f"warning: {warning}", err=True)

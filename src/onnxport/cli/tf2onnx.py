@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from onnxport.cli import values
+from onnxport.cli import flags, values
 from onnxport.cli.convert import describe
 from onnxport.cli.terminal import echo, reporting_errors
 from onnxport.errors import UsageError
@@ -54,6 +54,7 @@ Examples:
 @click.option("--dequantize", is_flag=True, help="Turn a quantized model into a float32 one.")
 @click.option("--custom-ops", help="Operators to pass on, as Name or Name:domain.")
 @click.option("--large_model", is_flag=True, help="Write a zip of the graph and its weights.")
+@flags.strict
 @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
 @click.option("--extra_opset", hidden=True)
 @click.option("--load_op_libraries", hidden=True)
@@ -94,6 +95,7 @@ def tf2onnx(debug: bool, **given: Any) -> None:
             signature=given["signature_def"],
             tag=given["tag"],
             dequantize=given["dequantize"],
+            strict=given["strict"],
             custom_ops={name: domain or DEFAULT_DOMAIN for name, _, domain in custom},
             inputs_as_nchw=_names(given["inputs_as_nchw"]),
             outputs_as_nchw=_names(given["outputs_as_nchw"]),

@@ -21,7 +21,7 @@ def renaming(source: Path | bytes, naming: Naming, **options: Any) -> dict[str, 
     chosen = {
         name: value for name, value in options.items() if name in ReadOptions.__dataclass_fields__ and value
     }
-    with collecting(Diagnostics()), on_disk(source) as location:
+    with collecting(Diagnostics(strict=False)), on_disk(source) as location:
         _, model = read_model(location, ReadOptions(**chosen), custom_ops=options.get("custom_ops"))
     state = len(model.defaults)
     inputs, outputs = (list(names[: len(names) - state]) for names in (model.input_names, model.output_names))

@@ -39,6 +39,8 @@ def export(
     external_file: str = "",
     export_fp16_model: bool = False,
     optimize_tool: str | None = "polygraphy",
+    *,
+    strict: bool = True,
 ) -> bytes | None:
     """Gives the model's bytes if there is no `save_file`."""
     idle = {
@@ -58,6 +60,7 @@ def export(
         weights=Path(params_filename) if params_filename else None,
         optimize=enable_optimize,
         fp16=export_fp16_model,
+        strict=strict,
     )
     pass_on(result.warnings)
     return bytes(result.model.SerializeToString()) if save_file is None else None

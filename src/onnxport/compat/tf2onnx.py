@@ -44,6 +44,7 @@ def _from_source(
         inputs_as_nchw=given["inputs_as_nchw"] or (),
         outputs_as_nchw=given["outputs_as_nchw"] or (),
         shapes=given["shape_override"],
+        strict=given["strict"],
         **options,
     )
     pass_on(result.warnings)
@@ -77,6 +78,8 @@ def from_keras(
     large_model: bool = False,
     output_path: PathLike | None = None,
     optimizers: Any = None,
+    *,
+    strict: bool = True,
 ) -> Result:
     return _from_live(model, lambda inputs, outputs: (inputs, outputs), locals())
 
@@ -95,6 +98,8 @@ def from_function(
     target: Any = None,
     large_model: bool = False,
     output_path: PathLike | None = None,
+    *,
+    strict: bool = True,
 ) -> Result:
     return _from_live(function, _unnamed_outputs, locals())
 
@@ -116,6 +121,8 @@ def from_graph_def(
     large_model: bool = False,
     tensors_to_rename: Mapping[str, str] | None = None,
     output_path: PathLike | None = None,
+    *,
+    strict: bool = True,
 ) -> Result:
     given, renames = locals(), tensors_to_rename or {}
 
@@ -143,6 +150,8 @@ def from_tflite(
     target: Any = None,
     large_model: bool = False,
     output_path: PathLike | None = None,
+    *,
+    strict: bool = True,
 ) -> Result:
     return _from_source(
         Path(tflite_path), None, locals(), inputs=input_names or (), outputs=output_names or ()

@@ -54,7 +54,7 @@ def inferred_type(model: SourceModel, tensor: str, rules: RuleSet) -> Type | Non
     nodes = [replace(node, has_effect=False) for node in model.graph.nodes]
     upstream = replace(model, graph=replace(model.graph, nodes=nodes, outputs=[tensor]), output_names=None)
     try:
-        with collecting(Diagnostics()):
+        with collecting(Diagnostics(strict=False)):
             return translate(upstream, rules).graph.outputs[0].type
     except ConversionError:
         return None

@@ -83,7 +83,7 @@ def inspect_model(
     *,
     with_tensors: bool = False,
 ) -> Inspection:
-    with limits.enforced(), on_disk(source) as location, collecting(Diagnostics()) as diagnostics:
+    with limits.enforced(), on_disk(source) as location, collecting(Diagnostics(strict=False)) as diagnostics:
         found = find_model(location)
         with limits.reading(found.path):
             survey = SURVEYS[found.format](found.path, options)

@@ -66,7 +66,7 @@ def _check_copies(main: Graph, opset: int) -> None:
 
 def _lowers_to(model: Model, target: Target) -> bool:
     try:
-        with collecting(Diagnostics()):
+        with collecting(Diagnostics(strict=False)):
             _lower_to(model, target)
     except OpsetError:
         return False

@@ -76,7 +76,7 @@ def check_conversion(
     if settings.expect is not None:
         settings.protect([location])
         return check_record(path, settings)
-    with collecting(Diagnostics()):  # the conversion has given its warnings already
+    with collecting(Diagnostics(strict=False)):  # the conversion has given its warnings already
         stored, all_rules = read_source(location, options, rules, custom_ops)
         settings.protect([path, *stored.files])
         source = Source(stored, all_rules, translate(stored, all_rules), options)

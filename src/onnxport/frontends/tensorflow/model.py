@@ -165,7 +165,7 @@ def _input_type(stored: Stored, tensor: str, between: Sequence[Node], is_shaped:
 
 
 def _computed_type(stored: Stored, tensor: str) -> TensorType | None:
-    with collecting(Diagnostics()), suppress(ConversionError):
+    with collecting(Diagnostics(strict=False)), suppress(ConversionError):
         upstream = _between(stored, {}, {tensor: tensor}, ReadOptions(outputs=[tensor]))
         found = cutting.inferred_type(upstream, tensor, RULES)
         return found if isinstance(found, TensorType) else None
