@@ -1,19 +1,20 @@
-"""Every rule must have been compared with its framework by some other test."""
-
-import importlib.util
+"""Other tests must have compared every rule with its framework, on each attribute and each edge value."""
 
 import pytest
 
-from onnxport.frontends import front_end
-from tests.kit.compare import CENSUS
+from tests.kit import census
 
-FRAMEWORKS = ["paddle", "tflite", "tensorflow", "keras"]
+pytestmark = pytest.mark.census
+EVERY_FORMAT = pytest.mark.parametrize("format", ["paddle", "tflite", "tensorflow", "keras"])
 
 
-@pytest.mark.census
-@pytest.mark.parametrize("format", FRAMEWORKS)
-def test_every_rule_is_tested_against_its_framework(format):
-    if importlib.util.find_spec(f"onnxport.frontends.{format}") is None:
-        pytest.skip("no such front end")
-    tested = {line for record in CENSUS.glob("*") for line in record.read_text().splitlines()}
-    assert [op for op in sorted(front_end(format).RULES.rules) if f"{format} {op}" not in tested] == []
+@EVERY_FORMAT
+def test_every_rule_is_compared_with_its_framework(format):
+    assert [ops for ops, missing in census.owed(format).items() if "used" in missing] == []
+
+
+@EVERY_FORMAT
+def test_every_attribute_and_edge_value_is_compared(format):
+    if not census.exemptions(format):
+        pytest.skip("its kit runs no edge values")
+    assert census.owed(format) == {}

@@ -1,17 +1,14 @@
 """Converts a saved model, runs it in onnxruntime and compares it with the framework's answers."""
 
-import os
 from collections import Counter
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import onnxruntime
 
 import onnxport
-from onnxport.frontends.translate import _Frame
+from tests.kit.census import Observation
 
-CENSUS = Path(__file__).parents[2] / "build" / "census"
 TOLERANCES = {"float16": (1e-2, 1e-2), "float32": (1e-4, 1e-5), "float64": (1e-10, 1e-12)}
 
 
@@ -63,42 +60,55 @@ def assert_same(got, want, rtol=None, atol=None, name="the output"):
         np.testing.assert_array_equal(got, want, err_msg=name)
 
 
-def assert_converts(source, runs, *, rtol=None, atol=None, warns=None, **options):
+def assert_converts(source, runs, *, edges=(), rtol=None, atol=None, warns=None, **options):
     """Check a saved model against `runs`, a list of (inputs, outputs) that its framework computed.
 
     Inputs and outputs are lists in the model's order, or dicts by name. State is carried from one
-    run to the next. Any warning fails the test unless it holds the text `warns`. Gives the result
-    of `convert`, and enters the rules that it used in the census.
+    run to the next, and on through `edges`, the variants that the framework then answered. Any warning or
+    notice fails the test unless it holds the text `warns`. Gives the result of `convert`, and enters
+    what was compared in the census.
     """
-    used = set()
-    apply_rule = _Frame._apply_rule
-
-    def recording(frame, node, operands):
-        used.add(f"{frame._rules.format} {node.op}")
-        return apply_rule(frame, node, operands)
-
-    with mock.patch.object(_Frame, "_apply_rule", recording):
-        result = onnxport.convert(source, **options)
+    with Observation().watching() as observation:
+        result = onnxport.convert(source, **({"strict": not warns} | options))
     expected = [warns] if isinstance(warns, str) else warns or []
     assert all(any(text in w for text in expected) for w in result.warnings), result.warnings
     assert all(any(text in w for w in result.warnings) for text in expected), result.warnings
 
-    runtime, state = session(result.model), {}
-    names = [value.name for value in runtime.get_outputs()]
-    own = [name for name in names if not name.endswith(".next")]
+    calls = _Calls(result.model, rtol, atol)
     assert runs
     for inputs, outputs in runs:
-        got = dict(zip(names, runtime.run(None, feeds(runtime, inputs) | state), strict=True))
-        wanted = outputs if isinstance(outputs, dict) else dict(zip(own, outputs, strict=True))
-        assert set(own) == set(wanted)
-        for name, want in wanted.items():
-            assert_same(got[name], want, rtol, atol, name)
-        state = {name.removesuffix(".next"): got[name] for name in names if name not in own}
-
-    CENSUS.mkdir(parents=True, exist_ok=True)
-    with (CENSUS / str(os.getpid())).open("a") as record:
-        record.writelines(f"{entry}\n" for entry in used)
+        calls.compare(inputs, outputs)
+    failures = []
+    for variant in edges:
+        comparable = observation.comparable(variant.kind)
+        try:
+            if variant.outputs is not None and any(comparable):
+                calls.compare(variant.inputs, variant.outputs, comparable)
+            observation.credit(variant, variant.changed)
+        except Exception as error:
+            failures.append(f"on the edge {variant.kind!r}: {error}")
+    observation.enter()
+    assert not failures, "\n".join(failures)
     return result
+
+
+class _Calls:
+    """Consecutive calls of a converted model."""
+
+    def __init__(self, model, rtol, atol):
+        self._runtime, self._tolerances, self._state = session(model), (rtol, atol), {}
+        self._names = [value.name for value in self._runtime.get_outputs()]
+        self._own = [name for name in self._names if not name.endswith(".next")]
+
+    def compare(self, inputs, outputs, comparable=None):
+        arrays = self._runtime.run(None, feeds(self._runtime, inputs) | self._state)
+        got = dict(zip(self._names, arrays, strict=True))
+        self._state = {name.removesuffix(".next"): got[name] for name in self._names if name not in self._own}
+        wanted = outputs if isinstance(outputs, dict) else dict(zip(self._own, outputs, strict=True))
+        assert set(self._own) == set(wanted)
+        for index, name in enumerate(self._own):
+            if comparable is None or comparable[index]:
+                assert_same(got[name], wanted[name], *self._tolerances, name)
 
 
 def op_counts(model):
