@@ -12,14 +12,6 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _SHIFT = 10
 
 
-def atan2(y: Tensor, x: Tensor) -> Tensor:
-    left, below = ((v < 0) | (1 / v < 0) for v in (x, y))  # the reciprocal tells the two zeros apart
-    slope = where(y == 0, 0, where(abs(y) == abs(x), 1, abs(y / x)))
-    angle = op.Atan(where(x == x, slope, x))
-    angle = where(left, np.pi - angle, angle)
-    return where(below, -angle, angle)
-
-
 def erfc(x: Tensor) -> Tensor:
     """1 - erf(x) has no digits left in the tail, where Laplace's continued fraction takes over."""
     wide = x if x.dtype == FLOAT64 else x.astype(FLOAT32)

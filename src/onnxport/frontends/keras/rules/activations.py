@@ -28,7 +28,7 @@ def relu(
     return y - negative_slope * op.Relu(threshold - x) if negative_slope else y
 
 
-@rule("LeakyReLU", "ops.LeakyRelu", "tf.nn.leaky_relu")
+@rule("LeakyReLU", "ops.LeakyRelu")
 def leaky_relu(x: Tensor, *, negative_slope: float = 0.2, alpha: float | None = None) -> Tensor:
     return op.LeakyRelu(x, alpha=float(negative_slope if alpha is None else alpha))
 
@@ -38,7 +38,7 @@ def prelu(x: Tensor, alpha: Tensor) -> Tensor:
     return op.PRelu(x, alpha)
 
 
-@rule("ELU", "ops.Elu", "tf.nn.elu")
+@rule("ELU", "ops.Elu")
 def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return op.Elu(x, alpha=float(alpha))
 
@@ -133,13 +133,13 @@ def squareplus(x: Tensor, *, b: float = 4) -> Tensor:
 
 
 _PLAIN: dict[str, tuple[Callable[[Tensor], Tensor], list[str]]] = {
-    "relu": (op.Relu, ["ops.Relu", "tf.nn.relu"]),
-    "relu6": (lambda x: clip(x, 0, 6), ["ops.Relu6", "tf.nn.relu6"]),
-    "sigmoid": (op.Sigmoid, ["ops.Sigmoid", "tf.math.sigmoid"]),
-    "tanh": (op.Tanh, ["ops.Tanh", "tf.math.tanh"]),
-    "selu": (functools.partial(op.Selu, **_SELU), ["ops.Selu", "tf.nn.selu"]),
-    "softplus": (op.Softplus, ["ops.Softplus", "tf.math.softplus"]),
-    "softsign": (op.Softsign, ["ops.Softsign", "tf.nn.softsign"]),
+    "relu": (op.Relu, ["ops.Relu"]),
+    "relu6": (lambda x: clip(x, 0, 6), ["ops.Relu6"]),
+    "sigmoid": (op.Sigmoid, ["ops.Sigmoid"]),
+    "tanh": (op.Tanh, ["ops.Tanh"]),
+    "selu": (functools.partial(op.Selu, **_SELU), ["ops.Selu"]),
+    "softplus": (op.Softplus, ["ops.Softplus"]),
+    "softsign": (op.Softsign, ["ops.Softsign"]),
     "silu": (lambda x: x * op.Sigmoid(x), ["ops.Silu", "tf.nn.silu"]),
     "mish": (op.Mish, []),
     "log_sigmoid": (lambda x: -op.Softplus(-x), ["ops.LogSigmoid", "tf.math.log_sigmoid"]),

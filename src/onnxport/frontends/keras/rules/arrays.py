@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.frontends.common import blocks, gathering, slicing
 from onnxport.frontends.keras.calls import leaves, mapped
 from onnxport.frontends.keras.rules.convolution import is_channels_last
@@ -13,20 +14,7 @@ from onnxport.frontends.keras.rules.maths import in_common_type, spelt, tensor_o
 from onnxport.frontends.keras.rules.table import rule
 from onnxport.frontends.operands import as_size, as_sizes
 from onnxport.graph.dtypes import BOOL, FLOAT32
-from onnxport.tensor import (
-    Sizes,
-    Tensor,
-    arange,
-    as_tensor,
-    concat,
-    full,
-    op,
-    pad,
-    split,
-    stack,
-    unstack,
-    vector,
-)
+from onnxport.tensor import Sizes, Tensor, as_tensor, concat, full, op, pad, split, stack, unstack, vector
 
 
 def listed(values: Any) -> list[Tensor]:
@@ -54,15 +42,17 @@ def ravel(x: Tensor) -> Tensor:
     return x.reshape(-1)
 
 
-@rule(*spelt("ExpandDims", "expand_dims"))
+@rule("ops.ExpandDims")
 def expand_dims(x: Tensor, axis: Sequence[int]) -> Tensor:
     return x.unsqueeze(axis)
 
 
-@rule(*spelt("Squeeze", "compat.v1.squeeze"))
+@rule("ops.Squeeze")
 def squeeze(x: Tensor, axis: Sequence[int] | None = None) -> Tensor:
     """Without an axis, a dynamic size stays even when it is 1, as in the shapes that Keras declares."""
-    return x.squeeze([k for k, size in enumerate(x.dims or ()) if size == 1] if axis is None else axis)
+    return x.squeeze(
+        [k for k, size in enumerate(x.shape) if isinstance(size, int) and size == 1] if axis is None else axis
+    )
 
 
 @rule("ops.Transpose")
@@ -82,18 +72,18 @@ def moveaxis(x: Tensor, *, source: Sequence[int], destination: Sequence[int]) ->
     return x.transpose([moved[place] if place in moved else next(others) for place in range(x.rank)])
 
 
-@rule(*spelt("BroadcastTo", "broadcast_to"))
+@rule("ops.BroadcastTo")
 def broadcast(x: Any, shape: Any) -> Tensor:
     sizes = [1 if size is None else size for size in shape] if isinstance(shape, list) else shape
     return op.Expand(tensor_of(x), vector(as_sizes(sizes)))
 
 
-@rule(*spelt("Concatenate", "concat"))
+@rule("ops.Concatenate")
 def concatenate(values: Any, axis: int = 0) -> Tensor:
     return concat(listed(values), axis)
 
 
-@rule(*spelt("Stack", "stack"))
+@rule("ops.Stack")
 def stacked(values: Any, axis: int = 0) -> Tensor:
     return stack(listed(values), axis)
 
@@ -123,7 +113,7 @@ def split_at(x: Tensor, *, indices_or_sections: Any, axis: int = 0) -> tuple[Ten
     return tuple(x[(*before, slice(start, stop))] for start, stop in bounds)
 
 
-@rule(*spelt("Unstack", "unstack"))
+@rule("ops.Unstack")
 def unstacked(x: Tensor, num: int | None = None, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple(unstack(x, axis, num))
 
@@ -143,19 +133,12 @@ def repeat(x: Tensor, repeats: Sizes, axis: int | None = None) -> Tensor:
     return copies.flatten(axis, axis + 1)
 
 
-@rule(*spelt("Flip", "reverse"))
+@rule("ops.Flip")
 def flip(x: Tensor, axis: Sequence[int] | None = None) -> Tensor:
     return slicing.reverse(x, range(x.rank) if axis is None else axis)
 
 
-@rule(*spelt("Roll", "roll"))
-def roll(x: Tensor, shift: Sequence[int], axis: Sequence[int] | None = None) -> Tensor:
-    if axis is None:
-        return roll(x.reshape(-1), shift, [0]).reshape(x.shape)
-    for steps, one in np.broadcast(shift, axis):
-        size = x.shape[int(one)]
-        x = op.Gather(x, (arange(size) - int(steps)) % size, axis=int(one))
-    return x
+rule("ops.Roll")(ops.roll)
 
 
 @rule("ops.Pad")
@@ -215,12 +198,12 @@ rule("ops.Tril")(_triangle(upper=False))
 rule("ops.Triu")(_triangle(upper=True))
 
 
-@rule(*spelt("ZerosLike", "zeros_like"))
+@rule("ops.ZerosLike")
 def zeros_like(x: Tensor, dtype: Any = None) -> Tensor:
     return filled_like(x, 0, dtype)
 
 
-@rule(*spelt("OnesLike", "ones_like"))
+@rule("ops.OnesLike")
 def ones_like(x: Tensor, dtype: Any = None) -> Tensor:
     return filled_like(x, 1, dtype)
 
@@ -236,11 +219,11 @@ def one_hot(x: Tensor, *, num_classes: int, axis: int = -1, dtype: Any = None) -
     return gathering.one_hot(x, num_classes, on, off, axis)
 
 
-@rule(*spelt("DepthToSpace", "nn.depth_to_space"))
+@rule("ops.DepthToSpace")
 def depth_to_space(x: Tensor, block_size: int, data_format: str | None = None) -> Tensor:
     return blocks.depth_to_space(x, block_size, is_channels_last(data_format))
 
 
-@rule(*spelt("SpaceToDepth", "nn.space_to_depth"))
+@rule("ops.SpaceToDepth")
 def space_to_depth(x: Tensor, block_size: int, data_format: str | None = None) -> Tensor:
     return blocks.space_to_depth(x, block_size, is_channels_last(data_format))

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.fourier import rfft
-from onnxport.frontends.common.special import atan2
 from onnxport.frontends.keras.rules.convolution import Sliding, is_channels_last
 from onnxport.frontends.keras.rules.table import as_float, rule
 from onnxport.graph.dtypes import Array
@@ -97,7 +97,7 @@ def _spectrum(parts: list[Tensor], mode: str) -> Tensor:
         return concat(parts, 2)
     real, imaginary = parts
     if mode == "angle":
-        return atan2(imaginary, real)
+        return ops.arctan2(imaginary, real)
     power = real * real + imaginary * imaginary
     if mode == "psd":
         return power + pad(power[:, :, 1:-1], [(0, 0), (0, 0), (1, 1), (0, 0)])

@@ -1,18 +1,20 @@
-"""Elementwise operations as layers: `ops.` for Keras 3's, and `tf.` for Keras 2's TFOpLambda."""
+"""Keras 3's element-wise operations as layers."""
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.frontends.common import special
 from onnxport.frontends.keras.calls import leaves
 from onnxport.frontends.keras.config import dtype_of
-from onnxport.frontends.keras.rules.table import rule
+from onnxport.frontends.keras.rules.table import rule, tensorflow_op
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT32, INT64, DType, is_float
-from onnxport.tensor import Tensor, as_tensor, clip, maximum, minimum, op, where
+from onnxport.tensor import Tensor, as_tensor, op, where
 from onnxport.tensor.arithmetic import promote
 
 
@@ -53,147 +55,108 @@ def _unary(
     return apply
 
 
-def _binary(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+def _binary(
+    function: Callable[[Tensor, Tensor], Tensor], prepare: Callable[[Tensor], Tensor]
+) -> Callable[..., Tensor]:
     def apply(x: Any, y: Any) -> Tensor:
-        return function(*in_common_type(x, y))
+        return function(*map(prepare, in_common_type(x, y)))
 
     return apply
 
 
-_OF_FLOATS: list[tuple[str, str, Callable[[Tensor], Tensor]]] = [
-    ("Exp", "math.exp", op.Exp),
-    ("Expm1", "math.expm1", op.Expm1),
-    ("Exp2", "", lambda x: 2**x),
-    ("Log", "math.log", op.Log),
-    ("Log1p", "math.log1p", op.Log1p),
-    ("Log2", "", lambda x: op.Log(x) / math.log(2)),
-    ("Log10", "", lambda x: op.Log(x) / math.log(10)),
-    ("Sqrt", "math.sqrt", op.Sqrt),
-    ("Rsqrt", "math.rsqrt", lambda x: 1 / op.Sqrt(x)),
-    ("Reciprocal", "math.reciprocal", op.Reciprocal),
-    ("Sin", "math.sin", op.Sin),
-    ("Cos", "math.cos", op.Cos),
-    ("Tan", "math.tan", op.Tan),
-    ("Sinh", "math.sinh", op.Sinh),
-    ("Cosh", "math.cosh", op.Cosh),
-    ("Arcsin", "math.asin", op.Asin),
-    ("Arccos", "math.acos", op.Acos),
-    ("Arctan", "math.atan", op.Atan),
-    ("Arcsinh", "math.asinh", op.Asinh),
-    ("Arccosh", "math.acosh", op.Acosh),
-    ("Arctanh", "math.atanh", op.Atanh),
-    ("Erf", "math.erf", op.Erf),
-    ("Erfc", "math.erfc", special.erfc),
-    ("Erfinv", "math.erfinv", special.erfinv),
-    ("Lgamma", "math.lgamma", special.lgamma),
-    ("Floor", "math.floor", op.Floor),
-    ("Ceil", "math.ceil", op.Ceil),
-    ("Deg2rad", "", lambda x: x * (math.pi / 180)),
-    ("Rad2deg", "", lambda x: x * (180 / math.pi)),
-    ("Isnan", "math.is_nan", op.IsNaN),
-    ("Isinf", "math.is_inf", op.IsInf),
-    ("Isfinite", "math.is_finite", lambda x: abs(x) < math.inf),
-]
-_OF_ANY: list[tuple[str, str, Callable[[Tensor], Tensor]]] = [
-    ("Absolute", "math.abs", op.Abs),
-    ("Negative", "math.negative", op.Neg),
-    ("Sign", "math.sign", op.Sign),
-    ("Square", "math.square", lambda x: x * x),
-    ("Trunc", "", lambda x: op.Sign(x) * op.Floor(abs(x)) if is_float(x.dtype) else x),
-    ("Copy StopGradient", "identity stop_gradient", lambda x: x),
-    ("LogicalNot", "math.logical_not", lambda x: ~x.astype(BOOL)),
-    ("BitwiseInvert BitwiseNot", "", op.BitwiseNot),
-]
-_OF_TWO: list[tuple[str, str, Callable[[Tensor, Tensor], Tensor]]] = [
-    ("Add", "math.add __operators__.add", op.Add),
-    ("Subtract", "math.subtract", op.Sub),
-    ("Multiply", "math.multiply", op.Mul),
-    ("Divide TrueDivide", "", lambda x, y: floating(x) / floating(y)),
-    ("", "math.truediv", lambda x, y: x / y),
-    ("DivideNoNan", "math.divide_no_nan", lambda x, y: where(y == 0, 0, floating(x) / floating(y))),
-    ("FloorDivide", "compat.v1.floor_div", lambda x, y: x // y),
-    ("Mod", "math.floormod", lambda x, y: x % y),
-    ("Power", "math.pow", lambda x, y: x**y),
-    ("Maximum", "math.maximum", maximum),
-    ("Minimum", "math.minimum", minimum),
-    ("", "math.squared_difference", lambda x, y: (x - y) * (x - y)),
-    ("Arctan2", "", lambda y, x: special.atan2(floating(y), floating(x))),
-    ("Hypot", "", lambda x, y: op.Sqrt(floating(x * x + y * y))),
-    ("Logaddexp", "", lambda x, y: maximum(x, y) + op.Log1p(op.Exp(-abs(x - y)))),
-    ("Equal", "math.equal", lambda x, y: x == y),
-    ("NotEqual", "math.not_equal", lambda x, y: x != y),
-    ("Less", "math.less", lambda x, y: x < y),
-    ("LessEqual", "math.less_equal", lambda x, y: x <= y),
-    ("Greater", "math.greater", lambda x, y: x > y),
-    ("GreaterEqual", "math.greater_equal", lambda x, y: x >= y),
-    ("LogicalAnd", "math.logical_and", lambda x, y: x.astype(BOOL) & y.astype(BOOL)),
-    ("LogicalOr", "math.logical_or", lambda x, y: x.astype(BOOL) | y.astype(BOOL)),
-    ("LogicalXor", "", lambda x, y: x.astype(BOOL) ^ y.astype(BOOL)),
-    ("BitwiseAnd", "bitwise.bitwise_and", lambda x, y: x & y),
-    ("BitwiseOr", "bitwise.bitwise_or", lambda x, y: x | y),
-    ("BitwiseXor", "bitwise.bitwise_xor", lambda x, y: x ^ y),
-    ("LeftShift BitwiseLeftShift", "bitwise.left_shift", lambda x, y: x << y),
-    ("RightShift BitwiseRightShift", "bitwise.right_shift", lambda x, y: x >> y),
-]
-for _keras, _tensorflow, _function in _OF_FLOATS:
-    rule(*spelt(_keras, _tensorflow))(_unary(_function, floating))
-for _keras, _tensorflow, _function in _OF_ANY:
-    rule(*spelt(_keras, _tensorflow))(_unary(_function, as_tensor))
-for _keras, _tensorflow, _operator in _OF_TWO:
-    rule(*spelt(_keras, _tensorflow))(_binary(_operator))
+def _shift(name: str) -> Callable[[Tensor, Tensor], Tensor]:
+    """Keras' back ends differ on a distance outside the type's width. TensorFlow is the default one."""
+    return functools.partial(tensorflow_op, name)
 
 
-@rule("tf.__operators__.eq")
-def equals(x: Any, other: Any) -> Tensor:
-    return op.Equal(*in_common_type(x, other))
+_OF_FLOATS: dict[str, Callable[[Tensor], Tensor]] = {
+    **{name: getattr(op, name) for name in "Exp Expm1 Log Log1p Sqrt Reciprocal Erf Floor Ceil".split()},
+    **{name: getattr(op, name) for name in "Sin Cos Tan Sinh Cosh".split()},
+    **{f"Arc{name}": getattr(op, f"A{name}") for name in "sin cos tan sinh cosh tanh".split()},
+    "Exp2": lambda x: 2**x,
+    "Log2": ops.log2,
+    "Log10": ops.log10,
+    "Rsqrt": ops.rsqrt,
+    "Erfc": special.erfc,
+    "Erfinv": special.erfinv,
+    "Lgamma": special.lgamma,
+    "Deg2rad": lambda x: x * (math.pi / 180),
+    "Rad2deg": lambda x: x * (180 / math.pi),
+}
+_OF_ANY: dict[str, Callable[[Tensor], Tensor]] = {
+    "Absolute": op.Abs,
+    "Negative": op.Neg,
+    "Sign": op.Sign,
+    "Square": ops.square,
+    "Trunc": ops.trunc,
+    "Isnan": ops.isnan,
+    "Isinf": ops.isinf,
+    "Isfinite": ops.isfinite,
+    "Copy StopGradient": lambda x: x,
+    "LogicalNot": lambda x: ~x.astype(BOOL),
+    "BitwiseInvert BitwiseNot": op.BitwiseNot,
+}
+_OF_TWO_FLOATS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "Divide TrueDivide": op.Div,
+    "DivideNoNan": lambda x, y: where(y == 0, 0, x / y),
+    "Arctan2": ops.arctan2,
+    "Hypot": ops.hypot,
+    "Logaddexp": ops.logaddexp,
+}
+_OF_ANY_TWO: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "Add": op.Add,
+    "Subtract": op.Sub,
+    "Multiply": op.Mul,
+    "FloorDivide": ops.floor_divide,
+    "Mod": ops.remainder,
+    "Power": operator.pow,
+    "Maximum": ops.maximum,
+    "Minimum": ops.minimum,
+    "Equal": operator.eq,
+    "NotEqual": operator.ne,
+    "Less": operator.lt,
+    "LessEqual": operator.le,
+    "Greater": operator.gt,
+    "GreaterEqual": operator.ge,
+    "LogicalAnd": lambda x, y: x.astype(BOOL) & y.astype(BOOL),
+    "LogicalOr": lambda x, y: x.astype(BOOL) | y.astype(BOOL),
+    "LogicalXor": lambda x, y: x.astype(BOOL) ^ y.astype(BOOL),
+    "BitwiseAnd": operator.and_,
+    "BitwiseOr": operator.or_,
+    "BitwiseXor": operator.xor,
+    "LeftShift BitwiseLeftShift": _shift("LeftShift"),
+    "RightShift BitwiseRightShift": _shift("RightShift"),
+}
+for _prepare, _unaries, _binaries in (
+    (floating, _OF_FLOATS, _OF_TWO_FLOATS),
+    (as_tensor, _OF_ANY, _OF_ANY_TWO),
+):
+    for _names, _of_one in _unaries.items():
+        rule(*spelt(_names))(_unary(_of_one, _prepare))
+    for _names, _of_two in _binaries.items():
+        rule(*spelt(_names))(_binary(_of_two, _prepare))
 
 
-@rule("tf.__operators__.ne")
-def differs(x: Any, other: Any) -> Tensor:
-    return ~equals(x, other)
-
-
-@rule("tf.math.atan2")
-def atan2(y: Any, x: Any) -> Tensor:
-    return special.atan2(*in_common_type(y, x))
-
-
-@rule("tf.math.add_n")
-def add_all(inputs: Any) -> Tensor:
-    return functools.reduce(op.Add, inputs) if isinstance(inputs, list) else tensor_of(inputs)
-
-
-@rule("ops.Round", "tf.math.round")
+@rule("ops.Round")
 def rounded(x: Tensor, *, decimals: int = 0) -> Tensor:
-    if not decimals:
-        return op.Round(x) if is_float(x.dtype) else x
-    scale = 10.0 ** abs(decimals)
-    y = op.Round(floating(x) * scale) / scale if decimals > 0 else op.Round(floating(x) / scale) * scale
-    return y.astype(x.dtype)
+    if not decimals or (decimals > 0 and not is_float(x.dtype)):
+        return ops.rint(x)
+    scale = 10.0**decimals
+    return (op.Round(floating(x) * scale) / scale).astype(x.dtype)
 
 
 @rule("ops.Clip")
-def clipped(x: Tensor, x_min: Any, x_max: Any) -> Tensor:
-    return clip(*in_common_type(x, x_min, x_max))
+def clipped(x: Tensor, x_min: Any, x_max: Any) -> Any:
+    """Keras' back ends differ where the bounds cross. TensorFlow is the default one."""
+    return tensorflow_op("ClipByValue", *in_common_type(x, x_min, x_max))
 
 
-@rule("tf.clip_by_value")
-def clip_by_value(x: Tensor, clip_value_min: Any, clip_value_max: Any) -> Tensor:
-    return clipped(x, clip_value_min, clip_value_max)
-
-
-@rule("ops.Where", "tf.where")
+@rule("ops.Where")
 def choose(condition: Tensor, x: Any, y: Any) -> Tensor:
     return where(condition, *in_common_type(x, y))
 
 
-@rule("ops.NanToNum")
-def nan_to_number(
-    x: Tensor, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
-) -> Tensor:
-    largest = float(np.finfo(x.dtype).max)
-    y = where(x == math.inf, largest if posinf is None else posinf, where(op.IsNaN(x), nan, x))
-    return where(x == -math.inf, -largest if neginf is None else neginf, y)
+rule("ops.NanToNum")(ops.nan_to_num)
 
 
 def typed(x: Tensor, dtype: Any, default: DType | None = None) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.keras.rules.maths import floating, in_common_type, spelt, typed
 from onnxport.frontends.keras.rules.table import rule
-from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
+from onnxport.graph.dtypes import BOOL, INT32, is_float
 from onnxport.tensor import Size, Tensor, op, vector
 
 Axes: TypeAlias = Sequence[int] | None
@@ -40,13 +40,10 @@ _REDUCTIONS: list[tuple[str, str, Callable[[Tensor, Axes, bool], Tensor]]] = [
     ("Sum", "", lambda x, axis, keepdims: _counting(x).sum(axis, keepdims)),
     ("Prod", "", lambda x, axis, keepdims: _counting(x).prod(axis, keepdims)),
     ("Mean", "", lambda x, axis, keepdims: floating(x).mean(axis, keepdims)),
-    ("", "math.reduce_sum", Tensor.sum),
-    ("", "math.reduce_prod", Tensor.prod),
-    ("", "math.reduce_mean", lambda x, axis, keepdims: x.mean(axis, keepdims).astype(x.dtype)),
-    ("Max", "math.reduce_max", Tensor.max),
-    ("Min", "math.reduce_min", Tensor.min),
-    ("Any", "math.reduce_any", Tensor.any),
-    ("All", "math.reduce_all", Tensor.all),
+    ("Max", "", Tensor.max),
+    ("Min", "", Tensor.min),
+    ("Any", "", Tensor.any),
+    ("All", "", Tensor.all),
     ("Var", "math.reduce_variance", _variance),
     ("Std", "math.reduce_std", lambda x, axis, keepdims: op.Sqrt(_variance(x, axis, keepdims))),
     ("Logsumexp", "math.reduce_logsumexp", _log_sum_exp),
@@ -88,55 +85,43 @@ def norm(x: Tensor, *, ord: Any = None, axis: Axes = None, keepdims: bool = Fals
     return _vector_norm(floating(x), ord, axis, keepdims)
 
 
-def _position(operator: Callable[..., Tensor], is_keras: bool) -> Callable[..., Tensor]:
-    def apply(
-        x: Tensor, *, axis: int | None = None, keepdims: bool = False, output_type: Any = None
-    ) -> Tensor:
-        if axis is None and is_keras:
+def _position(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def apply(x: Tensor, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        if axis is None:
             y = operator(x.reshape(-1), axis=0, keepdims=False).reshape([1] * (x.rank if keepdims else 0))
         else:
-            y = operator(x, axis=axis or 0, keepdims=keepdims)
-        return typed(y, output_type, INT32 if is_keras else INT64)
+            y = operator(x, axis=axis, keepdims=keepdims)
+        return y.astype(INT32)
 
     return apply
 
 
-for _name, _operator in (("max", op.ArgMax), ("min", op.ArgMin)):
-    rule(f"ops.Arg{_name}")(_position(_operator, is_keras=True))
-    rule(f"tf.math.arg{_name}")(_position(_operator, is_keras=False))
+rule("ops.Argmax")(_position(op.ArgMax))
+rule("ops.Argmin")(_position(op.ArgMin))
 
 
-def _scan(operator: Callable[..., Tensor], is_keras: bool) -> Callable[..., Tensor]:
-    def apply(
-        x: Tensor,
-        *,
-        axis: int | None = None,
-        dtype: Any = None,
-        exclusive: bool = False,
-        reverse: bool = False,
-    ) -> Tensor:
+def _scan(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def apply(x: Tensor, *, axis: int | None = None, dtype: Any = None) -> Tensor:
         x = typed(x, dtype, INT32 if x.dtype == BOOL else None)
-        x = x.reshape(-1) if axis is None and is_keras else x
-        return operator(x, axis or 0, exclusive=exclusive, reverse=reverse)
+        return operator(x.reshape(-1), 0) if axis is None else operator(x, axis)
 
     return apply
 
 
-for _name, _cumulative in (("sum", op.CumSum), ("prod", op.CumProd)):
-    rule(f"ops.Cum{_name}")(_scan(_cumulative, is_keras=True))
-    rule(f"tf.math.cum{_name}")(_scan(_cumulative, is_keras=False))
+rule("ops.Cumsum")(_scan(op.CumSum))
+rule("ops.Cumprod")(_scan(op.CumProd))
 
 
-@rule("ops.TopK", "tf.math.top_k", ignore=["sorted", "is_stable"])
-def top_k(x: Tensor, *, k: Size = 1, index_type: Any = None) -> tuple[Tensor, Tensor]:
+@rule("ops.TopK", ignore=["sorted", "is_stable"])
+def top_k(x: Tensor, *, k: Size) -> tuple[Tensor, Tensor]:
     values, indices = op.TopK(x, vector(k), axis=-1)
-    return values, typed(indices, index_type, INT32)
+    return values, indices.astype(INT32)
 
 
 def _sorting(result: int) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, axis: int | None = None, direction: str = "ASCENDING") -> Tensor:
+    def apply(x: Tensor, *, axis: int | None = None) -> Tensor:
         x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
-        values, indices = op.TopK(x, vector(x.shape[axis]), axis=axis, largest=direction != "ASCENDING")
+        values, indices = op.TopK(x, vector(x.shape[axis]), axis=axis, largest=False)
         return (values, indices.astype(INT32))[result]
 
     return apply
@@ -146,10 +131,9 @@ rule("ops.Sort")(_sorting(0))
 rule("ops.Argsort")(_sorting(1))
 
 
-@rule("ops.Matmul", "tf.linalg.matmul")
-def matmul(a: Any, b: Any, *, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
-    left, right = in_common_type(a, b)
-    return (left.mT if transpose_a else left) @ (right.mT if transpose_b else right)
+@rule("ops.Matmul")
+def matmul(a: Any, b: Any) -> Tensor:
+    return op.MatMul(*in_common_type(a, b))
 
 
 @rule("ops.Einsum")

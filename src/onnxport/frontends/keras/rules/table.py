@@ -29,6 +29,17 @@ def ranks(*patterns: str) -> list[str]:
     return [pattern.format(rank) for pattern in patterns for rank in (1, 2, 3)]
 
 
+def tensorflow_op(name: str, *operands: Any, **attrs: Any) -> Any:
+    """The result of TensorFlow's rule for one of its operators. That front end loads only now."""
+    from onnxport.frontends import tensorflow
+    from onnxport.frontends.tensorflow.operators import signature_of
+
+    signature = signature_of(name)
+    assert signature is not None
+    result = tensorflow.RULES.rules[name](operands, attrs, signature.defaults)
+    return result[0] if type(result) is tuple and len(result) == 1 else result
+
+
 def named(prefix: str, names: str) -> list[str]:
     return [f"{prefix}.{name}" for name in names.split()]
 

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.complex import Complex
-from onnxport.frontends.common.special import atan2
 from onnxport.frontends.paddle.datatypes import dtype_of
 from onnxport.frontends.paddle.spellings import PIR, rule, same_as
 from onnxport.frontends.source import SourceNode
@@ -91,7 +91,7 @@ def complex_(real: Tensor, imag: Tensor) -> Complex:
 same_as(
     {
         "abs": abs,
-        "angle": lambda x: atan2(_parts(x).imag, _parts(x).real),
+        "angle": lambda x: ops.arctan2(_parts(x).imag, _parts(x).real),
         "as_complex": Complex.from_pairs,
         "as_real": lambda x: _parts(x).pairs(),
         "conj": lambda x: _parts(x).conj() if x.dtype.kind == "c" else x,

@@ -1,30 +1,18 @@
 """Arithmetic, comparisons and logic, element by element."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.frontends.common import special
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, DType, highest, is_float, lowest
-from onnxport.tensor import (
-    Operand,
-    Tensor,
-    as_tensor,
-    clip,
-    cond,
-    constant,
-    full_like,
-    maximum,
-    minimum,
-    op,
-    where,
-)
+from onnxport.tensor import Operand, Tensor, as_tensor, clip, cond, constant, maximum, minimum, op, where
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Tensor, Tensor], Tensor]
@@ -38,10 +26,6 @@ def scalar(value: Operand, dtype: DType) -> Tensor:
 
 def _on_floats(function: Unary) -> Unary:
     return lambda x: function(x if is_float(x.dtype) else x.astype(FLOAT32))
-
-
-def _rounding(function: Unary) -> Unary:
-    return lambda x: function(x) if is_float(x.dtype) else x
 
 
 _FLOAT_FUNCTIONS: dict[str, Unary] = {
@@ -58,10 +42,10 @@ _FLOAT_FUNCTIONS: dict[str, Unary] = {
     "expm1": op.Expm1,
     "log": op.Log,
     "log1p": op.Log1p,
-    "log2": lambda x: op.Log(x) / math.log(2),
-    "log10": lambda x: op.Log(x) / math.log(10),
+    "log2": ops.log2,
+    "log10": ops.log10,
     "reciprocal": op.Reciprocal,
-    "rsqrt": lambda x: op.Reciprocal(op.Sqrt(x)),
+    "rsqrt": ops.rsqrt,
     "sin": op.Sin,
     "sinh": op.Sinh,
     "sqrt": op.Sqrt,
@@ -71,16 +55,14 @@ same_as({name: _on_floats(function) for name, function in _FLOAT_FUNCTIONS.items
 same_as(
     {
         "bitwise_not": operator.invert,
-        "ceil": _rounding(op.Ceil),
-        "floor": _rounding(op.Floor),
-        "isfinite isfinite_v2": lambda x: (
-            abs(x) < math.inf if is_float(x.dtype) else full_like(x, True, BOOL)
-        ),
-        "isinf isinf_v2": lambda x: op.IsInf(x) if is_float(x.dtype) else full_like(x, False, BOOL),
-        "isnan isnan_v2": lambda x: op.IsNaN(x) if is_float(x.dtype) else full_like(x, False, BOOL),
+        "ceil": ops.ceil,
+        "floor": ops.floor,
+        "isfinite isfinite_v2": ops.isfinite,
+        "isinf isinf_v2": ops.isinf,
+        "isnan isnan_v2": ops.isnan,
         "logical_not": lambda x: ~x.astype(BOOL),
-        "square": lambda x: x * x,
-        "trunc": _rounding(lambda x: where(x < 0, op.Ceil(x), op.Floor(x))),
+        "square": ops.square,
+        "trunc": ops.trunc,
     }
 )
 same_as(
@@ -121,8 +103,8 @@ _broadcasting("subtract", "elementwise_sub", operator.sub)
 _broadcasting("multiply", "elementwise_mul", operator.mul)
 _broadcasting("divide", "elementwise_div", op.Div)
 _broadcasting("elementwise_pow", "elementwise_pow", operator.pow)
-_broadcasting("fmax", "elementwise_fmax", lambda x, y: where((x >= y) | (y != y), x, y))
-_broadcasting("fmin", "elementwise_fmin", lambda x, y: where((x <= y) | (y != y), x, y))
+_broadcasting("fmax", "elementwise_fmax", ops.fmax)
+_broadcasting("fmin", "elementwise_fmin", ops.fmin)
 _broadcasting("heaviside", "elementwise_heaviside", lambda x, y: where(x == 0, y, (x > 0).astype(x.dtype)))
 _broadcasting("less_than", "less_than", operator.lt)
 _broadcasting("less_equal", "less_equal", operator.le)
@@ -138,7 +120,7 @@ def _equal(x: Tensor, y: Tensor, release: Release) -> Tensor:
 
 
 def _floor_divide(x: Tensor, y: Tensor, release: Release) -> Tensor:
-    floored, truncated = x // y, op.Div(x, y)
+    floored, truncated = ops.floor_divide(x, y), op.Div(x, y)
     may_differ = floored is not truncated and not is_float(x.dtype)
     return (
         truncated if may_differ and release.is_before((2, 6), "floor_divide began to round down") else floored
@@ -147,7 +129,7 @@ def _floor_divide(x: Tensor, y: Tensor, release: Release) -> Tensor:
 
 def _remainder(x: Tensor, y: Tensor, release: Release) -> Tensor:
     truncates = not is_float(x.dtype) and release.is_before((2, 0), "a remainder took the divisor's sign")
-    return op.Mod(x, y, fmod=truncates)
+    return ops.fmod(x, y) if truncates else ops.remainder(x, y)
 
 
 def _extremum(function: Binary, wins: Binary) -> Callable[[Tensor, Tensor, Release], Tensor]:
@@ -227,23 +209,19 @@ def cast(x: Tensor, *, dtype: TypeCode) -> Tensor:
     return x.astype(dtype_of(dtype))
 
 
-def _is_negative(x: Tensor) -> Tensor:
-    return (x < 0) | (1 / x < 0)  # the second is for -0
-
-
 same_as({"digamma": special.digamma, "erfinv": special.erfinv, "lgamma": special.lgamma})
 
 
 @rule("copysign")
 def copysign(x: Tensor, y: Tensor) -> Tensor:
-    return where(_is_negative(y), -abs(x), abs(x))
+    return ops.copysign(x, y)
 
 
 @rule("atan2(X1, X2)")
 def atan2(y: Tensor, x: Tensor) -> Tensor:
     if not is_float(x.dtype):
         y, x = y.astype(FLOAT64), x.astype(FLOAT64)
-    return special.atan2(y, x)
+    return ops.arctan2(y, x)
 
 
 @rule("lerp(X, Y, Weight)")

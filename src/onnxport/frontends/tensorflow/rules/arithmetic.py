@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.common import special
 from onnxport.frontends.common.complex import Complex
@@ -19,10 +20,6 @@ _SAME_NAME = """
     Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Log Log1p Neg Pow Sigmoid Sign Sin Sinh
     Sqrt Sub Tan Tanh
 """
-
-
-def _for_floats(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda x: function(x) if is_float(x.dtype) else x
 
 
 def _zero_where_zero(function: Callable[[Tensor, Tensor], Tensor], position: int) -> Callable[..., Tensor]:
@@ -38,20 +35,20 @@ same_as(
     {
         **dict.fromkeys(["Add", "AddV2"], operator.add),
         **dict.fromkeys(["Div", "RealDiv"], op.Div),
-        **dict.fromkeys(["Mod", "TruncateMod"], functools.partial(op.Mod, fmod=1)),
+        **dict.fromkeys(["Mod", "TruncateMod"], ops.fmod),
         **dict.fromkeys(
             ["Reciprocal", "Inv"], lambda x: op.Reciprocal(x) if is_float(x.dtype) else op.Div(1, x)
         ),
-        **dict.fromkeys(["Round", "Rint"], _for_floats(op.Round)),
+        **dict.fromkeys(["Round", "Rint"], ops.rint),
         **dict.fromkeys(["LogicalNot", "Invert"], operator.invert),
         **dict.fromkeys(["LogicalAnd", "BitwiseAnd"], operator.and_),
         **dict.fromkeys(["LogicalOr", "BitwiseOr"], operator.or_),
         "BitwiseXor": operator.xor,
-        "LeftShift": _shift(operator.lshift),
-        "RightShift": _shift(operator.rshift),
+        "LeftShift": _shift(ops.left_shift),
+        "RightShift": _shift(ops.right_shift),
         "Mul": operator.mul,
-        "FloorMod": operator.mod,
-        "Floor": _for_floats(op.Floor),
+        "FloorMod": ops.remainder,
+        "Floor": ops.floor,
         "Maximum": maximum,
         "Minimum": minimum,
         "Less": operator.lt,
@@ -61,16 +58,16 @@ same_as(
         "SelectV2": where,
         "Square": lambda x: x * x,
         "SquaredDifference": lambda x, y: (x - y) * (x - y),
-        "Rsqrt": lambda x: op.Reciprocal(op.Sqrt(x)),
+        "Rsqrt": ops.rsqrt,
         "IsNan": op.IsNaN,
         "IsInf": op.IsInf,
-        "IsFinite": lambda x: abs(x) < np.inf,
+        "IsFinite": ops.isfinite,
         "DivNoNan": _zero_where_zero(op.Div, 1),
         "MulNoNan": _zero_where_zero(op.Mul, 1),
         "Xdivy": _zero_where_zero(op.Div, 0),
         "Xlogy": _zero_where_zero(lambda x, y: x * op.Log(y), 0),
         "Xlog1py": _zero_where_zero(lambda x, y: x * op.Log1p(y), 0),
-        "Atan2": special.atan2,
+        "Atan2": ops.arctan2,
         "Erfinv": special.erfinv,
         "Ndtri": special.normal_quantile,
         "Lgamma": special.lgamma,
@@ -91,13 +88,12 @@ def add_n(terms: list[Tensor]) -> Tensor:
 @rule("FloorDiv")
 def floor_div(x: Tensor, y: Tensor) -> Tensor:
     """Unlike Python's, it rounds the quotient first: 1.0 // 0.1 is 10."""
-    return op.Floor(x / y) if is_float(x.dtype) else x // y
+    return op.Floor(x / y) if is_float(x.dtype) else ops.floor_divide(x, y)
 
 
 @rule("TruncateDiv")
 def truncate_div(x: Tensor, y: Tensor) -> Tensor:
-    quotient = op.Div(x, y)
-    return where(quotient < 0, op.Ceil(quotient), op.Floor(quotient)) if is_float(x.dtype) else quotient
+    return ops.trunc(op.Div(x, y))
 
 
 @rule("Erfc")

@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from onnxport import ops
 from onnxport.diagnostics import notify
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.complex import Complex
-from onnxport.frontends.common.special import atan2
 from onnxport.frontends.tensorflow.nodes import PASSING
 from onnxport.frontends.tensorflow.rules.table import rule, same_as
 from onnxport.tensor import Tensor, broadcast_to, builder, full_like, op, where
@@ -39,7 +39,7 @@ def _polar(size: Tensor, angle: Tensor) -> Complex:
 
 
 def _angle(z: Complex) -> Tensor:
-    return atan2(z.imag, z.real)
+    return ops.arctan2(z.imag, z.real)
 
 
 def _exp(z: Complex) -> Complex:

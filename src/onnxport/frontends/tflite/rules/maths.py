@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.common.complex import Complex
 from onnxport.frontends.common.fake_quant import fake_quant
 from onnxport.frontends.common.fourier import rfft
-from onnxport.frontends.common.special import atan2
 from onnxport.frontends.tflite.rules.table import Stored, rule, same_as
 from onnxport.graph.dtypes import FLOAT32, INT32, DType, is_float
 from onnxport.tensor import Sizes, Tensor, clip, op, unstack, where
@@ -20,7 +20,7 @@ same_as(
         "ABS": op.Abs,
         "ADD": operator.add,
         "ADD_N": op.Sum,
-        "ATAN2": atan2,
+        "ATAN2": ops.arctan2,
         "BITWISE_XOR": operator.xor,
         "CEIL": op.Ceil,
         "COMPLEX_ABS": abs,
@@ -30,8 +30,8 @@ same_as(
         "EQUAL": operator.eq,
         "EXP": op.Exp,
         "FLOOR": op.Floor,
-        "FLOOR_DIV": operator.floordiv,
-        "FLOOR_MOD": operator.mod,
+        "FLOOR_DIV": ops.floor_divide,
+        "FLOOR_MOD": ops.remainder,
         "GREATER": operator.gt,
         "GREATER_EQUAL": operator.ge,
         "IMAG": lambda x: x.imag,
@@ -49,13 +49,13 @@ same_as(
         "POW": op.Pow,
         "REAL": lambda x: x.real,
         "ROUND": op.Round,
-        "RSQRT": lambda x: op.Reciprocal(op.Sqrt(x)),
+        "RSQRT": ops.rsqrt,
         "SELECT_V2": where,
         "SIGN": op.Sign,
         "SIN": op.Sin,
         "SQRT": op.Sqrt,
-        "SQUARE": lambda x: x * x,
-        "SQUARED_DIFFERENCE": lambda a, b: (a - b) * (a - b),
+        "SQUARE": ops.square,
+        "SQUARED_DIFFERENCE": lambda a, b: ops.square(a - b),
         "SUB": operator.sub,
     }
 )
@@ -116,7 +116,7 @@ def same_bits(x: Tensor, dtype: DType) -> Tensor:
 
 @rule("RIGHT_SHIFT")
 def right_shift(x: Tensor, shift: Tensor) -> Tensor:
-    return x >> clip(shift, 0, 8 * x.dtype.itemsize - 1)
+    return ops.right_shift(x, clip(shift, 0, 8 * x.dtype.itemsize - 1))
 
 
 @rule("SELECT")

@@ -1,0 +1,96 @@
+"""Element-wise arithmetic, right at NaN, the infinities and the ends of a type's range."""
+
+import math
+
+from onnxport.graph.dtypes import is_float
+from onnxport.ops.classification import isinf, isnan, signbit
+from onnxport.tensor import Tensor, maximum, minimum, op, where
+
+
+def square(x: Tensor) -> Tensor:
+    return x * x
+
+
+def rsqrt(x: Tensor) -> Tensor:
+    return op.Reciprocal(op.Sqrt(x))
+
+
+def log2(x: Tensor) -> Tensor:
+    return _logarithm(x, 2)
+
+
+def log10(x: Tensor) -> Tensor:
+    return _logarithm(x, 10)
+
+
+def _logarithm(x: Tensor, base: int) -> Tensor:
+    """A power of the base gives its exponent exactly, since a Floor or a cast often follows."""
+    y = op.Log(x) / math.log(base)
+    whole = op.Round(y)
+    return where(base**whole == x, whole, y)
+
+
+def floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """The floor of the true quotient, not of the rounded one: 1.0 // 0.1 is 9."""
+    if not is_float(x.dtype):
+        return x // y
+    rest = fmod(x, y)
+    toward_zero = op.Round((x - rest) / y)
+    is_one_too_high = (rest != 0) & ((rest < 0) ^ (y < 0))
+    return where(y == 0, x / y, where(is_one_too_high, toward_zero - 1, toward_zero))
+
+
+def remainder(x: Tensor, y: Tensor) -> Tensor:
+    """It has the sign of `y`."""
+    return x % y
+
+
+def fmod(x: Tensor, y: Tensor) -> Tensor:
+    """It has the sign of `x`."""
+    return op.Mod(x, y, fmod=1)
+
+
+def left_shift(x: Tensor, distance: Tensor) -> Tensor:
+    """A distance that is negative, or past the type's width, shifts every bit out."""
+    return x << distance
+
+
+def right_shift(x: Tensor, distance: Tensor) -> Tensor:
+    """A negative number shifts in ones."""
+    return x >> distance
+
+
+def fmax(x: Tensor, y: Tensor) -> Tensor:
+    """The maximum, where NaN counts as missing."""
+    return where((x >= y) | isnan(y), x, y) if is_float(x.dtype) else maximum(x, y)
+
+
+def fmin(x: Tensor, y: Tensor) -> Tensor:
+    """The minimum, where NaN counts as missing."""
+    return where((x <= y) | isnan(y), x, y) if is_float(x.dtype) else minimum(x, y)
+
+
+def copysign(x: Tensor, y: Tensor) -> Tensor:
+    return abs(x) * (1 - 2 * signbit(y).astype(x.dtype))
+
+
+def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:
+    return where(x == 0, at_zero, where(isnan(x), x, (x > 0).astype(x.dtype)))
+
+
+def hypot(x: Tensor, y: Tensor) -> Tensor:
+    """Through the ratio of the two, whose square neither overflows nor vanishes where theirs would."""
+    larger, smaller = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
+    ratio = where(larger == 0, 0, smaller / larger)
+    return where(isinf(x) | isinf(y), math.inf, larger * op.Sqrt(1 + ratio * ratio))
+
+
+def logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    gap = where(x == y, 0, abs(x - y))  # two equal infinities have no difference
+    return maximum(x, y) + op.Log1p(op.Exp(-gap))
+
+
+def arctan2(y: Tensor, x: Tensor) -> Tensor:
+    slope = where(y == 0, 0, where(abs(y) == abs(x), 1, abs(y / x)))
+    angle = op.Atan(where(isnan(x), x, slope))
+    return copysign(where(signbit(x), math.pi - angle, angle), y)
