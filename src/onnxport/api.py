@@ -21,7 +21,7 @@ from onnxport.frontends.source import ReadOptions
 from onnxport.frontends.user_rules import RuleSource
 from onnxport.lowering import lower
 from onnxport.passes import optimize as run_passes
-from onnxport.passes.half import to_float16
+from onnxport.passes.half import foretold_large, to_float16
 from onnxport.reading import PathLike, on_disk, read_model, scratch
 from onnxport.summary import Summary, summarize
 from onnxport.writer import files
@@ -122,9 +122,10 @@ def convert(
         stored, model = read_model(location, options, rules, custom_ops)
         model = edits.normalized(model, mean, std, channels_first=stored.format in edits.CHANNELS_FIRST)
         model = edits.renamed(edits.as_nchw(model, inputs_as_nchw, outputs_as_nchw), rename or {})
+        large = foretold_large(model) if fp16 else set()
         model = run_passes(model) if optimize else model
         model, opset = lower(
-            to_float16(model) if fp16 else model, opset, without=without, primitives=primitives
+            to_float16(model, large) if fp16 else model, opset, without=without, primitives=primitives
         )
         skeleton = build_skeleton(model, opset)
         limits.check_constants(sum(data.size * data.dtype.itemsize for data in skeleton.weights.values()))

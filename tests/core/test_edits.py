@@ -108,6 +108,36 @@ def test_fp16_keeps_what_would_overflow_in_float32(function):
     assert_same(run(export(halved), IMAGE)[0], run(export(traced), IMAGE)[0], 2e-2, 2e-2)
 
 
+def assert_survives_fp16(function, x):
+    model = export(trace(function, x))
+    halved = onnxport.convert(model.SerializeToString(), fp16=True).model
+    assert_same(run(halved, x)[0], run(model, x)[0], 2e-2, 2e-2)
+    assert any(weight.data_type == weight.FLOAT16 for weight in halved.graph.initializer)
+
+
+@pytest.mark.parametrize(
+    "shrink",
+    [
+        lambda x: op.BatchNormalization(x, [1.0] * 4, [0.0] * 4, [0.0] * 4, [1e12] * 4),
+        lambda x: x * np.float32([1e-6, 2e-6, 1e-6, 0]),
+        lambda x: x / 1e6,
+    ],
+)
+def test_fp16_heeds_constants_that_foretell_large_values(shrink):
+    large = [900 * floats(4, 4, seed=seed) for seed in (1, 2)]
+    assert_survives_fp16(
+        lambda x: op.Tanh(shrink(op.Relu(x @ large[0]) @ large[1])) @ floats(4, 4), floats(3, 4)
+    )
+
+
+@pytest.mark.parametrize(
+    "pick", [lambda ids: ids.astype("int64"), lambda ids: (op.Floor(ids / 2) * 2 == ids).astype("int64")]
+)
+def test_fp16_keeps_every_digit_of_ids(pick):
+    rows = np.float32([[4099, 0.5], [2049, 1], [7, 0]])
+    assert_survives_fp16(lambda x: op.Gather(floats(5000, 2), pick(x[:, 0] + 2)) @ floats(2, 3), rows)
+
+
 def test_one_failure_does_not_stop_the_other_models(tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()
