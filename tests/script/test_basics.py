@@ -258,3 +258,17 @@ def test_constants_as_onnxscript_writes_them():
     want = (X + np.float32([2, 4, 6, 8])).ravel()
     assert_all_same([shifted(X), *as_model(shifted, X), *as_function(shifted, [X], [want])], [want] * 3)
     assert op_counts(shifted.to_model_proto(input_types=[FLOAT[3, 4]])) == {"Add": 1, "Reshape": 1}
+
+
+@pytest.mark.parametrize("namespace", [op, opset11])
+def test_unpacking_an_operator_asks_for_its_optional_outputs(namespace):
+    @script
+    def pool(x):
+        y, indices = namespace.MaxPool(x, kernel_shape=[2], strides=[2])
+        first, second = op.Neg(y)
+        return y, indices, first - second
+
+    x = np.arange(8, dtype="float32").reshape(2, 1, 4)
+    want = [x[..., 1::2], x[..., 1::2].astype("int64"), np.float32([[4, 4]])]
+    assert_all_same(pool(x), want)
+    assert_all_same(as_model(pool, x, dynamic=False), want)

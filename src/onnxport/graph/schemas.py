@@ -1,6 +1,6 @@
 """Operator signatures, from the onnx package."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -95,3 +95,9 @@ def _parameter(formal: defs.OpSchema.FormalParameter) -> Parameter:
         formal.option == _Option.Variadic,
         formal.is_homogeneous,
     )
+
+
+def as_operator(function: Callable[..., Any], schema: defs.OpSchema) -> Callable[..., Any]:
+    """The function of an operator, marked with how many results `outputs=` can ask of it."""
+    vars(function)["most_outputs"] = schema.max_output
+    return function

@@ -81,6 +81,13 @@ def augmented(name: str, target: Any, value: Any) -> Any:
     )
 
 
+def unpacked(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+    """What `a, b = function(...)` calls. An operator that can give several is asked for that many."""
+    return (
+        functools.partial(function, outputs=count) if getattr(function, "most_outputs", 1) > 1 else function
+    )
+
+
 @dataclass(frozen=True)
 class _Table:
     array: Any

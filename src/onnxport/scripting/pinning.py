@@ -9,7 +9,7 @@ from onnx import defs
 
 from onnxport.errors import InvalidModelError
 from onnxport.graph.families import ALL_OUTPUTS
-from onnxport.graph.schemas import find_schema, placed
+from onnxport.graph.schemas import as_operator, find_schema, placed
 from onnxport.lowering.upgrade import apply_at
 from onnxport.tensor import Operand, as_tensor, op
 
@@ -27,7 +27,8 @@ class Opset:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if not name[:1].isupper() or not defs.has(name, self.version):
             raise AttributeError(f"opset {self.version} has no operator {name!r}")
-        return functools.partial(self._call, defs.get_schema(name, self.version))
+        schema = defs.get_schema(name, self.version)
+        return as_operator(functools.partial(self._call, schema), schema)
 
     def _call(
         self, schema: defs.OpSchema, /, *inputs: Operand | None, outputs: int | None = None, **attributes: Any

@@ -177,6 +177,13 @@ class _Rewriter(ast.NodeTransformer):
         pairs = zip(comparisons, map(self._lazy, node.comparators), strict=True)
         return _helper("chained", node, node.left, *(ast.Tuple(list(pair), ast.Load()) for pair in pairs))
 
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        target, call = self._visit_inside(node).targets[0], node.value
+        names = target.elts if isinstance(target, ast.Tuple | ast.List) else []
+        if names and ast.Starred not in map(type, names) and isinstance(call, ast.Call):
+            call.func = _helper("unpacked", call, call.func, ast.Constant(len(names)))
+        return node
+
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
         if not isinstance(self._visit_inside(node).target, ast.Name):
             return node

@@ -16,7 +16,7 @@ from onnxport.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, as_dtype, to_onnx
 from onnxport.graph.families import ALL_OUTPUTS
 from onnxport.graph.nodes import AttributeReference
-from onnxport.graph.schemas import Parameter, Schema, placed, schema_of
+from onnxport.graph.schemas import Parameter, Schema, as_operator, placed, schema_of
 from onnxport.tensor import builder, literals
 from onnxport.tensor.core import Number, Operand, Tensor
 
@@ -109,6 +109,5 @@ def _attribute(schema: Schema, name: str, value: Any) -> Any:
 def __getattr__(name: str) -> Callable[..., Any]:
     if not name[:1].isupper():
         raise AttributeError(name)
-    function = functools.partial(call, schema_of(name).op)
-    globals()[name] = function
+    globals()[name] = function = as_operator(functools.partial(call, name), schema_of(name).native)
     return function
