@@ -67,7 +67,7 @@ class LoadedModel(Function):
 
     @cached_property
     def _session(self) -> Session:
-        return Session(self._model)
+        return Session(optimize(self._model))
 
     def _run(self, call: inspect.BoundArguments) -> Any:
         arrays = self._session.run(mapped(eager.to_numpy, self._inputs(call)))
@@ -139,8 +139,8 @@ def load(
         dequantize=dequantize,
     )
     with collecting(Diagnostics(strict)) as diagnostics, limits.enforced(), on_disk(source) as location:
-        _, model = read_model(location, options, rules, custom_ops)
-        loaded = LoadedModel(_in_memory(optimize(model)), location.stem)
+        _, model = read_model(location, options, rules, custom_ops, differentiable=True)
+        loaded = LoadedModel(_in_memory(model), location.stem)
     for message in diagnostics.messages:
         warnings.warn(message, stacklevel=2)
     return loaded

@@ -17,6 +17,7 @@ from onnxport.frontends.source import ReadOptions, SourceModel
 from onnxport.frontends.translate import translate
 from onnxport.frontends.user_rules import RuleSource, extended, with_custom_ops
 from onnxport.graph.nodes import Model
+from onnxport.tensor import surrogates
 
 PathLike = str | os.PathLike[str]
 
@@ -45,10 +46,13 @@ def read_model(
     options: ReadOptions,
     rules: RuleSource | Iterable[RuleSource] = (),
     custom_ops: Mapping[str, str] | None = None,
+    *,
+    differentiable: bool = False,
 ) -> tuple[SourceModel, Model]:
     """A model as its framework stored it, and as a graph."""
     stored, all_rules = read_source(location, options, rules, custom_ops)
-    model = translate(stored, all_rules)
+    with surrogates.kept(differentiable):
+        model = translate(stored, all_rules)
     if options.shapes:
         warn_of_fixed_reshapes(model, options.shapes)
     return stored, model

@@ -3,6 +3,6 @@
 # Importing a family enters its rules in the table.
 from onnxport.autodiff import control, elementwise, linear, movement, reductions, windows  # noqa: F401
 from onnxport.autodiff.functions import grad
-from onnxport.autodiff.reverse import Detached, gradients
+from onnxport.autodiff.reverse import gradients
 
-__all__ = ["Detached", "grad", "gradients"]
+__all__ = ["grad", "gradients"]

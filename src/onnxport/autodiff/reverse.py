@@ -9,7 +9,7 @@ from onnxport.graph.dtypes import UNKNOWN, is_float
 from onnxport.graph.nodes import Graph, Node
 from onnxport.lowering.decompositions import decompositions_of
 from onnxport.lowering.decompositions.table import Decomposition
-from onnxport.tensor import Tensor, builder, full_like, parameter
+from onnxport.tensor import Tensor, builder, full_like, parameter, surrogates
 from onnxport.tensor.rebuild import inline
 
 # Small changes of the inputs leave their results as they are.
@@ -20,12 +20,6 @@ LOCALLY_CONSTANT = frozenset(
 _QUANTIZING = frozenset({"DynamicQuantizeLinear", "QuantizeLinear"})
 
 
-class Detached(Tensor):
-    """A value through which no gradient flows back."""
-
-    __slots__ = ()
-
-
 class _InapplicableError(Exception):
     """A decomposition does not apply to a node."""
 
@@ -34,14 +28,14 @@ def gradients(
     outputs: Sequence[Tensor], seeds: Sequence[Tensor | None], sources: Sequence[Tensor]
 ) -> list[Tensor]:
     """For each source, the gradient of the sum of all `output * seed`."""
-    nodes, active = Graph([], outputs, builder.current_scope()).nodes, set(sources)
+    nodes, active = _carrying_nodes(outputs), set(sources)
     for node in nodes:
-        if node.op not in LOCALLY_CONSTANT and not active.isdisjoint(node.dependencies):
+        if not active.isdisjoint(_followed(node)):
             if node.op in _QUANTIZING:
                 raise UnsupportedError(
                     f"{_subject(node)} has no gradient; load the model with dequantize=True"
                 )
-            active.update(y for y in node.outputs if is_differentiable(y) and not isinstance(y, Detached))
+            active.update(filter(is_differentiable, node.outputs))
     totals: dict[Tensor, Tensor] = {}
 
     def add(x: Tensor, g: Tensor) -> None:
@@ -52,11 +46,28 @@ def gradients(
         if seed is not None and y in active:
             add(y, seed)
     for node in reversed(nodes):
-        wanted = [x for x in dict.fromkeys(node.dependencies) if x in active]
-        if wanted and any(y in totals and not isinstance(y, Detached) for y in node.outputs):
+        wanted = [x for x in dict.fromkeys(_followed(node)) if x in active]
+        if wanted and any(y in totals for y in node.outputs):
             for x, g in _backward(node, [totals.get(y) for y in node.outputs], wanted):
                 add(x, g)
     return [totals[x] if x in totals else full_like(x, 0) for x in sources]
+
+
+def _followed(node: Node) -> list[Tensor]:
+    """The values that a gradient may flow back into."""
+    if node.domain is surrogates.DOMAIN:
+        return node.dependencies[1:]
+    return [] if node.op in LOCALLY_CONSTANT else node.dependencies
+
+
+def _carrying_nodes(outputs: Sequence[Tensor]) -> list[Node]:
+    """The nodes that a gradient can reach from the outputs, in the order of building."""
+    reached, nodes = set(outputs), []
+    for node in reversed(Graph([], outputs, builder.current_scope()).nodes):
+        if not reached.isdisjoint(node.outputs):
+            reached.update(_followed(node))
+            nodes.append(node)
+    return nodes[::-1]
 
 
 def is_differentiable(x: Tensor) -> bool:
@@ -85,6 +96,8 @@ def isolated(function: Callable[..., Sequence[Tensor]], arguments: Sequence[Tens
 def _backward(
     node: Node, seeds: Sequence[Tensor | None], wanted: Sequence[Tensor]
 ) -> list[tuple[Tensor, Tensor]]:
+    if node.domain is surrogates.DOMAIN:
+        return [(node[1], seed) for seed in seeds if seed is not None]
     if node.domain is None:
         found = RULES[node.op](node, seeds, wanted) if node.op in RULES else None
         if found is not None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import overload
 
-from onnxport.autodiff import Detached, gradients
+from onnxport.autodiff import gradients
 from onnxport.autodiff.reverse import is_differentiable
 from onnxport.axes import maths
 from onnxport.axes.activations import Probabilities
@@ -14,7 +14,7 @@ from onnxport.axes.core import NamedTensor, Operand
 from onnxport.axes.layout import broadcast
 from onnxport.axes.leaves import Variable, variable, variables_of
 from onnxport.errors import UsageError
-from onnxport.tensor import builder
+from onnxport.tensor import surrogates
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ def _like(value: Operand, x: NamedTensor) -> NamedTensor:
 
 
 def stop_gradient(x: NamedTensor) -> NamedTensor:
-    return NamedTensor(builder.alias(x.tensor, Detached), x.axes)
+    return NamedTensor(surrogates.stop_gradient(x.tensor), x.axes)
 
 
 def deriv(y: NamedTensor, x: NamedTensor, error: Operand = 1) -> NamedTensor:

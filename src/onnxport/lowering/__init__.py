@@ -10,7 +10,7 @@ from onnxport.graph.schemas import OPSET, find_schema
 from onnxport.graph.types import OptionalType, SequenceType
 from onnxport.lowering.legalize import Legalizer
 from onnxport.lowering.target import Target
-from onnxport.tensor.rebuild import rebuild
+from onnxport.tensor.rebuild import rebuild, without_surrogates
 
 LOWEST_OPSET = 7
 DEFAULT_OPSET = 18
@@ -26,6 +26,7 @@ def lower(
     if unknown := sorted(name for name in target.without if not find_schema(name)):
         raise UsageError(f"ONNX has no operator {unknown[0]!r} to do without")
     report_progress("Lowering")
+    model = without_surrogates(model)
     try:
         return _lower_to(model, target), target.opset
     except OpsetError as error:

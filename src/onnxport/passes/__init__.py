@@ -18,8 +18,10 @@ from onnxport.passes.strides import hoist_strides
 from onnxport.passes.thin import WIDEN_THIN_CONVS
 from onnxport.passes.upsampling import DELAY_UPSAMPLING
 from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
+from onnxport.tensor.rebuild import without_surrogates
 
 _PASSES: list[Callable[[Model], Model]] = [
+    without_surrogates,
     share_weights,
     share_sizes,
     PLAIN_PRODUCTS | FIND_DILATIONS | DELAY_SQUEEZES,

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from onnxport.graph.nodes import Graph, Model, Node
 from onnxport.graph.types import TensorType, refine
-from onnxport.tensor import builder
+from onnxport.tensor import builder, surrogates
 from onnxport.tensor.control import Step, cond, loop
 from onnxport.tensor.core import Tensor
 
@@ -22,9 +22,14 @@ def rebuild(
 ) -> Model:
     """`rewrite` sees each old node once; `intercept` sees every node that the new graph gets."""
     inputs = model.graph.inputs
-    with builder.new_graph(intercept):
+    with builder.new_graph(intercept), surrogates.kept(False):
         outputs = _Replay(rewrite, same_inputs=True).run(model.graph, inputs)
     return replace(model, graph=Graph(inputs, outputs))
+
+
+def without_surrogates(model: Model) -> Model:
+    """A model that will not be differentiated any more."""
+    return rebuild(model) if any(node.domain is surrogates.DOMAIN for node in model.graph.walk()) else model
 
 
 def inline(graph: Graph, arguments: Sequence[Tensor], rewrite: Rewrite | None = None) -> list[Tensor]:
@@ -34,6 +39,8 @@ def inline(graph: Graph, arguments: Sequence[Tensor], rewrite: Rewrite | None = 
 
 def reapply(node: Node, inputs: Inputs, **attrs: object) -> tuple[Tensor, ...]:
     """A node without subgraphs again, on other inputs and with some attributes changed."""
+    if node.domain is surrogates.DOMAIN:
+        return (surrogates.with_gradient_of(*(x for x in inputs if x is not None)),)
     if node.domain is not None:
         return builder.declare(node.op, inputs, node.attrs, [x.type for x in node.outputs], node.domain)
     return builder.apply(node.op, inputs, {**node.attrs, **attrs}, len(node.outputs))

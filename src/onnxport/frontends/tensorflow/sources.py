@@ -46,6 +46,8 @@ def source_node(node: Node, wanted: Sequence[bool]) -> SourceNode:
     signature = signature_of(node.op)
     implied, defaults = (signature.implied, signature.defaults) if signature else (frozenset(), {})
     attrs, facts, inputs = {}, {"wanted": wanted, "resource": node.resource, **defaults}, node.inputs
+    if "_gradient_op_type" in node.attrs:
+        facts["has_custom_gradient"] = True
     for name, value in node.attrs.items():
         default = defaults.get(name, ...)
         if name in implied or (type(value) is type(default) and value == default):

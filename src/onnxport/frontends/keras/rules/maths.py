@@ -16,6 +16,7 @@ from onnxport.frontends.keras.rules.table import rule, tensorflow_op
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT32, INT64, DType, is_float
 from onnxport.tensor import Tensor, as_tensor, op, where
 from onnxport.tensor.arithmetic import promote
+from onnxport.tensor.surrogates import stop_gradient
 
 
 def tensor_of(value: Any) -> Tensor:
@@ -92,7 +93,8 @@ _OF_ANY: dict[str, Callable[[Tensor], Tensor]] = {
     "Isnan": ops.isnan,
     "Isinf": ops.isinf,
     "Isfinite": ops.isfinite,
-    "Copy StopGradient": lambda x: x,
+    "Copy": lambda x: x,
+    "StopGradient": stop_gradient,
     "LogicalNot": lambda x: ~x.astype(BOOL),
     "BitwiseInvert BitwiseNot": op.BitwiseNot,
 }

@@ -12,6 +12,7 @@ from onnxport.diagnostics import warn
 from onnxport.frontends.paddle.spellings import rule
 from onnxport.graph.dtypes import FLOAT32, INT8
 from onnxport.tensor import Tensor, clip, full_like, op, where
+from onnxport.tensor.surrogates import with_gradient_of
 
 _TRAINING = ["moving_rate", "window_size", "InAccum", "InState", "Iter"]
 _HALF_TO_EVEN = 0  # the `round_type` that also has a step more below zero than above
@@ -97,7 +98,7 @@ def _fake_quantizers(suffix: str, dequantizes: bool) -> None:
         x: Tensor, scale: Tensor, bits: int, round_type: int, axis: int = -1
     ) -> tuple[Tensor, Tensor]:
         y = _quantize(x, scale, _top(bits), round_type, axis)
-        return _dequantize(y, scale, _top(bits), axis) if dequantizes else y, scale
+        return with_gradient_of(_dequantize(y, scale, _top(bits), axis), x) if dequantizes else y, scale
 
     @rule(f"fake_{suffix}_abs_max(X) -> Out, OutScale")
     def by_largest(x: Tensor, *, bit_length: int = 8, round_type: int = 1) -> tuple[Tensor, Tensor]:

@@ -31,6 +31,7 @@ from onnxport.tensor import (
     unstack,
     vector,
 )
+from onnxport.tensor.surrogates import stop_gradient
 
 _PAD_MODES = {"replicate": "edge", "circular": "wrap"}
 
@@ -46,9 +47,14 @@ def item_of_list(items: list[Tensor], *, index: int) -> Tensor:
     return items[index]
 
 
-@rule("assign", "assign_out_", "assign_array", "share_data", "share_data_", "assign(X)", "share_data(X)")
+@rule("assign", "assign_out_", "assign_array", "assign(X)")
 def assign(x: Any, _overwritten: Any = None) -> Any:
     return x
+
+
+@rule("share_data", "share_data_", "share_data(X)")
+def detach(x: Any) -> Any:
+    return stop_gradient(x) if isinstance(x, Tensor) else x
 
 
 @rule("memcpy(X)", ignore=["dst_place_type"])

@@ -7,6 +7,7 @@ from typing import Any
 from onnxport.errors import UnsupportedError
 from onnxport.frontends import state
 from onnxport.frontends.common.carried import flattened, rebuilt, refuse_different_handles
+from onnxport.frontends.common.complex import Complex
 from onnxport.frontends.operands import as_size
 from onnxport.frontends.source import Body
 from onnxport.frontends.tensorflow.loops import CARRIED, COUNTER, Stacked
@@ -18,25 +19,28 @@ from onnxport.frontends.tensorflow.rules.variables import value_of
 from onnxport.graph.contents import elements
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import BOOL, INT32, INT64, STRING, UNKNOWN
-from onnxport.tensor import Size, Step, Tensor, as_tensor, builder, constant, maximum, op
+from onnxport.tensor import Size, Step, Tensor, as_tensor, builder, constant, maximum, op, surrogates
 from onnxport.tensor.literals import scalar_bool
 
 
-@rule(
-    *PASSING - {"Switch", "RefSwitch"},
-    "PlaceholderWithDefault",
-    "StopGradient",
-    "PreventGradient",
-    "Snapshot",
-)
+@rule(*PASSING - {"Switch", "RefSwitch"}, "PlaceholderWithDefault", "Snapshot")
 @rule("CheckNumerics", "CheckNumericsV2", "Print", "GuaranteeConst", "DeepCopy")
 def identity(x: Any, *logged: Any, **attributes: Any) -> tuple[Any]:
     return (x,)
 
 
+@rule("StopGradient", "PreventGradient", ignore=["message"])
+def stop_gradient(x: Any) -> tuple[Any]:
+    if isinstance(x, Complex):
+        return (x.map(surrogates.stop_gradient),)
+    return (surrogates.stop_gradient(x) if isinstance(x, Tensor) else x,)
+
+
 @rule("IdentityN")
-def identities(values: Any) -> list[Any]:
-    return list(values)
+def identities(values: Any, *, has_custom_gradient: bool = False) -> list[Any]:
+    """It is also what `tf.custom_gradient` leaves, and the graph does not hold that gradient."""
+    marks = has_custom_gradient and all(isinstance(x, Tensor) for x in values)
+    return list(map(surrogates.with_unknown_gradient, values) if marks else values)
 
 
 @rule("Switch", "RefSwitch", "_SwitchN", ignore=["num_outs"])

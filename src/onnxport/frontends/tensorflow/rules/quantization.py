@@ -3,10 +3,11 @@
 import numpy as np
 
 from onnxport.errors import UnsupportedError
-from onnxport.frontends.common.fake_quant import fake_quant
+from onnxport.frontends.common.fake_quant import fake_quant, straight_through
 from onnxport.frontends.tensorflow.rules.table import rule
 from onnxport.graph.dtypes import FLOAT32, DType
 from onnxport.tensor import Tensor, clip, maximum, minimum, op, where
+from onnxport.tensor.surrogates import with_gradient_of
 
 
 @rule("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
@@ -20,9 +21,7 @@ def _along(limit: Tensor, x: Tensor, axis: int) -> Tensor:
     return limit.reshape(()) if axis == -1 else limit.reshape(-1, *[1] * (x.rank - 1 - axis))
 
 
-@rule(
-    "QuantizeAndDequantize", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"
-)
+@rule("QuantizeAndDequantize", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3")
 def quantize_and_dequantize(
     x: Tensor,
     input_min: Tensor,
@@ -48,9 +47,40 @@ def quantize_and_dequantize(
         where(end * limit > 0, end / limit, largest) for end, limit in ((first, low), (last, high))
     )
     scale, step = minimum(by_low, by_high), where(by_low < by_high, low / first, high / last)
-    if range_given:
-        x = clip(x, where(by_low < by_high, low, first * step), where(by_low < by_high, last * step, high))
-    return (op.Round(x * scale) if round_mode == "HALF_TO_EVEN" else op.Floor(x * scale + 0.5)) * step
+    ends = where(by_low < by_high, low, first * step), where(by_low < by_high, last * step, high)
+    steps = (clip(x, *ends) if range_given else x) * scale
+    return with_gradient_of(
+        (op.Round(steps) if round_mode == "HALF_TO_EVEN" else op.Floor(steps + 0.5)) * step, x
+    )
+
+
+@rule("QuantizeAndDequantizeV4")
+def quantize_and_dequantize_v4(
+    x: Tensor,
+    input_min: Tensor,
+    input_max: Tensor,
+    *,
+    num_bits: int,
+    signed_input: bool,
+    range_given: bool,
+    round_mode: str,
+    narrow_range: bool,
+    axis: int,
+) -> Tensor:
+    """It differs only in its gradient, which heeds the range even where the value does not."""
+    bounds = _along(input_min, x, axis), _along(input_max, x, axis)
+    rounded = quantize_and_dequantize(
+        x,
+        input_min,
+        input_max,
+        num_bits,
+        signed_input=signed_input,
+        range_given=range_given,
+        round_mode=round_mode,
+        narrow_range=narrow_range,
+        axis=axis,
+    )
+    return straight_through(rounded, x, bounds, bounds)
 
 
 @rule("Dequantize")
