@@ -8,6 +8,8 @@ import sys
 import traceback
 import zlib  # noqa: F401  # Paddle 2.6 crashes in zlib unless this comes first
 
+import cloudpickle
+
 
 def resolve(module, path):
     return functools.reduce(getattr, path, importlib.import_module(module))
@@ -21,7 +23,7 @@ def serve():
         request = pickle.load(sys.stdin.buffer)
         try:
             function, args, keywords = pickle.loads(request)
-            reply = pickle.dumps((True, function(*args, **keywords)))
+            reply = cloudpickle.dumps((True, function(*args, **keywords)), protocol=4)
         except Exception:
             reply = pickle.dumps((False, traceback.format_exc()[-4000:]))
         replies.write(reply)
