@@ -10,7 +10,7 @@ from onnxport import limits
 from onnxport.diagnostics import report_progress
 from onnxport.frontends import front_end
 from onnxport.frontends.archives import is_archive, unpack
-from onnxport.frontends.cutting import cut, warn_of_fixed_reshapes
+from onnxport.frontends.cutting import cut
 from onnxport.frontends.locate import find_model
 from onnxport.frontends.registry import RuleSet
 from onnxport.frontends.source import ReadOptions, SourceModel
@@ -52,10 +52,7 @@ def read_model(
     """A model as its framework stored it, and as a graph."""
     stored, all_rules = read_source(location, options, rules, custom_ops)
     with surrogates.kept(differentiable):
-        model = translate(stored, all_rules)
-    if options.shapes:
-        warn_of_fixed_reshapes(model, options.shapes)
-    return stored, model
+        return stored, translate(stored, all_rules)
 
 
 @contextmanager

@@ -73,13 +73,6 @@ def test_bad_edits(options, message):
         onnxport.convert(NEGATE, **options)
 
 
-@pytest.mark.parametrize(("shape", "warns"), [("1,6", True), ("1,-1", True), ("-1,6", False)])
-def test_freeing_a_dim_warns_of_a_constant_reshape(shape, warns):
-    source = model(f"g (float[1,2,3] x) => (float[1,6] y) <int64[2] s = {{{shape}}}> {{ y = Reshape(x, s) }}")
-    warnings = onnxport.convert(source, shapes={"x": ["N", 2, 3]}, strict=False).warnings
-    assert any("holds only for the sizes" in warning for warning in warnings) == warns
-
-
 def test_fp16_halves_the_weights_and_keeps_the_interface():
     plain, half, x = (
         onnxport.convert(DIGITS),

@@ -5,7 +5,7 @@ import pytest
 from onnx import parser
 
 from onnxport import convert
-from onnxport.errors import UsageError
+from onnxport.errors import UnsupportedError, UsageError
 from tests.kit.compare import run
 from tests.kit.data import floats
 
@@ -56,3 +56,48 @@ def test_a_fixed_size_can_be_freed():
 def test_a_wrong_choice_is_explained(options, message):
     with pytest.raises(UsageError, match=message):
         convert(MODEL, **options)
+
+
+def reshaping(saved, *targets):
+    """Reshapes in a row, with a Neg after each so that they stay apart."""
+    constants = ", ".join(f"int64[{len(t)}] s{k} = {{{str(t)[1:-1]}}}" for k, t in enumerate(targets))
+    steps = " ".join(f"r{k} = Reshape(x{k}, s{k}) x{k + 1} = Neg(r{k})" for k in range(len(targets)))
+    result = ",".join("?" * len(targets[-1]))
+    return parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["": 18]>
+        g (float{saved} x0) => (float[{result}] x{len(targets)}) <{constants}> {{ {steps} }}"""
+    ).SerializeToString()
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("saved", "targets", "new", "expected"),
+    [
+        ([1, 2, 3], [[1, 6]], [4, 2, 3], (4, 6)),
+        ([1, 2, 3], [[1, -1]], [4, 2, 3], (4, 6)),
+        ([1, 2, 3], [[-1, 3]], [4, 2, 3], (8, 3)),
+        ([1, 6], [[1, 6]], [4, 6], (4, 6)),
+        ([2, 6], [[2, 2, 3]], [5, 6], (5, 2, 3)),
+        ([1, 7, 7, 12], [[1, 147, 4]], [2, 3, 5, 12], (2, 45, 4)),
+        ([1, 5, 8], [[1, 5, 2, 4]], [1, 9, 8], (1, 9, 2, 4)),
+        ([1, 5, 8], [[-1, 8], [1, 5, 8]], [3, 5, 8], (3, 5, 8)),
+    ],
+)
+def test_a_reshape_follows_new_sizes(saved, targets, new, expected, is_dynamic):
+    dims = [f"d{k}" if is_dynamic and a != b else b for k, (a, b) in enumerate(zip(saved, new, strict=True))]
+    (y,) = run(convert(reshaping(saved, *targets), shapes={"x0": dims}).model, floats(*new))
+    np.testing.assert_array_equal(y, floats(*new).reshape(expected) * (-1) ** len(targets), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("saved", "targets", "new"),
+    [
+        ([1, 12], [[1, 3, 4]], [1, "T"]),
+        ([1, 5, 8], [[5, 1, 8]], ["N", 5, 8]),
+        ([5, 1, 8], [[-1, 8], [5, 1, 8]], [5, "N", 8]),
+        ([1, 5, 8], [[-1, 8], [1, 5, 8]], ["N", "T", 8]),
+    ],
+)
+def test_a_reshape_that_could_follow_in_several_ways_is_refused(saved, targets, new):
+    with pytest.raises(UnsupportedError, match="holds only for the sizes"):
+        convert(reshaping(saved, *targets), shapes={"x0": new}, strict=True)

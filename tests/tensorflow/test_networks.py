@@ -328,8 +328,13 @@ def test_a_convolution_between_space_and_batch_is_a_dilated_one(padding):
             tf.nn.convolution(x[:, 0], kernel[0], padding=padding, dilations=[3]),
         )
 
-    counts = op_counts(check(build, IMAGE).model)
+    counts = op_counts(check(lambda x: build(x * [1.0, 2.0, 3.0, 4.0]), IMAGE).model)
     assert counts["Conv"] == 3 and counts["Transpose"] <= 6
+
+
+def test_the_channels_of_each_run_decide_the_groups():
+    kernel, images = weights(3, 2, 2, 6), [floats(2, 4, 5, channels) for channels in (2, 4, 6, 12)]
+    check(lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"), images[0], more=[[x] for x in images[1:]])
 
 
 def complex_numbers(*shape, seed=0):

@@ -128,6 +128,33 @@ def test_tables_come_from_the_initializer(tmp_path, by_id):
     assert_converts(write(tmp_path, main, values, **fields), runs)
 
 
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_constants_of_functions_are_weights_too(tmp_path, is_renamed):
+    def build(x):
+        return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * [0.5, 2.0, -1.0]), (0, x))[1]
+
+    def library_as_json(serialized):
+        from google.protobuf import json_format
+
+        functions, values = [], {}
+        for function in tf.compat.v1.GraphDef.FromString(serialized).library.function:
+            nodes, own = as_json(tf.compat.v1.GraphDef(node=function.node_def).SerializeToString())
+            text = json.dumps(json_format.MessageToDict(function) | {"nodeDef": nodes})
+            for name, value in own.items():
+                values[full := f"{function.signature.name}/{name}"] = value
+                if is_renamed:
+                    text = text.replace(f'"{name}"', f'"{full}"').replace(f'"{name}:', f'"{full}:')
+            functions.append(json.loads(text))
+        return functions, values
+
+    graph, runs = record(build, X)
+    (nodes, values), (functions, inner) = (TENSORFLOW.call(f, graph) for f in (as_json, library_as_json))
+    fields = {"modelTopology": {"node": nodes, "library": {"function": functions}}, "signature": SIGNATURE}
+    assert_converts(write(tmp_path, nodes, values | inner, **fields), runs)
+    with pytest.raises(InvalidModelError, match="no weight for the constant"):
+        convert(write(tmp_path, nodes, values, **fields))
+
+
 def test_missing_short_and_foreign_shards_are_refused(tmp_path, network):
     path = write(tmp_path, *network[:2], signature=SIGNATURE)
     (tmp_path / "shard2.bin").write_bytes(b"short")

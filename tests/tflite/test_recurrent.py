@@ -152,7 +152,7 @@ def test_simple_recurrences(activation, time_major):
     net.check(calls=4)
 
 
-def integer_lstm(encodings="same", projects=False, cell_scale=2**-12):
+def integer_lstm(encodings="same", projects=False, cell_scale=2**-12, peepholes=False, coupled=False):
     """The converter makes them differ where a concatenation follows, as in a bidirectional layer."""
 
     def quantized(values, scale, dtype="int8"):
@@ -160,9 +160,12 @@ def integer_lstm(encodings="same", projects=False, cell_scale=2**-12):
 
     net, step = Net(), 1 / 128
     x = net.input((weights(BATCH, STEPS, FEATURES) * 127).astype("int8"), scale=step)
-    operands = [quantized(w, step) for w in gates(UNITS, FEATURES) + gates(UNITS, UNITS)] + [None] * 3
+    operands = [quantized(w, step) for w in gates(UNITS, FEATURES) + gates(UNITS, UNITS)]
+    operands += [quantized(w, 2**-14, "int16") if peepholes else None for w in gates(UNITS)[:3]]
     operands += [quantized(b, step * step, "int32") for b in gates(UNITS)]
     operands += [quantized(weights(UNITS, UNITS), step) if projects else None, None]
+    if coupled:
+        operands[0] = operands[4] = operands[11] = None
     hidden = state = output = {"scale": step, "zero": 3}
     if encodings == "different":
         hidden, output = {"scale": step * 0.8, "zero": -9}, {"scale": step * 1.5, "zero": 20}
@@ -186,11 +189,15 @@ def test_integer_lstm(encodings, projects):
     integer_lstm(encodings, projects).check(calls=3, atol=2)
 
 
-def test_a_cell_that_litert_miscomputes_gives_a_warning():
-    net = integer_lstm(cell_scale=2**-16)
-    assert "under 2^-15" in onnxport.convert(net.build(), strict=False).warnings[0]
-    with pytest.raises(AssertionError, match=r"(?i)mismatch|differ|close"):
-        net.check(atol=2, warns="under 2^-15")
+@pytest.mark.parametrize("peepholes", [False, True])
+@pytest.mark.parametrize("exponent", [-20, -17, -16, -15, -9, -8])
+def test_integer_lstm_at_any_scale_of_its_cell(exponent, peepholes):
+    integer_lstm(cell_scale=2.0**exponent, peepholes=peepholes).check(calls=3, atol=2)
+
+
+def test_the_integer_lstm_that_litert_leaves_undefined_is_refused():
+    with pytest.raises(onnxport.UnsupportedError, match="never wrote"):
+        onnxport.convert(integer_lstm(cell_scale=2**-16, coupled=True).build(), strict=True)
 
 
 def test_integer_svdf():

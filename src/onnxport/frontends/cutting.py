@@ -4,21 +4,20 @@ import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from onnxport.diagnostics import Diagnostics, collecting, notify, warn
+from onnxport.diagnostics import Diagnostics, collecting, notify
 from onnxport.errors import ConversionError, UsageError
+from onnxport.frontends.refitting import refitted
 from onnxport.frontends.registry import RuleSet
 from onnxport.frontends.source import ReadOptions, Reference, SourceGraph, SourceModel, SourceNode, names_in
 from onnxport.frontends.translate import translate
-from onnxport.graph.dims import Symbol, is_static, product
-from onnxport.graph.nodes import Model
-from onnxport.graph.types import TensorType, Type, symbols, tensor_type
+from onnxport.graph.types import TensorType, Type, tensor_type
 
 
 def cut(model: SourceModel, options: ReadOptions, rules: RuleSet) -> SourceModel:
     """The part of a model that lies between the chosen tensors. An input that it still needs stays."""
     if options.inputs or options.outputs:
         model = _between(model, options, rules)
-    return _reshaped(model, options.shapes) if options.shapes else model
+    return refitted(model, _reshaped(model, options.shapes), rules) if options.shapes else model
 
 
 def find_name(name: str, known: Collection[str], what: str) -> str:
@@ -145,23 +144,3 @@ def _reshaped(model: SourceModel, shapes: Mapping[str, Sequence[int | str | None
             raise UsageError(f"input {name!r} is {declared}, so its shape cannot have {len(dims)} dims")
         types[tensor] = tensor_type(declared.dtype, dims)
     return replace(model, graph=replace(model.graph, types=types))
-
-
-def warn_of_fixed_reshapes(model: Model, shapes: Collection[str]) -> None:
-    """A model that was exported for one size has that size in its Reshapes, whatever --shape says."""
-    inputs = dict(zip(model.input_names, model.graph.inputs, strict=True))
-    freed = [inputs.get(name, inputs.get(f"{name}:0")) for name in shapes]
-    if not any(x is not None and symbols(x.type) for x in freed):
-        return
-    for node in model.graph.walk():
-        before, after = (node[0].dims, node.output.dims) if node.op == "Reshape" else (None, None)
-        if not (before and after and node[1].is_constant) or is_static(before):
-            continue
-        loses_batch = isinstance(before[0], Symbol) and after[0] == 1 and len(after) > 1
-        if loses_batch or not isinstance(product(after), Symbol):
-            subject = node.origin or node.op
-            warn(
-                f"{subject} reshapes {list(before)} to {node[1].numpy().tolist()}, "
-                "which holds only for the sizes that the model was saved with"
-            )
-            return

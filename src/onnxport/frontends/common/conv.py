@@ -12,7 +12,8 @@ from onnxport.frontends.common.windows import (
     per_axis,
     to_channels_first,
 )
-from onnxport.tensor import Sizes, Tensor, op, pad
+from onnxport.graph.dims import Symbol
+from onnxport.tensor import Sizes, Tensor, arange, cond, full_like, op, pad
 
 
 def conv(
@@ -26,13 +27,27 @@ def conv(
     groups: int | None = None,
     channels_last: bool = False,
 ) -> Tensor:
-    """`kernel` is [out, in / groups, *window]. Without `groups`, the shapes imply them."""
+    """`kernel` is [out, in / groups, *window]. Without `groups`, the shapes of each run imply them."""
     x, window = to_channels_first(x, channels_last, kernel.rank), list(map(int, kernel.shape[2:]))
-    if groups is None:
-        channels = x.dims and x.dims[1]
-        groups = channels // int(kernel.shape[1]) if isinstance(channels, int) else 1
     x, attrs = padded(x, window, per_axis(strides, len(window)), per_axis(dilations, len(window)), padding)
-    return from_channels_first(op.Conv(x, kernel, bias, group=groups, **attrs), channels_last)
+    channels, (filters, depth) = (x.dims or ())[1], map(int, kernel.shape[:2])
+    if groups is None and isinstance(channels, Symbol) and filters > 1:
+        (y,) = cond(
+            x.shape[1] == depth,
+            lambda: [op.Conv(x, kernel, bias, group=1, **attrs)],
+            lambda: [op.Conv(_for_each_filter(x, filters, depth), kernel, bias, group=filters, **attrs)],
+        )
+    else:
+        implied = channels // depth if isinstance(channels, int) else 1
+        y = op.Conv(x, kernel, bias, group=groups or implied, **attrs)
+    return from_channels_first(y, channels_last)
+
+
+def _for_each_filter(x: Tensor, filters: int, depth: int) -> Tensor:
+    """Each filter's own copy of its group's channels, since Conv must know the number of groups."""
+    groups = arange(x.shape[1]).reshape(-1, 1, depth)
+    members = arange(filters).reshape(groups.shape[0], -1, 1)
+    return op.Gather(x, (groups + full_like(members, 0)).reshape(filters * depth), axis=1)
 
 
 def conv_transpose(

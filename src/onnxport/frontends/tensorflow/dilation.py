@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnxport.frontends.tensorflow.nodes import Node, constant_node, constant_value, producers
+from onnxport.frontends.tensorflow.nodes import Node, constant_value, producers
 
 _CONVOLUTIONS = {"Conv2D": 2, "DepthwiseConv2dNative": 2, "Conv3D": 3}
 
@@ -49,9 +49,7 @@ def _dilated(end: Node, index: Mapping[str, Node]) -> list[Node] | None:
         return Node(op, f"{end.name}/{role}", inputs, [f"{end.name}/{role}:0"], {})
 
     margins = step("Sub", "margins", start.inputs[2], end.inputs[2])
-    outer_axes = constant_node(f"{end.name}/outer_axes:0", np.array([[1, 1], [0, 0]]))
-    paddings = step("Pad", "paddings", *margins.outputs, *outer_axes.outputs)
-    steps = [margins, outer_axes, paddings, step("Pad", "padded", start.inputs[0], *paddings.outputs)]
+    steps = [margins, step("_PadSpatialAxes", "padded", start.inputs[0], *margins.outputs)]
     for node in middle:
         attrs = {name: value for name, value in node.attrs.items() if name != "_output_shapes"}
         attrs |= {"dilations": (1, *rates, 1)} if node is convolution else {}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.tensorflow import schema
@@ -23,6 +23,8 @@ from onnxport.frontends.tensorflow.nodes import (
 from onnxport.frontends.tensorflow.operators import signature_of
 from onnxport.limits import MOST_NODES
 
+# Puts what a format stores elsewhere into the nodes of the graph, or of the function with this name.
+Completion: TypeAlias = Callable[[Sequence[Node], str | None], None]
 _DEEPEST_CALL = 64
 _BRANCHING = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
 _LOOPING = frozenset({"While", "StatelessWhile"})
@@ -37,7 +39,8 @@ class _Function(NamedTuple):
 
 
 class Library:
-    def __init__(self, graph: memoryview):
+    def __init__(self, graph: memoryview, complete: Completion):
+        self._complete = complete
         self._stored = {
             bytes(name).decode(errors="replace"): function
             for function in schema.select(graph, "Graph", "library", "function")
@@ -55,6 +58,7 @@ class Library:
             raise InvalidModelError(f"the function {name!r} is called, but the model does not hold it")
         if name not in self._functions:
             self._functions[name] = _read_function(self._stored[name])
+            self._complete(self._functions[name].nodes, name)
         function = self._functions[name]
         self._inlined += len(function.nodes) + 1
         if self._inlined > MOST_NODES:
@@ -239,10 +243,11 @@ class Graph:
         return replace(node, inputs=node.inputs[:1], after=[*node.inputs[1:], *node.after], regions=branches)
 
 
-def read_graph(data: memoryview) -> Graph:
+def read_graph(data: memoryview, complete: Completion = lambda nodes, function: None) -> Graph:
     nodes = list(map(read_node, schema.select(data, "Graph", "node")))
     for node in nodes:
         node.inputs = list(map(tensor_name, node.inputs))
     if len({node.name for node in nodes}) < len(nodes):
         raise InvalidModelError("two of the graph's nodes have the same name")
-    return Graph(nodes, Library(data))
+    complete(nodes, None)
+    return Graph(nodes, Library(data, complete))

@@ -46,13 +46,19 @@ _MESSAGES = {
         "half_val": (13, "int32[]"),
         "uint32_val": (16, "uint32[]"),
         "uint64_val": (17, "uint64[]"),
+        "float8_val": (18, "bytes"),
     },
     "FunctionName": {"name": (1, "string")},
     "List": {
         **{name: (number, f"{kind}[]") for name, (number, kind) in _ATTRIBUTE_KINDS.items()},
         "func": (9, "FunctionName[]"),
     },
-    "Value": {"list": (1, "List"), **_ATTRIBUTE_KINDS, "func": (10, "FunctionName")},
+    "Value": {
+        "list": (1, "List"),
+        **_ATTRIBUTE_KINDS,
+        "placeholder": (9, "string"),
+        "func": (10, "FunctionName"),
+    },
     "Attribute": {"key": (1, "string"), "value": (2, "Value")},
     "Node": {**_NODE, "attr": (5, "Value{}")},
     "RawNode": {**_NODE, "attr": (5, "bytes[]")},  # most attributes recur, and are decoded only once

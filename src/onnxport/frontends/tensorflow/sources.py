@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from onnxport.errors import InvalidModelError
+from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.source import SourceGraph, SourceNode, names_in
 from onnxport.frontends.tensorflow import loops
 from onnxport.frontends.tensorflow.nodes import FED, PASSING, Node, Region
 from onnxport.frontends.tensorflow.operators import signature_of
+from onnxport.frontends.tensorflow.values import CallersAttribute
 from onnxport.graph.types import Type, tensor_type
 
 _ANY_USE = ""
@@ -52,6 +53,8 @@ def source_node(node: Node, wanted: Sequence[bool]) -> SourceNode:
         default = defaults.get(name, ...)
         if name in implied or (type(value) is type(default) and value == default):
             facts[name] = value
+        elif isinstance(value, CallersAttribute):
+            raise UnsupportedError(f"{node.op} {node.name!r} takes its {name!r} from its function's caller")
         elif name[:1] != "_":
             attrs[name] = value
     if signature is not None and node.op not in PASSING:

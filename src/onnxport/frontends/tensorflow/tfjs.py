@@ -18,6 +18,7 @@ from onnxport.frontends.tensorflow import schema
 from onnxport.frontends.tensorflow.files import select_signature, table_setup, version_of
 from onnxport.frontends.tensorflow.graphs import read_graph
 from onnxport.frontends.tensorflow.model import Stored
+from onnxport.frontends.tensorflow.nodes import Node
 from onnxport.frontends.tensorflow.values import full_shape, strings
 from onnxport.graph.dtypes import Array, DType
 from onnxport.graph.mapping import map_file
@@ -50,19 +51,25 @@ def read_stored(path: Path, options: ReadOptions) -> Stored:
     model = json.loads(path.read_bytes(), object_hook=_with_base64)
     signature = model.get("signature") or (model.get("userDefinedMetadata") or {}).get("signature") or {}
     data = serialized("Graph", _with_initializer(model, signature.get("inputs", {})))
-    graph, (weights, files) = read_graph(data), read_weights(path, model, options)
-    for node in graph.nodes:
-        if node.op == "Const":
-            name = node.name.removeprefix(_SETUP)
-            if name in weights:
-                node.attrs = {**node.attrs, "value": functools.partial(weights[name], node.attrs["dtype"])}
-            elif node.attrs["value"]().size:
-                raise InvalidModelError(f"{path} has no weight for the constant {name!r}")
-
+    weights, files = read_weights(path, model, options)
+    graph = read_graph(data, functools.partial(_fill_constants, weights))
     inputs = {key: info for key, info in signature.get("inputs", {}).items() if "resourceId" not in info}
     proto = schema.parse("Signature", serialized("Signature", {**signature, "inputs": inputs}))
     chosen = select_signature({"serving_default": proto} if proto.outputs else {}, options)
     return Stored("TensorFlow.js", graph, path.parent, files, version_of(data), chosen, table_setup(graph))
+
+
+def _fill_constants(weights: Mapping[str, Any], nodes: Sequence[Node], function: str | None) -> None:
+    """The JSON holds only their shapes, which TensorFlow's rules would read as zeros."""
+    for node in (node for node in nodes if node.op == "Const"):
+        if function is None:
+            name = node.name.removeprefix(_SETUP)
+        else:
+            name = f"{function}/{node.name.removeprefix(f'{function}/')}"
+        if name in weights:
+            node.attrs = {**node.attrs, "value": functools.partial(weights[name], node.attrs["dtype"])}
+        elif node.attrs["value"]().size:
+            raise InvalidModelError(f"the model has no weight for the constant {name!r}")
 
 
 def read_weights(
@@ -136,6 +143,8 @@ def _weights(shards: _Shards, specs: Sequence[Mapping[str, Any]]) -> Iterator[tu
         else:
             quantization = spec.get("quantization") or {}
             kept_as = np.dtype(quantization.get("dtype", spec["dtype"]))
+            if quantization and kept_as.kind != "f" and not {"scale", "min"} <= quantization.keys():
+                raise InvalidModelError(f"the quantized weight {name!r} lacks its scale or its minimum")
             pieces = shards.take(math.prod(shape) * kept_as.itemsize, name)
             yield name, functools.partial(_weight, pieces, kept_as, shape, quantization)
 

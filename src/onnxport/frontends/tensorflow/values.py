@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +32,13 @@ _VALUE_FIELDS = {
     "uint64": "uint64_val",
     "bool": "bool_val",
 }
+
+
+@dataclass(frozen=True)
+class CallersAttribute:
+    """An attribute, in a function, that takes its value from the call."""
+
+    name: str
 
 
 @functools.cache
@@ -103,6 +111,8 @@ def tensor_of(proto: Any, content: bytes | memoryview | None = None) -> Array:
 def _listed_values(proto: Any, dtype: DType) -> Array:
     if dtype == STRING:
         return strings(proto.string_val)
+    if dtype.name.startswith("float8"):
+        return np.frombuffer(proto.float8_val, dtype)
     field = _VALUE_FIELDS.get(dtype.name, "int_val")
     values = getattr(proto, field)
     if field == "half_val":
@@ -129,5 +139,6 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "type": dtype_of,
     "shape": shape_of,
     "tensor": lambda proto: functools.partial(tensor_of, proto),
+    "placeholder": CallersAttribute,
     "func": lambda function: function.name,
 }

@@ -70,6 +70,11 @@ class Table:
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._fields}
 
+    def newer_slots(self) -> list[int]:
+        """Of the fields that it has, and that a later schema than ours added."""
+        known = max((field[0] for field in self._fields.values()), default=-1)
+        return [slot for slot, offset in enumerate(self._offsets) if offset and slot > known]
+
     def _locate(self, slot: int) -> int | None:
         offset = self._offsets[slot] if slot < len(self._offsets) else 0
         return self._position + offset if offset else None

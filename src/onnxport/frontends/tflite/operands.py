@@ -93,24 +93,22 @@ def _unshuffle(weights: StoredTensor) -> None:
 
 
 class LstmEncodings(NamedTuple):
-    """An integer LSTM copies bytes from each of these to the next, though converters let them differ."""
+    """An integer LSTM's. It copies bytes from each of the first three to the next, though they may differ."""
 
     hidden: Quantization
     state: Quantization
     output: Quantization
+    cell: Quantization
 
 
-def differing_encodings(
+def lstm_encodings(
     operands: Sequence[StoredTensor | None],
     intermediates: Sequence[StoredTensor],
     results: Sequence[StoredTensor | None],
 ) -> LstmEncodings | None:
-    """Those of an LSTM, unless they are all the same or it computes in floats."""
+    """None for one that computes in floats."""
     if len(intermediates) != 5 or len(operands) < 20 or not results:
         return None
-    hidden, state, output = (
-        x.quantization if x else None for x in (intermediates[4], operands[18], results[0])
-    )
-    if hidden is None or state is None or output is None:
-        return None
-    return None if state.same_as(hidden) and state.same_as(output) else LstmEncodings(hidden, state, output)
+    tensors = intermediates[4], operands[18], results[0], operands[19]
+    encodings = [x.quantization for x in tensors if x and x.quantization]
+    return LstmEncodings(*encodings) if len(encodings) == len(tensors) else None

@@ -35,7 +35,8 @@ def builtin_options(operator: Table, subgraph: Callable[[int], Any]) -> dict[str
     """Enums become their names, and `body_subgraph_index` becomes `body`, the subgraph itself."""
     table = operator.union("builtin_options", "BuiltinOptions")
     table = table or operator.union("builtin_options_2", "BuiltinOptions2")
-    options = {}
+    # No rule takes an option that is newer than the schema, so it is refused.
+    options: dict[str, Any] = {f"number {slot}": None for slot in (table.newer_slots() if table else ())}
     for name, value in (table.as_dict() if table else {}).items():
         if isinstance(value, np.ndarray):
             value = value.tolist()
@@ -60,6 +61,8 @@ def custom_options(op: str, stored: bytes) -> dict[str, Any]:
     if len(stored) < 4 * len(fields):
         raise InvalidModelError(f"the options of {op} are too short")
     options: dict[str, Any] = dict(zip(fields, struct.unpack_from(f"<{len(fields)}i", stored), strict=True))
+    if fields is _POOL and any(stored[4 * len(fields) :][:4]):
+        options["activation"] = None  # LiteRT refuses it too
     return options | {"padding": _STRUCT_PADDING.get(options["padding"], "unknown")}
 
 

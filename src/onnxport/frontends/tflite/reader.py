@@ -12,7 +12,7 @@ from onnxport.frontends.tflite.flatbuffer import TFLITE, Table, pick
 from onnxport.frontends.tflite.metadata import read_metadata
 from onnxport.frontends.tflite.operands import (
     RECURRENT,
-    differing_encodings,
+    lstm_encodings,
     reinterpret,
     take_as_initial_state,
     updated_operands,
@@ -142,7 +142,7 @@ class _Reader:
         facts: dict[str, Any] = {"stored_operands": operands, "stored_results": results}
         if op in ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"):
             intermediates = [pick(tensors, index, "tensor") for index in operator.intermediates.tolist()]
-            facts["encodings"] = differing_encodings(operands, intermediates, results)
+            facts["encodings"] = lstm_encodings(operands, intermediates, results)
         # A recurrent operator's activation is inside its cell; any other follows the operator.
         if op in RULES.rules and op not in RECURRENT and "fused_activation_function" in attrs:
             facts["activation"] = attrs.pop("fused_activation_function")

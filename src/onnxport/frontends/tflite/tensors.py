@@ -148,6 +148,8 @@ def _strings(raw: memoryview, shape: tuple[int, ...], name: str) -> Array:
     """A count, then where each string starts and the last one ends, then the bytes."""
     count = math.prod(shape)
     bounds = view(raw, 4, INT32, (count + 1,), name).tolist() if count else []
+    if bounds != sorted(bounds) or not all(0 <= bound <= len(raw) for bound in bounds):
+        raise InvalidModelError("its strings lie outside its buffer")
     try:
         items = [str(raw[start:end], "utf-8") for start, end in itertools.pairwise(bounds)]
     except UnicodeDecodeError as error:

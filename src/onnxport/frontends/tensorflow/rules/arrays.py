@@ -179,6 +179,12 @@ def pad_constant(x: Tensor, paddings: Tensor, value: Tensor | None = None) -> Te
     return pad(x, slicing.pairs_of(paddings) if is_static(paddings.dims) else paddings, value=value)
 
 
+@rule("_PadSpatialAxes")
+def pad_spatial_axes(x: Tensor, margins: Tensor) -> Tensor:
+    """The reader makes it for a dilated convolution, whose channels must stay known."""
+    return pad(x, [(0, 0), *slicing.pairs_of(margins), (0, 0)])
+
+
 @rule("MirrorPad")
 def mirror_pad(x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
     return slicing.mirror_pad(x, paddings, mode)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxport.diagnostics import warn
+from onnxport.diagnostics import notify
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.philox import halves, joined, philox
 from onnxport.frontends.common.special import erfinv
@@ -39,7 +39,7 @@ _FRACTION_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 def _seed(seed: int, seed2: int) -> float | None:
     if not (seed or seed2):
         return None
-    warn("a seeded random operator gives numbers of the same distribution, but not TensorFlow's own")
+    notify("a seeded random operator gives numbers of the same distribution, but not TensorFlow's own")
     return float((seed * 8191 + seed2) % 2**24)
 
 
@@ -187,7 +187,7 @@ class _Stream(NamedTuple):
 
     def alike(self, count: Size) -> Tensor:
         """Uniform numbers for an operator whose own way of using the stream depends on what it draws."""
-        warn("a stateless random operator gives numbers of the same distribution, but not TensorFlow's own")
+        notify("a stateless random operator gives numbers of the same distribution, but not TensorFlow's own")
         return self.uniform(count, FLOAT64)
 
     def truncated_normal(self, count: Size, dtype: DType) -> Tensor:

@@ -4,7 +4,7 @@ from onnxport.frontends.common import images
 from onnxport.frontends.common.conv import conv, conv_transpose
 from onnxport.frontends.common.pool import average_pool, max_pool
 from onnxport.frontends.common.windows import from_channels_first, to_channels_first
-from onnxport.frontends.tflite.rules.table import rule
+from onnxport.frontends.tflite.rules.table import Stored, rule
 from onnxport.graph.dtypes import INT32, is_integer
 from onnxport.tensor import Sizes, Tensor, maximum, op
 
@@ -38,10 +38,25 @@ def conv_2d(
     stride_w: int,
     dilation_h_factor: int,
     dilation_w_factor: int,
+    stored_operands: Stored,
 ) -> Tensor:
     strides, dilations = (stride_h, stride_w), (dilation_h_factor, dilation_w_factor)
+    # The file may fix channels that inference has lost.
+    known = [
+        dims[-1] for dims in (x.dims, stored_operands[0].type.dims) if dims and isinstance(dims[-1], int)
+    ]
+    groups = known[0] // int(kernel.shape[3]) if known else None
     kernel = kernel.transpose(0, 3, 1, 2)
-    return conv(x, kernel, bias, strides=strides, dilations=dilations, padding=padding, channels_last=True)
+    return conv(
+        x,
+        kernel,
+        bias,
+        strides=strides,
+        dilations=dilations,
+        padding=padding,
+        groups=groups,
+        channels_last=True,
+    )
 
 
 @rule("DEPTHWISE_CONV_2D")
@@ -93,7 +108,9 @@ def transpose_conv(
 def conv_3d(x: Tensor, kernel: Tensor, bias: Tensor | None = None, *, padding: str, **steps: int) -> Tensor:
     strides, dilations = _in_3d(steps)
     kernel = kernel.transpose(4, 3, 0, 1, 2)
-    return conv(x, kernel, bias, strides=strides, dilations=dilations, padding=padding, channels_last=True)
+    return conv(
+        x, kernel, bias, strides=strides, dilations=dilations, padding=padding, groups=1, channels_last=True
+    )
 
 
 @rule("CONV_3D_TRANSPOSE")

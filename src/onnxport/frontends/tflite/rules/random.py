@@ -2,7 +2,7 @@
 
 import math
 
-from onnxport.diagnostics import warn
+from onnxport.diagnostics import notify
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.philox import halves, joined, philox
 from onnxport.frontends.tflite.rules.table import Stored, rule
@@ -14,7 +14,7 @@ from onnxport.tensor import Tensor, arange, constant, full, op, stack
 def _seed(seed: int, seed_2: int) -> float | None:
     if not (seed or seed_2):
         return None
-    warn("a seeded random operator gives numbers of the same distribution, but not LiteRT's own")
+    notify("a seeded random operator gives numbers of the same distribution, but not LiteRT's own")
     return float((seed * 8191 + seed_2) % 2**24)
 
 

@@ -1,5 +1,6 @@
 """Fused recurrent layers. After its results, each rule gives the new values of its state operands."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -10,15 +11,14 @@ from onnxport.frontends.common import recurrent
 from onnxport.frontends.tflite.operands import LstmEncodings
 from onnxport.frontends.tflite.rules.activations import activate
 from onnxport.frontends.tflite.rules.table import rule
-from onnxport.frontends.tflite.tensors import StoredTensor
 from onnxport.tensor import Tensor, clip, concat, op, scan, split
 
 MaybeTensor: TypeAlias = Tensor | None
 # From the states and one step's share of the gates, the new states. The first is the step's output.
 Advance: TypeAlias = Callable[[Sequence[Tensor], Tensor], list[Tensor]]
 
-# LiteRT rounds the scale to a power of two, so this is halfway to 2^-16.
-_FINEST_CELL_SCALE = 2**-15.5
+# LiteRT has an integer tanh only for cells whose scale is one of these powers of two.
+_TANH_EXPONENTS = range(-15, -8)
 _NATIVE = {"NONE": recurrent.IDENTITY, "RELU": recurrent.RELU, "TANH": recurrent.TANH}
 
 
@@ -48,6 +48,20 @@ class _Lstm:
         norms = weights[17:] or cell.norms
         return replace(
             cell, norms=norms, activation=fused_activation_function, cell_clip=cell_clip, proj_clip=proj_clip
+        )
+
+    def in_integers(self, encodings: LstmEncodings) -> "_Lstm":
+        """The integer kernel knows no activation but tanh."""
+        cell = replace(self, activation="TANH", encodings=encodings)
+        if cell.skips_tanh and self.input_weights[0] is None:
+            warn("at this scale of its cell, LiteRT's coupled LSTM reads memory that it never wrote")
+        return cell
+
+    @property
+    def skips_tanh(self) -> bool:
+        """LiteRT then finds the input gate where the cell's tanh should be, since they share a buffer."""
+        return (
+            self.encodings is not None and round(math.log2(self.encodings.cell.scale)) not in _TANH_EXPONENTS
         )
 
     @property
@@ -97,13 +111,30 @@ class _Lstm:
 
         forget = op.Sigmoid(gate(1, c))
         admit = op.Sigmoid(gate(0, c)) if count == 4 else 1 - forget
-        c = _bounded(forget * c + admit * activate(self.activation, gate(2, c)), self.cell_clip)
-        h = op.Sigmoid(gate(3, c)) * activate(self.activation, c)
+        added = admit * activate(self.activation, gate(2, c))
+        c = _bounded(self._sum(forget * c, added), self.cell_clip)
+        h = op.Sigmoid(gate(3, c)) * (
+            admit if self.skips_tanh and count == 4 else activate(self.activation, c)
+        )
+        return [self._state_from(h), c]
+
+    def _sum(self, kept: Tensor, added: Tensor) -> Tensor:
+        """In an integer cell, what is added wraps around in 16 bits, and the sum saturates."""
+        if self.encodings is None:
+            return kept + added
+        span = float(self.encodings.cell.scale) * 2**16
+        if span < 2:
+            added -= op.Floor(added / span + 0.5) * span
+        return self.encodings.cell.saturate(kept + added)
+
+    def _state_from(self, h: Tensor) -> Tensor:
+        if self.encodings is not None:
+            h = self.encodings.hidden.saturate(h)
         if self.projection is not None:
             h = _bounded(_affine(h, self.projection, self.projection_bias), self.proj_clip)
         elif self.encodings is not None:
             h = self.encodings.hidden.read_as(self.encodings.state, h)
-        return [h, c]
+        return h if self.encodings is None else self.encodings.state.saturate(h)
 
 
 def _present(tensors: Sequence[MaybeTensor]) -> list[Tensor]:
@@ -162,11 +193,6 @@ def _require_count(operands: Sequence[Any], *counts: int) -> None:
         raise InvalidModelError(f"it has {len(operands) + 1} operands, not {' or '.join(map(str, counts))}")
 
 
-def _warn_of_narrow_cell(cell: StoredTensor | None) -> None:
-    if cell and cell.quantization and cell.quantization.scale.max() < _FINEST_CELL_SCALE:
-        warn("an LSTM whose cell's scale is under 2^-15 follows the definition, which LiteRT does not")
-
-
 @rule("UNIDIRECTIONAL_SEQUENCE_LSTM", ignore=["diagonal_recurrent_tensors"])
 def sequence_lstm(
     x: Tensor,
@@ -175,13 +201,11 @@ def sequence_lstm(
     fused_activation_function: str,
     cell_clip: float,
     proj_clip: float,
-    stored_operands: Sequence[StoredTensor | None],
     encodings: LstmEncodings | None = None,
 ) -> list[Tensor]:
     _require_count(operands, 20, 24)
-    _warn_of_narrow_cell(stored_operands[19])
     cell = _Lstm.of([*operands[:17], *operands[19:]], fused_activation_function, cell_clip, proj_clip)
-    cell = replace(cell, encodings=encodings)
+    cell = cell.in_integers(encodings) if encodings else cell
     return cell.run(recurrent.Steps(x, time_major), *operands[17:19])
 
 
@@ -193,16 +217,14 @@ def lstm(
     fused_activation_function: str,
     cell_clip: float,
     proj_clip: float,
-    stored_operands: Sequence[StoredTensor | None],
     encodings: LstmEncodings | None = None,
 ) -> list[Tensor]:
     if kernel_type == "BASIC":
         _require_count(operands, 5)
         return _basic_lstm(x, *operands)
     _require_count(operands, 20, 24)
-    _warn_of_narrow_cell(stored_operands[19])
     cell = _Lstm.of([*operands[:17], *operands[19:]], fused_activation_function, cell_clip, proj_clip)
-    cell = replace(cell, encodings=encodings)
+    cell = cell.in_integers(encodings) if encodings else cell
     y, *states = cell.run(recurrent.Steps(x[None] if x.rank == 2 else x), *operands[17:19])
     return [y.squeeze(0) if x.rank == 2 else y, *states]
 
