@@ -117,7 +117,7 @@ PATTERNS = {
         "Gather Unsqueeze Transpose Conv Relu Conv Relu Squeeze Transpose",
     ),
     "dilation": (dilated, "Transpose Conv Transpose"),
-    "two convs": (lambda x: conv(conv(x, w(8, 6, 3, 3), w(8)), w(3, 8, 1, 1), w(3)), "Conv"),
+    "two convs": (lambda x: conv(conv(x, w(8, 6, 3, 3), w(8)), w(3, 8, 1, 1), w(3)), "Conv Conv"),
     "projected shortcut": (
         lambda x: (
             conv(y := op.Relu(conv(x, w(16, 6, 3, 3))), w(32, 16, 1, 1), w(32))
@@ -125,12 +125,11 @@ PATTERNS = {
         ),
         "Conv Relu Tanh Concat Conv",
     ),
-    "a bottleneck": (lambda x: conv(conv(x, w(2, 6, 3, 3), w(2)), w(8, 2, 1, 1)), "Conv Conv"),
     "shift before padding": (
         lambda x: conv(op.HardSwish(conv(x, w(4, 6, 1, 1))) * 1.5 + 0.25, w(4, 1, 3, 3), padding="SAME"),
         "Conv HardSwish BatchNormalization Conv",
     ),
-    "gated residual": (lambda x: x + x * x.mean((2, 3), keepdims=True), "GlobalAveragePool Add Mul"),
+    "gated residual": (lambda x: x + x * x.mean((2, 3), keepdims=True), "GlobalAveragePool Mul Add"),
     "flatten, dense": (lambda x: nhwc_conv(x, 3).flatten(1) @ w(108, 5), "Transpose Conv Flatten MatMul"),
 }
 

@@ -3,57 +3,78 @@
     Softmax((q * scale) @ k) @ v                            becomes      Attention(q, k, v)
     split into heads -> Attention -> merge the heads        becomes      Attention
 
-With a mask it stays written out, in a standard order: Attention would pad a mask that the source
-broadcasts, and give zeros where a row that is wholly masked gives NaN.
+With a mask it stays written out: Attention would pad a mask that the source broadcasts, and give zeros
+where a row that is wholly masked gives NaN.
 """
 
-import math
+from typing import NamedTuple
 
+from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32
-from onnxport.graph.families import RESHAPING
-from onnxport.passes.peephole import Peepholes, Site
+from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor, op
-from onnxport.tensor.attention import is_standard_scale, plain_attention
-from onnxport.tensor.simplify import is_all, producer
+from onnxport.tensor.attention import is_standard_scale
+from onnxport.tensor.simplify import dims_of
 
-FIND_ATTENTION = Peepholes()
-MERGE_HEADS = Peepholes()
-SPELL_MASKS = Peepholes()
+FIND_ATTENTION = Rewrites()
+MERGE_HEADS = Rewrites()
 _SWAP_HEADS = (0, 2, 1, 3)
+_LARGEST_FACTOR = 2.0**20  # moving a larger one, or its inverse, could overflow
 
 
-@FIND_ATTENTION.at("MatMul")
-def _attention(site: Site) -> Tensor | None:
+class Attention(NamedTuple):
+    """`Softmax(q @ k.mT * scale + bias) @ v`, on operands of [batch, heads, length, head size]."""
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    scale: float | None  # None is the standard one
+    bias: Tensor | None
+
+
+@FIND_ATTENTION.rewrite("MatMul")
+def attention_as_one_node(site: Site) -> Tensor | None:
+    found = attention_ending_at(site)
+    if found is None or found.bias is not None:
+        return None
+    q, k, v, scale, _ = found
+    broadcasts = len({dims_of(x)[:2] for x in (q, k, v)}) > 1
+    return None if broadcasts else op.Attention(q, k, v, scale=scale)
+
+
+def attention_ending_at(site: Site) -> Attention | None:
     softmax = site.feeder(0, "Softmax")
-    if softmax is None or softmax.attrs["axis"] != 3 or site[0].dtype != FLOAT32:
+    if softmax is None or site[0].dtype != FLOAT32:
+        return None
+    is_over_keys = softmax[0].rank == 4 and softmax.attrs["axis"] in (3, -1)
+    if not is_over_keys:
         return None
     masking = softmax.feeder(0, "Add")
     for reader, index in [(masking, 0), (masking, 1)] if masking else [(softmax, 0)]:
         scaling, place, scale = _before_scale(reader, index)
-        if product := scaling.feeder(place, "MatMul"):
-            return _fused(product, scale, masking[1 - index] if masking else None, site[1])
+        if scores := scaling.feeder(place, "MatMul"):
+            return _from_scores(scores, scale, masking[1 - index] if masking else None, site[1])
     return None
 
 
-def _fused(product: Site, scale: float, bias: Tensor | None, v: Tensor) -> Tensor | None:
-    if any(len(x.dims or ()) != 4 for x in (product[0], product[1], v)):
+def _from_scores(scores: Site, scale: float, bias: Tensor | None, v: Tensor) -> Attention | None:
+    if any(x.rank != 4 for x in (scores[0], scores[1], v)):
         return None
-    (q, q_scale), (keys, k_scale) = _unscaled(product, 0), _unscaled(product, 1)
-    k, scale, head_size = keys.mT, scale * q_scale * k_scale, (q.dims or ())[-1]
-    if not isinstance(head_size, int) or not 0 < scale < math.inf:
+    (q, q_scale), (keys, k_scale) = _unscaled(scores, 0), _unscaled(scores, 1)
+    scale, head_size = scale * q_scale * k_scale, dims_of(q)[-1]
+    # The operator scales q and k by the scale's square root.
+    if not isinstance(head_size, int) or not head_size or scale <= 0:
         return None
-    unusual = None if is_standard_scale(scale, head_size) else scale
-    if bias is None and len({(x.dims or ())[:2] for x in (q, k, v)}) == 1:
-        return op.Attention(q, k, v, scale=unusual)
-    return None if unusual else plain_attention(q, k, v, bias=bias)
+    return Attention(q, keys.mT, v, None if is_standard_scale(scale, head_size) else scale, bias)
 
 
 def _before_scale(site: Site, index: int) -> tuple[Site, int, float]:
     """Where an input is read before a single number scales it, and that number."""
     if scaling := site.feeder(index, "Mul", "Div"):
         place = int(scaling.op == "Mul" and scaling[0].is_constant)
-        factor, rank = scaling[1 - place].known, len(scaling[place].dims or ())
-        if factor is not None and factor.size == 1 and factor.ndim <= rank and factor.item():
+        factor = scaling[1 - place].known
+        keeps_shape = factor is not None and factor.size == 1 and factor.ndim <= scaling[place].rank
+        if factor is not None and keeps_shape and 1 / _LARGEST_FACTOR < abs(factor.item()) < _LARGEST_FACTOR:
             return scaling, place, factor.item() if scaling.op == "Mul" else 1 / factor.item()
     return site, index, 1.0
 
@@ -66,38 +87,25 @@ def _unscaled(site: Site, index: int) -> tuple[Tensor, float]:
     return reader[place], scale
 
 
-@MERGE_HEADS.at("Reshape")
-def _merge_heads(site: Site) -> Tensor | None:
-    swap = site.feeder(0, "Transpose")
-    attention = swap and swap.attrs.get("perm") == _SWAP_HEADS and swap.feeder(0, "Attention")
+@MERGE_HEADS.rewrite("Reshape", exact=True)
+def merge_heads(merge: Site) -> Tensor | None:
+    swap = merge.feeder(0, "Transpose")
+    attention = swap and swap.attrs["perm"] == _SWAP_HEADS and swap.feeder(0, "Attention")
     if not attention or len(attention.inputs) != 3:
         return None
-    q, k, v = (_merged(attention[index]) for index in range(3))
+    q, k, v = (_before_split(attention[index]) for index in range(3))
     if q is None or k is None or v is None:
         return None
     y = attention.again(q, k, v, q_num_heads=attention[0].shape[1], kv_num_heads=attention[1].shape[1])
-    return y if y.dims == site.again().dims else None
+    return y if y.dims == merge.again().dims else None
 
 
-def _merged(x: Tensor) -> Tensor | None:
+def _before_split(x: Tensor) -> Tensor | None:
     """The [batch, length, features] that was split into these heads."""
-    swap = producer(x, "Transpose")
-    split = swap and swap.attrs.get("perm") == _SWAP_HEADS and producer(swap[0], "Reshape")
-    if not split or split[0].dims is None or (dims := split.output.dims) is None:
+    swap = made_by(x, "Transpose")
+    split = swap and swap.attrs["perm"] == _SWAP_HEADS and made_by(swap[0], "Reshape")
+    if not split:
         return None
-    is_fixed = isinstance(dims[2], int) and isinstance(dims[3], int)
-    return split[0] if is_fixed and split[0].dims[:-1] == dims[:2] else None
-
-
-@SPELL_MASKS.at("Sub")
-def _padding_mask(site: Site) -> Tensor | None:
-    """BERT's `1 - mask[:, None, None]`, which the optimiser knows only with an Unsqueeze for each axis."""
-    cast = site.feeder(1, "Cast")
-    spread = cast[0] if cast else site[1]
-    reshape = producer(spread, *RESHAPING)
-    if reshape is None or len(dims := reshape[0].dims or ()) != 2 or spread.dims != (dims[0], 1, 1, dims[1]):
-        return None
-    if not is_all(site[0], 1):
-        return None
-    spread = reshape[0].unsqueeze(1).unsqueeze(2)
-    return site.again(site[0], cast.again(spread) if cast else spread)
+    heads = dims_of(split.output)
+    splits_only_features = dims_of(split[0])[:-1] == heads[:2]
+    return split[0] if splits_only_features and is_static(heads[2:]) else None

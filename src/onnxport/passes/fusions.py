@@ -10,19 +10,20 @@ Where the target lacks the fused operator, lowering writes it out again in its s
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import reduced_axes
-from onnxport.passes.affine import whole_affine
-from onnxport.passes.peephole import Peepholes, Site
+from onnxport.passes.affine import Affine, affine_of, extended
 from onnxport.passes.polynomials import ARITHMETIC, leaves, polynomial, scalars
+from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor, op
-from onnxport.tensor.simplify import producer
+from onnxport.tensor.simplify import dims_of
 
-FUSE = Peepholes()
+FUSE = Rewrites()
 
 
 def _is_near(values: list[float] | None, *wanted: float) -> bool:
@@ -32,81 +33,95 @@ def _is_near(values: list[float] | None, *wanted: float) -> bool:
     )
 
 
-def _scalar(value: Tensor | None) -> float | None:
-    return None if value is None or value.known is None or value.known.size != 1 else float(value.item())
+def _number(value: Tensor) -> float | None:
+    """A constant of one element that is not NaN."""
+    known = value.known
+    return None if known is None or known.size != 1 or math.isnan(known.item()) else float(known.item())
 
 
-def _bounds(node: Node) -> tuple[Tensor, float, float] | None:
-    """A Relu, Clip, Max or Min with fixed bounds as its operand and those bounds."""
-    if node.op in ("Relu", "Clip"):
-        low, high = (
-            _scalar(node.input(i)) if node.input(i) is not None else limit
-            for i, limit in ((1, -math.inf), (2, math.inf))
-        )
-        low = 0.0 if node.op == "Relu" else low
-        return None if low is None or high is None else (node[0], low, high)
-    for x, other in (node.dependencies, node.dependencies[::-1]) if len(node.inputs) == 2 else ():
-        if (bound := _scalar(other)) is not None and x.dims == node.output.dims and x.dims is not None:
-            return (x, bound, math.inf) if node.op == "Max" else (x, -math.inf, bound)
+class Bounds(NamedTuple):
+    """`min(max(x, low), high)`"""
+
+    x: Tensor
+    low: float = -math.inf
+    high: float = math.inf
+
+
+def bounds_of(node: Node) -> Bounds | None:
+    """What a Relu, Clip, Max or Min computes, if its bounds are fixed numbers."""
+    if node.op == "Relu":
+        return Bounds(node[0], low=0.0)
+    if node.op == "Clip":
+        low = -math.inf if node.input(1) is None else _number(node[1])
+        high = math.inf if node.input(2) is None else _number(node[2])
+        return None if low is None or high is None else Bounds(node[0], low, high)
+    for x, other in _both_orders(node):
+        if (bound := _number(other)) is not None and x.dims == node.output.dims:
+            return Bounds(x, low=bound) if node.op == "Max" else Bounds(x, high=bound)
     return None
 
 
-@FUSE.at("Max", "Min", "Relu", "Clip")
-def _one_clip(site: Site) -> Tensor | None:
-    node = producer(site.again(), "Max", "Min", "Relu", "Clip")
-    bounds = node and site.node.output.dtype == FLOAT32 and _bounds(node)
+def _both_orders(node: Node) -> list[tuple[Tensor, Tensor]]:
+    return [(node[0], node[1]), (node[1], node[0])] if len(node.inputs) == 2 else []
+
+
+@FUSE.rewrite("Max|Min|Relu|Clip", exact=True)
+def one_clip(site: Site) -> Tensor | None:
+    node = made_by(site.again(), "Max", "Min", "Relu", "Clip")
+    bounds = node and node.output.dtype == FLOAT32 and bounds_of(node)
     if not bounds:
         return None
     x, low, high = bounds
-    inner = producer(x, "Relu", "Clip")
-    if inner and (earlier := _bounds(inner)):
-        x, low, high = earlier[0], max(low, earlier[1]), min(high, earlier[2])
-    if not low <= high:
+    if (inner := made_by(x, "Relu", "Clip")) and (earlier := bounds_of(inner)):
+        x, low, high = earlier.x, max(low, earlier.low), min(high, earlier.high)
+    if low > high:  # the result then depends on which bound comes last
         return None
-    if (low, high) == (0, math.inf):
-        return op.Relu(x)
-    return op.Clip(x, None if low == -math.inf else low, None if high == math.inf else high)
+    # Both bounds are written, since runtimes take an absent one for the largest finite float.
+    return op.Relu(x) if (low, high) == (0, math.inf) else op.Clip(x, low, high)
 
 
-@FUSE.at("Max")
-def _leaky_relu(site: Site) -> Tensor | None:
-    for x, scaled in (site.inputs, site.inputs[::-1]) if len(site.inputs) == 2 else ():
-        if x is not None and scaled is not None and x.dtype == FLOAT32 and x.dims == scaled.dims:
-            slope = scalars(polynomial(scaled, [x], 1), (1,))
-            if slope and 0 < slope[0] < 1:
-                return op.LeakyRelu(x, alpha=slope[0])
+@FUSE.rewrite("Max", exact=True)
+def leaky_relu(site: Site) -> Tensor | None:
+    """Max(x, slope * x)"""
+    node = made_by(site.again(), "Max")
+    for x, scaled in _both_orders(node) if node else []:
+        is_scaled = x.dtype == FLOAT32 and x.dims == scaled.dims and made_by(scaled, "Mul")
+        slope = scalars(polynomial(scaled, [x], 1), (1,)) if is_scaled else None
+        if slope and 0 < slope[0] < 1:
+            return op.LeakyRelu(x, alpha=slope[0])
     return None
 
 
-@FUSE.at("Add", "Sub", "Mul", "Div")
-def _arithmetic(site: Site) -> Tensor | None:
-    if site.node.output.dtype != FLOAT32 or site.node.output.dims is None:
+@FUSE.rewrite("Add|Sub|Mul|Div")
+def arithmetic_around_an_anchor(site: Site) -> Tensor | None:
+    """Each pattern is arithmetic around one telling operator, whose matcher is tried."""
+    if site.node.output.dtype != FLOAT32:
         return None
     anchors = {node: None for x in (site[0], site[1]) for node in leaves(x, *_MATCHERS, depth=4)}
     for anchor in anchors:
-        fused = _MATCHERS[anchor.op](site.again(), anchor)
-        if fused is not None and fused.dims == site.again().dims:
+        written_out = site.again()
+        fused = _MATCHERS[anchor.op](written_out, anchor)
+        if fused is not None and fused.dims == written_out.dims:  # or else a constant broadcast it
             return fused
     return None
 
 
 def _hard_sigmoid(y: Tensor, clip: Node) -> Tensor | None:
     """Clip(a * x + b, 0, top) / top, alone or times x."""
-    bounds = _bounds(clip)
-    if bounds is None or bounds[1] != 0 or not 0 < (top := bounds[2]) < math.inf:
+    bounds = bounds_of(clip)
+    if bounds is None or bounds.low != 0 or not 0 < (top := bounds.high) < math.inf:
         return None
     for x in _earlier(clip[0]):
-        terms = polynomial(clip[0], [x])
-        line = scalars(terms, (1,), (0,)) or (scalars(terms, (1,)) or [0]) + [0]
+        line = scalars(polynomial(clip[0], [x]), (1,), (0,))
         gated = scalars(polynomial(y, [x, clip.output]), (1, 1))
-        if gated and _is_near([line[0] / top, line[1] / top, gated[0] * top], 1 / 6, 0.5, 1):
+        if line and gated and _is_near([line[0] / top, line[1] / top, gated[0] * top], 1 / 6, 0.5, 1):
             return op.HardSwish(x)
     if not _is_near(scalars(polynomial(y, [clip.output]), (1,)), 1 / top):
         return None
-    x, scale, offset = whole_affine(clip[0])
-    if scale.size > 1 or offset.size > 1:
-        x, scale, offset = clip[0], np.ones(()), np.zeros(())
-    return op.HardSigmoid(x, alpha=scale.item() / top, beta=offset.item() / top)
+    ramp = Affine(clip[0], scale=np.array(1 / top))
+    if (whole := extended(ramp)).scale.size == whole.offset.size == 1:
+        ramp = whole
+    return op.HardSigmoid(ramp.x, alpha=ramp.scale.item(), beta=ramp.offset.item())
 
 
 def _hard_swish(y: Tensor, gate: Node) -> Tensor | None:
@@ -119,15 +134,16 @@ def _earlier(value: Tensor, depth: int = 4) -> Iterator[Tensor]:
     """A value, and those that arithmetic made it from."""
     if not value.is_constant:
         yield value
-    if depth and (node := producer(value, *ARITHMETIC)):
+    if depth and (node := made_by(value, *ARITHMETIC)):
         for operand in node.dependencies:
             yield from _earlier(operand, depth - 1)
 
 
 def _gelu(y: Tensor, curve: Node) -> Tensor | None:
+    """A multiple of x * (1 + curve(...)), where the curve is Erf or Tanh."""
     for x in dict.fromkeys(_earlier(curve[0])):
         outer = scalars(polynomial(y, [x, curve.output]), (1, 0), (1, 1))
-        if outer is None or not _is_near([abs(outer[1])], abs(outer[0])):
+        if outer is None or not all(outer) or not _is_near([abs(outer[1])], abs(outer[0])):
             continue
         # Both curves are odd, so the sign may sit inside or outside.
         inner, sign, root = polynomial(curve[0], [x]), outer[1] / outer[0], math.sqrt(2 / math.pi)
@@ -138,9 +154,14 @@ def _gelu(y: Tensor, curve: Node) -> Tensor | None:
     return None
 
 
+def _rest_of_gelu(y: Tensor, gelu: Node) -> Tensor | None:
+    """Where the 0.5 comes last, what is before it was found as twice a Gelu."""
+    return gelu.output if _is_near(scalars(polynomial(y, [gelu.output]), (1,)), 1) else None
+
+
 def _prelu(y: Tensor, negative: Node) -> Tensor | None:
     """Relu(x) - slope * Relu(-x)"""
-    negation = producer(negative[0], "Neg")
+    negation = made_by(negative[0], "Neg")
     if negation is None:
         return None
     terms = polynomial(y, [op.Relu(negation[0]), negative.output])
@@ -151,52 +172,66 @@ def _prelu(y: Tensor, negative: Node) -> Tensor | None:
 
 def _trailing_mean(value: Tensor) -> Node | None:
     """The node that makes a value, if it is a mean over the last axis that keeps the rank."""
-    node = producer(value, "ReduceMean")
-    if node is None or node[0].dims is None or not node.attrs["keepdims"]:
+    node = made_by(value, "ReduceMean")
+    if node is None or not node.attrs["keepdims"]:
         return None
     return node if reduced_axes(node) == [node[0].rank - 1] else None
 
 
 def _variance_of(spread: Tensor) -> Tensor | None:
     """The value whose variance along the last axis this is, up to a shift."""
-    if mean := _trailing_mean(spread):
-        for centre in leaves(mean[0], "ReduceMean", depth=2):
-            square = scalars(polynomial(mean[0], [centre[0], centre.output]), (2, 0), (1, 1), (0, 2))
-            if _trailing_mean(centre.output) and _is_near(square, 1, -2, 1):
-                return centre[0]
-        return None
-    # The mean of the squares less the square of the mean, which rounding can make negative.
-    floor = producer(spread, "Relu")
-    spread = spread if floor is None else floor[0]
-    means = list(dict.fromkeys(leaves(spread, "ReduceMean", depth=2)))
-    for of_squares, plain in itertools.permutations(means, 2):
-        difference = scalars(polynomial(spread, [of_squares.output, plain.output]), (1, 0), (0, 2))
-        is_square = _is_near(scalars(polynomial(of_squares[0], [plain[0]]), (2,)), 1)
-        if is_square and _is_near(difference, 1, -1) and all(_trailing_mean(n.output) for n in means):
-            shift = producer(plain[0], "Sub")
-            return (
-                shift[0]
-                if shift and _trailing_mean(shift[1]) and shift[0].dims == plain[0].dims
-                else plain[0]
-            )
+    mean = _trailing_mean(spread)
+    return _from_moments(spread) if mean is None else _from_squared_deviations(mean[0])
+
+
+def _from_squared_deviations(squares: Tensor) -> Tensor | None:
+    """The x of (x - mean(x)) ** 2."""
+    for centre in leaves(squares, "ReduceMean", depth=2):
+        square = scalars(polynomial(squares, [centre[0], centre.output]), (2, 0), (1, 1), (0, 2))
+        if _trailing_mean(centre.output) and _is_near(square, 1, -2, 1):
+            return centre[0]
     return None
 
 
+def _from_moments(spread: Tensor) -> Tensor | None:
+    """The x of mean(x ** 2) - mean(x) ** 2, which rounding can make negative unless a Relu follows."""
+    floor = made_by(spread, "Relu")
+    spread = spread if floor is None else floor[0]
+    means = list(dict.fromkeys(leaves(spread, "ReduceMean", depth=2)))
+    if not all(_trailing_mean(mean.output) for mean in means):
+        return None
+    for of_squares, plain in itertools.permutations(means, 2):
+        difference = scalars(polynomial(spread, [of_squares.output, plain.output]), (1, 0), (0, 2))
+        is_square = _is_near(scalars(polynomial(of_squares[0], [plain[0]]), (2,)), 1)
+        if is_square and _is_near(difference, 1, -1):
+            return _uncentred(plain[0])
+    return None
+
+
+def _uncentred(x: Tensor) -> Tensor:
+    """Taking away its mean does not change a value's variance."""
+    shift = made_by(x, "Sub")
+    mean = shift and _trailing_mean(shift[1])
+    return shift[0] if shift and mean and mean[0] is shift[0] else x
+
+
 def _layer_norm(y: Tensor, root: Node) -> Tensor | None:
-    spread, scale, epsilon = whole_affine(root[0], 1)
+    """(x - mean(x)) / Sqrt(variance(x) + epsilon) * gamma + beta"""
+    spread, scale, epsilon = affine_of(root[0]) or Affine(root[0])
     x = _variance_of(spread) if epsilon.size == 1 and np.all(scale == 1) else None
-    if x is None:
+    if x is None or not isinstance(width := dims_of(x)[-1], int):
         return None
     for mean in dict.fromkeys(leaves(y, "ReduceMean")):
         if mean[0] is not x or not _trailing_mean(mean.output):
             continue
-        terms, width = polynomial(y, [x, mean.output, root.output]), (x.dims or ())[-1]
-        beta = terms.pop((0, 0, 0), None)
-        if terms.keys() != {(1, 0, -1), (0, 1, -1)} or np.any(terms[1, 0, -1] != -terms[0, 1, -1]):
+        terms = polynomial(y, [x, mean.output, root.output])
+        beta, gamma, of_mean = (terms.pop(powers, None) for powers in [(0, 0, 0), (1, 0, -1), (0, 1, -1)])
+        if terms or gamma is None or of_mean is None or np.any(gamma != -of_mean):
             continue
-        affine = [v for v in (terms[1, 0, -1], beta) if v is not None]
-        if isinstance(width, int) and all(v.size == (v.shape or (1,))[-1] for v in affine):
-            vectors = (np.broadcast_to(v.ravel(), width).astype(FLOAT32) for v in affine)
+        constants = [gamma] if beta is None else [gamma, beta]
+        vary_only_along_last_axis = all(c.size == 1 or c.size == c.shape[-1] == width for c in constants)
+        if vary_only_along_last_axis:
+            vectors = (np.broadcast_to(c.ravel(), width).astype(FLOAT32) for c in constants)
             return op.LayerNormalization(x, *vectors, epsilon=epsilon.item())
     return None
 
@@ -207,6 +242,7 @@ _MATCHERS: dict[str, Callable[[Tensor, Node], Tensor | None]] = {
     "HardSigmoid": _hard_swish,
     "Erf": _gelu,
     "Tanh": _gelu,
+    "Gelu": _rest_of_gelu,
     "Relu": _prelu,
     "Sqrt": _layer_norm,
 }

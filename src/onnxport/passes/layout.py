@@ -13,13 +13,17 @@ import numpy as np
 
 from onnxport.graph.families import BROADCASTING
 from onnxport.graph.nodes import Graph, Label, Model, Node
+from onnxport.passes.facts import Facts
 from onnxport.passes.movers import MOVERS, PER_PIXEL, Perm, is_per_pixel
+from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
 from onnxport.tensor import Tensor, builder
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
-from onnxport.tensor.simplify import producer
+from onnxport.tensor.simplify import dims_of, producer
 
 # Every input of these is data. For the rest only the first is, and the others describe the work.
 _ALL_DATA = BROADCASTING | {"Concat"}
+
+SETTLE_TRANSPOSES = Rewrites()
 
 
 def sink_transposes(model: Model) -> Model:
@@ -39,10 +43,10 @@ def sink_transposes(model: Model) -> Model:
 
 def _hoisted(x: Tensor, old: Tensor, perm: Perm, graph: Graph, depth: int = 6) -> Tensor:
     """`x.transpose(perm)`, moved before the scaling and padding that a Conv can then absorb."""
-    node, old_node = (producer(value, "Add", "Sub", "Mul", "Div", "Pad") for value in (x, old))
+    node, old_node = (made_by(value, "Add", "Sub", "Mul", "Div", "Pad") for value in (x, old))
     if not (depth and node and old_node and len(graph.users[old]) == 1 and builder.is_local(x)):
         return x.transpose(perm)
-    if not all(value.is_constant for value in node.dependencies[1:]) or len(node[0].dims or ()) != len(perm):
+    if not are_constant(node.inputs[1:]) or node[0].rank != len(perm):
         return x.transpose(perm)
     inverse, data = np.argsort(perm).tolist(), _data(node, node.inputs)
     first = _hoisted(node[0], old_node[0], perm, graph, depth - 1)
@@ -52,18 +56,18 @@ def _hoisted(x: Tensor, old: Tensor, perm: Perm, graph: Graph, depth: int = 6) -
     return x.transpose(perm) if moved is None else moved[0][0]
 
 
-def settle_transposes(model: Model) -> Model:
-    """Give the Transposes that remain their cheapest form: on integers, or as a Reshape."""
+@SETTLE_TRANSPOSES.rewrite("DequantizeLinear", "Transpose", exact=True)
+def transpose_integers(dequantize: Node, transpose: Site) -> Tensor | None:
+    has_one_scale = dequantize[1].rank == 0
+    if not has_one_scale:
+        return None
+    moved = _cheapest_transpose(dequantize[0], transpose.attrs["perm"])
+    return reapply(dequantize, [moved, *dequantize.inputs[1:]])[0]
 
-    def settle(node: Node, inputs: Inputs) -> Tensor | None:
-        x = inputs[0] if node.op == "Transpose" else None
-        if x is None or "perm" not in node.attrs:
-            return None
-        if (inner := producer(x, "DequantizeLinear")) and inner[1].dims == ():
-            return reapply(inner, [_cheapest_transpose(inner[0], node.attrs["perm"]), *inner.inputs[1:]])[0]
-        return _cheapest_transpose(x, node.attrs["perm"])
 
-    return rebuild(model, settle) if _has_transpose(model.graph) else model
+@SETTLE_TRANSPOSES.rewrite("Transpose", exact=True)
+def transpose_as_reshape(transpose: Site) -> Tensor:
+    return _cheapest_transpose(transpose[0], transpose.attrs["perm"])
 
 
 def _cheapest_transpose(x: Tensor, perm: Perm) -> Tensor:
@@ -95,7 +99,8 @@ def _count_transposes(graph: Graph) -> int:
 def _worth_moving(graph: Graph) -> set[Node]:
     """The nodes that lead to another Transpose, and those that leave no use of the old one behind."""
     movable = [node for node in graph.walk() if node.op in MOVERS and node.domain is None]
-    movable = [node for node in movable if node.op not in PER_PIXEL or is_per_pixel(node)]
+    facts = Facts(graph)
+    movable = [node for node in movable if node.op not in PER_PIXEL or is_per_pixel(node, facts)]
     leading: set[Node] = set()
     for node in reversed(movable):
         users = [user for value in node.outputs for user in graph.users[value] if user]
@@ -152,15 +157,14 @@ def _move(node: Node, inputs: Inputs) -> list[Tensor] | None:
 def _is_free(x: Tensor) -> bool:
     """Whether a value can take any layout without moving an element in a run."""
     dequantize = producer(x, "DequantizeLinear")
-    return (x if dequantize is None else dequantize[0]).is_constant or sum(
-        dim != 1 for dim in x.dims or ()
-    ) <= 1
+    is_stored = (x if dequantize is None else dequantize[0]).is_constant
+    return is_stored or sum(dim != 1 for dim in dims_of(x)) <= 1
 
 
 def _before(x: Tensor, perm: Perm) -> Tensor:
     """The value that gives `x`, or broadcasts like it, when transposed by `perm`."""
     if x.rank < len(perm):
-        if all(dim == 1 for dim in x.dims or ()):
+        if all(dim == 1 for dim in dims_of(x)):
             return x
         x = _with_rank(x, len(perm))
     return x.transpose(np.argsort(perm).tolist())

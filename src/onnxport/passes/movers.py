@@ -10,8 +10,11 @@ from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import known_axes, reduced_axes
+from onnxport.passes.facts import Facts
+from onnxport.passes.rewriting import are_constant
 from onnxport.tensor import Tensor, constant, op
 from onnxport.tensor.rebuild import reapply
+from onnxport.tensor.simplify import dims_of
 
 Perm: TypeAlias = Sequence[int]
 # Given a node and its inputs, of which the data are pending on `perm`: its results and their perm.
@@ -53,18 +56,16 @@ def _along_axis(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
     # Away from the last axis, runtimes compute these between Transposes of their own.
     if node.op in ("Softmax", "LogSoftmax") and axis == len(perm) - 1 != perm[axis]:
         return None
-    return reapply(node, inputs, axis=perm[axis]), perm if node.attrs.get("keepdims", 1) else _without(
-        perm, [axis]
-    )
+    keeps_axis = node.attrs.get("keepdims", 1)
+    return reapply(node, inputs, axis=perm[axis]), perm if keeps_axis else _without(perm, [axis])
 
 
 @_moves("QuantizeLinear", "DequantizeLinear")
 def _quantization(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
     if node.attrs["block_size"]:
         return None
-    return reapply(
-        node, inputs, axis=node.attrs["axis"] if node[1].dims == () else perm[node.attrs["axis"]]
-    ), perm
+    has_one_scale = node[1].dims in ((), (1,))
+    return reapply(node, inputs, axis=node.attrs["axis"] if has_one_scale else perm[node.attrs["axis"]]), perm
 
 
 @_moves(*REDUCTIONS)
@@ -76,13 +77,15 @@ def _reduction(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
     return results, perm if node.attrs["keepdims"] else _without(perm, axes)
 
 
-def is_per_pixel(node: Node) -> bool:
+def is_per_pixel(node: Node, facts: Facts) -> bool:
     """Whether a LayerNormalization or MatMul applies fixed weights to the last axis of a float32 image."""
     x, *weights = node.dependencies
-    if len(x.dims or ()) != 4 or x.dtype != FLOAT32 or not all(weight.is_constant for weight in weights):
+    if x.dims is None or x.rank != 4 or x.dtype != FLOAT32 or not are_constant(weights):
         return False
     if node.op == "MatMul":
-        return weights[0].rank == 2
+        return weights[0].rank == 2 and facts.has_pixels(x)
+    if node.output in facts.pinned:  # written out, it rounds in other places
+        return False
     return node.attrs["axis"] in (-1, 3) and len(node.outputs) == 1 and all(w.rank == 1 for w in weights)
 
 
@@ -144,7 +147,7 @@ def _reshape(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
     groups = None if before is None or after is None else matching_runs(before, after)
     if x is None or after is None or not groups:
         return None
-    wide = [axis for axis, dim in enumerate(x.dims or ()) if dim != 1]
+    wide = [axis for axis, dim in enumerate(dims_of(x)) if dim != 1]
     groups.sort(key=lambda group: perm[group[0][0]])
     if [perm[axis] for old, _ in groups for axis in old] != wide:
         return None
@@ -152,7 +155,7 @@ def _reshape(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
     for axis in range(len(after)):
         if axis not in order:
             order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
-    sizes = dict(zip(x.dims or (), x.shape, strict=True))
+    sizes = dict(zip(dims_of(x), x.shape, strict=True))
     if not all(isinstance(after[axis], int) or after[axis] in sizes for axis in order):
         return None
     shape = [dim if isinstance(dim := after[axis], int) else sizes[dim] for axis in order]

@@ -1,4 +1,8 @@
-"""Arithmetic as a polynomial over chosen values, so that a pattern matches however it is bracketed."""
+"""Arithmetic as a polynomial over chosen values, so that a pattern matches however it is bracketed.
+
+Arithmetic in which something cancels is never taken for one: `x + c - c` rounds, `2 * x - x` is NaN for an
+infinity, and `x * x / x` is for a zero.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
@@ -7,8 +11,8 @@ import numpy as np
 
 from onnxport.graph.dtypes import FLOAT64, Array
 from onnxport.graph.nodes import Node
+from onnxport.passes.rewriting import made_by
 from onnxport.tensor import Tensor
-from onnxport.tensor.simplify import producer
 
 # For each term, the power of each atom and the coefficient. Dividing by an atom is a negative power.
 Polynomial: TypeAlias = dict[tuple[int, ...], Array]
@@ -17,13 +21,14 @@ ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Neg", "Reciprocal", "Pow")
 _DEEPEST = 6
 _MOST_TERMS = 4
 _LONGEST_COEFFICIENT = 1 << 16
+_LARGEST_COEFFICIENT = 2.0**20  # a larger one may overflow before another brings it back
 
 
 def leaves(value: Tensor, *ops: str, depth: int = _DEEPEST) -> Iterator[Node]:
     """The nodes of these operators that the arithmetic which makes `value` starts from."""
-    if node := producer(value, *ops):
+    if node := made_by(value, *ops):
         yield node
-    elif depth and (node := producer(value, *ARITHMETIC)):
+    elif depth and (node := made_by(value, *ARITHMETIC)):
         for operand in node.dependencies:
             yield from leaves(operand, *ops, depth=depth - 1)
 
@@ -35,13 +40,14 @@ def polynomial(value: Tensor, atoms: Sequence[Tensor], depth: int = _DEEPEST) ->
         return {powers: np.ones(())}
     if value.data is not None:
         return {powers: value.numpy().astype(FLOAT64)} if value.data.size <= _LONGEST_COEFFICIENT else {}
-    node = producer(value, *ARITHMETIC)
+    node = made_by(value, *ARITHMETIC)
     operands = [polynomial(x, atoms, depth - 1) for x in node.dependencies] if node and depth else [{}]
     if node is None or not all(operands):
         return {}
     with np.errstate(all="ignore"):
         result = _combined(node, *operands)
-    return result if len(result) <= _MOST_TERMS and all(np.isfinite(c).all() for c in result.values()) else {}
+    is_modest = all(np.all(np.abs(c) < _LARGEST_COEFFICIENT) for c in result.values())
+    return result if len(result) <= _MOST_TERMS and is_modest else {}
 
 
 def _combined(node: Node, a: Polynomial, b: Polynomial | None = None) -> Polynomial:
@@ -54,11 +60,8 @@ def _combined(node: Node, a: Polynomial, b: Polynomial | None = None) -> Polynom
             return _sum([*a.items(), *_negated(b).items()])
         case "Pow":
             exponent = node[1].known
-            return (
-                _power(a, int(exponent.item()))
-                if exponent is not None and exponent.size == 1 and exponent.item() in (2, 3)
-                else {}
-            )
+            is_square_or_cube = exponent is not None and exponent.size == 1 and exponent.item() in (2, 3)
+            return _power(a, int(node[1].item())) if is_square_or_cube else {}
     return _product(a, b if node.op == "Mul" else _power(b, -1))
 
 
@@ -75,12 +78,16 @@ def _power(a: Polynomial, exponent: int) -> Polynomial:
 
 
 def _product(a: Polynomial, b: Polynomial) -> Polynomial:
+    if any(i * j < 0 for p in a for q in b for i, j in zip(p, q, strict=True)):
+        return {}
     return _sum([(tuple(np.add(p, q).tolist()), c * d) for p, c in a.items() for q, d in b.items()])
 
 
 def _sum(terms: list[tuple[tuple[int, ...], Array]]) -> Polynomial:
     result: Polynomial = {}
     for powers, coefficient in terms:
+        if powers in result and np.any(result[powers] * coefficient < 0):
+            return {}
         result[powers] = np.asarray(result.get(powers, 0) + coefficient)
     return result
 

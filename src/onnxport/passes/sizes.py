@@ -18,7 +18,8 @@ def share_sizes(model: Model) -> Model:
         return model
     sources: dict[Dim | None, tuple[Tensor, int]] = {}
     for x in reversed(model.graph.inputs):
-        sources |= {dim: (x, axis) for axis, dim in enumerate(x.dims or ()) if isinstance(dim, Symbol)}
+        if x.dims is not None:
+            sources |= {dim: (x, axis) for axis, dim in enumerate(x.dims) if isinstance(dim, Symbol)}
     outermost, first_seen = set(model.graph.nodes), dict[Hashable, Tensor]()
 
     def share(node: Node, inputs: Inputs) -> Tensor | None:

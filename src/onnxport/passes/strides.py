@@ -7,11 +7,13 @@ The first ResNet ends each stage so, and throws away three quarters of the last 
 
 from typing import TypeAlias
 
-from onnxport.graph.dtypes import FLOAT16, FLOAT32
 from onnxport.graph.families import BROADCASTING, SHAPE_PRESERVING
 from onnxport.graph.nodes import Graph, Model, Node
+from onnxport.graph.window import Window
+from onnxport.passes.windows import can_be_pooled
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
+from onnxport.tensor.simplify import dims_of
 
 Strides: TypeAlias = tuple[int, ...]
 
@@ -24,7 +26,7 @@ def hoist_strides(model: Model) -> Model:
     samples: dict[Tensor, Tensor] = {}
 
     def rewrite(node: Node, inputs: Inputs) -> Tensor | None:
-        if node.output in sampled:
+        if node.outputs and node.output in sampled:
             if (sample := _sample(node, inputs, sampled[node.output], samples)) is not None:
                 samples[node.output] = sample
         elif _picks_pixels(node) and node[0] in samples:
@@ -55,35 +57,36 @@ def _sampled_values(graph: Graph) -> dict[Tensor, Strides]:
 
 
 def _can_sample(node: Node) -> bool:
-    result = node.output
-    if node.domain is not None or len(result.dims or ()) < 3 or result.dtype not in (FLOAT16, FLOAT32):
+    """Whether a node can compute every n-th pixel alone."""
+    is_elementwise = node.op in SHAPE_PRESERVING or node.op in BROADCASTING
+    if not (is_elementwise or node.op == "Conv") or node.domain is not None:
         return False
-    if _is_uniform(result, result.rank):
+    result, operands = node.output, node.dependencies
+    if any(x.dims is None for x in (result, *operands)):
+        return False
+    if not can_be_pooled(result) or _is_uniform(result, result.rank):
         return False
     if node.op == "Conv":
-        return not node.attrs["auto_pad"].startswith("SAME")
-    return node.op in SHAPE_PRESERVING | BROADCASTING and all(
-        _is_uniform(x, result.rank) or (x.dtype == result.dtype and len(x.dims or ()) == result.rank)
-        for x in node.dependencies
-    )
+        return Window.of(node).has_fixed_pads
+    images = [x for x in operands if not _is_uniform(x, result.rank)]
+    return all((x.dtype, x.rank) == (result.dtype, result.rank) for x in images)
 
 
 def _is_uniform(x: Tensor, rank: int) -> bool:
     """Whether an operand is the same for every pixel."""
-    return x.dims is not None and all(dim == 1 for dim in x.dims[2 - rank :])
+    return all(dim == 1 for dim in dims_of(x)[2 - rank :])
 
 
 def _picks_pixels(node: Node) -> bool:
     """Whether each pixel of the result depends on one of the input."""
     if node.op not in ("Conv", "AveragePool", "MaxPool") or node.domain is not None or len(node.outputs) > 1:
         return False
-    window = (node[1].dims or ())[2:] if node.op == "Conv" else node.attrs["kernel_shape"]
-    return set(window) == {1} and not any(node.attrs.get("pads", ())) and not node.attrs.get("ceil_mode")
+    return node[0].dims is not None and Window.of(node).is_one_pixel
 
 
 def _strides(node: Node, further: Strides | None) -> Strides:
-    ones = (1,) * (len(node[0].dims or ()) - 2)
-    return tuple(a * b for a, b in zip(node.attrs.get("strides", ones), further or ones, strict=True))
+    own = Window.of(node).strides
+    return own if further is None else tuple(a * b for a, b in zip(own, further, strict=True))
 
 
 def _sample(node: Node, inputs: Inputs, strides: Strides, samples: dict[Tensor, Tensor]) -> Tensor | None:

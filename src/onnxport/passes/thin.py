@@ -4,6 +4,9 @@
 
 Kernels work on many output channels at once, so one costs as much as twenty. Here each new channel is
 one pixel of a block, and has the old kernel at that pixel's place among zeros.
+
+Those zeros would turn a NaN or an infinity into NaN in pixels whose own window doesn't hold it. So a run
+whose result has any NaN computes it again, with the convolution as it was.
 """
 
 import itertools
@@ -15,10 +18,10 @@ import numpy as np
 
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32
-from onnxport.passes.peephole import Peepholes, Site
-from onnxport.tensor import Tensor, concat, op, pad
+from onnxport.passes.rewriting import Rewrites, Site, are_constant
+from onnxport.tensor import Tensor, concat, cond, op, pad
 
-WIDEN_THIN_CONVS = Peepholes()
+WIDEN_THIN_CONVS = Rewrites()
 
 # Costs count multiplications, and were fitted to onnxruntime on AVX2. Wider vectors gain more.
 _FREE_CHANNELS = 24
@@ -49,28 +52,35 @@ class _Geometry(NamedTuple):
         return products + (_SHUFFLE_COST * outputs if phases > 1 else 0)
 
 
-@WIDEN_THIN_CONVS.at("Conv")
-def _widen(site: Site) -> Tensor | None:
-    kernel, result, attrs = site[1].dims, (site.node.output.dims or ())[2:], site.attrs
-    is_plain = {attrs["group"], *attrs.get("dilations", ())} == {1} and attrs["auto_pad"] == "NOTSET"
-    is_fixed = all(x is None or x.is_constant for x in site.inputs[1:]) and site[0].dtype == FLOAT32
-    if not (is_plain and is_fixed and result and is_static(result) and is_static(kernel)):
+@WIDEN_THIN_CONVS.rewrite("Conv", exact=True)
+def widen(conv: Site) -> Tensor | None:
+    window, kernel, result = conv.window, conv[1].dims, conv.result_dims[2:]
+    is_plain = conv.attrs["group"] == 1 and window.has_fixed_pads and not window.is_dilated
+    has_float32_weights = are_constant(conv.inputs[1:]) and conv[0].dtype == FLOAT32
+    if not (is_plain and has_float32_weights and is_static(result) and is_static(kernel)):
         return None
-    outputs, inputs, *window = kernel
+    outputs, inputs, *widths = kernel
     # With ragged input channels a runtime takes another kernel, which only unit strides keep fast.
-    if math.prod([*result, inputs, *window]) < _LEAST_WORK or (inputs > 8 and inputs % 8):
+    has_ragged_channels = inputs > 8 and inputs % 8
+    if has_ragged_channels or math.prod([*result, inputs, *widths]) < _LEAST_WORK:
         return None
-    pixel = (1,) * len(window)
-    geometry = _Geometry(window, attrs.get("strides", pixel), result)
+    block = _best_block(geometry := _Geometry(widths, window.strides, result), inputs, outputs)
+    if block is None:
+        return None
+    y = _in_blocks(conv, geometry, block)
+    return cond(op.IsNaN(y.sum()), lambda: [conv.again()], lambda: [y])[0]
+
+
+def _best_block(geometry: _Geometry, inputs: int, outputs: int) -> tuple[int, ...] | None:
+    """None if no block saves enough."""
     costs = {
         block: geometry.cost(block, inputs, outputs)
         for block in geometry.blocks()
         if math.prod([*block, outputs, inputs, *geometry.widened(block)]) <= _LARGEST_KERNEL
     }
     block = min(costs, key=costs.__getitem__, default=None)
-    if block is None or costs[block] > (1 - _LEAST_SAVING) * geometry.cost(pixel, inputs, outputs):
-        return None
-    return _in_blocks(site, geometry, block)
+    as_it_is = geometry.cost([1] * len(geometry.window), inputs, outputs)
+    return block if block and costs[block] <= (1 - _LEAST_SAVING) * as_it_is else None
 
 
 def _in_blocks(site: Site, geometry: _Geometry, block: Sequence[int]) -> Tensor:
@@ -83,7 +93,7 @@ def _in_blocks(site: Site, geometry: _Geometry, block: Sequence[int]) -> Tensor:
     # The last block may reach past the result's edge.
     excess = -np.array(geometry.result) % block
     covered = (excess + geometry.result).tolist()
-    pads = site.attrs.get("pads", 0) + np.concatenate([0 * excess, excess * strides])
+    pads = site.window.padded_by([0] * len(block), (excess * strides).tolist()).pads
     y = op.Conv(
         site[0],
         concat(kernels, 0),

@@ -9,54 +9,54 @@ The second is how a feature pyramid joins its levels.
 import math
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.nodes import Node
 from onnxport.passes.images import is_pointwise
-from onnxport.passes.peephole import Peepholes, Site
+from onnxport.passes.rewriting import Rewrites, Site
 from onnxport.tensor import Tensor, concat
+from onnxport.tensor.simplify import dims_of
 
-DELAY_UPSAMPLING = Peepholes()
+DELAY_UPSAMPLING = Rewrites()
 _LEAST_GROWTH = 4
 
 
-@DELAY_UPSAMPLING.at("Conv")
-def _after_resize(site: Site) -> Tensor | None:
-    resize = site.feeder(0, "Resize")
-    if resize is None or not _is_worth_delaying(resize, site.node, site[1]):
+@DELAY_UPSAMPLING.rewrite("Conv")
+def conv_before_resize(conv: Site) -> Tensor | None:
+    resize = conv.feeder(0, "Resize")
+    if resize is None or not (is_pointwise(conv.node) and _is_worth_delaying(resize, conv[1])):
         return None
-    return _resized(resize, site.again(resize[0]))
+    return _resized(resize, conv.again(resize[0]))
 
 
-@DELAY_UPSAMPLING.at("Conv")
-def _after_concat(site: Site) -> Tensor | None:
-    join = site.maker(0, "Concat")
+@DELAY_UPSAMPLING.rewrite("Conv")
+def conv_before_resize_and_concat(conv: Site) -> Tensor | None:
+    join = conv.maker(0, "Concat")
     if join is None or join.attrs["axis"] != 1 or len(join.inputs) != 2:
         return None
-    if not all(
-        user and user.op == "Conv" and is_pointwise(user) for user in site.graph.users[join.node.output]
-    ):
+    readers = conv.facts.graph.users[join.node.output]
+    join_becomes_dead = all(user and user.op == "Conv" and is_pointwise(user) for user in readers)
+    first, second = (dims_of(join[index])[1] for index in (0, 1))
+    if not (join_becomes_dead and isinstance(first, int) and isinstance(second, int)):
         return None
-    first = (join[0].dims or (None, None))[1]
-    if not isinstance(first, int):
-        return None
-    kernels = site[1][:, :first], site[1][:, first:]
+    kernels = conv[1][:, :first], conv[1][:, first:]
     for index in (0, 1):
-        if (resize := join.feeder(index, "Resize")) and _is_worth_delaying(resize, site.node, kernels[index]):
-            enlarged = _resized(resize, site.again(resize[0], kernels[index], None))
-            return site.again(join[1 - index], kernels[1 - index]) + enlarged
+        if (resize := join.feeder(index, "Resize")) and _is_worth_delaying(resize, kernels[index]):
+            enlarged = _resized(resize, conv.again(resize[0], kernels[index], None))
+            return conv.again(join[1 - index], kernels[1 - index]) + enlarged
     return None
 
 
-def _is_worth_delaying(resize: Site, conv: Node, kernel: Tensor) -> bool:
-    """Each new pixel must be a weighted mean of old ones, and there must be no more channels to enlarge."""
-    attrs, before, after = resize.attrs, resize[0].dims, resize.node.output.dims
+def _is_worth_delaying(resize: Site, kernel: Tensor) -> bool:
+    attrs, (outputs, inputs) = resize.attrs, map(int, kernel.shape[:2])
+    # A bias passes through a weighted mean, but not through extrapolation. Cubic weights can be negative.
     is_mean = attrs["mode"] != "cubic" and attrs["coordinate_transformation_mode"] != "tf_crop_and_resize"
-    if not (is_mean and is_pointwise(conv) and before and after) or "axes" in attrs:
-        return False
-    if attrs["keep_aspect_ratio_policy"] != "stretch" or int(kernel.shape[0]) > int(kernel.shape[1]):
-        return False
-    scales = resize.input(2)
-    if scales is not None and scales.known is not None and scales.known.size:
-        return bool(scales.known[1] == 1 and scales.known[2:].prod() >= _LEAST_GROWTH)
+    lists_every_axis = "axes" not in attrs and attrs["keep_aspect_ratio_policy"] == "stretch"
+    return is_mean and lists_every_axis and outputs <= inputs and _enlarges_only_the_image(resize)
+
+
+def _enlarges_only_the_image(resize: Site) -> bool:
+    scales = None if resize.input(2) is None else resize[2].known
+    if scales is not None and scales.size:
+        return bool(scales[1] == 1 and scales[2:].prod() >= _LEAST_GROWTH)
+    before, after = dims_of(resize[0]), resize.result_dims
     old, new = before[2:], after[2:]
     if not (is_static(old) and is_static(new)) or before[1] != after[1]:
         return False
@@ -64,6 +64,7 @@ def _is_worth_delaying(resize: Site, conv: Node, kernel: Tensor) -> bool:
 
 
 def _resized(resize: Site, x: Tensor) -> Tensor:
-    if (sizes := resize.input(3)) is None:
+    sizes = resize.input(3)
+    if sizes is None or sizes.dims == (0,):
         return resize.again(x)
     return resize.again(x, resize.input(1), resize.input(2), concat([sizes[:1], [x.shape[1]], sizes[2:]], 0))

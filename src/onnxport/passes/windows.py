@@ -6,141 +6,157 @@ ReduceMean over the spatial axes              becomes      GlobalAveragePool
 """
 
 import math
-from collections.abc import Sequence
-
-import numpy as np
 
 from onnxport.graph.dims import is_static, product
 from onnxport.graph.dtypes import FLOAT16, FLOAT32
 from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import known_axes, reduced_axes
-from onnxport.passes.peephole import Peepholes, Site
+from onnxport.graph.window import Window
+from onnxport.passes.rewriting import Rewrites, Site
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import is_all, producer
+from onnxport.tensor.simplify import dims_of, is_all, producer
 
-MERGE_WINDOWS = Peepholes()
-FIND_DILATIONS = Peepholes()
+MERGE_WINDOWS = Rewrites()
+FIND_DILATIONS = Rewrites()
 
 
-@MERGE_WINDOWS.at("Conv", "AveragePool", "MaxPool")
-def _padding(site: Site) -> Tensor | None:
-    pad, attrs = producer(site[0], "Pad"), site.attrs
-    if pad is None or pad.attrs["mode"] != "constant" or pad[1].known is None or pad.input(3) is not None:
+def can_be_pooled(x: Tensor) -> bool:
+    """Runtimes pool floats along one to three axes."""
+    return x.dtype in (FLOAT16, FLOAT32) and 3 <= x.rank <= 5
+
+
+@MERGE_WINDOWS.rewrite("Pad", "Conv", exact=True)
+def pad_into_conv(pad: Node, conv: Site) -> Tensor | None:
+    window = _with_padding(conv.window, pad)
+    if window is None or not _fills_with_zeros(pad):
+        return None
+    return conv.again(pad[0], **window.attributes)
+
+
+@MERGE_WINDOWS.rewrite("Pad", "AveragePool", exact=True)
+def pad_into_average_pool(pad: Node, pool: Site) -> Tensor | None:
+    window = _with_padding(pool.window, pad)
+    counts_all_padding = pool.attrs["count_include_pad"] or pool.window.is_unpadded
+    if window is None or not (_suits_a_pool(window) and _fills_with_zeros(pad) and counts_all_padding):
+        return None
+    return pool.again(pad[0], **window.attributes, count_include_pad=1)
+
+
+@MERGE_WINDOWS.rewrite("Pad", "MaxPool", exact=True)
+def pad_into_max_pool(pad: Node, pool: Site) -> Tensor | None:
+    window = _with_padding(pool.window, pad)
+    zeros_never_win = _fills_with_zeros(pad) and _is_never_negative(pad[0])
+    fill_never_wins = zeros_never_win or is_all(pad.input(2), -math.inf)
+    if window is None or not (_suits_a_pool(window) and fill_never_wins):
+        return None
+    return pool.again(pad[0], **window.attributes)
+
+
+def _with_padding(window: Window, pad: Node) -> Window | None:
+    """The window with a Pad's widths added to its own, if `pads` can say them."""
+    lists_every_axis = pad.input(3) is None
+    if pad.attrs["mode"] != "constant" or pad[1].known is None or not lists_every_axis:
         return None
     widths = pad[1].known.reshape(2, -1)
-    if (
-        widths[:, :2].any()
-        or widths.min() < 0
-        or attrs["auto_pad"].startswith("SAME")
-        or attrs.get("ceil_mode")
-    ):
+    is_spatial, crops = not widths[:, :2].any(), widths.min() < 0
+    # ceil_mode drops a last window that starts in `pads`, but not one that starts in a Pad's result.
+    if not is_spatial or crops or not window.has_fixed_pads or window.ceil_mode:
         return None
-    own = np.array(attrs.get("pads", 0))
-    pads, fill = (widths[:, 2:].ravel() + own).tolist(), pad.input(2)
-    is_zero = fill is None or is_all(fill, 0)
-    if site.op == "Conv":
-        return site.again(pad[0], pads=tuple(pads)) if is_zero else None
-    if any(p >= w for p, w in zip(pads, attrs["kernel_shape"] * 2, strict=True)) or "dilations" in attrs:
-        return None
-    if site.op == "AveragePool":
-        counts_alike = is_zero and (attrs["count_include_pad"] or not own.any())
-        return site.again(pad[0], pads=tuple(pads), count_include_pad=1) if counts_alike else None
-    never_wins = is_all(fill, -math.inf) or (is_zero and _is_never_negative(pad[0]))
-    return site.again(pad[0], pads=tuple(pads)) if never_wins else None
+    return window.padded_by(*widths[:, 2:].tolist())
+
+
+def _suits_a_pool(window: Window) -> bool:
+    """Whether every window holds a pixel of the image."""
+    return window.pads_are_narrower_than_kernel and not window.is_dilated
+
+
+def _fills_with_zeros(pad: Node) -> bool:
+    return pad.input(2) is None or is_all(pad[2], 0)
 
 
 def _is_never_negative(x: Tensor) -> bool:
-    clip = producer(x, "Clip")
-    floored = (
-        clip is not None
-        and len(clip.inputs) > 1
-        and all(b is not None and b.known is not None and b.known >= 0 for b in clip.inputs[1:])
-    )
-    return floored or producer(x, "Relu", "Sigmoid") is not None
+    if (clip := producer(x, "Clip")) and clip.input(1) is not None:
+        return all(bound.known is not None and bound.known >= 0 for bound in clip.dependencies[1:])
+    return producer(x, "Relu", "Sigmoid") is not None
 
 
-@MERGE_WINDOWS.at("Slice")
-def _crop(site: Site) -> Tensor | None:
+@MERGE_WINDOWS.rewrite("Conv", "Slice", exact=True, only_reader=True)
+def crop_into_conv(conv: Node, crop: Site) -> Tensor | None:
     """Cropping a convolution's result takes away padding that it need not have had."""
-    conv, before, after = site.sole(0, "Conv"), site[0].dims, site.node.output.dims
-    if conv is None or before is None or after is None or set(conv.attrs.get("strides", [1])) != {1}:
+    window, starts, axes = Window.of(conv), crop[1].known, known_axes(crop.input(3), crop[0].rank)
+    takes_every_pixel = crop.input(4) is None or is_all(crop[4], 1)
+    if axes is None or starts is None or not takes_every_pixel:
         return None
-    axes, steps = known_axes(site.input(3), len(before)), site.input(4)
-    if axes is None or site[1].known is None or not (steps is None or is_all(steps, 1)):
+    if window.is_strided or not window.has_fixed_pads:
         return None
-    pads = np.reshape(conv.attrs.get("pads", (0,) * 2 * (len(before) - 2)), (2, -1)).copy()
-    for axis, start in zip(axes, site[1].known.tolist(), strict=False):
-        sizes = before[axis], after[axis]
-        if axis < 2 or start < 0 or not is_static(sizes):
+    before, after = [0] * window.rank, [0] * window.rank
+    for axis, start in zip(axes, starts.tolist(), strict=False):
+        sizes = dims_of(crop[0])[axis], crop.result_dims[axis]
+        if axis < 2 or start < 0 or not is_static(sizes) or 0 in sizes:
             return None
-        pads[:, axis - 2] -= start, sizes[0] - sizes[1] - start
-    fits = pads.min() >= 0 and conv.attrs["auto_pad"] == "NOTSET"
-    return reapply(conv, conv.inputs, pads=tuple(pads.ravel().tolist()))[0] if fits else None
+        before[axis - 2], after[axis - 2] = -start, start + sizes[1] - sizes[0]
+    window = window.padded_by(before, after)
+    crops_only_padding = min(window.pads) >= 0
+    return reapply(conv, conv.inputs, **window.attributes)[0] if crops_only_padding else None
 
 
-@MERGE_WINDOWS.at("ReduceMean")
-def _global_mean(site: Site) -> Tensor | None:
-    x = site[0]
-    if x.dtype not in (FLOAT16, FLOAT32) or x.dims is None or site.node[0].dims is None or x.rank < 4:
-        return None
-    if sorted(reduced_axes(site.node) or ()) != list(range(2, x.rank)):
+@MERGE_WINDOWS.rewrite("ReduceMean", exact=True)
+def mean_as_global_pool(mean: Site) -> Tensor | None:
+    x, axes = mean[0], reduced_axes(mean.node)
+    is_over_image = x.rank > 3 and axes is not None and sorted(axes) == list(range(2, x.rank))
+    # The mean of no pixels is NaN, where a pool fails.
+    if not (is_over_image and can_be_pooled(x) and mean.facts.has_pixels(mean.node[0])):
         return None
     pooled = op.GlobalAveragePool(x)
-    return pooled if site.attrs["keepdims"] else op.Flatten(pooled)
+    return pooled if mean.attrs["keepdims"] else op.Flatten(pooled)
 
 
-@MERGE_WINDOWS.at("AveragePool", "MaxPool")
-def _global_window(site: Site) -> Tensor | None:
-    dims, attrs = site[0].dims, site.attrs
-    is_padded = any(attrs.get("pads", ())) or attrs["auto_pad"].startswith("SAME")
-    if (
-        dims is None
-        or dims[2:] != attrs["kernel_shape"]
-        or is_padded
-        or site[0].dtype not in (FLOAT16, FLOAT32)
-    ):
+@MERGE_WINDOWS.rewrite("AveragePool|MaxPool", exact=True)
+def whole_window_as_global_pool(pool: Site) -> Tensor | None:
+    x, window = pool[0], pool.window
+    covers_image = dims_of(x)[2:] == window.kernel and window.is_unpadded and not window.is_dilated
+    if not (covers_image and can_be_pooled(x)):
         return None
-    return op.GlobalAveragePool(site[0]) if site.op == "AveragePool" else op.GlobalMaxPool(site[0])
+    return op.GlobalAveragePool(x) if pool.op == "AveragePool" else op.GlobalMaxPool(x)
 
 
-@FIND_DILATIONS.at("Reshape")
-def _dilated_conv(site: Site) -> Tensor | None:
+@FIND_DILATIONS.rewrite(
+    *"Reshape Transpose Reshape Transpose Conv Transpose Reshape Transpose Reshape".split(), exact=True
+)
+def phases_as_dilation(
+    split: Node,
+    unweave: Node,
+    batch: Node,
+    to_first: Node,
+    conv: Node,
+    to_last: Node,
+    unbatch: Node,
+    weave: Node,
+    merge: Site,
+) -> Tensor | None:
     """TensorFlow's form, channels last, which splits the image into one smaller image for each phase."""
-    chain = _chain(site[0], "Transpose Reshape Transpose Conv Transpose Reshape Transpose Reshape".split())
-    if chain is None:
+    x, window, phases = split[0], Window.of(conv), dims_of(split.output)
+    is_plain = window.is_unpadded and not (window.is_strided or window.is_dilated)
+    if not (is_plain and len(phases) == 2 * window.rank + 2 and is_static(phases[1:])):
         return None
-    weave, unbatch, to_last, conv, to_first, batch, unweave, split = chain
-    x, result, count = split[0], site.node.output.dims, len(conv[1].dims or ()) - 2
-    phases = split.output.dims or ()
-    grid, block = phases[1:-1:2], phases[2:-1:2]
-    plain = not any(conv.attrs.get("pads", ())) and conv.attrs["auto_pad"] in ("NOTSET", "VALID")
-    plain &= set(conv.attrs.get("strides", ())) | set(conv.attrs.get("dilations", ())) <= {1}
-    if not (plain and x.dims and result and len(phases) == 2 * count + 2 and is_static(phases[1:])):
-        return None
-    inner, spatial = (to_last.output.dims or ())[1:], range(1, count + 1)
-    expected = [
-        (x.dims[1:], (*map(product, zip(grid, block, strict=True)), phases[-1])),
-        (unweave.attrs["perm"], (*(2 * i for i in spatial), 0, *(2 * i - 1 for i in spatial), 2 * count + 1)),
-        ((batch.output.dims or ())[1:], (*grid, phases[-1])),
-        (to_first.attrs["perm"], (0, count + 1, *spatial)),
-        (to_last.attrs["perm"], (0, *(i + 1 for i in spatial), 1)),
-        ((*(unbatch.output.dims or ())[:count], *(unbatch.output.dims or ())[count + 1 :]), (*block, *inner)),
-        (weave.attrs["perm"], (count, *(a for i in spatial for a in (count + i, i - 1)), 2 * count + 1)),
-        (result[1:], (*map(product, zip(inner, block, strict=False)), *inner[-1:])),
-    ]
-    if any(found != wanted for found, wanted in expected):
+    count, spatial = window.rank, range(1, window.rank + 1)
+    grid, block, channels = phases[1:-1:2], phases[2:-1:2], phases[-1]
+    convolved, unbatched = dims_of(to_last.output)[1:], dims_of(unbatch.output)
+    is_space_to_batch = (
+        dims_of(x)[1:] == (*map(product, zip(grid, block, strict=True)), channels)
+        and unweave.attrs["perm"]
+        == (*(2 * i for i in spatial), 0, *(2 * i - 1 for i in spatial), 2 * count + 1)
+        and dims_of(batch.output)[1:] == (*grid, channels)
+    )
+    is_channels_last = to_first.attrs["perm"] == (0, count + 1, *spatial)
+    is_channels_last &= to_last.attrs["perm"] == (0, *(i + 1 for i in spatial), 1)
+    is_batch_to_space = (
+        (unbatched[:count], unbatched[count + 1 :]) == (block, convolved)
+        and weave.attrs["perm"] == (count, *(a for i in spatial for a in (count + i, i - 1)), 2 * count + 1)
+        and merge.result_dims[1:] == (*map(product, zip(convolved, block, strict=False)), convolved[-1])
+    )
+    if not (is_space_to_batch and is_channels_last and is_batch_to_space):
         return None
     (y,) = reapply(conv, [x.transpose(to_first.attrs["perm"]), *conv.inputs[1:]], dilations=block)
     return y.transpose(to_last.attrs["perm"])
-
-
-def _chain(value: Tensor, ops: Sequence[str]) -> list[Node] | None:
-    """The nodes that make a value, going back along first inputs, if they are of these operators."""
-    nodes = []
-    for name in ops:
-        if (node := producer(value, name)) is None:
-            return None
-        nodes.append(node)
-        value = node[0]
-    return nodes

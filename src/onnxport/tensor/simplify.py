@@ -1,4 +1,4 @@
-"""Rewrites that are always a gain, and so are made as each node is built."""
+"""Rewrites that are always a gain, and so are made as each node is built. None changes a bit of a result."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -6,10 +6,10 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxport.graph.contents import elements
-from onnxport.graph.dims import Symbol, is_static
+from onnxport.graph.dims import Dims, Symbol, is_static
 from onnxport.graph.dtypes import BOOL, UNKNOWN, DType, is_float
 from onnxport.graph.families import RESHAPING
-from onnxport.graph.nodes import AttributeReference, Node
+from onnxport.graph.nodes import AttributeReference, Contents, Node
 from onnxport.graph.shapes import reduced_axes
 from onnxport.graph.types import OptionalType
 from onnxport.tensor import op
@@ -30,6 +30,13 @@ def producer(value: Tensor | None, *ops: str) -> Node | None:
     """The node that makes a value, if it is one of these standard operators."""
     node = None if value is None else value.node
     return node if node is not None and node.op in ops and node.domain is None else None
+
+
+def dims_of(value: Tensor) -> Dims:
+    """The dims of a value whose rank must be known. Like `rank`, it raises UnsupportedError if not."""
+    rank, dims = value.rank, value.dims
+    assert dims is not None and len(dims) == rank
+    return dims
 
 
 def source_through(value: Tensor, *ops: str) -> Tensor:
@@ -107,7 +114,7 @@ def _reshape(node: Node) -> Tensor | None:
     for source in (inner[0], x) if inner else (x,):
         if _has_result_shape(source, node):
             return source
-        if (shape := _constant_shape(source, node)) is not None:
+        if (shape := _constant_shape(source, result, sizes)) is not None:
             unchanged = source is x and shape == list(sizes) and not node.attrs["allowzero"]
             return None if unchanged else op.Reshape(source, shape)
     if inner and node.attrs["allowzero"]:
@@ -115,19 +122,22 @@ def _reshape(node: Node) -> Tensor | None:
     return None
 
 
-def _constant_shape(source: Tensor, reshape: Node) -> list[int] | None:
+def _constant_shape(source: Tensor, result: Dims, sizes: Contents) -> list[int] | None:
     """The result's shape with 0 for each size that `source` has at the same axis, and one -1."""
-    result, sizes, own = reshape.output.dims or (), elements(reshape[1]) or (), source.dims or ()
     if 0 in result:
         return None
     shape = [
-        dim if isinstance(dim, int) else 0 if own[axis : axis + 1] == (dim,) else -1
+        dim if isinstance(dim, int) else 0 if _has_dim(source, axis, dim) else -1
         for axis, dim in enumerate(result)
     ]
     # -1 cannot be worked out beside a size that turns out to be zero, so don't bring that about.
     if shape.count(-1) > 1 or (-1 in shape and 0 in shape and sizes[shape.index(-1)] != -1):
         return None
     return shape
+
+
+def _has_dim(x: Tensor, axis: int, dim: Symbol) -> bool:
+    return x.dims is not None and x.dims[axis : axis + 1] == (dim,)
 
 
 @_simplifies("Transpose")
@@ -162,8 +172,10 @@ def _shape(node: Node) -> Tensor | None:
 @_simplifies("Gather")
 def _gather(node: Node) -> Tensor | None:
     inner = producer(node[0], "Gather")
-    if inner and node[1].known is not None and inner[1].known is not None and len(inner[0].dims or ()) == 1:
-        return op.Gather(inner[0], op.Gather(inner[1], node[1])) if inner[1].rank == 1 else None
+    if inner and node[1].known is not None and inner[1].known is not None:
+        picks_from_vectors = inner[0].dims is not None and inner[0].rank == inner[1].rank == 1
+        if picks_from_vectors:
+            return op.Gather(inner[0], op.Gather(inner[1], node[1]))
     return _same_sizes(node)
 
 
@@ -186,15 +198,12 @@ def _cast(node: Node) -> Tensor | None:
     if x.dtype == dtype:
         return x
     inner = producer(x, "Cast")
-    if (
-        inner
-        and _holds(x.dtype, inner[0].dtype)
-        and dtype.kind in "biuf"
-        and is_float(x.dtype) == is_float(dtype)
-    ):
-        return inner[0].astype(dtype)
-    if inner and _holds(x.dtype, inner[0].dtype) and dtype == inner[0].dtype:
-        return inner[0]
+    if inner and _holds(x.dtype, inner[0].dtype):
+        if dtype == inner[0].dtype:
+            return inner[0]
+        # Between floats and integers, what is out of range depends on the type that it comes from.
+        if dtype.kind in "biuf" and is_float(x.dtype) == is_float(dtype):
+            return op.Cast(inner[0], **node.attrs)
     return _same_sizes(node)
 
 
@@ -218,9 +227,17 @@ def _neutral_operand(node: Node) -> Tensor | None:
     orders = [(0, 1)] if node.op in ("Sub", "Div", "Pow") else [(0, 1), (1, 0)]
     for kept, other in orders:
         keeps_shape = node[other].dims == () or _has_result_shape(node[kept], node)
-        if keeps_shape and is_all(node[other], _NEUTRAL[node.op]):
+        is_neutral = is_all(node[other], _NEUTRAL[node.op]) and not _loses_minus_zero(node, node[other])
+        if keeps_shape and is_neutral:
             return node[kept]
     return None
+
+
+def _loses_minus_zero(node: Node, operand: Tensor) -> bool:
+    """-0 + 0 and -0 - -0 are both 0."""
+    if node.op not in ("Add", "Sub") or not is_float(operand.dtype):
+        return False
+    return bool(np.any(np.signbit(operand.numpy()) == (node.op == "Sub")))
 
 
 @_simplifies("OptionalHasElement")

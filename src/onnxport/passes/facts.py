@@ -1,0 +1,160 @@
+"""What rewrites need to know of a whole graph. Each fact is worked out when it is first asked for."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from onnxport.graph.dims import is_static
+from onnxport.graph.dtypes import FLOAT64, is_float
+from onnxport.graph.families import BROADCASTING, RESHAPING, SHAPE_PRESERVING
+from onnxport.graph.nodes import Graph, Node
+from onnxport.graph.weights import reader
+from onnxport.tensor import Tensor
+from onnxport.tensor.simplify import producer
+
+PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_SCALING = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
+
+# The last bit of an operand can change their result altogether. So can it for a Cast to an integer.
+_STEPS = frozenset(
+    """ArgMax ArgMin BitCast Ceil DynamicQuantizeLinear Equal Floor Greater GreaterOrEqual GridSample Hardmax
+    Less LessOrEqual Mod NonMaxSuppression NonZero OneHot QuantizeLinear Range Round Shrink Sign
+    ThresholdedRelu TopK Unique""".split()
+)
+# At the edge of their domain, the last bit or the sign of a zero decides between a number, an infinity
+# and NaN. So it does for a divisor, and for the base of some powers.
+_POLES = frozenset("Acos Acosh Asin Atanh Log Log1p Reciprocal Sqrt".split())
+# Through these, an operand can put a result right on such an edge.
+_REACHING_POLES = RESHAPING | frozenset(
+    "Abs Add Cast Clip Concat Div Expand Gather Max Min Mul Neg Relu Slice Split Sub Transpose Where".split()
+)
+_KEEPING_PIXELS = (
+    SHAPE_PRESERVING
+    | BROADCASTING
+    | frozenset("BatchNormalization Concat DequantizeLinear LayerNormalization MatMul QuantizeLinear".split())
+)
+_SHORT_BITS = 8  # a weight with no more significant bits may well give exact products and sums
+_SAMPLE = 16  # along each axis
+_LONGEST_SCALING = 8
+
+
+class Facts:
+    def __init__(self, graph: Graph):
+        self.graph = graph
+
+    def has_one_reader(self, value: Tensor) -> bool:
+        return len(self.graph.users[value]) == 1
+
+    @cached_property
+    def pinned(self) -> set[Tensor]:
+        """The floats whose last bits a rewrite must not change, because they reach a step or a pole."""
+        nodes = list(self.graph.walk())
+        # A loop's body takes its inputs from the loop, as a node's outputs do from the node.
+        owners = {x: node for node in nodes for body in node.subgraphs for x in body.inputs}
+        stepped = (x for node in nodes if _is_step(node) for x in node.dependencies)
+        at_poles = (x for node in nodes if (x := _operand_at_pole(node)) is not None)
+        return _sources(stepped, owners, lambda _: True) | _sources(
+            at_poles, owners, lambda node: node.op in _REACHING_POLES
+        )
+
+    def has_pixels(self, x: Tensor) -> bool:
+        """Whether no axis but the first can be empty in a run. Convolutions and pools need that."""
+        return _has_fixed_pixels(x) or x in self._with_pixels
+
+    @cached_property
+    def _with_pixels(self) -> set[Tensor]:
+        found: set[Tensor] = set()
+
+        def is_filled(x: Tensor, result: Tensor) -> bool:
+            if x.dims is not None and result.dims is not None and x.rank == result.rank:
+                return x in found or _has_fixed_pixels(x)
+            return is_static(x.dims) and all(x.dims)
+
+        for node in self.graph.walk():
+            # A convolution that would give an empty image fails instead.
+            if node.domain is None and (
+                node.op in ("Conv", "ConvTranspose")
+                or (_keeps_pixels(node) and all(is_filled(x, node.output) for x in _images(node)))
+            ):
+                found.add(node.output)
+        return found
+
+
+def has_learnt_weights(product: Node) -> bool:
+    """Whether a product's weights have so many digits that its sums are rounded, in whatever order."""
+    decoding = producer(product[1], "DequantizeLinear")
+    data = (product[1] if decoding is None else decoding[1]).data
+    if data is None or not math.prod(data.shape):
+        return False
+    sample = reader(data)(tuple(range(min(size, _SAMPLE)) for size in data.shape)).astype(FLOAT64)
+    digits = np.frexp(sample[np.isfinite(sample)])[0] * 2**_SHORT_BITS
+    return bool(np.any(digits != np.floor(digits)))
+
+
+def _is_step(node: Node) -> bool:
+    return node.op in _STEPS or (node.op == "Cast" and not is_float(node.output.dtype))
+
+
+def _operand_at_pole(node: Node) -> Tensor | None:
+    if node.domain is not None:
+        return None
+    if node.op == "Pow":
+        exponent = node[1].known
+        is_polynomial = exponent is not None and bool(np.all((exponent >= 0) & (exponent % 1 == 0)))
+        return None if is_polynomial else node[0]
+    return node[1] if node.op == "Div" else node[0] if node.op in _POLES else None
+
+
+def _sources(
+    values: Iterable[Tensor], owners: dict[Tensor, Node], is_crossed: Callable[[Node], bool]
+) -> set[Tensor]:
+    """These floats and those that they are computed from, back to where the source rounded anyway."""
+    found: set[Tensor] = set()
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        if value in found or value.is_constant or not is_float(value.dtype) or _is_rounded_anyway(value):
+            continue
+        found.add(value)
+        node = value.node or owners.get(value)
+        if node and (node.subgraphs or is_crossed(node)):
+            pending += _operands(node)
+    return found
+
+
+def _operands(node: Node) -> Iterator[Tensor]:
+    yield from (x for x in node.inputs if x is not None)
+    for graph in node.subgraphs:
+        yield from graph.outputs
+
+
+def _is_rounded_anyway(value: Tensor) -> bool:
+    """Whether a value is a learnt layer's result, scaled and shifted. Its last bits are the runtime's."""
+    for _ in range(_LONGEST_SCALING):
+        if product := producer(value, *PRODUCTS):
+            return has_learnt_weights(product)
+        node = producer(value, *_SCALING, *RESHAPING, "Transpose")
+        variables = [x for x in node.dependencies if not x.is_constant] if node else []
+        if node is None or not variables or (node.op in _SCALING and len(variables) > 1):
+            return False
+        value = variables[0]
+    return False
+
+
+def _has_fixed_pixels(x: Tensor) -> bool:
+    return x.dims is not None and is_static(sizes := x.dims[1:]) and all(sizes)
+
+
+def _images(node: Node) -> list[Tensor]:
+    return node.dependencies if node.op in BROADCASTING or node.op in ("Concat", "MatMul") else [node[0]]
+
+
+def _keeps_pixels(node: Node) -> bool:
+    if node.op == "Transpose":
+        return bool(node.attrs.get("perm", ())[:1] == (0,))
+    if node.op == "Resize":
+        scales = None if node.input(2) is None else node[2].known
+        return scales is not None and scales.size > 0 and bool(scales.min() >= 1)
+    return node.op in _KEEPING_PIXELS
