@@ -19,6 +19,7 @@ from onnxport.graph.inference import infer_types
 from onnxport.graph.nodes import Attributes, Domain, Node, Origin, frozen
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import TensorType, Type
+from onnxport.graph.window import SLIDING, canonical_attributes
 from onnxport.limits import DEEPEST_LOOPS
 from onnxport.tensor import literals, simplify
 from onnxport.tensor.core import Tensor
@@ -116,6 +117,8 @@ def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: in
     if op in ALONG_AXIS:
         _count_axis_from_front(attrs, operands[0])
     node = Node(op, operands, attrs, scope, _origin.get())
+    if op in SLIDING:
+        node.attrs = canonical_attributes(node)
     return _shared(node, count, lambda: _build(node, infer_types(node, schema, count)))
 
 
