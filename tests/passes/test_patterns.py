@@ -165,7 +165,7 @@ def test_a_value_that_is_read_for_its_batch_size_is_still_fused_and_computed_onc
         y = conv(x, w(4, 6, 1, 1))
         return batch_norm(y), t.arange(y.shape[0]), t.full([op.Relu(x).shape[0], 2], 1.0)
 
-    counts = op_counts(export(trace(build, floats(2, 6, 6, 4), dynamic=True), optimize=True))
+    counts = op_counts(export(trace(build, floats(2, 6, 6, 4), dims=[[None, 6, None, None]]), optimize=True))
     assert [counts[name] for name in ("Conv", "BatchNormalization", "Shape", "Relu")] == [1, 0, 1, 0]
 
 
