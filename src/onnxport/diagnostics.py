@@ -39,10 +39,14 @@ def notify(message: str) -> None:
         warnings.warn(message, stacklevel=2)
 
 
+def accepts_differences() -> bool:
+    diagnostics = _current.get()
+    return diagnostics is not None and not diagnostics.strict
+
+
 def warn(message: str) -> None:
     """Tell the user that the result may differ from the source's. It is a refusal unless they accept that."""
-    diagnostics = _current.get()
-    if diagnostics is None or diagnostics.strict:
+    if not accepts_differences():
         raise UnsupportedError(f"{message}; to accept the difference, give --no-strict")
     notify(message)
 

@@ -68,18 +68,30 @@ def test_primitives():
     assert {node.op for node in model.graph.walk()} <= PRIMITIVES
 
 
+def pooled_regions():
+    return trace(
+        lambda x: op.MaxRoiPool(x, np.float64([[0, 0, 0, 1, 1]]), pooled_shape=[1, 1]), np.ones((1, 1, 2, 2))
+    )
+
+
+def test_a_narrower_type_is_refused():
+    with pytest.raises(UnsupportedError, match=r"MaxRoiPool cannot run on float64.*--no-strict"):
+        lower(pooled_regions())
+
+
+def test_a_narrower_type_can_be_accepted():
+    with collecting(Diagnostics(strict=False)) as diagnostics:
+        assert run(export(pooled_regions()), np.ones((1, 1, 2, 2)))[0].tolist() == [[[[1]]]]
+    assert list(diagnostics.messages) == [
+        "MaxRoiPool cannot run on float64 at opset 18, and is only approximated in float32"
+    ]
+
+
 @pytest.mark.parametrize("strict", [False, True])
-def test_a_float64_convolution_is_approximated_by_name(strict):
-    model = trace(lambda x: op.Conv(x, np.ones((1, 1, 2))), np.ones((1, 1, 3)))
-    with collecting(Diagnostics(strict)) as diagnostics:
-        if strict:
-            with pytest.raises(UnsupportedError, match="Conv cannot run on float64"):
-                lower(model)
-        else:
-            assert run(export(model), np.ones((1, 1, 3)))[0].tolist() == [[[2, 2]]]
-            assert list(diagnostics.messages) == [
-                "Conv cannot run on float64 at opset 18, so it is computed in float32"
-            ]
+def test_a_higher_opset_comes_before_a_narrower_type(strict):
+    model = trace(op.GridSample, np.ones((1, 1, 2, 2)), np.zeros((1, 1, 1, 2)))
+    with collecting(Diagnostics(strict)):
+        assert lower(model)[1] == 20
 
 
 @pytest.mark.parametrize("tool", [derive_kernels, derive_op_stub])

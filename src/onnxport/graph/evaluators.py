@@ -1,12 +1,24 @@
 """ONNX's operators on numpy arrays, for folding. Each takes the inputs, then the attributes."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from onnxport.graph.dtypes import STRING, Array, from_onnx
+from onnxport.errors import InvalidModelError
+from onnxport.graph.dtypes import (
+    FLOAT32,
+    STRING,
+    UINT64,
+    Array,
+    from_onnx,
+    highest,
+    is_float,
+    is_integer,
+    lowest,
+)
 
 EVALUATORS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
@@ -18,7 +30,9 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
     "BitwiseXor": np.bitwise_xor,
     "Ceil": np.ceil,
     "Concat": lambda *xs, axis: np.concatenate(xs, axis),
-    "ConstantOfShape": lambda shape, value=None: np.broadcast_to(0 if value is None else value[0], shape),
+    "ConstantOfShape": lambda shape, value=None: np.broadcast_to(
+        0 if value is None else value.flat[0], shape
+    ),
     "Cos": np.cos,
     "Equal": np.equal,
     "Exp": np.exp,
@@ -43,17 +57,16 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
     "NonZero": lambda x: np.argwhere(x).T,
     "Not": np.logical_not,
     "Or": np.logical_or,
-    "Pow": np.power,
     "Reciprocal": lambda x: 1 / x,
     "Relu": lambda x: np.maximum(x, 0),
     "Round": np.rint,
-    "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "Sigmoid": lambda x: 1 / (1 + np.exp(-_precise(x))),
     "Sign": np.sign,
     "Sin": np.sin,
     "Sqrt": np.sqrt,
     "Squeeze": lambda x, axes=None: np.squeeze(x, _axes(axes)),
     "Sub": np.subtract,
-    "Sum": lambda *xs: functools.reduce(np.add, xs),
+    "Sum": lambda *xs: functools.reduce(np.add, map(_precise, xs)),
     "Tanh": np.tanh,
     "Tile": np.tile,
     "Transpose": lambda x, perm=None: np.transpose(x, perm),
@@ -64,8 +77,8 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _evaluates(op: str) -> Callable[[Callable[..., Any]], None]:
-    return functools.partial(EVALUATORS.__setitem__, op)
+def _evaluates(op: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return functools.partial(EVALUATORS.setdefault, op)
 
 
 def _axes(axes: Array | None) -> tuple[int, ...] | None:
@@ -83,8 +96,26 @@ def _reduce(
     return reduction(x, axis=_axes(axes) or (() if noop_with_empty_axes else None), keepdims=bool(keepdims))
 
 
-for _name in ("Max", "Mean", "Min", "Prod", "Sum"):
-    EVALUATORS[f"Reduce{_name}"] = functools.partial(_reduce, getattr(np, _name.lower()))
+def _mean(x: Array, **where: Any) -> Any:
+    """numpy takes the mean of integers in float64."""
+    total = np.sum(_precise(x), **where)
+    count = x.size // max(total.size, 1)
+    return total / count if is_float(x.dtype) else _div(total, np.array(max(count, 1), total.dtype))
+
+
+def _precise(x: Array) -> Array:
+    """Runtimes compute the narrow floats in float32. In float16, a sum of ones stops at 2048."""
+    return x.astype(FLOAT32) if is_float(x.dtype) and x.dtype.itemsize < 4 else x
+
+
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    "ReduceMax": lambda x, **where: np.max(x, initial=lowest(x.dtype), **where),
+    "ReduceMean": _mean,
+    "ReduceMin": lambda x, **where: np.min(x, initial=highest(x.dtype), **where),
+    "ReduceProd": lambda x, **where: np.prod(_precise(x), **where),
+    "ReduceSum": lambda x, **where: np.sum(_precise(x), **where),
+}
+EVALUATORS.update({op: functools.partial(_reduce, reduction) for op, reduction in _REDUCTIONS.items()})
 
 
 def can_cast(source: Any, to: int) -> bool:
@@ -110,7 +141,7 @@ def _clip(x: Array, low: Array | None = None, high: Array | None = None) -> Arra
 
 @_evaluates("CumSum")
 def _cumsum(x: Array, axis: Array, *, exclusive: int, reverse: int) -> Array:
-    x = np.moveaxis(x, axis.item(), 0)[:: -1 if reverse else 1]
+    x = np.moveaxis(_precise(x), axis.item(), 0)[:: -1 if reverse else 1]
     sums = np.cumsum(x, 0, x.dtype)
     if exclusive:
         sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
@@ -120,6 +151,16 @@ def _cumsum(x: Array, axis: Array, *, exclusive: int, reverse: int) -> Array:
 @_evaluates("Div")
 def _div(a: Array, b: Array) -> Any:
     return (a - np.fmod(a, b)) // b if a.dtype.kind in "iu" else a / b
+
+
+@_evaluates("Pow")
+def _pow(base: Array, exponent: Array) -> Any:
+    if not (is_integer(base.dtype) and is_integer(exponent.dtype)):
+        return np.power(base, exponent)
+    # numpy refuses a negative exponent, and mixes int64 with uint64 in float64.
+    is_negative = exponent < 0
+    bits = np.power(base.astype(UINT64), np.where(is_negative, exponent % 2, exponent).astype(UINT64))
+    return np.where(is_negative & (abs(base) != 1), 0, bits)
 
 
 @_evaluates("GatherElements")
@@ -139,10 +180,18 @@ def _pad(x: Array, pads: Array, value: Array | None = None, axes: Array | None =
     return np.pad(x, np.maximum(widths, 0), mode, **options)
 
 
+def range_length(start: Array, limit: Array, delta: Array) -> int:
+    if is_integer(start.dtype):
+        return max(-((start.item() - limit.item()) // delta.item()), 0)
+    steps = (limit.item() - start.item()) / delta.item()
+    if not math.isfinite(steps):
+        raise InvalidModelError(f"a range from {start} to {limit} in steps of {delta} has no length")
+    return max(math.ceil(steps), 0)
+
+
 @_evaluates("Range")
 def _range(start: Array, limit: Array, delta: Array, **_: Any) -> Any:
-    count = max(int(-((start.item() - limit.item()) / delta.item() // 1)), 0)
-    return start + np.arange(count) * delta
+    return start + np.arange(range_length(start, limit, delta)) * delta
 
 
 @_evaluates("Reshape")

@@ -27,6 +27,8 @@ def fold(node: Node, types: Sequence[Type]) -> list[Data] | None:
         return None
     if node.op == "Cast" and not can_cast(node[0].dtype, node.attrs["to"]):
         return None
+    if node.op in ("Gather", "GatherElements") and not _indices_fit(node):
+        return None  # as for any failure below, but a weight would fail only as it is written
     operands = [None if value is None else value.data for value in node.inputs]
     present = [data for data in operands if data is not None]
     budget = max(GROWTH_LIMIT, sum(data.size for data in present))
@@ -53,6 +55,13 @@ def fold(node: Node, types: Sequence[Type]) -> list[Data] | None:
             # It may sit in a branch that never runs, so the failure is left for the run.
             return None
     return results
+
+
+def _indices_fit(gather: Node) -> bool:
+    dims, indices = gather[0].dims, gather[1].numpy()
+    assert is_static(dims)
+    size = dims[gather.attrs["axis"]]
+    return indices.dtype.kind in "iu" and bool(np.all((-size <= indices) & (indices < size)))
 
 
 def _whole(evaluate: Evaluate, operands: Sequence[Data | None], dtype: DType) -> Array:

@@ -1,11 +1,13 @@
 """Shape rules for the operators where ONNX's own inference is slow or forgets symbols."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from onnxport.errors import InvalidModelError
 from onnxport.graph.contents import elements
 from onnxport.graph.dims import Dim, Dims, Symbol, as_dim, broadcast, fresh, fresh_dims, product, quotient
+from onnxport.graph.evaluators import range_length
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node, Value
 
@@ -111,6 +113,8 @@ def _reshape(node: Node) -> Dims | None:
     source, sizes = node[0].dims, elements(node[1])
     if sizes is None:
         return None
+    if sizes.count(-1) > 1 or any(isinstance(size, int) and size < -1 for size in sizes):
+        raise InvalidModelError(f"{list(sizes)} is not a shape")
     target = list(sizes)
     if not node.attrs["allowzero"]:
         for axis, size in enumerate(sizes):
@@ -190,8 +194,9 @@ def _slice(node: Node) -> Dims | None:
     if axes is None or starts is None or ends is None:
         return fresh_dims(len(dims))
     steps = (1,) * len(starts) if node.input(4) is None else elements(node[4]) or (None,) * len(starts)
+    axes = axes[: len(starts)] if node.input(3) is None else axes
     result = list(dims)
-    for axis, start, end, step in zip(axes, starts, ends, steps, strict=False):
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         result[axis] = _slice_length(dims[axis], start, end, step)
     return tuple(result)
 
@@ -218,6 +223,8 @@ def _pad(node: Node) -> Dims | None:
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         dim = dims[axis]
         if isinstance(dim, int) and isinstance(before, int) and isinstance(after, int):
+            if dim + before + after < 0:
+                raise InvalidModelError(f"pads of {before} and {after} crop more than an axis of {dim} has")
             result[axis] = dim + before + after
         elif (before, after) != (0, 0):
             result[axis] = fresh()
@@ -228,7 +235,7 @@ def _pad(node: Node) -> Dims | None:
 def _range(node: Node) -> Dims:
     start, limit, delta = (value.known for value in node.dependencies)
     if start is not None and limit is not None and delta is not None and delta.item():
-        return (max(int(-((start.item() - limit.item()) / delta.item() // 1)), 0),)
+        return (range_length(start, limit, delta),)
     counted = start == 0 and delta == 1
     return (as_dim((elements(node[1]) or [None])[0] if counted else None),)
 
@@ -250,8 +257,10 @@ def _resize(node: Node) -> Dims | None:
 
 
 def _scaled(dim: Dim, scale: float) -> Dim:
+    if not 0 < scale < math.inf:
+        raise InvalidModelError(f"cannot resize by a scale of {scale}")
     if isinstance(dim, int):
-        return int(scale * dim)
+        return int(scale * dim)  # in float32, as runtimes do
     return product([dim, int(scale)]) if scale == int(scale) else fresh()
 
 
@@ -270,7 +279,7 @@ def _conv(node: Node) -> Dims | None:
 @_shape_of("MaxPool", "AveragePool", "LpPool")
 def _pool(node: Node) -> Dims:
     kernel = node.attrs["kernel_shape"]
-    dims = node[0].dims or fresh_dims(len(kernel) + 2)
+    dims = fresh_dims(len(kernel) + 2) if node[0].dims is None else node[0].dims
     return (*dims[:2], *_window_counts(node, dims[2:], kernel))
 
 
@@ -294,6 +303,8 @@ def _window_counts(node: Node, sizes: Dims, kernel: Sequence[Dim]) -> list[Dim]:
                 result.append(size if (slack, stride) == (-1, 1) else fresh())
                 continue
             windows = (size + slack) // stride + 1
+            if node.op != "Conv" and -stride < size + slack < 0:
+                windows = 1  # a pool's count is rounded towards zero, which leaves one partial window
             if attrs.get("ceil_mode"):
                 windows = -(-(size + slack) // stride) + 1
                 # A window may not start in the padding at the end.

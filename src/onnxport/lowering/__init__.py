@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from onnxport.diagnostics import Diagnostics, collecting, notify, report_progress
+from onnxport.diagnostics import Diagnostics, accepts_differences, collecting, notify, report_progress
 from onnxport.errors import OpsetError, UsageError
 from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.schemas import OPSET, find_schema
@@ -30,21 +30,37 @@ def lower(
     try:
         return _lower_to(model, target), target.opset
     except OpsetError as error:
-        # Newer opsets express more, but onnxruntime lacks the newest version of a few operators.
-        others = [
-            *range(target.opset + 1, OPSET + 1),
-            *range(target.opset - 1 if opset else 0, LOWEST_OPSET - 1, -1),
-        ]
-        needed = next((v for v in others if _lowers_to(model, replace(target, opset=v))), None)
-        if needed is None:
-            raise
-        if opset is not None:
-            which = "lowest" if needed > opset else "highest"
-            refusal = OpsetError(f"{error}; the {which} opset that works is {needed}")
-            refusal.working_opset = needed
-            raise refusal from error
-        notify(f"the opset is {needed}, not {target.opset}: {error}")
-    return _lower_to(model, replace(target, opset=needed)), needed
+        refusal = error
+    # Newer opsets express more, but onnxruntime lacks the newest version of a few operators.
+    older = range(target.opset - 1, LOWEST_OPSET - 1, -1) if opset else ()
+    others = [*range(target.opset + 1, OPSET + 1), *older]
+    exact = _first_that_works(model, target, others)
+    rough = replace(target, approximates=True)
+    if opset is None and exact is not None:
+        chosen = replace(target, opset=exact)
+    elif _lowers_to(model, rough) and (exact is None or accepts_differences()):
+        chosen = rough
+    elif (needed := exact or _first_that_works(model, rough, others)) is None:
+        raise refusal
+    elif opset is None:
+        chosen = replace(rough, opset=needed)
+    else:
+        raise _naming_the_opset(refusal, opset, needed) from refusal
+    if chosen.opset != target.opset:
+        notify(f"the opset is {chosen.opset}, not {target.opset}: {refusal}")
+    return _lower_to(model, chosen), chosen.opset
+
+
+def _first_that_works(model: Model, target: Target, opsets: Iterable[int]) -> int | None:
+    return next((opset for opset in opsets if _lowers_to(model, replace(target, opset=opset))), None)
+
+
+def _naming_the_opset(error: OpsetError, asked: int, needed: int) -> OpsetError:
+    refusal = OpsetError(
+        f"{error}; the {'lowest' if needed > asked else 'highest'} opset that works is {needed}"
+    )
+    refusal.working_opset = needed
+    return refusal
 
 
 def _lower_to(model: Model, target: Target) -> Model:

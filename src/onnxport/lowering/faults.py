@@ -10,18 +10,23 @@ from onnxport.graph.dtypes import (
     BFLOAT16,
     BOOL,
     FLOAT16,
+    FLOAT32,
     FLOAT64,
     INT8,
     INT16,
+    INT32,
     INT64,
     STRING,
     UINT8,
     UINT64,
     DType,
+    is_float,
+    is_integer,
 )
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node
 from onnxport.graph.tiles import tiles
+from onnxport.lowering.emptiness import may_be_empty, may_reduce_nothing
 from onnxport.tensor import Tensor
 from onnxport.tensor.builder import Scope
 from onnxport.tensor.simplify import producer, source_through
@@ -52,21 +57,88 @@ def _fault(*ops: str) -> Callable[[Fault], Fault]:
     return register
 
 
-def _may_exceed_float64(x: Tensor) -> bool:
-    """Whether integers may be above 2^53. Sizes and counts are not."""
+def _are_sizes(x: Tensor) -> bool:
+    shape = source_through(x, "Cast", "Gather", "Slice")
+    return x.contents is not None or producer(shape, "Shape") is not None
+
+
+def _may_be_large(x: Tensor) -> bool:
+    """Whether integers may be past 2^53, or sum to more than an int32. Sizes and counts don't."""
     cast = producer(x, "Cast")
-    small = x.contents is not None or producer(x, "Shape") or (cast and cast[0].dtype.itemsize <= 2)
-    return x.dtype in (INT64, UINT64) and not small
+    are_counts = cast is not None and cast[0].dtype.itemsize <= (1 if x.dtype == INT32 else 2)
+    return x.dtype in (INT32, INT64, UINT64) and not (_are_sizes(x) or are_counts)
 
 
-@_fault("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
-def _passes_through_float64(node: Node) -> bool:
-    return _may_exceed_float64(node[0]) and (node.op != "Pow" or node[1].dtype.kind in "iu")
+@_fault("ReduceL1", "ReduceSum", "ReduceSumSquare")
+def _sums_in_float64(node: Node) -> bool:
+    """That rounds an int64, and makes an int32 saturate where it should wrap around."""
+    return _may_be_large(node[0])
 
 
-@_fault("Mod")
-def _fmod_passes_through_float64(node: Node) -> bool:
-    return bool(node.attrs["fmod"]) and _may_exceed_float64(node[0])
+@_fault("Pow", "ReduceProd")
+def _multiplies_in_float64(node: Node) -> bool:
+    if node.op == "Pow":
+        return is_integer(node[0].dtype) and is_integer(node[1].dtype)
+    return is_integer(node[0].dtype) and not _are_sizes(node[0])
+
+
+@_fault("Mod", "ReduceMean")
+def _divides_in_float64(node: Node) -> bool:
+    return bool(node.attrs.get("fmod", True)) and node[0].dtype != INT32 and _may_be_large(node[0])
+
+
+@_fault("ReduceMean")
+def _mean_of_nothing_is_zero(node: Node) -> bool:
+    return is_float(node[0].dtype) and may_reduce_nothing(node)
+
+
+@_fault("GlobalAveragePool")
+def _refuses_an_empty_image(node: Node) -> bool:
+    x = node[0]
+    return x.dims is not None and any(may_be_empty(x, axis) for axis in range(2, x.rank))
+
+
+@_fault("GlobalMaxPool")
+def _starts_from_the_lowest_finite_float(node: Node) -> bool:
+    return node[0].dims is not None
+
+
+@_fault("ReduceLogSumExp")
+def _mishandles_minus_infinity(node: Node) -> bool:
+    """Beside one, it does not shift the others, whose exponentials then underflow."""
+    return is_float(node[0].dtype)
+
+
+@_fault("Clip")
+def _absent_bound_is_finite(node: Node) -> bool:
+    return is_float(node[0].dtype) and (node.input(1) is None or node.input(2) is None)
+
+
+@_fault("Clip")
+def _fails_to_fuse_with_a_relu(node: Node) -> bool:
+    x = source_through(node[0], "Cast", "Transpose", *RESHAPING)
+    return node[0].dtype not in (FLOAT16, FLOAT32) and producer(x, "Relu") is not None
+
+
+@_fault("Range")
+def _adds_up_its_steps(node: Node) -> bool:
+    """So each rounding error stays in all the later elements."""
+    start, delta = node[0].known, node[2].known
+    are_whole = start is not None and delta is not None and start % 1 == 0 and delta % 1 == 0
+    return is_float(node[0].dtype) and not are_whole
+
+
+@_fault("LogSoftmax", "Sigmoid")
+def _is_careless_in_float64(node: Node) -> bool:
+    """The one loses NaN, and the other the digits of a small result."""
+    return node[0].dtype == FLOAT64
+
+
+@_fault("Div", "Log", "Pow", "Reciprocal", "Sqrt")
+def magnifies_a_sigmoid(node: Node) -> bool:
+    """Sigmoid is right to 1e-7, which is not one digit of sigmoid(-17). These make that show."""
+    x = source_through(node[node.op == "Div"], "Add", "Clip", "Max", "Min", "Mul", "Transpose", *RESHAPING)
+    return producer(x, "Sigmoid") is not None
 
 
 @_fault("Celu", "Gemm")
@@ -85,6 +157,71 @@ def _pads_reach_past_the_window(node: Node) -> bool:
     window = node.attrs["kernel_shape"]
     dilated_same = node.attrs["auto_pad"].startswith("SAME") and max(node.attrs.get("dilations", [1])) > 1
     return dilated_same or any(p >= w for p, w in zip(node.attrs.get("pads", ()), window * 2, strict=False))
+
+
+@_fault("AveragePool", "LpPool", "MaxPool")
+def _same_padding_may_be_negative(node: Node) -> bool:
+    """Where the stride passes the window, it refuses to run or shifts the windows."""
+    pairs = zip(node.attrs.get("strides", ()), node.attrs["kernel_shape"], strict=False)
+    return node.attrs["auto_pad"].startswith("SAME") and any(stride > width for stride, width in pairs)
+
+
+@_fault("AveragePool", "LpPool", "MaxPool")
+def _disagrees_with_onnx_on_the_windows(node: Node) -> bool:
+    """Before opset 22, ONNX's checker counts a last window that starts in the padding, and it does not."""
+    if node[0].dims is None or node.output.dims is None or not node.attrs["ceil_mode"]:
+        return False
+    if node.attrs["auto_pad"].startswith("SAME"):
+        return True
+    return any(
+        isinstance(size, int) and isinstance(count, int) and (count - 1) * stride < size + slack
+        for size, count, (slack, stride) in zip(
+            node[0].dims[2:], node.output.dims[2:], _slacks(node), strict=True
+        )
+    )
+
+
+@_fault("AveragePool")
+def _counts_what_a_lone_window_overhangs(node: Node) -> bool:
+    """Before opset 19, where the padded image is smaller than the window."""
+    if (
+        not node.attrs["count_include_pad"]
+        or node.attrs["ceil_mode"]
+        or node.attrs["auto_pad"].startswith("SAME")
+    ):
+        return False
+    slacks, dims = _slacks(node), node[0].dims
+    sizes = [1] * len(slacks) if dims is None else [size if isinstance(size, int) else 1 for size in dims[2:]]
+    return any(stride > 1 and size + slack < 0 for size, (slack, stride) in zip(sizes, slacks, strict=True))
+
+
+def _slacks(pool: Node) -> list[tuple[int, int]]:
+    """For each axis, its padding less the window's extent, and its stride."""
+    widths = pool.attrs["kernel_shape"]
+    count = len(widths)
+    strides, dilations = (pool.attrs.get(name, (1,) * count) for name in ("strides", "dilations"))
+    pads = pool.attrs.get("pads", (0,) * 2 * count)
+    return [
+        (pads[i] + pads[i + count] - (widths[i] - 1) * dilations[i] - 1, strides[i]) for i in range(count)
+    ]
+
+
+@_fault("Conv", "ConvInteger")
+def _refuses_same_padding_with_dilation(node: Node) -> bool:
+    return node.attrs["auto_pad"].startswith("SAME") and max(node.attrs.get("dilations", [1])) > 1
+
+
+@_fault("Resize")
+def _disagrees_with_onnx_on_the_size(node: Node) -> bool:
+    """It scales in float32, and ONNX's checker in float64: 10 times 0.7 is 7 to one, 6 to the other."""
+    dims, scales = node[0].dims, node.input(2)
+    if dims is None or scales is None or scales.known is None or node.input(3) is not None:
+        return False
+    sizes = [dims[axis] for axis in node.attrs.get("axes", range(len(dims)))]
+    pairs = zip(sizes, scales.known, strict=True)
+    return any(
+        isinstance(size, int) and int(size * scale) != int(size * float(scale)) for size, scale in pairs
+    )
 
 
 @_fault("MaxUnpool")

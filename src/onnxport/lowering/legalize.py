@@ -90,12 +90,16 @@ class Legalizer:
             yield partial(retyping.computed_in, node, dtypes)
         for decomposition in decompositions_of(node.op):
             yield partial(decomposition, node)
-        for dtypes in filter(runs, retyping.inexact(node, obstacle.type_variables)):
-            yield partial(self._approximate, node, dtypes, obstacle)
+        # A part of a decomposition is never approximated, since the next one to be tried may be exact.
+        if self._target.approximates and len(self._in_progress) == 1:
+            for dtypes in filter(runs, retyping.inexact(node, obstacle.type_variables)):
+                yield partial(self._approximate, node, dtypes, obstacle)
 
     def _approximate(self, node: Node, dtypes: retyping.Retyping, obstacle: Obstacle) -> Sequence[Tensor]:
         results = retyping.computed_in(node, dtypes)
-        message = f"{obstacle.reason}, so it is computed in {' and '.join(map(dtype_name, dtypes.values()))}"
+        message = (
+            f"{obstacle.reason}, and is only approximated in {' and '.join(map(dtype_name, dtypes.values()))}"
+        )
         self._inexact.update(dict.fromkeys(results, f"{node.origin}: {message}" if node.origin else message))
         return results
 

@@ -19,14 +19,17 @@ from onnxport.graph.dtypes import (
     UINT32,
     UINT64,
     DType,
+    highest,
     is_float,
     is_integer,
+    lowest,
 )
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.inference import bind_types
 from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import schema_of
-from onnxport.tensor import Tensor
+from onnxport.lowering.emptiness import may_reduce_nothing
+from onnxport.tensor import Tensor, clip
 from onnxport.tensor.rebuild import reapply
 
 Retyping: TypeAlias = Mapping[str, DType]  # by type variable
@@ -55,7 +58,12 @@ _NARROWER: dict[DType, list[DType]] = {
 _SIGN_BLIND = RESHAPING | frozenset(
     """Add BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Compress Concat CumSum DepthToSpace Equal Expand
     Gather GatherElements GatherND MatMul Mul Neg NonZero OneHot Pad ReverseSequence Slice SpaceToDepth
-    Split Sub Tile Transpose Trilu Where""".split()
+    SplitToSequence Split Sub Tile Transpose Trilu Where""".split()
+)
+# These wrap around on integers, and pass through sums that a float would round.
+_ARITHMETIC = frozenset(
+    """Add Col2Im Conv ConvTranspose CumProd CumSum Det Einsum Gemm MatMul Mul Pow PRelu ReduceL1 ReduceProd
+    ReduceSum ReduceSumSquare Sub Sum""".split()
 )
 # The element type is part of what these mean.
 _TYPE_BOUND = frozenset(
@@ -64,12 +72,22 @@ _TYPE_BOUND = frozenset(
 )
 
 
+def precise(x: Tensor) -> Tensor:
+    """In a type that sums can be taken in: float64 stays, and all else becomes float32."""
+    return x if x.dtype == FLOAT64 else x.astype(FLOAT32)
+
+
 def exact(node: Node, variables: Sequence[str]) -> Iterator[Retyping]:
-    return _combinations(node, variables, lambda dtype: _wider(node, dtype))
+    return _combinations(node, variables, lambda dtype: _as_exact(node, dtype))
 
 
 def inexact(node: Node, variables: Sequence[str]) -> Iterator[Retyping]:
     return _combinations(node, variables, lambda dtype: _wider(node, dtype) + _NARROWER.get(dtype, []))
+
+
+def _as_exact(node: Node, dtype: DType) -> list[DType]:
+    needs_integers = is_integer(dtype) and node.op in _ARITHMETIC
+    return [wider for wider in _wider(node, dtype) if is_integer(wider) or not needs_integers]
 
 
 def _wider(node: Node, dtype: DType) -> list[DType]:
@@ -102,4 +120,8 @@ def computed_in(node: Node, dtypes: Retyping) -> list[Tensor]:
         else x.astype(dtypes[schema.input(i).type_variable])
         for i, x in enumerate(node.inputs)
     ]
-    return [new.astype(old.dtype) for new, old in zip(reapply(node, inputs), node.outputs, strict=True)]
+    results, dtype = list(reapply(node, inputs)), node.output.dtype
+    if node.op in ("ReduceMax", "ReduceMin") and dtype in (INT8, INT16) and may_reduce_nothing(node):
+        # The maximum of nothing is the wider type's lowest value, which would wrap around.
+        results[0] = clip(results[0], lowest(dtype), highest(dtype))
+    return [new.astype(old.dtype) for new, old in zip(results, node.outputs, strict=True)]

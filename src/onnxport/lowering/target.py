@@ -14,3 +14,4 @@ class Target:
     opset: int
     without: frozenset[str] = frozenset()  # must not appear
     primitives: bool = False  # whether whatever can be lowered to PRIMITIVES is
+    approximates: bool = False  # whether a narrower type may serve where nothing exact does

@@ -71,7 +71,9 @@ def _true_divide(a: Tensor, b: Tensor) -> Tensor:
 def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
     if is_float(a.dtype):
         # Floor(a / b) is one too large where the quotient rounds up, as for 1.0 // 0.1.
-        return op.Where(b == 0, a / b, op.Round((a - a % b) / b))
+        rest = op.Mod(a, b, fmod=1)
+        is_past = (rest != 0) & ((rest < 0) ^ (b < 0))
+        return op.Where(b == 0, a / b, op.Round((a - rest) / b) - is_past.astype(a.dtype))
     if a.dtype == UNKNOWN:
         return op.Div(a - a % b, b)
     truncated = op.Div(a, b)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from onnxport.lowering.decompositions.table import TABLE, Decomposition
 
 # Quantization comes first, so that a Gemm whose weights need another type stays a Gemm.
-_FAMILIES = """quantization activations indexing linear maths movement norms pools recurrent reductions
-    resize transcendental""".split()
+_FAMILIES = """quantization ordering activations convolutions indexing linear maths movement norms pools
+    recurrent reductions resize transcendental""".split()
 
 
 @functools.cache

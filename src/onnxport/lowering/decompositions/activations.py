@@ -5,6 +5,7 @@ These are also `onnxport.functions`, so they must work on operands of unknown ty
 
 import math
 
+from onnxport.graph.dtypes import is_float
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.tensor import Tensor, op, where
 
@@ -44,6 +45,13 @@ def selu(
 @decomposes("Celu")
 def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
     return op.Max(x, 0) + op.Min(alpha * op.Expm1(x / alpha), 0)
+
+
+@decomposes("Clip")
+def clip_with_both_bounds(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor | None:
+    if not is_float(x.dtype) or (min is not None and max is not None):
+        return None
+    return op.Clip(x, -math.inf if min is None else min, math.inf if max is None else max)
 
 
 @decomposes("Clip")

@@ -9,7 +9,20 @@ from onnxport.graph.dtypes import INT32, INT64
 from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import schema_of
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.tensor import Tensor, arange, as_tensor, full_like, minimum, op, stack, where
+from onnxport.tensor import (
+    Step,
+    Tensor,
+    arange,
+    as_tensor,
+    broadcast_to,
+    full,
+    full_like,
+    loop,
+    minimum,
+    op,
+    stack,
+    where,
+)
 from onnxport.tensor.attention import plain_attention
 from onnxport.tensor.einsum import einsum_as_matmul
 
@@ -23,6 +36,22 @@ def gemm(
 
     product = scaled((a.mT if transA and a.rank > 1 else a) @ (b.T if transB else b), alpha)
     return (product if c is None or beta == 0 else product + scaled(c, beta)).astype(a.dtype)
+
+
+@decomposes("Det")
+def determinant(x: Tensor) -> Tensor:
+    """Gaussian elimination. Each turn takes off a column, and the row with its largest element."""
+
+    def eliminate(_: Tensor, matrix: Tensor, product: Tensor) -> Step:
+        chosen = op.ArgMax(abs(matrix[..., :1]), axis=-2)
+        row = op.GatherElements(matrix, broadcast_to(chosen, matrix[..., :1, :].shape), axis=-2)
+        is_chosen = arange(matrix.shape[-2])[:, None] == chosen
+        others, pivot = where(is_chosen, matrix[..., :1, :], matrix)[..., 1:, :], row[..., :1]
+        rest = others[..., 1:] - others[..., :1] / where(pivot == 0, 1, pivot) * row[..., 1:]
+        return Step([rest, product * where(chosen == 0, pivot, -pivot)])
+
+    ones = full([*x.shape[:-2], 1, 1], 1, x.dtype)
+    return loop(eliminate, [x, ones], trips=x.shape[-1])[1].squeeze([-2, -1])
 
 
 @decomposes("Einsum")
@@ -49,7 +78,7 @@ def attention(
     are_merged = q.rank == 3
     if are_merged:
         q, k, v = _in_heads(q, q_num_heads), _in_heads(k, kv_num_heads), _in_heads(v, kv_num_heads)
-    if (q.dims or ())[1] != (k.dims or ())[1]:
+    if q.dims is None or k.dims is None or q.dims[1] != k.dims[1]:
         return None
     y = plain_attention(q, k, v, scale)
     return op.Reshape(y.swapaxes(1, 2), [0, 0, int(y.shape[1]) * int(y.shape[3])]) if are_merged else y

@@ -57,7 +57,7 @@ def mean(*xs: Tensor) -> Tensor:
 @decomposes("Max", "Min")
 def extreme_by_clipping(*xs: Tensor, node: Node) -> Tensor | None:
     for x, bound in (xs, xs[::-1]) if len(xs) == 2 else ():
-        if bound.is_constant and bound.dims == () and is_float(x.dtype):
+        if bound.is_constant and bound.dims == () and is_float(x.dtype) and not np.isnan(float(bound)):
             return op.Clip(x, bound) if node.op == "Max" else op.Clip(x, None, bound)
     return None
 
@@ -97,7 +97,9 @@ def power(base: Tensor, exponent: Tensor) -> Tensor | None:
         return _integer_power(base, exponent.astype(INT64))
     if base.dtype == exponent.dtype:
         return None
-    common = base.dtype if is_integer(exponent.dtype) else FLOAT64
+    # An exponent that is rounded may lose its parity, and with it the result's sign.
+    fits = exponent.known is not None and np.array_equal(exponent.known.astype(base.dtype), exponent.known)
+    common = base.dtype if fits and is_float(base.dtype) else FLOAT64
     return op.Pow(base.astype(common), exponent.astype(common)).astype(base.dtype)
 
 

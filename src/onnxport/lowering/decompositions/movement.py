@@ -89,7 +89,7 @@ def range_by_counting(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     work = FLOAT32 if is_float(start.dtype) and start.dtype.itemsize < 4 else start.dtype
     start_, limit, delta = (x.astype(work) for x in (start, limit, delta))
     count = op.Relu(op.Ceil((limit - start_).astype(FLOAT64) / delta.astype(FLOAT64))).astype(INT64)
-    steps = op.NonZero(full([count], True, BOOL)).reshape(-1)
+    steps = arange(count) if is_float(work) else op.NonZero(full([count], True, BOOL)).reshape(-1)
     return (start_ + steps.astype(work) * delta).astype(start.dtype)
 
 

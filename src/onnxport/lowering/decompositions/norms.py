@@ -1,14 +1,12 @@
 """Normalisations. Narrow floats are normalised in float32, and float64 stays float64."""
 
+import math
 from collections.abc import Iterable
 
-from onnxport.graph.dtypes import FLOAT32, FLOAT64
+from onnxport.graph.dtypes import FLOAT32
 from onnxport.lowering.decompositions.table import decomposes
+from onnxport.lowering.retyping import precise
 from onnxport.tensor import Tensor, op, pad, where
-
-
-def _precise(x: Tensor) -> Tensor:
-    return x if x.dtype == FLOAT64 else x.astype(FLOAT32)
 
 
 def _moments(x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
@@ -18,8 +16,8 @@ def _moments(x: Tensor, axes: Iterable[int]) -> tuple[Tensor, Tensor]:
 
 
 def _standardized(x: Tensor, axes: Iterable[int], epsilon: float) -> Tensor:
-    mean, variance = _moments(_precise(x), axes)
-    return ((_precise(x) - mean) / op.Sqrt(variance + epsilon)).astype(x.dtype)
+    mean, variance = _moments(precise(x), axes)
+    return ((precise(x) - mean) / op.Sqrt(variance + epsilon)).astype(x.dtype)
 
 
 def _per_channel(values: Tensor, x: Tensor) -> Tensor:
@@ -42,7 +40,7 @@ def batch_norm(
     momentum: float,
     training_mode: int,
 ) -> list[Tensor]:
-    work, running = _precise(x), []
+    work, running = precise(x), []
     if training_mode:
         batch = [m.flatten() for m in _moments(work, [0, *range(2, x.rank)])]
         pairs = zip((mean, variance), batch, strict=True)
@@ -59,7 +57,7 @@ def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> 
 
 @decomposes("GroupNormalization")
 def group_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_groups: int) -> Tensor:
-    groups = _precise(x).reshape(x.shape[0], num_groups, -1)
+    groups = precise(x).reshape(x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups)
     normal = op.InstanceNormalization(groups, [1.0] * num_groups, [0.0] * num_groups, epsilon=epsilon)
     return normal.reshape(x.shape).astype(x.dtype) * _per_channel(scale, x) + _per_channel(bias, x)
 
@@ -68,7 +66,7 @@ def group_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, num_gr
 def layer_norm(
     x: Tensor, scale: Tensor, bias: Tensor | None = None, *, axis: int, epsilon: float
 ) -> list[Tensor]:
-    mean, variance = _moments(_precise(x), _trailing(x, axis))
+    mean, variance = _moments(precise(x), _trailing(x, axis))
     y = _standardized(x, _trailing(x, axis), epsilon) * scale
     return [
         y if bias is None else y + bias,
@@ -79,15 +77,15 @@ def layer_norm(
 
 @decomposes("RMSNormalization")
 def rms_norm(x: Tensor, scale: Tensor, *, axis: int, epsilon: float) -> Tensor:
-    work = _precise(x)
+    work = precise(x)
     normal = work / op.Sqrt((work * work).mean(_trailing(x, axis), keepdims=True) + epsilon)
     return normal.astype(scale.dtype) * scale
 
 
 @decomposes("MeanVarianceNormalization")
 def mean_variance_norm(x: Tensor, *, axes: tuple[int, ...], epsilon: float) -> Tensor:
-    mean, variance = _moments(_precise(x), axes or range(x.rank))
-    return ((_precise(x) - mean) / (op.Sqrt(variance) + epsilon)).astype(x.dtype)
+    mean, variance = _moments(precise(x), axes or range(x.rank))
+    return ((precise(x) - mean) / (op.Sqrt(variance) + epsilon)).astype(x.dtype)
 
 
 @decomposes("LpNormalization")
@@ -98,6 +96,6 @@ def lp_norm(x: Tensor, *, axis: int, p: int) -> Tensor:
 
 @decomposes("LRN")
 def local_response_norm(x: Tensor, *, alpha: float, beta: float, bias: float, size: int) -> Tensor:
-    squares = pad(_precise(x) * _precise(x), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.rank - 2)])
+    squares = pad(precise(x) * precise(x), [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.rank - 2)])
     total = op.Sum(*(squares[:, start : start + 1 - size or None] for start in range(size)))
-    return (_precise(x) / (bias + alpha / size * total) ** beta).astype(x.dtype)
+    return (precise(x) / (bias + alpha / size * total) ** beta).astype(x.dtype)

@@ -1,15 +1,17 @@
 """Reductions, running totals and the operators built on them."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from onnxport.graph.dtypes import BOOL, FLOAT32, is_float
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_float, is_integer
 from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import reduced_axes
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.tensor import Tensor, arange, cond, full, op, scan, unstack, where
+from onnxport.lowering.retyping import precise
+from onnxport.tensor import Tensor, arange, as_tensor, cond, full, op, scan, unstack, where
 
 # A product over at most this many elements is written out.
 _SHORT = 8
@@ -52,7 +54,7 @@ def log_sum(x: Tensor, *_: Tensor, node: Node) -> Tensor:
 
 @decomposes("ReduceLogSumExp")
 def log_sum_exp(x: Tensor, *_: Tensor, node: Node) -> Tensor:
-    x = x if x.dtype == np.float64 else x.astype(FLOAT32)
+    x = precise(x) if is_float(x.dtype) else x.astype(FLOAT64)
     largest = _like(node, "ReduceMax", x, keepdims=1)
     shift = where(abs(largest) < np.inf, largest, 0)
     total = op.Log(_like(node, "ReduceSum", op.Exp(x - shift)))
@@ -61,12 +63,14 @@ def log_sum_exp(x: Tensor, *_: Tensor, node: Node) -> Tensor:
 
 @decomposes("ReduceMean")
 def mean(x: Tensor, *_: Tensor, node: Node) -> Tensor:
-    total, axes = _like(node, "ReduceSum", x), _known_axes(node)
+    """The mean of no floats is NaN, and that of no integers is 0."""
+    total, axes = _like(node, "ReduceSum", precise(x) if is_float(x.dtype) else x), _known_axes(node)
     if axes is None:
         count = op.Div(op.Size(x), op.Max(op.Size(total), 1))
     else:
-        count = op.Gather(op.Shape(x), list(axes)).prod()
-    return op.Div(total, count.astype(x.dtype))
+        count = as_tensor(math.prod(x.shape[axis] for axis in axes))
+    count = count if is_float(x.dtype) else op.Max(count, 1)
+    return op.Div(total, count.astype(total.dtype)).astype(x.dtype)
 
 
 @decomposes("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
@@ -99,7 +103,7 @@ def minimum(x: Tensor, *_: Tensor, node: Node) -> Tensor:
 
 @decomposes("ReduceSum")
 def sum_as_product_with_ones(x: Tensor, *_: Tensor, node: Node) -> Tensor | None:
-    if x.dims is None and len(node.inputs) == 1 and not node.attrs["keepdims"]:
+    if x.dims is None and node.output.dims == ():
         return x.flatten().sum()
     if (axes := _known_axes(node)) is None:
         return None
@@ -108,8 +112,23 @@ def sum_as_product_with_ones(x: Tensor, *_: Tensor, node: Node) -> Tensor | None
     return _kept(node, x, axes)
 
 
+@decomposes("ReduceSum")
+def sum_by_digits(x: Tensor, *_: Tensor, node: Node) -> Tensor | None:
+    """Of integers of any rank. float64 holds every sum of 16-bit digits."""
+    if not is_integer(x.dtype):
+        return None
+    rest, totals = x.astype(INT64), []
+    for shift in range(0, 8 * x.dtype.itemsize, 16):
+        digits = rest % 2**16
+        totals.append(_like(node, "ReduceSum", digits.astype(FLOAT64)).astype(INT64) * 2**shift)
+        rest = op.Div(rest - digits, 2**16)
+    return functools.reduce(op.Add, totals).astype(x.dtype)
+
+
 @decomposes("ReduceProd")
 def product(x: Tensor, *_: Tensor, node: Node) -> Tensor | None:
+    if x.dims is None and node.output.dims == ():
+        return x.flatten().prod()
     if (axes := _known_axes(node)) is None:
         return None
     for axis in sorted(axes, reverse=True):

@@ -1,9 +1,14 @@
-"""Resize as gathers and weighted sums, one axis at a time."""
+"""Resize as gathers and weighted sums, one axis at a time, and the grid that GridSample reads."""
 
+import numpy as np
+
+from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from onnxport.graph.nodes import Attributes, Node
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.tensor import Tensor, arange, as_tensor, clip, op, stack, where
+from onnxport.lowering.retyping import precise
+from onnxport.tensor import Tensor, arange, as_tensor, clip, op, stack, vector, where
+from onnxport.tensor.rebuild import reapply
 
 
 @decomposes("Resize")
@@ -34,6 +39,22 @@ def resize_every_axis(
 
 
 @decomposes("Resize")
+def resize_to_sizes(
+    x: Tensor, roi: Tensor | None = None, scales: Tensor | None = None, *_: Tensor, node: Node
+) -> Tensor | None:
+    """Where the sizes imply the very same scales."""
+    olds, news = x.dims, node.output.dims
+    if scales is None or scales.known is None or olds is None or news is None or "axes" in node.attrs:
+        return None
+    for old, new, scale in zip(olds, news, scales.known, strict=True):
+        is_fixed = isinstance(old, int) and isinstance(new, int)
+        if scale != 1 and not (is_fixed and np.float32(new) / np.float32(old) == scale):
+            return None
+    sizes = [new if isinstance(new, int) else old for old, new in zip(x.shape, news, strict=True)]
+    return reapply(node, [x, roi, None, vector(sizes)], keep_aspect_ratio_policy="stretch")[0]
+
+
+@decomposes("Resize")
 def resize_by_gathering(
     x: Tensor,
     roi: Tensor | None = None,
@@ -51,7 +72,7 @@ def resize_by_gathering(
         or (attrs["mode"] != "nearest" and not is_float(x.dtype))
     ):
         return None
-    axes = [x.axis(axis) for axis in attrs.get("axes", range(x.rank))]
+    old_dims, axes = x.dims, [x.axis(axis) for axis in attrs.get("axes", range(x.rank))]
     # Nearest neighbours are picked by coordinates in float32, as runtimes do.
     real = FLOAT64 if x.dtype == FLOAT64 and attrs["mode"] != "nearest" else FLOAT32
     olds = op.Gather(op.Shape(x), axes).astype(real)
@@ -65,7 +86,7 @@ def resize_by_gathering(
         factor = ratios.min() if policy == "not_larger" else ratios.max()
         factors, news = op.Expand(factor, [len(axes)]), op.Floor(olds * factor + 0.5)
     for index, axis in enumerate(axes):
-        unchanged = node.output.dims is not None and node.output.dims[axis] == (node[0].dims or ())[axis]
+        unchanged = node.output.dims is not None and node.output.dims[axis] == old_dims[axis]
         if not (unchanged and (sizes is not None or (factors.is_constant and factors[index] == 1))):
             source = _coordinates(
                 olds[index], news[index], factors[index], attrs["coordinate_transformation_mode"]
@@ -115,3 +136,19 @@ def _sampled(x: Tensor, axis: int, source: Tensor, attrs: Attributes) -> Tensor:
 def _cubic(distance: Tensor, a: float) -> Tensor:
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     return where(distance > 1, (((distance - 5) * distance + 8) * distance - 4) * a, near)
+
+
+@decomposes("AffineGrid")
+def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
+    """Each column of `theta` times its coordinate. ONNX's own body squeezes a batch of 1 away."""
+    count = int(theta.shape[1]) if not is_static(size.dims) else len(size) - 2
+    columns = precise(theta).unsqueeze(range(1, count + 1))
+    grid = columns[..., count]
+    for column in range(count):  # x comes first, and runs along the last axis
+        steps = arange(size[-1 - column]).astype(grid.dtype)
+        length = size[-1 - column].astype(grid.dtype)
+        along = (2 * steps + 1) / length - 1
+        if align_corners:  # a lone point is the last, as in onnxruntime
+            along = 1 - 2 * (length - 1 - steps) / op.Max(length - 1, 1)
+        grid = grid + columns[..., column] * along.unsqueeze(range(1, column + 2))
+    return grid.astype(theta.dtype)
