@@ -10,6 +10,7 @@ from onnxport.graph.dims import Dim, Dims, Symbol, as_dim, broadcast, fresh, fre
 from onnxport.graph.evaluators import range_length
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node, Value
+from onnxport.graph.window import Window
 
 ShapeRule: TypeAlias = Callable[[Node], Dims | None]
 SHAPE_RULES: dict[str, ShapeRule] = {}
@@ -273,41 +274,34 @@ def _conv(node: Node) -> Dims | None:
     channels = product([kernel[1], node.attrs["group"]]) if len(kernel) == len(dims) > 2 else None
     if channels is None or (isinstance(dims[1], int) and isinstance(channels, int) and dims[1] != channels):
         raise InvalidModelError(f"a kernel of {list(kernel)} does not fit an input of {list(dims)}")
-    return (dims[0], kernel[0], *_window_counts(node, dims[2:], kernel[2:]))
+    return (dims[0], kernel[0], *_window_counts(Window.of(node), dims[2:], is_pool=False))
 
 
 @_shape_of("MaxPool", "AveragePool", "LpPool")
 def _pool(node: Node) -> Dims:
-    kernel = node.attrs["kernel_shape"]
-    dims = fresh_dims(len(kernel) + 2) if node[0].dims is None else node[0].dims
-    return (*dims[:2], *_window_counts(node, dims[2:], kernel))
+    window = Window.of(node)
+    dims = fresh_dims(window.rank + 2) if node[0].dims is None else node[0].dims
+    return (*dims[:2], *_window_counts(window, dims[2:], is_pool=True))
 
 
-def _window_counts(node: Node, sizes: Dims, kernel: Sequence[Dim]) -> list[Dim]:
-    attrs, count = node.attrs, len(sizes)
-    strides, dilations = attrs.get("strides", (1,) * count), attrs.get("dilations", (1,) * count)
-    pads = attrs.get("pads", (0,) * 2 * count)
-    if min(*strides, *dilations) < 1:
-        raise InvalidModelError("strides and dilations must be positive")
-    result: list[Dim] = []
-    for axis, (size, width, stride, dilation) in enumerate(
-        zip(sizes, kernel, strides, dilations, strict=True)
-    ):
-        if attrs["auto_pad"].startswith("SAME"):
-            result.append(size if stride == 1 else -(-size // stride) if isinstance(size, int) else fresh())
-        elif isinstance(width, Symbol):
-            result.append(fresh())
-        else:
-            slack = pads[axis] + pads[axis + count] - (width - 1) * dilation - 1
-            if isinstance(size, Symbol):
-                result.append(size if (slack, stride) == (-1, 1) else fresh())
-                continue
-            windows = (size + slack) // stride + 1
-            if node.op != "Conv" and -stride < size + slack < 0:
-                windows = 1  # a pool's count is rounded towards zero, which leaves one partial window
-            if attrs.get("ceil_mode"):
-                windows = -(-(size + slack) // stride) + 1
-                # A window may not start in the padding at the end.
-                windows -= (windows - 1) * stride >= size + pads[axis]
-            result.append(max(windows, 0))
-    return result
+def _window_counts(window: Window, sizes: Dims, *, is_pool: bool) -> list[Dim]:
+    if len(sizes) != window.rank:
+        raise InvalidModelError(f"a window of {window.rank} axes does not fit an image of {list(sizes)}")
+    return [_window_count(window, axis, size, is_pool) for axis, size in enumerate(sizes)]
+
+
+def _window_count(window: Window, axis: int, size: Dim, is_pool: bool) -> Dim:
+    stride, extent, before = window.strides[axis], window.extents[axis], window.before[axis]
+    if window.same:
+        return size if stride == 1 else -(-size // stride) if isinstance(size, int) else fresh()
+    if isinstance(extent, Symbol):
+        return fresh()
+    growth = before + window.after[axis] - extent
+    if isinstance(size, Symbol):
+        return size if (growth, stride) == (-1, 1) else fresh()
+    slack = size + growth
+    if window.ceil_mode:
+        # A window may not start in the padding at the end.
+        return max(min(-(-slack // stride) + 1, -(-(size + before) // stride)), 0)
+    # A pool's quotient is rounded towards zero, which leaves one partial window on too small an image.
+    return 1 if is_pool and -stride < slack < 0 else max(slack // stride + 1, 0)

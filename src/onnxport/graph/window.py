@@ -141,6 +141,8 @@ def canonical_attributes(node: Node) -> Attributes:
 
 
 def _kernel_dims(node: Node) -> Dims:
+    if node.op == "Col2Im":
+        return fresh_dims(len(node[2]))
     if node.op not in _KERNEL_INPUT:
         raise InvalidModelError(f"{node.op} needs a kernel_shape")
     dims = node[_KERNEL_INPUT[node.op]].dims

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.graph.dims import is_static
+from onnxport.graph.dims import Symbol, fresh_dims, is_static
 from onnxport.graph.dtypes import (
     BFLOAT16,
     BOOL,
@@ -26,9 +26,9 @@ from onnxport.graph.dtypes import (
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node
 from onnxport.graph.tiles import tiles
+from onnxport.graph.window import POOLS, Window
 from onnxport.lowering.emptiness import may_be_empty, may_reduce_nothing
 from onnxport.tensor import Tensor
-from onnxport.tensor.builder import Scope
 from onnxport.tensor.simplify import producer, source_through
 
 Fault: TypeAlias = Callable[[Node], bool]
@@ -152,63 +152,61 @@ def _recurrence_is_a_stub(node: Node) -> bool:
     return bool(node.attrs["layout"]) or node[0].dtype == FLOAT64
 
 
-@_fault("AveragePool", "LpPool", "MaxPool")
+@_fault(*POOLS)
 def _pads_reach_past_the_window(node: Node) -> bool:
-    window = node.attrs["kernel_shape"]
-    dilated_same = node.attrs["auto_pad"].startswith("SAME") and max(node.attrs.get("dilations", [1])) > 1
-    return dilated_same or any(p >= w for p, w in zip(node.attrs.get("pads", ()), window * 2, strict=False))
+    return not Window.of(node).pads_are_narrower_than_kernel
 
 
-@_fault("AveragePool", "LpPool", "MaxPool")
+@_fault(*POOLS, "Conv", "ConvInteger")
+def _has_no_same_padding_with_dilation(node: Node) -> bool:
+    return node.output.dims is not None and (window := Window.of(node)).is_dilated and bool(window.same)
+
+
+@_fault(*POOLS)
 def _same_padding_may_be_negative(node: Node) -> bool:
     """Where the stride passes the window, it refuses to run or shifts the windows."""
-    pairs = zip(node.attrs.get("strides", ()), node.attrs["kernel_shape"], strict=False)
-    return node.attrs["auto_pad"].startswith("SAME") and any(stride > width for stride, width in pairs)
+    window = Window.of(node)
+    pairs = zip(window.strides, _growths(window), strict=True)
+    return bool(window.same) and any(stride + growth > 0 for stride, growth in pairs)
 
 
-@_fault("AveragePool", "LpPool", "MaxPool")
+@_fault(*POOLS)
 def _disagrees_with_onnx_on_the_windows(node: Node) -> bool:
-    """Before opset 22, ONNX's checker counts a last window that starts in the padding, and it does not."""
-    if node[0].dims is None or node.output.dims is None or not node.attrs["ceil_mode"]:
-        return False
-    if node.attrs["auto_pad"].startswith("SAME"):
-        return True
-    return any(
-        isinstance(size, int) and isinstance(count, int) and (count - 1) * stride < size + slack
-        for size, count, (slack, stride) in zip(
-            node[0].dims[2:], node.output.dims[2:], _slacks(node), strict=True
-        )
-    )
+    """It keeps a lone window that overhangs, and drops a last one that starts in the padding.
+
+    The specification does the opposite, in the second case before opset 22.
+    """
+    window, sizes, counts = Window.of(node), node[0].dims, node.output.dims
+    if sizes is None or counts is None or window.same:
+        return bool(window.same) and window.ceil_mode
+    for size, count, growth, stride in zip(
+        sizes[2:], counts[2:], _growths(window), window.strides, strict=True
+    ):
+        if isinstance(size, int):
+            steps = -(-(size + growth) // stride) if window.ceil_mode else (size + growth) // stride
+            if count != max(steps + 1, 0):
+                return True
+    return False
 
 
 @_fault("AveragePool")
 def _counts_what_a_lone_window_overhangs(node: Node) -> bool:
-    """Before opset 19, where the padded image is smaller than the window."""
-    if (
-        not node.attrs["count_include_pad"]
-        or node.attrs["ceil_mode"]
-        or node.attrs["auto_pad"].startswith("SAME")
-    ):
+    """Before opset 19, if the padded image turns out to be smaller than the window."""
+    window = Window.of(node)
+    if not node.attrs["count_include_pad"] or window.ceil_mode or window.same:
         return False
-    slacks, dims = _slacks(node), node[0].dims
-    sizes = [1] * len(slacks) if dims is None else [size if isinstance(size, int) else 1 for size in dims[2:]]
-    return any(stride > 1 and size + slack < 0 for size, (slack, stride) in zip(sizes, slacks, strict=True))
+    sizes = fresh_dims(window.rank) if node[0].dims is None else node[0].dims[2:]
+    axes = zip(sizes, _growths(window), window.strides, strict=True)
+    return any(isinstance(size, Symbol) and growth < -1 and stride > 1 for size, growth, stride in axes)
 
 
-def _slacks(pool: Node) -> list[tuple[int, int]]:
-    """For each axis, its padding less the window's extent, and its stride."""
-    widths = pool.attrs["kernel_shape"]
-    count = len(widths)
-    strides, dilations = (pool.attrs.get(name, (1,) * count) for name in ("strides", "dilations"))
-    pads = pool.attrs.get("pads", (0,) * 2 * count)
+def _growths(pool: Window) -> list[int]:
+    """For each axis, its padding less the window's extent."""
+    assert is_static(extents := pool.extents)
     return [
-        (pads[i] + pads[i + count] - (widths[i] - 1) * dilations[i] - 1, strides[i]) for i in range(count)
+        before + after - extent
+        for before, after, extent in zip(pool.before, pool.after, extents, strict=True)
     ]
-
-
-@_fault("Conv", "ConvInteger")
-def _refuses_same_padding_with_dilation(node: Node) -> bool:
-    return node.attrs["auto_pad"].startswith("SAME") and max(node.attrs.get("dilations", [1])) > 1
 
 
 @_fault("Resize")
@@ -226,7 +224,7 @@ def _disagrees_with_onnx_on_the_size(node: Node) -> bool:
 
 @_fault("MaxUnpool")
 def _has_over_three_spatial_axes(node: Node) -> bool:
-    return len(node.attrs["kernel_shape"]) > 3
+    return Window.of(node).rank > 3
 
 
 @_fault("MeanVarianceNormalization")
@@ -253,7 +251,9 @@ def _cubic_is_moved_to_channels_last(node: Node) -> bool:
 @_fault("Resize")
 def _linear_is_moved_to_axes_apart(node: Node) -> bool:
     """The same push can leave it to scale axes 1 and 3, for which the linear kernel refuses to load."""
-    pairs = zip(node[0].dims or (), node.output.dims or (), strict=False)
+    if node[0].dims is None or node.output.dims is None:
+        return False
+    pairs = zip(node[0].dims, node.output.dims, strict=True)
     scaled = [axis for axis, (before, after) in enumerate(pairs) if axis and before != after]
     harmful = (0, 2, 3, 1) if scaled == [2, 3] else (0, 3, 1, 2) if scaled == [1, 2] else None
     return node.attrs["mode"] == "linear" and harmful is not None and harmful in _perms_before(node[0])
@@ -289,10 +289,10 @@ def saturates(node: Node) -> bool:
     weights = producer(node[1], "DequantizeLinear")
     if weights is None or weights[0].dtype != INT8 or activation_type(node) not in (INT8, UINT8):
         return False
-    dims = node[1].dims or ()
-    if node.op == "Conv" and dims[:2] == (node.attrs["group"], 1):
+    dims = node[1].dims
+    if node.op == "Conv" and dims is not None and dims[:2] == (node.attrs["group"], 1):
         return False  # the depthwise kernel widens first
-    if not weights[0].is_constant or len(dims) < 2:
+    if not weights[0].is_constant or node[1].rank < 2:
         return True
     values = weights[0]
     if node.op == "Conv":
@@ -308,18 +308,9 @@ def saturates(node: Node) -> bool:
 
 @_fault("Gemm", "MatMul")
 def rounds_activations(node: Node) -> bool:
-    """With dequantized weights it becomes MatMulNBits, which rounds the other operand to 8 bits.
-
-    A dynamic-range model asks for just that, and says so by giving its weights no zero point. It cannot
-    have it in a subgraph, where that fusion misses the main graph's weights and the model fails to load.
-    """
+    """With dequantized weights it becomes MatMulNBits, which rounds the other operand to 8 bits."""
     weights = producer(node[1], "DequantizeLinear")
-    if weights is None or not weights[0].is_constant:
-        return False
-    is_in_subgraph = isinstance(node.scope, Scope) and node.scope.parent is not None
-    if weights.input(2) is None and not is_in_subgraph:
-        return False
-    return activation_type(node) not in (INT8, UINT8)
+    return weights is not None and weights[0].is_constant and activation_type(node) not in (INT8, UINT8)
 
 
 def activation_type(node: Node) -> DType | None:

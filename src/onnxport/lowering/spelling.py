@@ -12,6 +12,7 @@ from onnxport.graph.dtypes import FLOAT32, INT64, is_float
 from onnxport.graph.families import REDUCTIONS
 from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import Schema, find_schema, schema_of
+from onnxport.graph.window import Window
 from onnxport.tensor import Tensor, constant
 
 
@@ -96,11 +97,10 @@ def _count_axes_from_front(draft: _Draft) -> None:
     for name in draft.attrs.keys() & {"axis", "axes"}:
         axes = np.array(draft.attrs[name])
         if axes.min(initial=0) < 0 and node.op != "OneHot":
-            dims = (node.output if node.op == "Unsqueeze" else node[0]).dims
-            draft.require(dims, "with a negative axis")
-            draft.attrs[name] = (
-                tuple((axes % len(dims or ())).tolist()) if axes.ndim else int(axes % len(dims or ()))
-            )
+            counted = node.output if node.op == "Unsqueeze" else node[0]
+            draft.require(counted.dims, "with a negative axis")
+            axes %= counted.rank
+            draft.attrs[name] = tuple(axes.tolist()) if axes.ndim else int(axes)
 
 
 def _before(version: int, *ops: str) -> Callable[[Respelling], Respelling]:
@@ -204,13 +204,14 @@ def _clip_bounds(draft: _Draft) -> None:
 @_before(19, "AveragePool")
 @_before(10, "MaxPool")
 def _undilated(draft: _Draft) -> None:
-    draft.require(max(draft.attrs.pop("dilations", [1])) == 1, "with dilations")
+    draft.require(not Window.of(draft.node).is_dilated, "with dilations")
+    draft.drop("dilations")
 
 
 @_before(18, "Split")
 def _split_evenly(draft: _Draft) -> None:
     if count := draft.attrs.pop("num_outputs", None):
-        sizes = [(x.dims or ())[draft.attrs["axis"]] for x in draft.node.outputs if x.dims is not None]
+        sizes = [x.dims[draft.attrs["axis"]] for x in draft.node.outputs if x.dims is not None]
         if len(sizes) == count and is_static(tuple(sizes)) and len(set(sizes)) > 1:
             draft.inputs.append(None)
             draft.inputs[1] = constant(sizes, INT64)

@@ -3,6 +3,7 @@
 import math
 
 from onnxport.graph.nodes import Node
+from onnxport.graph.window import Window
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.decompositions.windows import (
     Axis,
@@ -17,7 +18,7 @@ from onnxport.tensor.rebuild import reapply
 
 @decomposes("Conv", "ConvInteger")
 def conv_with_explicit_padding(x: Tensor, kernel: Tensor, *rest: Tensor | None, node: Node) -> Tensor | None:
-    if not node.attrs["auto_pad"].startswith("SAME"):
+    if Window.of(node).has_fixed_pads:
         return None
     zero_point = node.input(2) if node.op == "ConvInteger" else None
     x = padded(x, padded_axes(node, kernel.shape[2:]), 0 if zero_point is None else zero_point)
@@ -44,7 +45,7 @@ def conv_transpose(
     x: Tensor, kernel: Tensor, bias: Tensor | None = None, *, group: int, node: Node
 ) -> Tensor:
     """A convolution of the input, with zeros between its elements, by the mirrored kernel."""
-    axes = declared_axes(node, kernel.shape[2:])
+    axes = declared_axes(Window.of(node), kernel.shape[2:])
     margins = []
     for index, axis in enumerate(axes):
         before, after = _cropping(node, index, axis)
@@ -60,14 +61,14 @@ def conv_transpose(
 
 def _cropping(node: Node, index: int, axis: Axis) -> tuple[Size, Size]:
     """What a ConvTranspose leaves out at each end of all that its windows reach."""
-    size, mode = node[0].shape[index + 2], node.attrs["auto_pad"]
+    size, mode = node[0].shape[index + 2], Window.of(node).same
     extra = node.attrs["output_padding"][index] if "output_padding" in node.attrs else 0
     reached = (size - 1) * axis.stride + axis.extent
     if "output_shape" in node.attrs:
         wanted = node.attrs["output_shape"][index + 2 - node[0].rank]
         axis = with_total_padding(axis, maximum(reached + extra - wanted, 0), mode != "SAME_UPPER")
         return axis.before, reached - axis.before - wanted
-    if mode.startswith("SAME"):
+    if mode:
         axis = with_total_padding(axis, maximum(axis.extent + extra - axis.stride, 0), mode == "SAME_LOWER")
     return axis.before, axis.after - extra
 
@@ -82,7 +83,7 @@ def _spread(x: Tensor, axis: int, stride: int) -> Tensor:
 @decomposes("Col2Im")
 def columns_to_image(x: Tensor, image_shape: Tensor, block_shape: Tensor, *, node: Node) -> Tensor:
     """Each element is added to its place in the padded image."""
-    axes = declared_axes(node, list(block_shape))
+    axes = declared_axes(Window.of(node), list(block_shape))
     sizes = [size + axis.before + axis.after for size, axis in zip(image_shape, axes, strict=True)]
     places = as_tensor([[0]])
     for size, axis in zip(sizes, axes, strict=True):

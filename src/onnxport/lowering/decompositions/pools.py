@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from onnxport.graph.dtypes import is_float, lowest
 from onnxport.graph.nodes import Node
+from onnxport.graph.window import Window
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.decompositions.windows import Axis, declared_axes, padded, pooling_axes
 from onnxport.lowering.retyping import precise
@@ -44,8 +45,9 @@ def with_plain_pads(x: Tensor, *, count_include_pad: int = 0, node: Node) -> Seq
 
 @decomposes("AveragePool")
 def with_no_padding_to_count(x: Tensor, *, count_include_pad: int, node: Node) -> Sequence[Tensor] | None:
-    is_padded = node.attrs["auto_pad"].startswith("SAME") or any(node.attrs.get("pads", ()))
-    return reapply(node, [x], count_include_pad=0) if count_include_pad and not is_padded else None
+    return (
+        reapply(node, [x], count_include_pad=0) if count_include_pad and Window.of(node).is_unpadded else None
+    )
 
 
 @decomposes("MaxPool")
@@ -80,7 +82,7 @@ def lp_pool(x: Tensor, *, p: int, node: Node) -> Tensor:
 def max_unpool(x: Tensor, indices: Tensor, shape: Tensor | None = None, *, node: Node) -> Tensor | None:
     if shape is not None:
         return None
-    pairs = zip(x.shape[2:], declared_axes(node, node.attrs["kernel_shape"]), strict=True)
+    pairs = zip(x.shape[2:], declared_axes(Window.of(node)), strict=True)
     sizes = [(size - 1) * axis.stride + axis.width - axis.before - axis.after for size, axis in pairs]
     zeros = full([*x.shape[:2], *sizes], 0, x.dtype)
     return op.ScatterElements(zeros.flatten(), indices.flatten(), x.flatten()).reshape(zeros.shape)

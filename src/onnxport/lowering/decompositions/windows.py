@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from onnxport.graph.dims import is_static
 from onnxport.graph.nodes import Node
+from onnxport.graph.window import Window
 from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, ceil_div, maximum, minimum, pad
 
 
@@ -27,20 +29,21 @@ class Axis(NamedTuple):
         return arange(self.width)[:, None] * self.dilation + starts
 
 
-def declared_axes(node: Node, widths: Sizes) -> list[Axis]:
-    """With the padding that the node lists, and none that depends on its input."""
-    count = len(widths)
-    strides, dilations = (node.attrs.get(name, (1,) * count) for name in ("strides", "dilations"))
-    pads = node.attrs.get("pads", (0,) * 2 * count)
-    return list(map(Axis, widths, strides, dilations, pads[:count], pads[count:]))
+def declared_axes(window: Window, widths: Sizes | None = None) -> list[Axis]:
+    """With the padding that is listed. `widths` stands in for a kernel that only a run can tell."""
+    if widths is None:
+        assert is_static(window.kernel)
+        widths = window.kernel
+    return list(map(Axis, widths, window.strides, window.dilations, window.before, window.after))
 
 
-def padded_axes(node: Node, widths: Sizes) -> list[Axis]:
-    axes, mode = declared_axes(node, widths), node.attrs["auto_pad"]
-    if not mode.startswith("SAME"):
+def padded_axes(node: Node, widths: Sizes | None = None) -> list[Axis]:
+    window = Window.of(node)
+    axes, same = declared_axes(window, widths), window.same
+    if not same:
         return axes
     return [
-        with_total_padding(axis, maximum(axis.extent - 1 - (size - 1) % axis.stride, 0), mode == "SAME_LOWER")
+        with_total_padding(axis, maximum(axis.extent - 1 - (size - 1) % axis.stride, 0), same == "SAME_LOWER")
         for axis, size in zip(axes, node[0].shape[2:], strict=True)
     ]
 
@@ -51,11 +54,11 @@ def with_total_padding(axis: Axis, total: Size, odd_one_first: bool) -> Axis:
 
 
 def pooling_axes(node: Node) -> list[Axis]:
-    axes = padded_axes(node, node.attrs["kernel_shape"])
-    if node.attrs["auto_pad"].startswith("SAME"):
+    axes, window = padded_axes(node), Window.of(node)
+    if window.same:
         return axes
     return [
-        axis._replace(overhang=_overhang(axis, size, bool(node.attrs.get("ceil_mode"))))
+        axis._replace(overhang=_overhang(axis, size, window.ceil_mode))
         for axis, size in zip(axes, node[0].shape[2:], strict=True)
     ]
 
