@@ -202,7 +202,8 @@ def _counts_what_a_lone_window_overhangs(node: Node) -> bool:
 
 def _growths(pool: Window) -> list[int]:
     """For each axis, its padding less the window's extent."""
-    assert is_static(extents := pool.extents)
+    extents = pool.extents
+    assert is_static(extents)
     return [
         before + after - extent
         for before, after, extent in zip(pool.before, pool.after, extents, strict=True)
