@@ -9,9 +9,10 @@ from onnxport.frontends.common.pool import average_pool, max_pool
 from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.types import tensor_type
 from onnxport.tensor import builder, op
-from tests.kit.compare import assert_same, run
+from tests.kit.compare import assert_same, op_counts, run
 from tests.kit.data import floats, rng
 from tests.kit.graphs import export
+from tests.passes.kit import AWKWARD, run_literally, with_one
 
 
 def enlarged(x):
@@ -34,6 +35,37 @@ class Generator:
         shape = [d if isinstance(d, int) and self.random.random() < 0.4 else 1 for d in x.dims]
         return self.weights(*shape[self.random.integers(5) :]) + self.pick([0.0, 1.0])
 
+    def window(self, x, is_pool):
+        """ONNX's own attributes, for a window that fits a channels-first `x`."""
+        sizes = x.dims[2:]
+        kernel = [min(self.pick([1, 2, 3]), size) for size in sizes]
+        auto_pad = self.pick(["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
+        attrs = {"kernel_shape": kernel, "auto_pad": auto_pad}
+        attrs["strides"] = [self.pick([1, min(2, width) if "SAME" in auto_pad else 2]) for width in kernel]
+        if self.pick([True, False, False]):
+            attrs["dilations"] = [
+                2 if 2 * k - 1 <= size else 1 for k, size in zip(kernel, sizes, strict=True)
+            ]
+        if auto_pad == "NOTSET":
+            attrs["pads"] = [int(self.random.integers(width)) for width in kernel * 2]
+        return attrs | {"ceil_mode": self.pick([0, 0, 1])} if is_pool else attrs
+
+    def slide(self, x):
+        """A Conv, ConvTranspose or pool, half of the time after a Pad."""
+        if self.pick([True, False]):
+            widths = [(0, 0), (0, 0), *self.random.integers(2, size=(2, 2)).tolist()]
+            x = t.pad(x, widths, value=self.pick([None, None, 0.5]))
+        kind, channels = self.pick(["Conv", "Conv", "ConvTranspose", "AveragePool", "MaxPool"]), x.dims[1]
+        attrs, group = self.window(x, "Pool" in kind), self.pick([1, channels])
+        if kind == "Conv":
+            kernel = self.weights(2 * group, channels // group, *attrs["kernel_shape"])
+            return op.Conv(x, kernel, self.pick([None, self.weights(2 * group)]), group=group, **attrs)
+        if kind == "ConvTranspose":
+            return op.ConvTranspose(x, self.weights(channels, 1, 2, 1), group=group)
+        if kind == "MaxPool":
+            return op.MaxPool(x, **attrs)
+        return op.AveragePool(x, count_include_pad=self.pick([0, 1]), **attrs)
+
     def step(self, x, earlier):
         axis, last = int(self.random.integers(1, 4)), bool(self.random.integers(2))
         channels, spatial = int(x.shape[-1 if last else 1]), x.dims[1:3] if last else x.dims[2:]
@@ -43,6 +75,7 @@ class Generator:
         widths = [(0, 0), *self.random.integers(2, size=(3, 2)).tolist()]
         widths[-1 if last else 1] = (0, 0)
         steps = [
+            *[lambda: self.slide(x)] * 5,
             lambda: conv(x, self.weights(self.pick([1, 3]), channels, size, size), **window),
             lambda: conv(x, self.weights(channels, 1, size, size), self.weights(channels), **window),
             lambda: self.pick([max_pool, average_pool])(x, [size, size], **window),
@@ -74,7 +107,7 @@ class Generator:
         return self.pick(steps)()
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", range(200))
 def test_results_are_unchanged(seed):
     generator, x = Generator(seed), floats(2, 5, 6, 3, low=-1, high=1)
     values = [t.parameter(tensor_type("f", [None if seed % 2 else 2, 5, 6, 3]))]
@@ -82,5 +115,9 @@ def test_results_are_unchanged(seed):
         for _ in range(14):
             values.append(generator.step(generator.pick(values[-2:] + values[-1:] * 4), values))
     model = Model(Graph(values[:1], [values[-1], generator.pick(values)]), ["x"], ["y", "z"])
-    for got, want in zip(run(export(model, optimize=True), x), run(export(model), x), strict=True):
-        assert_same(got, want, atol=1e-5 * max(1, np.abs(want).max()))
+    before, after = export(model), export(model, optimize=True)
+    # What onnxruntime's own maxima make of a NaN depends on the layout.
+    is_defined = op_counts(before).keys().isdisjoint({"MaxPool", "ReduceMax"})
+    for data in [x, *(with_one(value, x, seed) for value in AWKWARD if is_defined or value == 0)]:
+        for got, want in zip(run(after, data), run_literally(before, data), strict=True):
+            assert_same(got, want, atol=1e-5 * np.abs(want).max(initial=1, where=np.isfinite(want)))

@@ -27,8 +27,8 @@ from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_P
 from onnxport.graph.nodes import Node
 from onnxport.graph.tiles import tiles
 from onnxport.graph.window import POOLS, Window
-from onnxport.lowering.emptiness import may_be_empty, may_reduce_nothing
 from onnxport.tensor import Tensor
+from onnxport.tensor.emptiness import may_be_empty, may_reduce_nothing
 from onnxport.tensor.simplify import producer, source_through
 
 Fault: TypeAlias = Callable[[Node], bool]

@@ -8,7 +8,7 @@ from onnxport.graph.nodes import Model
 from onnxport.passes.attention import FIND_ATTENTION, MERGE_HEADS
 from onnxport.passes.attention_order import ORDER_ATTENTION, SPELL_MASKS
 from onnxport.passes.fusions import FUSE
-from onnxport.passes.guards import guard_pinned
+from onnxport.passes.guards import guard_arithmetic
 from onnxport.passes.images import SPARE_IMAGES
 from onnxport.passes.integer_kernels import prepare_integer_kernels
 from onnxport.passes.layout import SETTLE_TRANSPOSES, sink_transposes
@@ -44,7 +44,7 @@ PASSES = [
     Pass("settle-transposes", SETTLE_TRANSPOSES),
     Pass("integer-kernels", prepare_integer_kernels),
     Pass("unsigned-activations", make_activations_unsigned),
-    Pass("guard-pinned", guard_pinned),
+    Pass("guard-arithmetic", guard_arithmetic),
 ]
 
 

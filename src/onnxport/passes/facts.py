@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT64, is_float
-from onnxport.graph.families import BROADCASTING, RESHAPING, SHAPE_PRESERVING
+from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Graph, Node
 from onnxport.graph.weights import reader
 from onnxport.tensor import Tensor
@@ -29,11 +28,6 @@ _POLES = frozenset("Acos Acosh Asin Atanh Log Log1p Reciprocal Sqrt".split())
 # Through these, an operand can put a result right on such an edge.
 _REACHING_POLES = RESHAPING | frozenset(
     "Abs Add Cast Clip Concat Div Expand Gather Max Min Mul Neg Relu Slice Split Sub Transpose Where".split()
-)
-_KEEPING_PIXELS = (
-    SHAPE_PRESERVING
-    | BROADCASTING
-    | frozenset("BatchNormalization Concat DequantizeLinear LayerNormalization MatMul QuantizeLinear".split())
 )
 _SHORT_BITS = 8  # a weight with no more significant bits may well give exact products and sums
 _SAMPLE = 16  # along each axis
@@ -58,28 +52,6 @@ class Facts:
         return _sources(stepped, owners, lambda _: True) | _sources(
             at_poles, owners, lambda node: node.op in _REACHING_POLES
         )
-
-    def has_pixels(self, x: Tensor) -> bool:
-        """Whether no axis but the first can be empty in a run. Convolutions and pools need that."""
-        return _has_fixed_pixels(x) or x in self._with_pixels
-
-    @cached_property
-    def _with_pixels(self) -> set[Tensor]:
-        found: set[Tensor] = set()
-
-        def is_filled(x: Tensor, result: Tensor) -> bool:
-            if x.dims is not None and result.dims is not None and x.rank == result.rank:
-                return x in found or _has_fixed_pixels(x)
-            return is_static(x.dims) and all(x.dims)
-
-        for node in self.graph.walk():
-            # A convolution that would give an empty image fails instead.
-            if node.domain is None and (
-                node.op in ("Conv", "ConvTranspose")
-                or (_keeps_pixels(node) and all(is_filled(x, node.output) for x in _images(node)))
-            ):
-                found.add(node.output)
-        return found
 
 
 def has_learnt_weights(product: Node) -> bool:
@@ -141,20 +113,3 @@ def _is_rounded_anyway(value: Tensor) -> bool:
             return False
         value = variables[0]
     return False
-
-
-def _has_fixed_pixels(x: Tensor) -> bool:
-    return x.dims is not None and is_static(sizes := x.dims[1:]) and all(sizes)
-
-
-def _images(node: Node) -> list[Tensor]:
-    return node.dependencies if node.op in BROADCASTING or node.op in ("Concat", "MatMul") else [node[0]]
-
-
-def _keeps_pixels(node: Node) -> bool:
-    if node.op == "Transpose":
-        return bool(node.attrs.get("perm", ())[:1] == (0,))
-    if node.op == "Resize":
-        scales = None if node.input(2) is None else node[2].known
-        return scales is not None and scales.size > 0 and bool(scales.min() >= 1)
-    return node.op in _KEEPING_PIXELS

@@ -1,4 +1,4 @@
-"""Keeps onnxruntime's own optimiser from changing the bits of a pinned value.
+"""Keeps onnxruntime's own optimiser from the rewrites that our passes declined as inexact.
 
     MatMul(x, w) / 41      becomes      -(-MatMul(x, w) / 41)
     x + 0                  becomes      0 - -x
@@ -7,29 +7,29 @@ It would move the 41 into the product as a rounded 1/41, and drop the sum that t
 exact, and none of its patterns looks past a Neg.
 """
 
+import numpy as np
+
 from onnxport.graph.dtypes import is_float
 from onnxport.graph.nodes import Model, Node
-from onnxport.passes.affine import are_powers_of_two
+from onnxport.passes.affine import affine_of, are_powers_of_two
 from onnxport.passes.facts import PRODUCTS, Facts
-from onnxport.passes.rewriting import are_constant
+from onnxport.passes.rewriting import are_constant, made_by
+from onnxport.passes.scales import bias_takes
 from onnxport.tensor import Tensor
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import is_all, producer
 
 
-def guard_pinned(model: Model) -> Model:
+def guard_arithmetic(model: Model) -> Model:
     facts = Facts(model.graph)
-    at_risk = {node for value in facts.pinned if (node := producer(value, "Add", "Div", "Mul"))}
-    at_risk = {node for node in at_risk if _adds_zero(node) or _scales_a_product(node, facts)}
+    at_risk = {node for node in model.graph.walk() if _is_at_risk(node, facts)}
 
     def guarded(node: Node, inputs: Inputs) -> Tensor | None:
         if node not in at_risk:
             return None
         x, number = _constant_last([value for value in inputs if value is not None])
-        if node.op == "Add":
-            return number - -x
-        # One Neg before and one after, since the product may be on either side.
-        return -reapply(node, [-x, number])[0]
+        # A product may be on either side of a scale, so that gets a Neg on both.
+        return number - -x if node.op == "Add" else -reapply(node, [-x, number])[0]
 
     return rebuild(model, guarded) if at_risk else model
 
@@ -38,17 +38,29 @@ def _constant_last(operands: list[Tensor]) -> list[Tensor]:
     return operands[::-1] if operands[0].is_constant else operands
 
 
-def _adds_zero(node: Node) -> bool:
-    is_sum = node.op == "Add" and is_float(node.output.dtype)
-    return is_sum and any(is_all(x, 0) and x.size == 1 for x in node.dependencies)
-
-
-def _scales_a_product(node: Node, facts: Facts) -> bool:
-    x, factor = _constant_last(node.dependencies)
-    is_scaling = node.op == "Mul" or (node.op == "Div" and factor is node[1])
-    if not is_scaling or factor.known is None or are_powers_of_two(factor.known):
+def _is_at_risk(node: Node, facts: Facts) -> bool:
+    if node.op not in ("Add", "Div", "Mul") or node.domain is not None or not is_float(node.output.dtype):
         return False
-    return _follows_a_product(x) or _leads_to_a_product(node.output, facts)
+    x, number = _constant_last(node.dependencies)
+    if number.known is None or (node.op == "Div" and number is not node[1]):
+        return False
+    if node.op != "Div" and (conv := made_by(x, "Conv")) and _would_spoil(conv, node, number):
+        return True
+    if node.output not in facts.pinned:
+        return False
+    if node.op == "Add":
+        return number.known.size == 1 and is_all(number, 0)
+    is_beside_a_product = _follows_a_product(x) or _leads_to_a_product(node.output, facts)
+    return is_beside_a_product and not are_powers_of_two(number.known)
+
+
+def _would_spoil(conv: Node, node: Node, number: Tensor) -> bool:
+    """Whether folding a node into a convolution's weights would make NaNs, or digits cancel."""
+    if not are_constant(conv.inputs[1:]):
+        return False
+    affine = affine_of(node.output)
+    vectors = affine and affine.along(1)
+    return not np.isfinite(number.numpy()).all() or (vectors is not None and not bias_takes(conv, vectors))
 
 
 def _follows_a_product(x: Tensor) -> bool:

@@ -16,8 +16,9 @@ from onnxport.passes.fusions import bounds_of
 from onnxport.passes.products import TIDY_PRODUCTS
 from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
 from onnxport.tensor import Tensor, clip, op
+from onnxport.tensor.emptiness import may_reduce_nothing
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import dims_of, is_all, source_through
+from onnxport.tensor.simplify import dims_of, source_through
 
 REORDERING = RESHAPING | {"Transpose"}
 _TIGHTEN = Rewrites()
@@ -46,7 +47,7 @@ def quantize_early(quantize: Site) -> Tensor | None:
     while (node := made_by(x, "Clip", "Relu", *REORDERING)) and (node.op in REORDERING or bounds_of(node)):
         following.append(node)
         x = node[0]
-    y = _by_integer_kernel(x, encoding, quantize)
+    y = _by_integer_kernel(x, encoding)
     for node in reversed(following):
         y = reapply(node, [y, *node.inputs[1:]])[0] if node.op in REORDERING else _clamped(y, node, encoding)
     return y
@@ -60,21 +61,16 @@ def _clamped(y: Tensor, node: Node, encoding: Encoding) -> Tensor:
     return clip(y, low if low > limits.min else None, high if high < limits.max else None)
 
 
-def _by_integer_kernel(x: Tensor, encoding: Encoding, quantize: Site) -> Tensor:
+def _by_integer_kernel(x: Tensor, encoding: Encoding) -> Tensor:
     """`x` quantized, and computed by an operator that has an integer kernel if there is such a one."""
     y = None
     if add := made_by(x, "Add"):
         y = _biased_product(add, encoding)
     elif pad := made_by(x, "Pad"):
         y = _padded_integers(pad, encoding)
-    elif (mean := made_by(x, "ReduceMean")) and _averages_some_pixels(quantize):
+    elif mean := made_by(x, "ReduceMean"):
         y = _pooled(mean, encoding)
     return encoding.quantize(x) if y is None else y
-
-
-def _averages_some_pixels(quantize: Site) -> bool:
-    mean = made_by(source_through(quantize.node[0], "Clip", "Relu", *REORDERING), "ReduceMean")
-    return mean is not None and quantize.facts.has_pixels(mean[0])
 
 
 def _padded_integers(pad: Node, encoding: Encoding) -> Tensor | None:
@@ -86,7 +82,7 @@ def _padded_integers(pad: Node, encoding: Encoding) -> Tensor | None:
 
 def _pooled(mean: Node, encoding: Encoding) -> Tensor | None:
     is_over_image = mean[0].rank == 4 and reduced_axes(mean) in ([2, 3], [3, 2])
-    if not (is_over_image and made_by(mean[0], "DequantizeLinear")):
+    if not (is_over_image and made_by(mean[0], "DequantizeLinear")) or may_reduce_nothing(mean):
         return None
     pooled = encoding.quantize(op.GlobalAveragePool(mean[0]))
     return pooled if mean.attrs["keepdims"] else pooled.squeeze([2, 3])
@@ -101,7 +97,7 @@ def _biased_product(add: Node, encoding: Encoding) -> Tensor | None:
     if source is None or weights is None or (source_encoding := Encoding.of(source)) is None:
         return None
     is_dense_layer = weights.output.rank == 2 and dims_of(bias.output) == dims_of(weights.output)[1:]
-    if not (is_dense_layer and _is_in_units_of_the_sum(bias, source_encoding, weights)):
+    if not (is_dense_layer and _is_in_units_of_the_sum(bias, matmul)):
         return None
     inputs, outputs = weights.output.shape
     rows = source_encoding.dequantize(source[0].reshape(-1, inputs))
@@ -109,15 +105,48 @@ def _biased_product(add: Node, encoding: Encoding) -> Tensor | None:
     return y.reshape([*source[0].shape[:-1], outputs])
 
 
-def _is_in_units_of_the_sum(bias: Node, source: Encoding, weights: Node) -> bool:
-    """The kernel adds the bias's integers to the sum of products, and never reads their scale."""
-    has_no_zero_point = bias.input(2) is None or is_all(bias[2], 0)
-    if bias[0].dtype != INT32 or not has_no_zero_point or not are_constant([bias[1], weights[1]]):
+def _is_in_units_of_the_sum(bias: Node, product: Node) -> bool:
+    """A kernel adds the bias's integers to the sum of products, and never reads their scale."""
+    source, weights = (made_by(x, "DequantizeLinear") for x in product.inputs[:2])
+    if source is None or weights is None or any(node.attrs["block_size"] for node in (bias, weights)):
         return False
-    is_by_column = not weights.attrs["block_size"] and weights.attrs["axis"] in (1, -1)
-    if bias.attrs["block_size"] or not (weights[1].rank == 0 or is_by_column):
+    has_no_zero_point = bias.input(2) is None or (bias[2].is_constant and not bias[2].numpy().any())
+    if bias[0].dtype != INT32 or not has_no_zero_point or not are_constant([bias[1], source[1], weights[1]]):
         return False
-    return np.allclose(bias[1].numpy(), source.scale * weights[1].numpy(), rtol=1e-5, atol=0)
+    found, wanted = bias[1].numpy(), source[1].numpy().ravel()[:1] * weights[1].numpy()
+    are_comparable = found.size == wanted.size or 1 in (found.size, wanted.size)
+    return are_comparable and np.allclose(found, wanted, rtol=1e-5, atol=0)
+
+
+@_TIGHTEN.rewrite("Conv|Gemm", exact=True)
+def foreign_bias_after_product(product: Site) -> Tensor | None:
+    """A bias in other units is added apart, since onnxruntime would fuse it without a look at its scale."""
+    if not _is_foreign_bias(product.input(2), made_by(product.again(), product.op)):
+        return None
+    spatial = range(1, product.node.output.rank - 1)
+    bias = product[2].unsqueeze(spatial) if product.op == "Conv" else product[2] * product.attrs["beta"]
+    return _added_apart(product.again(product[0], product[1], None), bias)
+
+
+@_TIGHTEN.rewrite("Add", exact=True)
+def foreign_bias_after_matmul(add: Site) -> Tensor | None:
+    for y, bias in ((add[0], add[1]), (add[1], add[0])):
+        if _is_foreign_bias(bias, made_by(y, "MatMul")):
+            return _added_apart(y, bias)
+    return None
+
+
+def _is_foreign_bias(bias: Tensor | None, product: Node | None) -> bool:
+    decoding = made_by(bias, "DequantizeLinear")
+    if decoding is None or product is None or decoding[0].dtype != INT32:
+        return False
+    is_on_integers = all(made_by(x, "DequantizeLinear") for x in product.inputs[:2])
+    return is_on_integers and not _is_in_units_of_the_sum(decoding, product)
+
+
+def _added_apart(y: Tensor, bias: Tensor) -> Tensor:
+    """As a Sub, which no fusion takes for a bias."""
+    return y - -bias
 
 
 @_TIGHTEN.rewrite("DequantizeLinear", "Conv", exact=True)

@@ -13,6 +13,7 @@ from onnxport.graph.shapes import known_axes, reduced_axes
 from onnxport.passes.facts import Facts
 from onnxport.passes.rewriting import are_constant
 from onnxport.tensor import Tensor, constant, op
+from onnxport.tensor.emptiness import may_be_empty
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import dims_of
 
@@ -82,8 +83,8 @@ def is_per_pixel(node: Node, facts: Facts) -> bool:
     x, *weights = node.dependencies
     if x.dims is None or x.rank != 4 or x.dtype != FLOAT32 or not are_constant(weights):
         return False
-    if node.op == "MatMul":
-        return weights[0].rank == 2 and facts.has_pixels(x)
+    if node.op == "MatMul":  # which, unlike a Conv, takes an empty image
+        return weights[0].rank == 2 and not any(may_be_empty(x, axis) for axis in (1, 2))
     if node.output in facts.pinned:  # written out, it rounds in other places
         return False
     return node.attrs["axis"] in (-1, 3) and len(node.outputs) == 1 and all(w.rank == 1 for w in weights)

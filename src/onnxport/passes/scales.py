@@ -103,7 +103,8 @@ def _may_follow(layer: Node, inner: Affine, outer: Affine) -> bool:
     return inner.offset_is_modest(outer.scale) or has_learnt_weights(layer)
 
 
-def _bias_takes(layer: Node, vectors: Vectors) -> bool:
+def bias_takes(layer: Node, vectors: Vectors) -> bool:
+    """Whether a layer's third input, if it has one, may be scaled and shifted in place of its result."""
     bias = layer.input(2)
     if bias is None:
         return True
@@ -122,7 +123,7 @@ def _new_bias(bias: Tensor | None, vectors: Vectors) -> Tensor | None:
 
 def _into_conv(conv: Node, affine: Affine) -> Tensor | None:
     vectors, kernel = affine.along(1), conv[1]
-    if vectors is None or not _bias_takes(conv, vectors):
+    if vectors is None or not bias_takes(conv, vectors):
         return None
     if np.any(vectors.scale != 1):
         if not kernel.is_constant:
@@ -138,7 +139,7 @@ def _into_conv(conv: Node, affine: Affine) -> Tensor | None:
 
 def _into_gemm(gemm: Node, affine: Affine) -> Tensor | None:
     vectors, adds_bias_as_it_is = affine.along(-1), gemm.attrs["beta"] == 1
-    if vectors is None or not (gemm[1].is_constant and adds_bias_as_it_is and _bias_takes(gemm, vectors)):
+    if vectors is None or not (gemm[1].is_constant and adds_bias_as_it_is and bias_takes(gemm, vectors)):
         return None
     weights = gemm[1] * (vectors.scale[:, None] if gemm.attrs["transB"] else vectors.scale)
     return reapply(gemm, [gemm[0], weights, _new_bias(gemm.input(2), vectors)])[0]
@@ -165,7 +166,7 @@ def _into_biased_matmul(add: Node, affine: Affine) -> Tensor | None:
 
 def _into_layer_norm(norm: Node, affine: Affine) -> Tensor | None:
     vectors, gamma = affine.along(-1), norm[1]
-    if vectors is None or not (gamma.is_constant and gamma.rank == 1 and _bias_takes(norm, vectors)):
+    if vectors is None or not (gamma.is_constant and gamma.rank == 1 and bias_takes(norm, vectors)):
         return None
     return reapply(norm, [norm[0], gamma * vectors.scale, _new_bias(norm.input(2), vectors)])[0]
 

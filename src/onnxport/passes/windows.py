@@ -14,6 +14,7 @@ from onnxport.graph.shapes import known_axes, reduced_axes
 from onnxport.graph.window import Window
 from onnxport.passes.rewriting import Rewrites, Site
 from onnxport.tensor import Tensor, op
+from onnxport.tensor.emptiness import may_reduce_nothing
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import dims_of, is_all, producer
 
@@ -106,7 +107,7 @@ def mean_as_global_pool(mean: Site) -> Tensor | None:
     x, axes = mean[0], reduced_axes(mean.node)
     is_over_image = x.rank > 3 and axes is not None and sorted(axes) == list(range(2, x.rank))
     # The mean of no pixels is NaN, where a pool fails.
-    if not (is_over_image and can_be_pooled(x) and mean.facts.has_pixels(mean.node[0])):
+    if not (is_over_image and can_be_pooled(x) and not may_reduce_nothing(mean.node)):
         return None
     pooled = op.GlobalAveragePool(x)
     return pooled if mean.attrs["keepdims"] else op.Flatten(pooled)
