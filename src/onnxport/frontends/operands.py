@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 
+from onnxport.errors import InvalidModelError
 from onnxport.graph.dtypes import INT64, Array
 from onnxport.tensor import Size, Tensor, as_tensor, vector
 
@@ -57,6 +58,8 @@ def _scalar(value: Any) -> Any:
 
 def _scalars(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
+        if any(item is None or isinstance(item, dict) for item in value):
+            raise InvalidModelError(f"{value!r:.80} is not a list of plain values")
         return list(map(_scalar, value))
     return list(np.ravel(value.numpy() if isinstance(value, Tensor) else value).tolist())
 

@@ -65,6 +65,12 @@ def parse(message_class: Any, data: bytes | memoryview, what: str) -> Any:
         raise InvalidModelError(f"{what} is truncated or damaged") from error
 
 
+def require_text(*strings: str | bytes) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    if bytes in map(type, strings):
+        raise InvalidModelError("the model is damaged: it has a name that is not text")
+
+
 def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     """A number, and the position after it."""
     number = shift = 0

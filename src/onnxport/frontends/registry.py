@@ -28,6 +28,12 @@ class Rule:
         parameters = inspect.signature(self.function).parameters
         return {name: (p.kind, p.default, converter_for(hints.get(name))) for name, p in parameters.items()}
 
+    @property
+    def _tensors(self) -> list[str]:
+        """The parameters that are declared as tensors, with no room for None."""
+        hints = get_type_hints(inspect.unwrap(self.function), localns={"Tensor": Tensor})
+        return [name for name, hint in hints.items() if hint is Tensor]
+
     @cached_property
     def _takes_every_attribute(self) -> bool:
         return any(kind is _Kind.VAR_KEYWORD for kind, _, _ in self._parameters.values())
@@ -63,7 +69,14 @@ class Rule:
                     keywords[name] = value
         if remaining and any(operand is not None for operand in remaining):
             raise InvalidModelError(f"it has {len(operands)} operands, but its rule takes {len(args)}")
-        return self.function(*args, **keywords)
+        try:
+            return self.function(*args, **keywords)
+        except (AttributeError, TypeError) as error:
+            # An operand may be absent as long as the rule does not come to read it.
+            given = dict(zip(self._parameters, args, strict=False)) | keywords
+            if absent := [name for name in self._tensors if given.get(name, ...) is None]:
+                raise InvalidModelError(f"its {absent[0]!r} is missing") from error
+            raise
 
 
 def _converted(name: str, convert: Converter, value: Any) -> Any:

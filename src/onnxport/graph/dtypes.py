@@ -8,6 +8,8 @@ import numpy as np
 import numpy.typing as npt
 from onnx import TensorProto, helper
 
+from onnxport.errors import InvalidModelError
+
 DType: TypeAlias = np.dtype[Any]
 DTypeLike: TypeAlias = npt.DTypeLike
 Array: TypeAlias = npt.NDArray[Any]
@@ -44,6 +46,8 @@ def to_onnx(dtype: DType) -> int:
 
 @cache
 def from_onnx(code: int) -> DType:
+    if code not in TensorProto.DataType.values():
+        raise InvalidModelError(f"{code} is not one of ONNX's element types")
     return UNKNOWN if code == TensorProto.UNDEFINED else helper.tensor_dtype_to_np_dtype(code)
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import TensorProto, defs
 
-from onnxport.errors import UnsupportedError
+from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING
 from onnxport.graph.protos import attribute_value
 from onnxport.graph.schemas import find_schema, schema_of
@@ -46,6 +46,13 @@ def apply_at(
     """An attribute that is a graph is given as a function from its inputs to its outputs."""
     if not defs.has(name, opset):
         raise UnsupportedError(f"opset {opset} has no operator {name}")
+    native = defs.get_schema(name, opset)
+    if count > native.max_output:
+        raise InvalidModelError(f"{name} does not give {count} results")
+    if name in CONTROL_FLOW and (unknown := attrs.keys() - native.attributes.keys()):
+        raise InvalidModelError(f"{name} has no attribute {min(unknown)!r}")
+    if name in ("If", "Scan", "SequenceMap") and not native.min_input <= len(inputs) <= native.max_input:
+        raise InvalidModelError(f"{name} does not take {len(inputs)} inputs")
     if name in CONTROL_FLOW:
         if name == "Scan" and opset < 9:
             return tuple(CONTROL_FLOW["BatchedScan"](*inputs, **attrs))

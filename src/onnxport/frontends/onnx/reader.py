@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,11 +14,13 @@ from onnx import (
     NodeProto,
     OperatorSetIdProto,
     ValueInfoProto,
+    defs,
 )
 
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.onnx import rules
 from onnxport.frontends.onnx.tensors import TensorReader, parse_model
+from onnxport.frontends.protobuf import require_text
 from onnxport.frontends.source import ReadOptions, SourceGraph, SourceModel, SourceNode
 from onnxport.graph.dims import fresh
 from onnxport.graph.protos import attribute_value, type_from_proto
@@ -38,8 +41,11 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
     model = parse_model(path)
     if not model.graph.output:
         raise InvalidModelError(f"{path.name} has no outputs")
+    require_text(*(text for entry in model.metadata_props for text in (entry.key, entry.value)))
     reader = _Reader(model, TensorReader(path))
     versions = {"": 1} | _versions(model.opset_import)
+    if not all(0 <= version < 2**31 for version in versions.values()):
+        raise InvalidModelError(f"{path.name} is damaged: its opsets are {versions}")
     if versions[""] > OPSET:
         raise UnsupportedError(f"the model's opset is {versions['']}, and the newest known is {OPSET}")
     graph = reader.graph(model.graph, _Context(versions))
@@ -63,6 +69,13 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
+def _text(stored: bytes) -> str:
+    try:
+        return stored.decode()
+    except UnicodeDecodeError as error:
+        raise InvalidModelError(f"the attribute value {stored!r:.80} is not text") from error
+
+
 def _versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {_domain(entry.domain): entry.version for entry in imports}
 
@@ -76,6 +89,19 @@ def _declared_types(values: Iterable[ValueInfoProto]) -> dict[str, Type]:
     return types
 
 
+def _check_attributes(node: SourceNode, attributes: Mapping[str, AttributeProto], opset: int) -> None:
+    """An operator that the opset lacks is reported later, with all the others."""
+    for name, (kind, is_required) in _declared_attributes(node.op, opset).items():
+        if attributes[name].type != kind if name in attributes else is_required:
+            raise InvalidModelError(f"{node.op} {node.name!r}: its {name!r} is missing or of the wrong type")
+
+
+@cache
+def _declared_attributes(op: str, opset: int) -> dict[str, tuple[int, bool]]:
+    declared = defs.get_schema(op, opset).attributes if defs.has(op, opset) else {}
+    return {name: (attribute.type.value, attribute.required) for name, attribute in declared.items()}
+
+
 class _Reader:
     def __init__(self, model: ModelProto, tensors: TensorReader):
         self.tensors = tensors
@@ -84,17 +110,21 @@ class _Reader:
         self._bodies: dict[Hashable, SourceGraph] = {}
 
     def graph(self, proto: GraphProto, context: _Context) -> SourceGraph:
+        declared = [*proto.value_info, *proto.output, *proto.input]
+        require_text(*(x.name for x in (*declared, *proto.initializer)))
         constants = {tensor.name: self.tensors.read(tensor) for tensor in proto.initializer}
         constants |= {
             sparse.values.name: self.tensors.read_sparse(sparse) for sparse in proto.sparse_initializer
         }
-        types = _declared_types([*proto.value_info, *proto.output, *proto.input])
+        types = _declared_types(declared)
         nodes = [self._node(node, context, types) for node in proto.node]
         return SourceGraph(
             [x.name for x in proto.input], [x.name for x in proto.output], nodes, constants, types
         )
 
     def _node(self, proto: NodeProto, context: _Context, types: Mapping[str, Type]) -> SourceNode:
+        names = (attribute.name for attribute in proto.attribute)
+        require_text(proto.name, proto.op_type, proto.domain, *proto.input, *proto.output, *names)
         domain, attributes = _domain(proto.domain), _resolved(proto.attribute, context.arguments)
         inputs = [None if not name or name in context.absent else name for name in proto.input]
         outputs = [name or None for name in proto.output]
@@ -122,6 +152,7 @@ class _Reader:
                 if not x.tensors
             }
         else:
+            _check_attributes(node, attributes, context.versions[""])
             node.attrs = {name: self._value(attribute, context) for name, attribute in attributes.items()}
         node.facts = {
             "call": rules.Call(proto, context.versions.get(domain, 1), [types.get(x) for x in proto.output])
@@ -137,9 +168,11 @@ class _Reader:
             case AttributeProto.SPARSE_TENSOR:
                 return constant(self.tensors.read_sparse(attribute.sparse_tensor))
             case AttributeProto.STRING:
-                return attribute.s.decode()
+                return _text(attribute.s)
             case AttributeProto.STRINGS:
-                return tuple(text.decode() for text in attribute.strings)
+                return tuple(map(_text, attribute.strings))
+            case AttributeProto.UNDEFINED:
+                raise InvalidModelError(f"the attribute {attribute.name!r} has no type")
         return attribute_value(attribute)
 
     def _body(
