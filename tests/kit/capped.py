@@ -1,5 +1,7 @@
 """Conversions in a process that may use 1 GB, and 10 seconds of processor time for each."""
 
+import re
+
 from tests.kit.remote import Process
 
 CAPPED = Process()
@@ -21,6 +23,8 @@ def _convert(source, options):
         cause = error
         while cause is not None:
             assert not isinstance(cause, MemoryError), "it ran out of memory"
+            disguised = re.search(rf"\b{type(cause).__name__}[:(]", str(error))
+            assert not disguised, f"no check saw this, and a catch-all passed it off: {error}"
             cause = cause.__cause__
         return str(error)
     finally:

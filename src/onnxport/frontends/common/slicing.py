@@ -1,5 +1,6 @@
 """Slices, reversal and mirror padding, as TensorFlow and TFLite describe them."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,8 @@ def strided_index(
     shrink_axis_mask: int = 0,
 ) -> tuple[Any, ...]:
     """The numpy index that a strided slice encodes. Bit i of each mask is about item i."""
+    if not len(begin) == len(end) == len(strides):
+        raise InvalidModelError("its begin, end and strides differ in length")
     items: list[Any] = []
     for position, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
         bit = 1 << position
@@ -43,6 +46,8 @@ def _plainest(item: Any) -> Any:
 
 
 def strided_slice(x: Tensor, begin: Sizes, end: Sizes, strides: Sizes, **masks: int) -> Tensor:
+    if unknown := masks.keys() - inspect.signature(strided_index).parameters.keys():
+        raise InvalidModelError(f"it has no attribute {min(unknown)!r}")
     return x[strided_index(begin, end, strides, **masks)]
 
 

@@ -1,6 +1,5 @@
 """The files that a Keras model comes in."""
 
-import json
 import re
 import struct
 import zipfile
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnxport.errors import InvalidModelError, UnsupportedError, UsageError
+from onnxport.frontends.documents import parse_json
 from onnxport.frontends.keras import placement
 from onnxport.frontends.keras.config import EXPORT, MODELS, Layer, Release, dtype_of, read_layer, release_of
 from onnxport.frontends.keras.hdf5 import SIGNATURE, Hdf5
@@ -64,10 +64,10 @@ def read_stored(path: Path, options: ReadOptions) -> Stored:
         if data[: len(SIGNATURE)] == SIGNATURE:
             return _from_hdf5(path, Hdf5(data, str(path)), options)
         if bytes(data[:2]) != b"PK":
-            return _from_json(path, json.loads(bytes(data)), options)
+            return _from_json(path, parse_json(data, str(path)), options)
         with zipfile.ZipFile(path) as archive:
             members = _Zip(path, archive)
-            return _from_members(members, json.loads(bytes(members.read("config.json"))), options)
+            return _from_members(members, parse_json(members.read("config.json"), str(path)), options)
     except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError) as error:
         raise InvalidModelError(f"{path} is truncated or damaged: {error}") from error
     except OSError as error:
@@ -81,7 +81,7 @@ def _from_hdf5(path: Path, file: Hdf5, options: ReadOptions) -> Stored:
             f"{path} holds only weights. Save the whole model with `model.save('model.keras')`, or give "
             f"the JSON from `model.to_json()` as the model, with --weights {path.name}"
         )
-    entry = json.loads(text)
+    entry = parse_json(text, str(path))
     release = release_of(file.text("keras_version"), file.text("backend"), entry)
     model = _model(entry, release)
     _place(model, file if options.weights is None else _weights_file(options.weights), release)
@@ -106,7 +106,9 @@ def _from_json(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> St
 
 
 def _from_members(members: _Folder | _Zip, entry: Mapping[str, Any], options: ReadOptions) -> Stored:
-    metadata = json.loads(bytes(members.read("metadata.json"))) if "metadata.json" in members.names else {}
+    metadata = (
+        parse_json(members.read("metadata.json"), "metadata.json") if "metadata.json" in members.names else {}
+    )
     release = release_of(metadata.get("keras_version"), None, entry)
     model = _model(entry, release)
     vocabularies = {

@@ -90,7 +90,7 @@ class Hdf5:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, RuntimeError, KeyError) as error:
+        except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
             raise InvalidModelError(f"{self._name} is truncated or damaged: {error}") from error
 
     def text(self, attribute: str) -> str | None:

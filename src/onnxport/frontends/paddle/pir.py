@@ -1,11 +1,11 @@
 """Reads the JSON in which Paddle 3 saves its intermediate representation, PIR."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from onnxport.diagnostics import warn
 from onnxport.errors import InvalidModelError, UnsupportedError, UsageError
+from onnxport.frontends.documents import parse_json
 from onnxport.frontends.paddle import blocks
 from onnxport.frontends.paddle.datatypes import DTYPES
 from onnxport.frontends.paddle.parameters import load_parameters
@@ -32,7 +32,7 @@ _OVERWRITTEN = {"assign_out_": 1, "batch_norm_": None, "sync_batch_norm_": None,
 
 def read_pir(content: bytes, path: Path, options: ReadOptions) -> SourceModel:
     try:
-        document = json.loads(content)
+        document = parse_json(content, path.name)
         version = document["base_code"]["version"]
         release = _RELEASES[min(version, max(_RELEASES))]
         reader = _Reader(chosen_release(options.paddle_version) if options.paddle_version else release)
@@ -75,10 +75,15 @@ class _Reader:
         nodes, outputs = [], list[str]()
         for operation in block["ops"]:
             if operation["#"] == "2.yield":
-                outputs = [self._names[value["%"]] for value in operation["I"]]
+                outputs = list(map(self._name, operation["I"]))
             elif (node := self._node(operation, depth)) is not None:
                 nodes.append(node)
         return SourceGraph(inputs, outputs, nodes, types=self.types)
+
+    def _name(self, operand: Any) -> str:
+        if not isinstance(number := operand["%"], int) or number not in self._names:
+            raise InvalidModelError(f"the model is damaged: it reads a value {number!r} that nothing defines")
+        return self._names[number]
 
     def _define(self, number: int, name: str, value: Any, depth: int) -> str:
         self._names[number] = name
@@ -107,7 +112,7 @@ class _Reader:
         dialect, _, kind = operation["#"].partition(".")
         op = f"{_DIALECTS.get(dialect, dialect)}.{kind}"
         attrs = {SYNONYMS.get(a["N"], a["N"]): _attribute(a["AT"]) for a in operation.get("A", ())}
-        operands = [self._names[value["%"]] if value["%"] else None for value in operation.get("I", ())]
+        operands = [self._name(value) if value["%"] else None for value in operation.get("I", ())]
         if op in (PIR + "data", PIR + "feed"):
             self._source(str(attrs["name"]), operation["O"][0])
             self.feeds.append((int(attrs.get("col", 0)), str(attrs["name"])))

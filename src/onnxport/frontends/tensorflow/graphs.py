@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from onnxport.errors import InvalidModelError, UnsupportedError
+from onnxport.frontends.protobuf import require_text
 from onnxport.frontends.tensorflow import schema
 from onnxport.frontends.tensorflow.dilation import with_dilations
 from onnxport.frontends.tensorflow.frames import structured
@@ -91,6 +92,11 @@ def _read_function(data: memoryview) -> _Function:
     header = schema.parse_without(data, "Function", "node_def")
     nodes = {node.name: node for node in map(read_node, schema.select(data, "Function", "node_def"))}
     parameters = [argument.name for argument in header.signature.input_arg]
+    try:
+        require_text(*parameters, *(argument.name for argument in header.signature.output_arg))
+        require_text(*header.ret.values(), *header.control_ret.values())
+    except UnicodeDecodeError as error:  # for the key of a map
+        raise InvalidModelError("the model is damaged: a function's result is not named in text") from error
     # A parameter may share its name with a node, but has no `:k`.
     known = set(parameters) - {""}
     arguments_read: dict[str, str] = {}

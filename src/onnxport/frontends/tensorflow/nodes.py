@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onnxport.errors import InvalidModelError
+from onnxport.frontends.protobuf import require_text
 from onnxport.frontends.tensorflow import schema
 from onnxport.frontends.tensorflow.operators import signature_of
 from onnxport.frontends.tensorflow.values import attribute_of, tensor_of
@@ -97,8 +98,7 @@ def read_node(data: memoryview) -> Node:
         proto = schema.parse_without(data, "RawNode", "attr")
         attrs = dict(map(_large_attribute, schema.select(data, "RawNode", "attr")))
     op, name, references = proto.op, proto.name, proto.input[:]
-    if bytes in map(type, (op, name, *references)):
-        raise InvalidModelError("the model is damaged: a node's name is not text")
+    require_text(op, name, *references)
     signature = signature_of(op)
     try:
         count = 1 if signature is None else signature.result_count(attrs)
@@ -114,6 +114,7 @@ def read_node(data: memoryview) -> Node:
 @functools.lru_cache(4096)
 def _small_attribute(data: bytes | memoryview) -> tuple[str, Any]:
     entry = schema.parse("Attribute", data)
+    require_text(entry.key)
     return entry.key, attribute_of(entry.value)
 
 

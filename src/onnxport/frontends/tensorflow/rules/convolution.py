@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxport.diagnostics import warn
+from onnxport.errors import InvalidModelError
 from onnxport.frontends.common.conv import conv, conv_transpose
 from onnxport.frontends.common.images import resize_bilinear
 from onnxport.frontends.common.pool import average_pool, max_pool
@@ -23,14 +24,16 @@ def _spatial(values: Sequence[Any], channels_last: bool) -> list[Any]:
 
 def _window(
     *,
-    strides: Sequence[int],
-    padding: str,
+    strides: Sequence[int] | None = None,
+    padding: str | None = None,
     explicit_paddings: Sequence[int] = (),
     data_format: str = "NHWC",
     dilations: Sequence[int] = (),
     **others: Any,
 ) -> dict[str, Any]:
     """The attributes, which cover every axis, as keywords that cover the spatial ones."""
+    if strides is None or padding is None:
+        raise InvalidModelError("its strides or its padding is missing")
     for name in others.keys() - RULES.harmless:
         warn(f"the attribute {name!r} of a convolution or pooling is not understood, and was ignored")
     last = is_channels_last(data_format)
