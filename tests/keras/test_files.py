@@ -336,7 +336,7 @@ def _subclassed(_):
         (_without_bias, "has 1 weights, but the file gives it 2"),
         (_custom_activation, "'my_activation' is custom code.*SavedModel"),
         (_subclassed, "'MyModel'.*SavedModel"),
-        (lambda _: {"class_name": "Functional"}, "not a sound Keras model"),
+        (lambda _: {"class_name": "Functional"}, "lacks its 'config'"),
     ],
 )
 def test_refusals_name_their_cause(h5, change, message):
