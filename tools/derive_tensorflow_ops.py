@@ -7,7 +7,7 @@ import json
 import re
 from pathlib import Path
 
-TARGET = Path(__file__).parent.parent / "src/onnxport/frontends/tensorflow/operators.json"
+TARGET = Path(__file__).parent.parent / "src/onnxport/formats/tensorflow/operators.json"
 # Families that only training, input pipelines and accelerators use.
 LEFT_OUT = re.compile(
     "Dataset|TPU|Xla|Apply|Collective|Nccl|Summary|Accumulator|BoostedTrees|Debug|SparseCore"

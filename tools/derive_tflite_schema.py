@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ai_edge_litert import schema_py_generated as schema
 
-TARGET = Path(__file__).parent.parent / "src/onnxport/frontends/tflite/schema.json"
+TARGET = Path(__file__).parent.parent / "src/onnxport/formats/tflite/schema.json"
 SCALARS = {
     "Bool": "?",
     "Int8": "b",

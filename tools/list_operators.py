@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from onnxport.frontends import front_end
+from onnxport.formats import front_end
 
 TARGET = Path(__file__).parent.parent / "docs/operators.md"
 TITLES = {"paddle": "Paddle", "tflite": "TFLite", "tensorflow": "TensorFlow", "keras": "Keras"}

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from onnxport._version import __version__
-from onnxport.errors import (
+from onnxport.base.errors import (
     ConversionError,
     InvalidModelError,
     OpsetError,
@@ -14,10 +14,10 @@ from onnxport.errors import (
 )
 
 if TYPE_CHECKING:
-    from onnxport.api import Conversion, convert
+    from onnxport.api.converting import Conversion, convert
+    from onnxport.api.loading import load
     from onnxport.autodiff import grad
-    from onnxport.frontends.user_rules import rule
-    from onnxport.loading import load
+    from onnxport.conversion.user_rules import rule
     from onnxport.scripting import script
     from onnxport.tensor import op
     from onnxport.verification import Verification, verify
@@ -43,13 +43,13 @@ __all__ = [
 
 # Loaded on first use, so that `onnxport --help` and each command import only what they need.
 _HOMES = {
-    "Conversion": "api",
+    "Conversion": "api.converting",
     "Verification": "verification",
-    "convert": "api",
+    "convert": "api.converting",
     "grad": "autodiff",
-    "load": "loading",
+    "load": "api.loading",
     "op": "tensor",
-    "rule": "frontends.user_rules",
+    "rule": "conversion.user_rules",
     "script": "scripting",
     "verify": "verification",
 }

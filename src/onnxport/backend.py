@@ -8,21 +8,21 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from onnxport import limits
-from onnxport.diagnostics import Diagnostics, collecting
-from onnxport.errors import UsageError
-from onnxport.frontends.onnx import RULES, read
-from onnxport.frontends.source import ReadOptions
-from onnxport.frontends.translate import translate
+from onnxport.base import limits
+from onnxport.base.diagnostics import Diagnostics, collecting
+from onnxport.base.errors import UsageError
+from onnxport.conversion.reading import on_disk
+from onnxport.conversion.session import Session
+from onnxport.formats.onnx import RULES, read
 from onnxport.graph.dtypes import FLOAT32, INT32, STRING, DType, is_float
-from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.types import TensorType
 from onnxport.lowering import lower
 from onnxport.passes import optimize
-from onnxport.reading import on_disk
-from onnxport.runtime import Session
 from onnxport.tensor import Tensor, builder, op, parameter
+from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import inline
+from onnxport.translation.source import ReadOptions
+from onnxport.translation.translate import translate
 
 __all__ = ["prepare", "run_model", "supports_device"]
 

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 import onnxport
 from onnxport.cli import main
-from onnxport.frontends import keras as front_end
-from onnxport.frontends.source import ReadOptions
+from onnxport.formats import keras as front_end
+from onnxport.translation.source import ReadOptions
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, ints
 from tests.kit.keras import SUFFIXES, answers, both, check, in_keras, randomize, save, tf

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from onnxport import UnsupportedError
-from onnxport.frontends.keras.config import Release
-from onnxport.frontends.keras.rules.attention import attention
+from onnxport.formats.keras.config import Release
+from onnxport.formats.keras.rules.attention import attention
 from tests.kit.compare import op_counts
 from tests.kit.data import bools, floats
 from tests.kit.graphs import trace

@@ -27,11 +27,12 @@ from unittest import mock
 
 import numpy as np
 
-from onnxport.frontends import front_end, translate
+from onnxport.formats import front_end
 from onnxport.graph.families import RESHAPING
-from onnxport.graph.nodes import Graph
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Graph
+from onnxport.translation import translate
 from tests.kit import edges
 
 FOLDER = Path(__file__).parents[2] / "build" / "census"

@@ -2,11 +2,11 @@
 
 import onnx
 
-from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.types import tensor_type
 from onnxport.lowering import lower
 from onnxport.passes import optimize as run_passes
 from onnxport.tensor import Tensor, builder, constant, parameter
+from onnxport.tensor.nodes import Graph, Model
 from onnxport.writer import files
 from onnxport.writer.messages import build_skeleton
 from tests.kit.compare import assert_same, run

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnxport import OpsetError, UnsupportedError, UsageError
-from onnxport.diagnostics import Diagnostics, collecting
+from onnxport.base.diagnostics import Diagnostics, collecting
 from onnxport.lowering import lower
 from onnxport.lowering.target import PRIMITIVES
 from onnxport.tensor import op

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from onnxport.frontends.paddle import RULES
-from onnxport.frontends.paddle.spellings import BINDINGS, SYNONYMS
+from onnxport.formats.paddle import RULES
+from onnxport.formats.paddle.spellings import BINDINGS, SYNONYMS
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats
 from tests.kit.paddle import LEGACY, PADDLE2, PIR, TRANSLATED, C, F, check, edit, nn, paddle, save

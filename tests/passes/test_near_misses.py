@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from onnxport import tensor as t
-from onnxport.frontends.common.blocks import batch_to_space, space_to_batch
-from onnxport.frontends.common.conv import conv
+from onnxport.ops.blocks import batch_to_space, space_to_batch
+from onnxport.ops.conv import conv
 from onnxport.tensor import op
 from tests.kit.compare import op_counts
 from tests.kit.data import floats, ints

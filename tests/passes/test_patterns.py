@@ -5,10 +5,10 @@ import math
 import pytest
 
 from onnxport import tensor as t
-from onnxport.frontends.common.blocks import batch_to_space, space_to_batch
-from onnxport.frontends.common.conv import conv, conv_transpose
-from onnxport.frontends.common.pool import average_pool, max_pool
-from onnxport.frontends.common.resize import resize
+from onnxport.ops.blocks import batch_to_space, space_to_batch
+from onnxport.ops.conv import conv, conv_transpose
+from onnxport.ops.pool import average_pool, max_pool
+from onnxport.ops.resize import resize
 from onnxport.tensor import op
 from tests.kit.compare import op_counts
 from tests.kit.data import floats

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from onnxport import tensor as t
-from onnxport.frontends.common.conv import conv
-from onnxport.frontends.common.pool import average_pool, max_pool
-from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.types import tensor_type
+from onnxport.ops.conv import conv
+from onnxport.ops.pool import average_pool, max_pool
 from onnxport.tensor import builder, op
+from onnxport.tensor.nodes import Graph, Model
 from tests.kit.compare import assert_same, op_counts, run
 from tests.kit.data import floats, rng
 from tests.kit.graphs import export

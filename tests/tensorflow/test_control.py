@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnxport import convert
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from tests.kit.compare import op_counts
 from tests.kit.data import floats
 from tests.kit.tensorflow import check, fixed, raw, record, texts, tf, v1

@@ -5,7 +5,7 @@ import pytest
 from onnx import parser
 
 from onnxport import convert
-from onnxport.errors import UnsupportedError, UsageError
+from onnxport.base.errors import UnsupportedError, UsageError
 from tests.kit.compare import run
 from tests.kit.data import floats
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from onnxport import convert
-from onnxport.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
-from onnxport.frontends.tensorflow import RULES
+from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
+from onnxport.formats.tensorflow import RULES
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng
 from tests.kit.remote import ROOT
@@ -121,8 +121,8 @@ def test_the_output_never_replaces_the_variables(copy):
 def test_an_index_compressed_with_snappy(saved, copy):
     import cramjam
 
-    from onnxport.frontends.protobuf import read_varint
-    from onnxport.frontends.tensorflow.checkpoint import _checksum
+    from onnxport.formats.protobuf import read_varint
+    from onnxport.formats.tensorflow.checkpoint import _checksum
     from onnxport.writer.wire import _varint
 
     path = copy / "variables" / "variables.index"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnxport.frontends.protobuf import message_classes
+from onnxport.formats.protobuf import message_classes
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng, special
 from tests.kit.remote import module

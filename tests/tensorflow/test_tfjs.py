@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from onnxport import convert
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats
 from tests.kit.tensorflow import TENSORFLOW, record, texts, tf

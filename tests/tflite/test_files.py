@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import onnxport
-from onnxport.frontends.tflite import RULES
-from onnxport.frontends.tflite.flatbuffer import TFLITE
+from onnxport.formats.tflite import RULES
+from onnxport.formats.tflite.flatbuffer import TFLITE
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng
 from tests.kit.remote import ROOT, FrameworkError
@@ -36,7 +36,7 @@ def zipped(members, compression=zipfile.ZIP_STORED):
 def test_the_schema_table_is_that_of_the_installed_litert():
     tool = str(ROOT / "tools/derive_tflite_schema.py")
     derived = LITERT.call(lambda: runpy.run_path(tool)["render"]())
-    assert derived == (ROOT / "src/onnxport/frontends/tflite/schema.json").read_text()
+    assert derived == (ROOT / "src/onnxport/formats/tflite/schema.json").read_text()
 
 
 def test_litert_has_no_kernel_for_any_builtin_that_is_left_out():

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from onnxport.autodiff.reverse import is_differentiable, pullback
 from onnxport.autodiff.table import differentiates
-from onnxport.errors import UnsupportedError
-from onnxport.graph.nodes import Graph, Node
+from onnxport.base.errors import UnsupportedError
 from onnxport.tensor import Step, Tensor, cond, constant, full_like, loop, op
+from onnxport.tensor.nodes import Graph, Node
 from onnxport.tensor.rebuild import inline
 
 Seeds = Sequence[Tensor | None]

@@ -6,7 +6,7 @@ from inspect import BoundArguments
 from typing import Any
 
 from onnxport.autodiff.reverse import gradients, is_differentiable, isolated
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.scripting import Function, script
 from onnxport.scripting.signature import Signature
 from onnxport.scripting.structure import leaves, mapped

@@ -1,9 +1,10 @@
 """Gradients of matrix products and of resizing."""
 
 from onnxport.autodiff.table import differentiates, unbroadcast
-from onnxport.errors import UnsupportedError
-from onnxport.graph.nodes import Attributes, Node
+from onnxport.base.errors import UnsupportedError
+from onnxport.graph.nodes import Attributes
 from onnxport.tensor import Tensor, arange, op, stack, vector
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import is_all
 
 

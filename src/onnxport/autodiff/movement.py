@@ -7,7 +7,6 @@ import numpy as np
 from onnxport.autodiff.table import differentiates, unbroadcast
 from onnxport.graph.dtypes import INT64
 from onnxport.graph.families import RESHAPING
-from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import known_axes
 from onnxport.tensor import (
     Size,
@@ -22,6 +21,7 @@ from onnxport.tensor import (
     vector,
     where,
 )
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 

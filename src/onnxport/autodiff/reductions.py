@@ -1,8 +1,8 @@
 """Gradients of reductions and running totals."""
 
 from onnxport.autodiff.table import differentiates
-from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor, broadcast_to, op, where
+from onnxport.tensor.nodes import Node
 
 
 def _kept(node: Node, reduction: str, x: Tensor) -> Tensor:

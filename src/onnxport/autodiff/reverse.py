@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 
 from onnxport.autodiff.table import RULES
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dtypes import UNKNOWN, is_float
-from onnxport.graph.nodes import Graph, Node
 from onnxport.lowering.decompositions import decompositions_of
 from onnxport.lowering.decompositions.table import Decomposition
 from onnxport.tensor import Tensor, builder, full_like, parameter, surrogates
+from onnxport.tensor.nodes import Graph, Node
 from onnxport.tensor.rebuild import inline
 
 # Small changes of the inputs leave their results as they are.

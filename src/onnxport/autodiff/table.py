@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from onnxport.graph.dims import Symbol
-from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor, op
+from onnxport.tensor.nodes import Node
 
 # Given the gradients of a node's outputs, and which of its dependencies need one: a gradient for each
 # dependency that it has one for, or None if it does not apply to this node.

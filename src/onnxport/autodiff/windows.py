@@ -6,8 +6,8 @@ from typing import NamedTuple
 from onnxport.autodiff.movement import scatter_added
 from onnxport.autodiff.table import differentiates
 from onnxport.graph.dtypes import lowest
-from onnxport.graph.nodes import Node
 from onnxport.tensor import Size, Sizes, Tensor, arange, maximum, op, pad
+from onnxport.tensor.nodes import Node
 
 _BATCH_AND_CHANNELS = [(0, 0), (0, 0)]
 

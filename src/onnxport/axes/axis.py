@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 
 _serial = itertools.count()
 

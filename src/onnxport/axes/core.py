@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias, Union
 import numpy as np
 
 from onnxport.axes.axis import Axes, AxesLike, Axis, make_axis
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.graph.dims import Dim, Symbol
 from onnxport.graph.dtypes import DType
 from onnxport.graph.nodes import Origin

@@ -13,16 +13,16 @@ import onnx
 from onnxport.axes.core import NamedTensor
 from onnxport.axes.leaves import Leaf, Placeholder, Variable, check_lengths, leaves_of
 from onnxport.axes.training import Assignment
-from onnxport.errors import UsageError
-from onnxport.frontends.state import NEXT
+from onnxport.base.errors import UsageError
+from onnxport.conversion.session import Session
 from onnxport.graph.dtypes import Array
-from onnxport.graph.nodes import Graph, Model
 from onnxport.lowering import lower
 from onnxport.passes import optimize
-from onnxport.runtime import Session
 from onnxport.scripting.structure import leaves, mapped
 from onnxport.tensor import builder, constant
+from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import inline
+from onnxport.translation.state import NEXT
 from onnxport.writer import files
 from onnxport.writer.messages import Skeleton, build_skeleton
 from onnxport.writer.names import Names

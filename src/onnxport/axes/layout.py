@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from onnxport import tensor
 from onnxport.axes.axis import Axes, AxesLike, Axis, agreed
 from onnxport.axes.core import NamedTensor, Operand, arranged, as_named, matched, of_length, with_lengths_of
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 
 
 def axes_with_order(x: NamedTensor, axes: AxesLike) -> NamedTensor:

@@ -11,11 +11,11 @@ import numpy as np
 from onnxport import tensor
 from onnxport.axes.axis import Axes, AxesLike
 from onnxport.axes.core import NamedTensor, with_lengths_of
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import FLOAT32, Array, DTypeLike
-from onnxport.graph.nodes import Graph
 from onnxport.graph.types import tensor_type
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Graph
 
 _serial = itertools.count()
 

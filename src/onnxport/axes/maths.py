@@ -10,7 +10,7 @@ from onnxport import tensor
 from onnxport.axes.axis import Axes, AxesLike, Axis
 from onnxport.axes.core import NamedTensor, Operand, arranged, elementwise, matched
 from onnxport.axes.layout import axes_with_order
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import DTypeLike
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.arithmetic import promote

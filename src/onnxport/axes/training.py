@@ -13,7 +13,7 @@ from onnxport.axes.activations import Probabilities
 from onnxport.axes.core import NamedTensor, Operand
 from onnxport.axes.layout import broadcast
 from onnxport.axes.leaves import Variable, variable, variables_of
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.tensor import surrogates
 
 

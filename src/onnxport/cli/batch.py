@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnxport.errors import ConversionError
+from onnxport.base.errors import ConversionError
 
 if TYPE_CHECKING:
-    from onnxport.api import Conversion
+    from onnxport.api.converting import Conversion
 
 _ARCHIVE_SUFFIXES = (".gz", ".bz2", ".xz")
 
@@ -53,7 +53,7 @@ def convert_each(
 
 
 def _convert(model: Path, output: Path, options: dict[str, Any]) -> "Conversion | ConversionError":
-    from onnxport.api import convert
+    from onnxport.api.converting import convert
 
     try:
         return convert(model, output, **options)

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from onnxport.base.errors import VerificationError
 from onnxport.cli import batch, flags
 from onnxport.cli.terminal import echo, progress_bar, reporting_errors, table
 from onnxport.cli.verify import as_record
-from onnxport.errors import VerificationError
 
 if TYPE_CHECKING:
-    from onnxport.api import Conversion
+    from onnxport.api.converting import Conversion
 
 _PATH = click.Path(path_type=Path)
 
@@ -69,7 +69,7 @@ def convert(
             _report_each(models, list(batch.convert_each(models, outputs, options)), quiet, as_json)
             return
         with progress_bar(not quiet) as progress:
-            from onnxport import api
+            from onnxport.api import converting as api
 
             try:
                 result = api.convert(models[0], outputs[0], progress=progress, **options)

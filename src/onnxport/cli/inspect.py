@@ -32,8 +32,8 @@ def inspect(model: Path, tensors: bool, as_json: bool, debug: bool, **given: Any
     """Show what MODEL holds and whether its operators are supported, without converting it."""
     options = flags.keywords(given)
     with reporting_errors(debug):
-        from onnxport.frontends.source import ReadOptions
         from onnxport.inspection import inspect_model
+        from onnxport.translation.source import ReadOptions
 
         rules, custom_ops = options.pop("rules"), options.pop("custom_ops")
         found = inspect_model(model, ReadOptions(**options), rules, custom_ops, with_tensors=tensors)

@@ -10,6 +10,6 @@ from onnxport.cli.terminal import echo, reporting_errors
 def ops(format: str) -> None:
     """List the operators of a format that can be converted."""
     with reporting_errors(debug=False):
-        from onnxport.frontends import front_end
+        from onnxport.formats import front_end
 
         echo("\n".join(front_end(format).RULES.supported))

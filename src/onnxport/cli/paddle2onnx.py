@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from onnxport._version import __version__
+from onnxport.base.errors import UsageError
 from onnxport.cli import flags
 from onnxport.cli.convert import describe
 from onnxport.cli.terminal import echo, reporting_errors
-from onnxport.errors import UsageError
 
 _NEEDLESS = (
     "enable_onnx_checker",

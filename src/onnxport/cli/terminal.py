@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import click
 
-from onnxport.diagnostics import Progress, printable
-from onnxport.errors import ConversionError
+from onnxport.base.diagnostics import Progress, printable
+from onnxport.base.errors import ConversionError
 
 _PATIENCE_SECONDS = 1.0
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from onnxport.base.errors import UsageError
 from onnxport.cli import flags, values
 from onnxport.cli.convert import describe
 from onnxport.cli.terminal import echo, reporting_errors
-from onnxport.errors import UsageError
 
 _SOURCES = ("saved_model", "graphdef", "checkpoint", "keras", "tflite", "tfjs")
 _NEEDLESS = {

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from onnxport.api import Conversion
+from onnxport.api.converting import Conversion
+from onnxport.base.errors import UsageError
 from onnxport.compat._shared import convert_from, renaming
-from onnxport.errors import UsageError
-from onnxport.reading import PathLike
+from onnxport.conversion.reading import PathLike
 
 _CUSTOM_DOMAIN = "Paddle"
 

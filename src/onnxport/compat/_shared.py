@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from onnxport import api
-from onnxport.diagnostics import Diagnostics, collecting
-from onnxport.errors import OpsetError
-from onnxport.frontends.source import ReadOptions
-from onnxport.reading import on_disk, read_model
+from onnxport.api import converting as api
+from onnxport.base.diagnostics import Diagnostics, collecting
+from onnxport.base.errors import OpsetError
+from onnxport.conversion.reading import on_disk, read_model
+from onnxport.translation.source import ReadOptions
 
 # Given the names that onnxport would use for the inputs and the outputs, the ones to use instead.
 Naming = Callable[[list[str], list[str]], tuple[Sequence[str], Sequence[str]]]

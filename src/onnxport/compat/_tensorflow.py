@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import onnx
 
-from onnxport.api import Conversion
+from onnxport.api.converting import Conversion
 from onnxport.compat._shared import Naming, convert_from, renaming
-from onnxport.reading import PathLike
+from onnxport.conversion.reading import PathLike
 from onnxport.writer.files import replacing
 
 DEFAULT_OPSET = 15

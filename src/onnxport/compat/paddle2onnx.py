@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxport.compat._paddle import run
 from onnxport.compat._shared import pass_on
-from onnxport.reading import PathLike
+from onnxport.conversion.reading import PathLike
 
 __all__ = ["dygraph2onnx", "export"]
 

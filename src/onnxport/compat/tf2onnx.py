@@ -6,11 +6,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-from onnxport import live
+from onnxport.base.errors import UsageError
 from onnxport.compat._shared import Naming, pass_on
 from onnxport.compat._tensorflow import DEFAULT_DOMAIN, Result, graph_output_names, run
-from onnxport.errors import UsageError
-from onnxport.reading import PathLike
+from onnxport.conversion.reading import PathLike
+from onnxport.formats import live
 
 __all__ = ["convert", "from_function", "from_graph_def", "from_keras", "from_tflite"]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias, TypeGuard
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 
 _SERIAL_MARK = "\0"
 _serial = itertools.count()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import (
     FLOAT32,
     STRING,

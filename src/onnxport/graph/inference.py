@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from onnx import NodeProto, TypeProto, checker, helper, numpy_helper, shape_inference
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, DType, dtype_name, from_onnx
 from onnxport.graph.nodes import AttributeReference, Node, Value, frozen

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numpy.lib.array_utils import byte_bounds
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import Array
 
 GIT_LFS_MARK = b"version https://git-lfs"

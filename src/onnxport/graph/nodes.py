@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dims import Dim, Dims
 from onnxport.graph.dtypes import STRING, Array, DType
 from onnxport.graph.types import TensorType, Type, innermost

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, TensorProto, TypeProto, helper, numpy_helper
 
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import from_onnx, to_onnx
 from onnxport.graph.nodes import AttributeReference

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.contents import elements
 from onnxport.graph.dims import Dim, Dims, Symbol, as_dim, broadcast, fresh, fresh_dims, product, quotient
 from onnxport.graph.evaluators import range_length

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dims import Dim, Dims, Symbol, as_dim, fresh
 from onnxport.graph.dtypes import UNKNOWN, DType, DTypeLike, as_dtype, dtype_name
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import Array, DType
 from onnxport.graph.mapping import to_read
 

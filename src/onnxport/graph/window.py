@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dims import Dim, Dims, fresh, fresh_dims, is_static
 from onnxport.graph.nodes import AttributeReference, Attributes, Node
 

@@ -6,19 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxport import limits
-from onnxport.diagnostics import Diagnostics, collecting
-from onnxport.errors import ConversionError
-from onnxport.frontends.locate import find_model
-from onnxport.frontends.registry import RuleSet
-from onnxport.frontends.source import ReadOptions, SourceModel, names_in
-from onnxport.frontends.translate import translate
-from onnxport.frontends.user_rules import RuleSource
+from onnxport.base import limits
+from onnxport.base.diagnostics import Diagnostics, collecting
+from onnxport.base.errors import ConversionError
+from onnxport.conversion.reading import PathLike, on_disk, read_source
+from onnxport.conversion.user_rules import RuleSource
+from onnxport.formats.locate import find_model
 from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.types import TensorType, Type
 from onnxport.inspection.contents import parameters, quantization
 from onnxport.inspection.surveys import SURVEYS, paddle_version, shown
-from onnxport.reading import PathLike, on_disk, read_source
+from onnxport.translation.registry import RuleSet
+from onnxport.translation.source import ReadOptions, SourceModel, names_in
+from onnxport.translation.translate import translate
 
 # What TensorFlow's reader puts at the ends of a graph.
 _MARKERS = ("_Arg", "_Retval")

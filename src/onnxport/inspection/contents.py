@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxport.frontends.source import SourceGraph, SourceModel, SourceNode, names_in
 from onnxport.graph.dtypes import BOOL, INT32, INT64, STRING, DType, dtype_name
 from onnxport.graph.weights import Weight
 from onnxport.tensor import Tensor
+from onnxport.translation.source import SourceGraph, SourceModel, SourceNode, names_in
 
 _QUANTIZING = re.compile(r"(?i)quant(?!ile)|qlinear|(conv|matmul)integer|nbits")
 _TENSORFLOW_VARIABLES = ("VarHandleOp", "Variable", "VariableV2")

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnxport.frontends.protobuf import parse
-from onnxport.frontends.source import ReadOptions, SourceModel
+from onnxport.formats.protobuf import parse
 from onnxport.graph.mapping import map_file
+from onnxport.translation.source import ReadOptions, SourceModel
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def paddle_version(model: SourceModel) -> str:
 
 
 def _tflite(path: Path, options: ReadOptions) -> Survey:
-    from onnxport.frontends.tflite.storage import Storage, members_of
+    from onnxport.formats.tflite.storage import Storage, members_of
 
     members = members_of(path)
     storage = Storage(path, shown(members, options.member))
@@ -52,7 +52,7 @@ def _tflite(path: Path, options: ReadOptions) -> Survey:
 
 
 def _tensorflow(path: Path, options: ReadOptions) -> Survey:
-    from onnxport.frontends.tensorflow import files, schema
+    from onnxport.formats.tensorflow import files, schema
 
     data = map_file(path)
     if bytes(data[:64]).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from onnxport.diagnostics import Diagnostics, accepts_differences, collecting, notify, report_progress
-from onnxport.errors import OpsetError, UsageError
-from onnxport.graph.nodes import Graph, Model
+from onnxport.base.diagnostics import Diagnostics, accepts_differences, collecting, notify, report_progress
+from onnxport.base.errors import OpsetError, UsageError
 from onnxport.graph.schemas import OPSET, find_schema
 from onnxport.graph.types import OptionalType, SequenceType
 from onnxport.lowering.legalize import Legalizer
 from onnxport.lowering.target import Target
+from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import rebuild, without_surrogates
 
 LOWEST_OPSET = 7

@@ -24,11 +24,11 @@ from onnxport.graph.dtypes import (
     is_integer,
 )
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_PRESERVING
-from onnxport.graph.nodes import Node
 from onnxport.graph.tiles import tiles
 from onnxport.graph.window import POOLS, Window
 from onnxport.tensor import Tensor
 from onnxport.tensor.emptiness import may_be_empty, may_reduce_nothing
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import producer, source_through
 
 Fault: TypeAlias = Callable[[Node], bool]

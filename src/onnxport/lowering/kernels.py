@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from onnxport.graph.dtypes import FLOAT16, FLOAT32, UNKNOWN, DType, onnx_name
-from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import Parameter, find_schema, schema_of
 from onnxport.graph.types import OptionalType, SequenceType, Type
+from onnxport.tensor.nodes import Node
 
 Kernel: TypeAlias = Mapping[str, str]  # for each type variable, its types with spaces between
 

@@ -5,10 +5,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from onnxport.diagnostics import notify, warn
-from onnxport.errors import OpsetError, UnsupportedError
+from onnxport.base.diagnostics import notify, warn
+from onnxport.base.errors import OpsetError, UnsupportedError
 from onnxport.graph.dtypes import dtype_name
-from onnxport.graph.nodes import Graph, Node
 from onnxport.graph.types import TensorType
 from onnxport.lowering import kernels, retyping
 from onnxport.lowering.decompositions import decompositions_of
@@ -16,6 +15,7 @@ from onnxport.lowering.faults import is_miscomputed
 from onnxport.lowering.spelling import spell
 from onnxport.lowering.target import PRIMITIVES, Target
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Graph, Node
 
 
 class Obstacle(NamedTuple):

@@ -26,10 +26,10 @@ from onnxport.graph.dtypes import (
 )
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.inference import bind_types
-from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import schema_of
 from onnxport.tensor import Tensor, clip
 from onnxport.tensor.emptiness import may_reduce_nothing
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 Retyping: TypeAlias = Mapping[str, DType]  # by type variable

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from onnx import AttributeProto
 
-from onnxport.errors import OpsetError
+from onnxport.base.errors import OpsetError
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32, INT64, is_float
 from onnxport.graph.families import REDUCTIONS
-from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import Schema, find_schema, schema_of
 from onnxport.graph.window import Window
 from onnxport.tensor import Tensor, constant
+from onnxport.tensor.nodes import Node
 
 
 class Spelling(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from onnxport.graph.types import SequenceType
 from onnxport.tensor import Step, Tensor, as_tensor, cond, loop, op, scan
 

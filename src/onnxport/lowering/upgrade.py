@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import TensorProto, defs
 
-from onnxport.errors import InvalidModelError, UnsupportedError
+from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING
 from onnxport.graph.protos import attribute_value
 from onnxport.graph.schemas import find_schema, schema_of

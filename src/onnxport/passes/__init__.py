@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from onnxport.diagnostics import report_progress
-from onnxport.graph.nodes import Model
+from onnxport.base.diagnostics import report_progress
 from onnxport.passes.attention import FIND_ATTENTION, MERGE_HEADS
 from onnxport.passes.attention_order import ORDER_ATTENTION, SPELL_MASKS
 from onnxport.passes.fusions import FUSE
@@ -22,6 +21,7 @@ from onnxport.passes.thin import WIDEN_THIN_CONVS
 from onnxport.passes.unsigned import make_activations_unsigned
 from onnxport.passes.upsampling import DELAY_UPSAMPLING
 from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
+from onnxport.tensor.nodes import Model
 from onnxport.tensor.rebuild import without_surrogates
 
 

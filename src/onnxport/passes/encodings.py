@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, INT8, INT16, UINT8, Array, DType
-from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor, op
+from onnxport.tensor.nodes import Node
 
 # Within these, dequantizing and quantizing again gives back every integer.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-30, 1e30

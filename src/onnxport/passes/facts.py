@@ -8,9 +8,9 @@ import numpy as np
 
 from onnxport.graph.dtypes import FLOAT64, is_float
 from onnxport.graph.families import RESHAPING
-from onnxport.graph.nodes import Graph, Node
 from onnxport.graph.weights import reader
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Graph, Node
 from onnxport.tensor.simplify import producer
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")

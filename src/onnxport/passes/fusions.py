@@ -15,12 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32
-from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import reduced_axes
 from onnxport.passes.affine import Affine, affine_of, extended
 from onnxport.passes.polynomials import ARITHMETIC, leaves, polynomial, scalars
 from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor, op
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import dims_of
 
 FUSE = Rewrites()

@@ -10,12 +10,12 @@ exact, and none of its patterns looks past a Neg.
 import numpy as np
 
 from onnxport.graph.dtypes import is_float
-from onnxport.graph.nodes import Model, Node
 from onnxport.passes.affine import affine_of, are_powers_of_two
 from onnxport.passes.facts import PRODUCTS, Facts
 from onnxport.passes.rewriting import are_constant, made_by
 from onnxport.passes.scales import bias_takes
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import is_all, producer
 

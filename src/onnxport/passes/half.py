@@ -12,11 +12,12 @@ import numpy as np
 
 from onnxport.graph.dtypes import FLOAT16, FLOAT32, is_float
 from onnxport.graph.families import RANDOM, REDUCTIONS
-from onnxport.graph.nodes import Graph, Model, Node, Origin
+from onnxport.graph.nodes import Origin
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.tiles import tiles
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 
 # Their results can leave float16's range, so what follows them stays float32 too...

@@ -8,12 +8,12 @@ A runtime keeps BatchNormalization in the blocked layout of its convolutions, an
 
 from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.families import SHAPE_PRESERVING
-from onnxport.graph.nodes import Node
 from onnxport.graph.window import Window
 from onnxport.passes.affine import as_batch_norm, chain_at
 from onnxport.passes.polynomials import leaves
 from onnxport.passes.rewriting import Rewrites, Site, are_constant
 from onnxport.tensor import Tensor, concat
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer
 

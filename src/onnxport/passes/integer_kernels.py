@@ -9,7 +9,6 @@ import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, INT8, INT32, UINT8
 from onnxport.graph.families import RESHAPING
-from onnxport.graph.nodes import Graph, Model, Node
 from onnxport.graph.shapes import reduced_axes
 from onnxport.passes.encodings import Encoding
 from onnxport.passes.fusions import bounds_of
@@ -17,6 +16,7 @@ from onnxport.passes.products import TIDY_PRODUCTS
 from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
 from onnxport.tensor import Tensor, clip, op
 from onnxport.tensor.emptiness import may_reduce_nothing
+from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import dims_of, source_through
 

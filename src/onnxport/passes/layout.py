@@ -12,11 +12,12 @@ from collections import Counter
 import numpy as np
 
 from onnxport.graph.families import BROADCASTING
-from onnxport.graph.nodes import Graph, Label, Model, Node
+from onnxport.graph.nodes import Label
 from onnxport.passes.facts import Facts
 from onnxport.passes.movers import MOVERS, PER_PIXEL, Perm, is_per_pixel
 from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
 from onnxport.tensor import Tensor, builder
+from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import dims_of, producer
 

@@ -8,12 +8,12 @@ import numpy as np
 from onnxport.graph.dims import is_static, matching_runs
 from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
-from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import known_axes, reduced_axes
 from onnxport.passes.facts import Facts
 from onnxport.passes.rewriting import are_constant
 from onnxport.tensor import Tensor, constant, op
 from onnxport.tensor.emptiness import may_be_empty
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import dims_of
 

@@ -10,9 +10,9 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT64, Array
-from onnxport.graph.nodes import Node
 from onnxport.passes.rewriting import made_by
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Node
 
 # For each term, the power of each atom and the coefficient. Dividing by an atom is a negative power.
 Polynomial: TypeAlias = dict[tuple[int, ...], Array]

@@ -11,10 +11,10 @@ import numpy as np
 
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import Array
-from onnxport.graph.nodes import Node
 from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.einsum import einsum_as_matmul
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import dims_of
 

@@ -7,9 +7,9 @@ The second is how TensorFlow's one-dimensional convolutions follow each other.
 """
 
 from onnxport.graph.families import RESHAPING, UNARY
-from onnxport.graph.nodes import Node
 from onnxport.passes.rewriting import Rewrites, Site, are_constant
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import dims_of, producer
 

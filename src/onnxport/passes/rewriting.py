@@ -14,10 +14,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from onnxport.graph.dims import Dims
-from onnxport.graph.nodes import Attributes, Model, Node
+from onnxport.graph.nodes import Attributes
 from onnxport.graph.window import Window
 from onnxport.passes.facts import Facts
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import dims_of, producer
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from onnxport.graph.dims import is_static, product
 from onnxport.graph.dtypes import FLOAT64
-from onnxport.graph.nodes import Node
 from onnxport.passes.affine import (
     AFFINE_OPS,
     Affine,
@@ -28,6 +27,7 @@ from onnxport.passes.affine import (
 from onnxport.passes.facts import has_learnt_weights
 from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
 from onnxport.tensor import Tensor, constant, op
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import dims_of, is_all, producer
 

@@ -6,9 +6,10 @@ from collections.abc import Hashable
 import numpy as np
 
 from onnxport.graph.mapping import to_read
-from onnxport.graph.nodes import Model, Node, frozen
+from onnxport.graph.nodes import frozen
 from onnxport.graph.tiles import tiles
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 
 _SAMPLE = 32

@@ -8,8 +8,8 @@ Besides saving nodes, this frees values that were read only for their shapes to 
 from collections.abc import Hashable
 
 from onnxport.graph.dims import Dim, Symbol
-from onnxport.graph.nodes import Model, Node
 from onnxport.tensor import Tensor, op
+from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 
 

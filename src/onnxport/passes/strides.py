@@ -8,10 +8,10 @@ The first ResNet ends each stage so, and throws away three quarters of the last 
 from typing import TypeAlias
 
 from onnxport.graph.families import BROADCASTING, SHAPE_PRESERVING
-from onnxport.graph.nodes import Graph, Model, Node
 from onnxport.graph.window import Window
 from onnxport.passes.windows import can_be_pooled
 from onnxport.tensor import Tensor, op
+from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import dims_of
 

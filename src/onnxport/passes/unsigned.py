@@ -9,10 +9,10 @@ value is still made from the twin, and is dead unless something else reads it.
 from dataclasses import replace
 
 from onnxport.graph.dtypes import INT8, UINT8
-from onnxport.graph.nodes import Model, Node
 from onnxport.passes.encodings import Encoding
 from onnxport.passes.integer_kernels import REORDERING, is_quantized
 from onnxport.tensor import Tensor, constant
+from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import producer
 

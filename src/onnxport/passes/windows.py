@@ -9,12 +9,12 @@ import math
 
 from onnxport.graph.dims import is_static, product
 from onnxport.graph.dtypes import FLOAT16, FLOAT32
-from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import known_axes, reduced_axes
 from onnxport.graph.window import Window
 from onnxport.passes.rewriting import Rewrites, Site
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.emptiness import may_reduce_nothing
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import dims_of, is_all, producer
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, Union, get_args, get_origin
 
 from onnx import TensorProto
 
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import UNKNOWN, DType, to_onnx
 from onnxport.graph.types import TensorType, tensor_type
 from onnxport.tensor import Tensor, as_tensor

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from onnxport.graph.families import RANDOM
-from onnxport.graph.nodes import Graph, Model, Node
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor, builder, constant
+from onnxport.tensor.nodes import Graph, Model, Node
 
 
 def running() -> AbstractContextManager[object]:
@@ -34,7 +34,7 @@ def _evaluate(node: Node) -> Sequence[Tensor] | None:
 
 
 def run(graph: Graph, arrays: Sequence[Any]) -> list[Any]:
-    from onnxport.runtime import Session
+    from onnxport.conversion.session import Session
 
     inputs = {f"input_{index}": array for index, array in enumerate(arrays)}
     outputs = [f"output_{index}" for index in range(len(graph.outputs))]

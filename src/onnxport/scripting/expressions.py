@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, UNKNOWN, is_integer
 from onnxport.scripting import merging
 from onnxport.scripting.structure import leaves

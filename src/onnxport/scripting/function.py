@@ -10,14 +10,14 @@ from typing import Any
 
 import onnx
 
-from onnxport.errors import OpsetError
-from onnxport.graph.nodes import Graph, Model
+from onnxport.base.errors import OpsetError
 from onnxport.lowering import lower
 from onnxport.passes import optimize
 from onnxport.scripting import eager, tracing
 from onnxport.scripting.signature import Signature
 from onnxport.scripting.structure import leaves, mapped
 from onnxport.tensor import Tensor, builder, constant, parameter
+from onnxport.tensor.nodes import Graph, Model
 from onnxport.writer import files
 from onnxport.writer.functions import build_function
 from onnxport.writer.messages import Skeleton, build_skeleton

@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from onnxport.errors import ConversionError, UnsupportedError
+from onnxport.base.errors import ConversionError, UnsupportedError
 from onnxport.graph.dims import is_static
 from onnxport.scripting.expressions import Span, is_dynamic, negated, predicate, truth
 from onnxport.scripting.location import ScriptError, located

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType
 
-from onnxport.errors import ConversionError, UnsupportedError
+from onnxport.base.errors import ConversionError, UnsupportedError
 
 
 class ScriptError(UnsupportedError):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dims import Dims
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, UNKNOWN, DType, dtype_name, is_float
 from onnxport.scripting.structure import parts_of, rebuilt

@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import defs
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.families import ALL_OUTPUTS
 from onnxport.graph.schemas import as_operator, find_schema, placed
 from onnxport.lowering.upgrade import apply_at

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from inspect import BoundArguments
 from typing import Any, overload
 
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.lowering import LOWEST_OPSET
 from onnxport.scripting import eager, interpreter
 from onnxport.scripting.function import Function

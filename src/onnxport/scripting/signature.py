@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 import numpy as np
 from onnx import AttributeProto
 
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import STRING
 from onnxport.scripting.annotations import Annotation, alternatives, annotations_in, checked
 from onnxport.scripting.structure import leaves, mapped, rebuilt

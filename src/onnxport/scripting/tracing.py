@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from onnxport.errors import UnsupportedError, UsageError
+from onnxport.base.errors import UnsupportedError, UsageError
 from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING, UNKNOWN, is_float
-from onnxport.graph.nodes import AttributeReference, Graph, Model
+from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.types import OptionalType, TensorType, tensor_type
 from onnxport.scripting.annotations import Annotation
 from onnxport.scripting.expressions import conditional
@@ -17,6 +17,7 @@ from onnxport.scripting.signature import REQUIRED, Attribute, Input, Signature
 from onnxport.scripting.structure import leaves, mapped
 from onnxport.tensor import Tensor, as_tensor, builder, constant, op, parameter
 from onnxport.tensor.core import Number
+from onnxport.tensor.nodes import Graph, Model
 from onnxport.writer.functions import DeclaredAttribute
 from onnxport.writer.names import Names
 

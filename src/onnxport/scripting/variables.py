@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from onnxport.scripting import expressions, merging
 from onnxport.scripting.merging import UNSET, Arm, ConflictError, Fixed, Form, Group
 from onnxport.scripting.structure import parts_of

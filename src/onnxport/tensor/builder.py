@@ -10,19 +10,20 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
+from onnxport.base.limits import DEEPEST_LOOPS
 from onnxport.graph.contents import infer_contents
 from onnxport.graph.dims import is_static
 from onnxport.graph.families import ALONG_AXIS, RANDOM
 from onnxport.graph.folding import fold
 from onnxport.graph.inference import infer_types
-from onnxport.graph.nodes import Attributes, Domain, Node, Origin, frozen
+from onnxport.graph.nodes import Attributes, Domain, Origin, frozen
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import TensorType, Type
 from onnxport.graph.window import SLIDING, canonical_attributes
-from onnxport.limits import DEEPEST_LOOPS
 from onnxport.tensor import literals, simplify
 from onnxport.tensor.core import Tensor
+from onnxport.tensor.nodes import Node
 
 # Sees each new node, and may give the values to use in place of its outputs.
 Interceptor: TypeAlias = Callable[[Node], Sequence[Tensor] | None]

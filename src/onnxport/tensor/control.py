@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.contents import elements
 from onnxport.graph.dims import Symbol, as_dim, fresh
 from onnxport.graph.dtypes import BOOL, INT64
-from onnxport.graph.nodes import Graph
 from onnxport.graph.types import OptionalType, TensorType, Type, covers, join, symbols
 from onnxport.tensor import builder, op
 from onnxport.tensor.core import Operand, Size, Tensor
 from onnxport.tensor.literals import as_tensor, parameter, scalar_bool
+from onnxport.tensor.nodes import Graph
 
 Branch = Callable[[], Sequence[Operand]]
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, Union
 
 import numpy as np
 
-from onnxport.errors import UnsupportedError
+from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dims import Dim, is_static
 from onnxport.graph.dtypes import BOOL, INT64, Array, DTypeLike, as_dtype, is_integer
 from onnxport.graph.nodes import AttributeReference, Value

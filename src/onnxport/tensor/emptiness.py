@@ -2,9 +2,9 @@
 
 from onnxport.graph.dims import Dim
 from onnxport.graph.families import BROADCASTING
-from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import reduced_axes
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import producer
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxport.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dims import Dim
 from onnxport.graph.dtypes import BOOL, INT64
 from onnxport.tensor import literals, op

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxport import limits
-from onnxport.errors import InvalidModelError
+from onnxport.base import limits
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import (
     BOOL,
     FLOAT32,

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from onnxport.graph.nodes import Graph, Model, Node
 from onnxport.graph.types import TensorType, refine
 from onnxport.tensor import builder, surrogates
 from onnxport.tensor.control import Step, cond, loop
 from onnxport.tensor.core import Tensor
+from onnxport.tensor.nodes import Graph, Model, Node
 
 Inputs: TypeAlias = Sequence[Tensor | None]
 # Given an old node and its inputs in the new graph, the new results, or None to keep the node.

@@ -9,11 +9,12 @@ from onnxport.graph.contents import elements
 from onnxport.graph.dims import Dims, Symbol, is_static
 from onnxport.graph.dtypes import BOOL, UNKNOWN, DType, is_float
 from onnxport.graph.families import RESHAPING
-from onnxport.graph.nodes import AttributeReference, Contents, Node
+from onnxport.graph.nodes import AttributeReference, Contents
 from onnxport.graph.shapes import reduced_axes
 from onnxport.graph.types import OptionalType
 from onnxport.tensor import op
 from onnxport.tensor.core import Tensor
+from onnxport.tensor.nodes import Node
 
 Simplifier: TypeAlias = Callable[[Node], Tensor | None]
 _SIMPLIFIERS: dict[str, Simplifier] = {}

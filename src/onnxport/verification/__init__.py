@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from onnxport import limits
-from onnxport.edits import Statistic
-from onnxport.frontends.source import ReadOptions
-from onnxport.frontends.user_rules import RuleSource
-from onnxport.reading import PathLike, on_disk
+from onnxport.base import limits
+from onnxport.conversion.edits import Statistic
+from onnxport.conversion.reading import PathLike, on_disk
+from onnxport.conversion.user_rules import RuleSource
+from onnxport.translation.source import ReadOptions
 from onnxport.verification.check import Settings, check_conversion, check_record
 from onnxport.verification.measures import Limits
 from onnxport.verification.ports import Edits

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnxport.errors import ConversionError, UnsupportedError, UsageError
+from onnxport.base.errors import ConversionError, UnsupportedError, UsageError
 from onnxport.graph.dtypes import FLOAT32, Array
 from onnxport.verification.generation import Generator
 from onnxport.verification.measures import largest_gap

@@ -7,12 +7,12 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from onnxport.diagnostics import Diagnostics, collecting, report_progress
-from onnxport.errors import ConversionError, UsageError
-from onnxport.frontends.source import ReadOptions
-from onnxport.frontends.translate import translate
-from onnxport.frontends.user_rules import RuleSource
-from onnxport.reading import PathLike, read_source
+from onnxport.base.diagnostics import Diagnostics, collecting, report_progress
+from onnxport.base.errors import ConversionError, UsageError
+from onnxport.conversion.reading import PathLike, read_source
+from onnxport.conversion.user_rules import RuleSource
+from onnxport.translation.source import ReadOptions
+from onnxport.translation.translate import translate
 from onnxport.verification import page
 from onnxport.verification.answers import Reference
 from onnxport.verification.diagnosis import diagnose, wrong_operator

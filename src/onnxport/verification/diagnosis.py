@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxport.frontends.source import SourceGraph, names_in
 from onnxport.graph.families import RANDOM
 from onnxport.graph.nodes import Origin
+from onnxport.translation.source import SourceGraph, names_in
 from onnxport.verification.measures import Comparison, describe
 from onnxport.verification.results import Diagnosis
 from onnxport.verification.sources import Source

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TypeProto
 
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.graph.dims import Dim, Symbol
 from onnxport.graph.dtypes import BOOL, STRING, Array, is_float, is_integer
-from onnxport.graph.nodes import Graph
 from onnxport.graph.protos import type_from_proto
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Graph
 from onnxport.verification.ports import Port
 from onnxport.verification.sessions import Values
 from onnxport.verification.sources import Source

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 import onnxruntime
 
-from onnxport.errors import ConversionError, UnsupportedError, UsageError
+from onnxport.base.errors import ConversionError, UnsupportedError, UsageError
 from onnxport.graph.dtypes import Array
 from onnxport.graph.protos import type_proto
 from onnxport.verification.sessions import FileSession, RunError, Values, between, consecutively, read_proto
@@ -196,8 +196,8 @@ def _paddle(source: Source, _: Path) -> dict[str, Any]:
 
 
 def _tflite(source: Source, scratch: Path) -> dict[str, Any]:
-    from onnxport.frontends.tflite.reader import entry_subgraph
-    from onnxport.frontends.tflite.storage import Storage
+    from onnxport.formats.tflite.reader import entry_subgraph
+    from onnxport.formats.tflite.storage import Storage
 
     storage, path = Storage(source.path, source.options.member), source.path
     if len(storage.data) != path.stat().st_size:
@@ -209,7 +209,7 @@ def _tflite(source: Source, scratch: Path) -> dict[str, Any]:
 
 
 def _tensorflow(source: Source, _: Path) -> dict[str, Any]:
-    from onnxport.frontends.tensorflow import files
+    from onnxport.formats.tensorflow import files
 
     kind, options = source.stored.description.removeprefix("TensorFlow").strip(), source.options
     location = options.weights or (source.path.with_suffix("") if kind == "checkpoint" else None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxport import edits
+from onnxport.conversion import edits
 from onnxport.graph.dtypes import Array
 from onnxport.verification.sources import Source
 

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import TypeProto
 
-from onnxport.errors import UsageError
+from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import STRING, Array, is_float
 from onnxport.graph.protos import type_from_proto
 from onnxport.graph.types import TensorType

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from onnxport.diagnostics import printable
-from onnxport.graph.nodes import Graph
+from onnxport.base.diagnostics import printable
 from onnxport.lowering import lower
+from onnxport.tensor.nodes import Graph
 from onnxport.verification.records import Record, save_record
 from onnxport.verification.results import Diagnosis
 from onnxport.verification.tracing import Measurement, Trace, result_name

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 import onnx
 
-from onnxport.errors import UsageError
-from onnxport.frontends.protobuf import parse
-from onnxport.frontends.state import NEXT
+from onnxport.base.errors import UsageError
+from onnxport.conversion.session import EXTENSIONS_DOMAIN, open_session
+from onnxport.formats.protobuf import parse
 from onnxport.graph.dtypes import STRING, Array
 from onnxport.graph.mapping import map_file
-from onnxport.runtime import EXTENSIONS_DOMAIN, open_session
+from onnxport.translation.state import NEXT
 from onnxport.verification.measures import as_array
 
 # The inputs or the outputs of one call, by name.

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from onnxport.frontends.registry import RuleSet
-from onnxport.frontends.source import ReadOptions, SourceModel
-from onnxport.frontends.state import NEXT
 from onnxport.graph.dtypes import FLOAT32, Array, DType, is_float
-from onnxport.graph.nodes import Model
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Model
+from onnxport.translation.registry import RuleSet
+from onnxport.translation.source import ReadOptions, SourceModel
+from onnxport.translation.state import NEXT
 
 if TYPE_CHECKING:
-    from onnxport.frontends.tflite.tensors import StoredTensor
+    from onnxport.formats.tflite.tensors import StoredTensor
 
 
 class Encoding(NamedTuple):
@@ -70,9 +70,9 @@ class Source:
     def _tflite_tensors(self) -> list[StoredTensor]:
         if self.stored.format != "tflite":
             return []
-        from onnxport.frontends.tflite.reader import entry_subgraph
-        from onnxport.frontends.tflite.storage import Storage
-        from onnxport.frontends.tflite.tensors import read_tensors
+        from onnxport.formats.tflite.reader import entry_subgraph
+        from onnxport.formats.tflite.storage import Storage
+        from onnxport.formats.tflite.tensors import read_tensors
 
         storage = Storage(self.path, self.options.member)
         return read_tensors(

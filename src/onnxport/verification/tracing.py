@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxport.errors import ConversionError
-from onnxport.frontends.source import Reference, SourceNode, names_in
-from onnxport.frontends.state import NEXT
-from onnxport.frontends.translate import translate
+from onnxport.base.errors import ConversionError
+from onnxport.conversion.session import Session
 from onnxport.graph.dtypes import STRING, Array
-from onnxport.graph.nodes import Graph, Model
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import SMALL
 from onnxport.passes.half import to_float16
-from onnxport.runtime import Session
 from onnxport.tensor import Tensor, parameter
+from onnxport.tensor.nodes import Graph, Model
+from onnxport.translation.source import Reference, SourceNode, names_in
+from onnxport.translation.state import NEXT
+from onnxport.translation.translate import translate
 from onnxport.verification.measures import Comparison, Limits, Tolerance, compare, describe
 from onnxport.verification.oracles import Oracle
 from onnxport.verification.sessions import FileSession, Values, consecutively, read_proto

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from onnx import GraphProto, ModelProto, TensorProto, checker, helper, shape_inference
 
-from onnxport.errors import InvalidModelError, UsageError
+from onnxport.base.errors import InvalidModelError, UsageError
 from onnxport.graph.dtypes import to_onnx
 from onnxport.graph.protos import place_outside
 from onnxport.graph.weights import Data

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from onnxport.errors import OpsetError
-from onnxport.graph.nodes import AttributeReference, Model
+from onnxport.base.errors import OpsetError
+from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.protos import attribute_proto
 from onnxport.graph.weights import load
+from onnxport.tensor.nodes import Model
 from onnxport.writer.messages import build_skeleton
 
 # The opsets in which Constant came to take a plain attribute, and OptionalHasElement an absent input.

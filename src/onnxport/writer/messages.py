@@ -7,17 +7,17 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from onnxport._version import __version__
-from onnxport.diagnostics import notify
-from onnxport.errors import UnsupportedError
+from onnxport.base.diagnostics import notify
+from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import STRING, UNKNOWN
-from onnxport.graph.nodes import Graph, Model, Node
 from onnxport.graph.protos import attribute_proto, type_proto
 from onnxport.graph.schemas import find_schema
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import Data, load
 from onnxport.lowering.spelling import Spelling, spell
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.writer.names import Names, label_name
 
 # Shape inference reads constants of up to this many elements, so they sit in the message itself.

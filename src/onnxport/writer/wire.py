@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple, TypeAlias
 
-from onnxport.diagnostics import report_progress
+from onnxport.base.diagnostics import report_progress
 from onnxport.graph.dtypes import bit_width
 from onnxport.graph.weights import Data
 from onnxport.writer.stream import Stream

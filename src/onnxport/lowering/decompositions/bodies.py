@@ -6,12 +6,12 @@ from typing import Any
 
 from onnx import FunctionProto, GraphProto, NodeProto, TypeProto, numpy_helper
 
-from onnxport.errors import InvalidModelError
-from onnxport.graph.nodes import Node
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.protos import attribute_proto, attribute_value, type_proto
 from onnxport.graph.schemas import OPSET, schema_of
 from onnxport.lowering.upgrade import apply_at
 from onnxport.tensor import Tensor, constant
+from onnxport.tensor.nodes import Node
 
 
 def expand_body(node: Node) -> Sequence[Tensor] | None:

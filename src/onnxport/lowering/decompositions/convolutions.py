@@ -2,7 +2,6 @@
 
 import math
 
-from onnxport.graph.nodes import Node
 from onnxport.graph.window import Window
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.decompositions.windows import (
@@ -13,6 +12,7 @@ from onnxport.lowering.decompositions.windows import (
     with_total_padding,
 )
 from onnxport.tensor import Size, Tensor, as_tensor, broadcast_to, full, maximum, op, pad
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 

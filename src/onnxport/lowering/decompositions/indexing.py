@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from onnxport.graph.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT64, is_integer
-from onnxport.graph.nodes import Node
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.faults import copies_one_string_of_each_block
 from onnxport.tensor import Size, Sizes, Tensor, arange, broadcast_to, full_like, op, scan, stack, where
+from onnxport.tensor.nodes import Node
 
 _COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": op.Add,

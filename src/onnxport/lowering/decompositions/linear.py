@@ -6,7 +6,6 @@ import numpy as np
 
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import INT32, INT64
-from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import schema_of
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.tensor import (
@@ -25,6 +24,7 @@ from onnxport.tensor import (
 )
 from onnxport.tensor.attention import plain_attention
 from onnxport.tensor.einsum import einsum_as_matmul
+from onnxport.tensor.nodes import Node
 
 
 @decomposes("Gemm")

@@ -5,9 +5,9 @@ import functools
 import numpy as np
 
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, STRING, from_onnx, is_float, is_integer
-from onnxport.graph.nodes import Node
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.tensor import Tensor, broadcast_to, full_like, op, where, while_loop
+from onnxport.tensor.nodes import Node
 
 
 @decomposes("Neg")

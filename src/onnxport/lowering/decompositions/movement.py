@@ -6,7 +6,6 @@ import numpy as np
 
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING, Array, from_onnx, is_float
-from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import known_axes
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.tensor import (
@@ -24,6 +23,7 @@ from onnxport.tensor import (
     vector,
     where,
 )
+from onnxport.tensor.nodes import Node
 
 
 @decomposes("Shape")

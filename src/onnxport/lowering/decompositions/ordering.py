@@ -3,9 +3,9 @@
 import numpy as np
 
 from onnxport.graph.dtypes import INT64, UINT64
-from onnxport.graph.nodes import Node
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 # Adding it flips the top bit, which maps either type onto the other and keeps the order.

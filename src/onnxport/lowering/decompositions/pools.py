@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 
 from onnxport.graph.dtypes import is_float, lowest
-from onnxport.graph.nodes import Node
 from onnxport.graph.window import Window
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.decompositions.windows import Axis, declared_axes, padded, pooling_axes
 from onnxport.lowering.retyping import precise
 from onnxport.tensor import Operand, Tensor, full, op, pad
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 

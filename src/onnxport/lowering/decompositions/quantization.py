@@ -6,12 +6,12 @@ Weights of under a byte have no decomposition: they would grow, so the opset is 
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, UINT16, to_onnx
-from onnxport.graph.nodes import Node
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import TensorType
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.faults import activation_type, rounds_activations, saturates
 from onnxport.tensor import Tensor, arange, builder, clip, constant, full_like, op
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from onnxport.graph.nodes import Attributes, Node
+from onnxport.graph.nodes import Attributes
 from onnxport.graph.schemas import schema_of
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.tensor import Tensor, arange, clip, full, op, scan, split, stack, where
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 Activation: TypeAlias = Callable[[Tensor], Tensor]

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_float, is_integer
-from onnxport.graph.nodes import Node
 from onnxport.graph.shapes import reduced_axes
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.retyping import precise
 from onnxport.tensor import Tensor, arange, as_tensor, cond, full, op, scan, unstack, where
+from onnxport.tensor.nodes import Node
 
 # A product over at most this many elements is written out.
 _SHORT = 8

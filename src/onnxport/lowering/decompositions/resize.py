@@ -4,10 +4,11 @@ import numpy as np
 
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, is_float
-from onnxport.graph.nodes import Attributes, Node
+from onnxport.graph.nodes import Attributes
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.retyping import precise
 from onnxport.tensor import Tensor, arange, as_tensor, clip, op, stack, vector, where
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from onnxport.graph.nodes import Node
 from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Node
 
 # Gives a node's results, or None if it does not apply to this node.
 Decomposition: TypeAlias = Callable[[Node], Sequence[Tensor] | None]

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, Array
-from onnxport.graph.nodes import Node
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.faults import magnifies_a_sigmoid
 from onnxport.tensor import Tensor, constant, op, where
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 # Past this, x * x + 1 is x * x even in float64, yet x * x does not overflow float32.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.nodes import Node
 from onnxport.graph.window import Window
 from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, ceil_div, maximum, minimum, pad
+from onnxport.tensor.nodes import Node
 
 
 class Axis(NamedTuple):

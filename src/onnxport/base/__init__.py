@@ -1,0 +1,1 @@
+"""What every package needs: errors, messages for the user, limits, and the way to declare an option."""

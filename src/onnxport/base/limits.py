@@ -1,0 +1,62 @@
+"""Limits that no real model comes near, so that a hostile one is refused quickly."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
+
+MOST_NODES = 2_000_000  # with every call of a function counted
+DEEPEST_NESTING = 32  # of branches, loops and calls; protobuf refuses much more
+DEEPEST_LOOPS = 8  # each level traces the one inside it several times
+# Constants may outgrow the files that hold them, being packed, sparse or repeated, but only so far.
+ALWAYS_ALLOWED_BYTES = 128 << 20
+MOST_GROWTH = 64
+
+_allowed_bytes: ContextVar[int | None] = ContextVar("allowed_bytes", default=None)
+
+
+@contextmanager
+def enforced() -> Iterator[None]:
+    """For the length of a conversion. Whatever goes wrong in it comes out as a ConversionError."""
+    token = _allowed_bytes.set(ALWAYS_ALLOWED_BYTES)
+    try:
+        yield
+    except ConversionError:
+        raise
+    except RecursionError as error:
+        raise UnsupportedError("the model is nested too deeply") from error
+    except OSError as error:
+        raise UsageError(f"cannot use {error.filename or 'a file'}: {error.strerror or error}") from error
+    except Exception as error:
+        raise ConversionError(f"the model cannot be converted: {type(error).__name__}: {error}") from error
+    finally:
+        _allowed_bytes.reset(token)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """A field that makes no sense, in a way that no check foresaw, is still the file's fault."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
+        raise InvalidModelError(
+            f"{path} is truncated or damaged ({type(error).__name__}: {error})"
+        ) from error
+
+
+def allow_for(files: Iterable[Path]) -> None:
+    if _allowed_bytes.get() is not None:
+        stored = sum(path.stat().st_size for path in set(files) if path.is_file())
+        _allowed_bytes.set(max(ALWAYS_ALLOWED_BYTES, MOST_GROWTH * stored))
+
+
+def check_constants(size: int) -> None:
+    """`size` is in bytes, of one constant or of all."""
+    allowed = _allowed_bytes.get()
+    if allowed is not None and size > allowed:
+        raise UnsupportedError(
+            f"its constants would take {size >> 20:,} MB, "
+            f"and the limit for files of this size is {allowed >> 20:,} MB"
+        )

@@ -1,0 +1,1 @@
+"""The options, and the pipeline from a path to an ONNX file."""

@@ -1,0 +1,56 @@
+"""Which layers read a mask, and which pass one on. Files leave this out, and releases differ."""
+
+import re
+from collections.abc import Sequence
+
+from onnxport.formats.keras.config import Layer, Release
+
+HEADED = re.compile(r"MultiHeadAttention|GroupedQueryAttention")
+RECURRENT = re.compile(r"(Simple)?RNN|(CuDNN)?(LSTM|GRU)|ConvLSTM[123]D|Bidirectional")
+MERGING = frozenset({"Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"})
+_READING = frozenset({"Attention", "AdditiveAttention", "Softmax", "GlobalAveragePooling1D"})
+_PASSING = re.compile(
+    r"(Ternary)?Dense|Activation|(Leaky|P|Thresholded)?ReLU|ELU|Softmax|.*(Dropout|Noise).*"
+    r"|(Sync)?BatchNormalization|(Layer|Group|Unit)Normalization|ActivityRegularization"
+    r"|MultiHeadAttention|GroupedQueryAttention"
+)
+_PASSING_SINCE_3 = frozenset({"Identity", "Rescaling", "Normalization"})
+
+
+def reads(layer: Layer) -> bool:
+    """Whether its rule takes a `mask`."""
+    return layer.kind in _READING or layer.kind in MERGING or bool(RECURRENT.fullmatch(layer.kind))
+
+
+def _overlooks_lists(release: Release) -> bool:
+    """The first releases of Keras 3 passed on no mask from a list of inputs."""
+    return release.since(3) and not release.since(3, 4)
+
+
+def makes(layer: Layer, masks: Sequence[object], release: Release) -> bool:
+    """Whether its rule gives a mask after its result. `masks` are its inputs', None where there is none."""
+    if layer.kind in MERGING and not _overlooks_lists(release):
+        needs_all = release.since(3, 4) and layer.kind != "Concatenate"
+        return all(masks) if needs_all else any(masks)
+    if layer.kind in ("Embedding", "ReversibleEmbedding"):
+        return bool(layer.config.get("mask_zero"))
+    return layer.kind == "Masking"
+
+
+def passes_given_mask(release: Release) -> bool:
+    """Whether a `mask` argument goes on to later layers, in place of the input's own."""
+    return not release.since(3) or release.since(3, 11)
+
+
+def passes(layer: Layer, release: Release) -> int:
+    """How many of its results have the mask of its first input."""
+    kind, config = layer.kind, layer.config
+    if kind in ("Attention", "AdditiveAttention"):
+        return int(not _overlooks_lists(release))
+    if kind == "TimeDistributed":
+        return int(not release.since(3, 16))
+    if RECURRENT.fullmatch(kind):
+        if release.since(3, 16) or not config.get("layer", layer).config.get("return_sequences"):
+            return 0
+        return 2 if kind == "Bidirectional" and config.get("merge_mode") is None else 1
+    return int(bool(_PASSING.fullmatch(kind)) or (release.since(3) and kind in _PASSING_SINCE_3))

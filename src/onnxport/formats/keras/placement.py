@@ -1,0 +1,261 @@
+"""Finds each layer's weights.
+
+A `.keras` file keeps them at a path of attribute and class names. An `.h5` file keeps a list for each
+layer of the outermost model, and TensorFlow.js one list for the whole.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.formats.keras.config import EXPORT, Layer, Release
+from onnxport.formats.keras.hdf5 import Hdf5
+from onnxport.formats.keras.roles import FIXED, has_spare_weights, is_int8, roles_of
+from onnxport.formats.keras.rules import RULES
+from onnxport.graph.weights import Data, load
+
+Named: TypeAlias = tuple[str, Data]
+_Path: TypeAlias = tuple[str, ...]
+
+_SYNONYMS = {
+    "layer_checkpoint_dependencies": "layers",
+    "self_tracked_trackables": "layers",
+    "pipeline_layers": "layers",
+}
+_SUBLAYERS = [
+    "vars",
+    "query_dense",
+    "key_dense",
+    "gate_dense",
+    "value_dense",
+    "output_dense",
+    "forward_layer",
+]
+
+
+def _is_known(layer: Layer) -> bool:
+    return layer.kind in RULES.rules or layer.kind in RULES.resolved
+
+
+def _give(layer: Layer, weights: Sequence[Named]) -> None:
+    if not _is_known(layer):
+        layer.weights = dict(weights)
+        return
+    _refuse_unconvertible(layer)
+    roles = roles_of(layer)
+    if len(weights) < len(roles) or (len(weights) > len(roles) and not has_spare_weights(layer)):
+        raise InvalidModelError(
+            f"{layer.kind} {layer.name!r} has {len(roles)} weights, but the file gives it {len(weights)}; "
+            "the weights may belong to another model"
+        )
+    layer.weights = {role: data for role, (_, data) in zip(roles, weights, strict=False)}
+
+
+def _refuse_unconvertible(layer: Layer) -> None:
+    if "_from_" in (layer.policy or "") and not is_int8(layer):
+        raise UnsupportedError(f"{layer.kind} {layer.name!r} is quantized as {layer.policy!r}; {EXPORT}")
+    inner = [layer.config.get(key) for key in ("layer", "backward_layer", "cell")]
+    for part in filter(None, [*inner, *layer.layers]):
+        if not _is_known(part):
+            raise UnsupportedError(
+                f"{layer.name!r} runs a {part.class_name!r}, which is custom code; {EXPORT}"
+            )
+        _refuse_unconvertible(part)
+
+
+def place_by_path(
+    model: Layer, files: Sequence[Hdf5], vocabularies: Mapping[str, str], release: Release
+) -> None:
+    _Tree(files, vocabularies, release).place(model, ())
+
+
+def _steps(path: str) -> _Path:
+    """Releases differ in their underscores, and some wrote Windows' separators."""
+    steps = (step.lstrip("_") for step in re.split(r"[/\\]+", path) if step)
+    return tuple(_SYNONYMS.get(step, step) for step in steps)
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\W", "", name)).lower()
+
+
+def _numbered(layers: Iterable[Layer]) -> Iterator[tuple[Layer, str]]:
+    counts = Counter[str]()
+    for layer in layers:
+        stem = _snake_case(layer.class_name)
+        yield layer, f"{stem}_{counts[stem]}" if counts[stem] else stem
+        counts[stem] += 1
+
+
+def _order(named: tuple[_Path, Any]) -> list[tuple[int, int, str]]:
+    last = len(_SUBLAYERS)
+    return [
+        (_SUBLAYERS.index(s) if s in _SUBLAYERS else last, int(s) if s.isdecimal() else 0, s)
+        for s in named[0]
+    ]
+
+
+class _Tree:
+    """A layer that several models share is stored only where it is first met."""
+
+    def __init__(self, files: Sequence[Hdf5], vocabularies: Mapping[str, str], release: Release):
+        self._release = release
+        self._vocabularies = {_steps(path): text for path, text in vocabularies.items()}
+        self._placed: dict[tuple[str, str], Layer] = {}
+        self._groups: set[_Path] = set()
+        self._under: defaultdict[_Path, list[tuple[_Path, Data]]] = defaultdict(list)
+        for file in files:
+            for path in file.paths:
+                steps = _steps(path)
+                self._groups.update(steps[:depth] for depth in range(len(steps) + 1))
+                is_weight = steps[-2:-1] == ("vars",) and {"optimizer", "seed_generator"}.isdisjoint(steps)
+                if is_weight and (data := file.dataset(path)) is not None:
+                    for depth in range(len(steps)):
+                        self._under[steps[:depth]].append((steps[depth:], data))
+
+    def place(self, layer: Layer, path: _Path) -> None:
+        earlier = self._placed.get((layer.kind, layer.name))
+        if earlier is not None and path not in self._groups:
+            return _share(earlier, layer)
+        self._placed[layer.kind, layer.name] = layer
+        if layer.kind in ("TimeDistributed", "SpectralNormalization"):
+            self.place(layer.parts[0], (*path, "layer"))
+        elif layer.parts:
+            self._place_parts(layer.parts, (*path, "layers"))
+        elif layer.kind.endswith(("Lookup", "TextVectorization")) and _is_known(layer):
+            self._fill_table(layer, path)
+        else:
+            _give(layer, self._weights(layer, path))
+        return None
+
+    def _place_parts(self, layers: Sequence[Layer], path: _Path) -> None:
+        layers = [layer for layer in layers if not layer.is_operation]
+        # Keras 2 gives no number to a layer that it has stored already, so its class comes up short.
+        short = {layer.class_name for layer, step in _numbered(layers) if (*path, step) not in self._groups}
+
+        def unstored() -> Iterator[Layer]:
+            for layer in layers:
+                earlier = self._placed.get((layer.kind, layer.name))
+                if earlier is None or self._release.since(3) or layer.class_name not in short:
+                    yield layer
+                else:
+                    _share(earlier, layer)
+
+        for layer, step in _numbered(unstored()):
+            self.place(layer, (*path, step))
+
+    def _weights(self, layer: Layer, path: _Path) -> list[Named]:
+        if layer.kind == "Bidirectional":
+            forward = layer.config["layer"]
+            ways = {"forward_layer": forward, "backward_layer": layer.config.get("backward_layer") or forward}
+            return [x for step, inner in ways.items() for x in self._weights(inner, (*path, step))]
+        if layer.kind == "RNN":
+            return self._weights(layer.config["cell"], (*path, "cell"))
+        if layer.kind == "StackedRNNCells":
+            return [
+                x for c, step in _numbered(layer.layers) for x in self._weights(c, (*path, "cells", step))
+            ]
+        found = sorted(self._under.get(path, ()), key=_order)
+        return [("/".join(step for step in steps if step != "vars"), data) for steps, data in found]
+
+    def _fill_table(self, layer: Layer, path: _Path) -> None:
+        if path in self._vocabularies:
+            layer.config["vocabulary"] = re.split(r"\r?\n", self._vocabularies[path].rstrip("\r\n"))
+        for _, data in self._under.get(path, ()):
+            layer.config["idf_weights"] = load(data)
+
+
+def _share(source: Layer, target: Layer) -> None:
+    for a, b in zip(source.walk(), target.walk(), strict=True):
+        b.weights = a.weights
+        b.config |= {key: a.config[key] for key in ("vocabulary", "idf_weights") if key in a.config}
+
+
+def place_by_layer(model: Layer, file: Hdf5, root: str, names: Sequence[str]) -> None:
+    lists: dict[str, list[Named]] = {}
+    for name in names:
+        group = f"{root}/{name}"
+        for weight in file.names(group, "weight_names") or ():
+            data = file.dataset(f"{group}/{weight}")
+            if data is None:
+                raise InvalidModelError(f"the weight {weight!r} of {name!r} is not an array")
+            lists.setdefault(name, []).append((weight, data))
+    weighted = [x for x in model.layers if any(map(roles_of, x.walk())) or x.name in lists]
+    if {layer.name for layer in weighted} != lists.keys():
+        # Weights from another run of the same script have other names. Keras goes by their order.
+        if len(weighted) != len(lists):
+            raise InvalidModelError(
+                f"the model has {len(weighted)} layers with weights, but the file has {len(lists)}"
+            )
+        lists = dict(zip([layer.name for layer in weighted], lists.values(), strict=True))
+    for layer in model.layers:
+        share_out(layer, lists.get(layer.name, []))
+
+
+def share_out(layer: Layer, weights: Sequence[Named]) -> None:
+    """Divide one list of weights among a layer's parts."""
+    if not layer.parts:
+        return _give(layer, weights)
+    if any(part.kind == "SpectralNormalization" for part in layer.walk()):
+        weights = [named for named in weights if _role(named[0]) != "vector_u"]
+    leaves = [part for part in layer.walk() if not part.parts and (roles_of(part) or not _is_known(part))]
+    shares = _by_name(layer, leaves, weights) or _by_order(leaves, weights)
+    if shares is None:
+        raise InvalidModelError(f"the {len(weights)} weights of {layer.name!r} do not fit its layers")
+    for leaf in leaves:
+        _give(leaf, shares[leaf])
+    return None
+
+
+def _role(name: str) -> str:
+    role = re.sub(r"(_\d+)?(:\d+)?$", "", name.rpartition("/")[2])
+    return "kernel" if role == "depthwise_kernel" else role
+
+
+def _by_name(
+    layer: Layer, leaves: Sequence[Layer], weights: Sequence[Named]
+) -> dict[Layer, list[Named]] | None:
+    """A weight's name has its layer's in it, or that of the wrapper, perhaps with a number added."""
+    owners = {leaf.name: leaf.name for leaf in leaves}
+    for wrapper in layer.walk():
+        if "layer" in wrapper.config and wrapper.parts and wrapper.parts[0] in leaves:
+            owners[wrapper.name] = wrapper.parts[0].name
+    found = defaultdict(list)
+    for name, data in weights:
+        steps = name.split("/")[:-1]
+        scopes = ["/".join(steps[a:b]) for a in range(len(steps)) for b in range(len(steps), a, -1)]
+        scopes += [re.sub(r"_\d+$", "", scope) for scope in scopes]
+        found[next((owners[scope] for scope in scopes if scope in owners), None)].append((name, data))
+    shares = {leaf: _in_order_of_roles(leaf, found[leaf.name]) for leaf in leaves}
+    fits = all(len(shares[x]) == len(roles_of(x)) or has_spare_weights(x) or not _is_known(x) for x in leaves)
+    return shares if fits and None not in found else None
+
+
+def _in_order_of_roles(layer: Layer, weights: Sequence[Named]) -> list[Named]:
+    """TensorFlow.js loads by name, so its lists may be in any order."""
+    remaining, ordered = list(weights), []
+    for role in roles_of(layer):
+        part = role.rpartition("/")[0]
+        matches = [k for k, (name, _) in enumerate(remaining) if _role(name) == _role(role)]
+        if not matches:
+            return list(weights)
+        scoped = [k for k in matches if part.isidentifier() and f"/{part}" in remaining[k][0]]
+        ordered.append(remaining.pop((scoped or matches)[0]))
+    return ordered + remaining
+
+
+def _by_order(leaves: Sequence[Layer], weights: Sequence[Named]) -> dict[Layer, list[Named]] | None:
+    """Most releases list a model's trainable weights first, and some go layer by layer."""
+    slots = [(leaf, role) for leaf in leaves for role in roles_of(leaf)]
+    trainable_first = sorted(slots, key=lambda slot: not slot[0].is_trainable or slot[1] in FIXED)
+    known = {_role(role) for _, role in slots}
+    for order in (trainable_first, slots) if len(slots) == len(weights) else ():
+        pairs = list(zip(order, weights, strict=True))
+        if all(_role(name) == _role(role) or _role(name) not in known for (_, role), (name, _) in pairs):
+            shares: dict[Layer, list[Named]] = {leaf: [] for leaf in leaves}
+            for (leaf, _), named in pairs:
+                shares[leaf].append(named)
+            return shares
+    return None

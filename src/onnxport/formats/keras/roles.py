@@ -1,0 +1,67 @@
+"""The weights that each built-in layer has, in the order in which its rule takes them."""
+
+import re
+
+from onnxport.formats.keras.config import Layer
+
+# The weights that training never changes, which HDF5 files put after all others.
+FIXED = frozenset({"moving_mean", "moving_variance", "mean", "variance", "count", "vector_u"})
+_PLAIN = re.compile(r"(Ternary)?Dense|(Depthwise)?Conv[123]D(Transpose)?|LocallyConnected[12]D")
+_RECURRENT = re.compile(r"(SimpleRNN|LSTM|GRU)(Cell)?|CuDNN(LSTM|GRU)|ConvLSTM[123]D")
+_UNCONDITIONAL = {"PReLU": ["alpha"], "RMSNormalization": ["scale"], "LayerScale": ["gamma"]}
+
+
+def roles_of(layer: Layer) -> list[str]:
+    """Empty for a layer that has none, whose weights are those of its parts, or that we don't know."""
+    kind, config = layer.kind, layer.config
+    bias = ["bias"] * config.get("use_bias", True) if not layer.is_custom else []
+    if _PLAIN.fullmatch(kind):
+        return ["kernel", *bias] + ["kernel_scale"] * is_int8(layer)
+    if kind.startswith("SeparableConv"):
+        return ["kernel", "pointwise_kernel", *bias]
+    if _RECURRENT.fullmatch(kind):
+        return ["kernel", "recurrent_kernel", *bias]
+    match kind:
+        case "EinsumDense":
+            return ["kernel"] + ["bias"] * bool(config.get("bias_axes"))
+        case "Embedding" | "ReversibleEmbedding":
+            reverse = ["reverse_embeddings"] * (not config.get("tie_weights", True))
+            return ["embeddings", *reverse] + ["embeddings_scale"] * is_int8(layer)
+        case "BatchNormalization" | "SyncBatchNormalization":
+            return [*_affine(layer), "moving_mean", "moving_variance"]
+        case "LayerNormalization" | "GroupNormalization":
+            return ["gamma"] if config.get("rms_scaling") else _affine(layer)
+        case "Normalization":
+            return ["mean", "variance", "count"] * (config.get("mean") is None)
+        case "Attention" | "AdditiveAttention":
+            weight = ["concat_score_weight"] * (config.get("score_mode") == "concat")
+            return ["scale"] * bool(config["use_scale"]) + weight
+        case "MultiHeadAttention" | "GroupedQueryAttention":
+            parts = ["query", "key", *["gate"] * config.get("use_gate", False), "value", "attention_output"]
+            return [f"{part}/{role}" for part in parts for role in ["kernel", *bias]]
+        case "STFTSpectrogram":
+            mode = config.get("mode")
+            return ["real_kernel"] * (mode != "imag") + ["imag_kernel"] * (mode != "real")
+        case "RNN":
+            return roles_of(config["cell"])
+        case "StackedRNNCells":
+            return [f"{index}/{role}" for index, cell in enumerate(layer.layers) for role in roles_of(cell)]
+        case "Bidirectional":
+            ways = {"forward": config["layer"], "backward": config.get("backward_layer") or config["layer"]}
+            return [f"{way}/{role}" for way, inner in ways.items() for role in roles_of(inner)]
+    return _UNCONDITIONAL.get(kind, [])
+
+
+def _affine(layer: Layer) -> list[str]:
+    return ["gamma"] * bool(layer.config.get("scale", True)) + ["beta"] * bool(
+        layer.config.get("center", True)
+    )
+
+
+def is_int8(layer: Layer) -> bool:
+    return layer.kind in ("Dense", "Embedding") and (layer.policy or "").startswith("int8_from_")
+
+
+def has_spare_weights(layer: Layer) -> bool:
+    """Whether more weights than its roles may follow, which only training or `adapt` reads."""
+    return bool(layer.config.get("renorm")) or layer.kind in ("Normalization", "Discretization")

@@ -1,0 +1,114 @@
+"""Dense layers, embeddings, and the layers that do nothing at inference."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from onnxport.formats.keras.config import dtype_of
+from onnxport.formats.keras.rules.activations import Activation, activate
+from onnxport.formats.keras.rules.table import as_float, ranks, rule
+from onnxport.graph.dtypes import INT8
+from onnxport.ops.gathering import as_indices
+from onnxport.tensor import Tensor, clip, op, where
+from onnxport.translation.source import Body
+
+_EPSILON = 1e-7
+
+
+@rule("Dense")
+def dense(
+    x: Tensor, kernel: Tensor, *others: Tensor, policy: str | None, activation: Activation = None
+) -> Tensor:
+    x, biases = as_float(x, policy), list(others)
+    y = _int8_product(x, kernel, biases.pop()) if kernel.dtype == INT8 else x @ kernel
+    return activate(y + biases[0] if biases else y, activation)
+
+
+def _int8_product(x: Tensor, kernel: Tensor, kernel_scale: Tensor) -> Tensor:
+    """Each row of the input is quantized too, by its largest size."""
+    scale = 127 / (abs(x).max(-1, keepdims=True) + _EPSILON)
+    steps = clip(op.Round(x * scale), -127, 127).astype(INT8)
+    return op.MatMulInteger(steps, kernel).astype(x.dtype) / (scale * kernel_scale)
+
+
+@rule("TernaryDense")
+def ternary_dense(
+    x: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None = None,
+    *,
+    threshold: float | None = None,
+    activation: Activation = None,
+) -> Tensor:
+    mean = abs(kernel).mean()
+    signs = where(abs(kernel) > (mean / 2 if threshold is None else threshold), op.Sign(kernel), 0)
+    y = x @ (signs * mean if threshold is None else signs)
+    return activate(y if bias is None else y + bias, activation)
+
+
+@rule("EinsumDense", ignore=["output_shape", "bias_axes", "gptq_unpacked_column_size"])
+def einsum_dense(
+    x: Tensor, kernel: Tensor, bias: Tensor | None = None, *, equation: str, activation: Activation = None
+) -> Tensor:
+    y = op.Einsum(x.astype(kernel.dtype), kernel, equation=equation)
+    return activate(y if bias is None else y + bias, activation)
+
+
+@rule("Embedding", ignore=["mask_zero", "use_one_hot_matmul"])
+def embedding(ids: Tensor, table: Tensor, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    rows = op.Gather(table, as_indices(ids))
+    if scale is not None:
+        rows = rows.astype(scale.dtype) / op.Gather(scale, as_indices(ids)).unsqueeze(-1)
+    return rows, ids != 0
+
+
+@rule("ReversibleEmbedding", ignore=["mask_zero", "tie_weights"])
+def reversible_embedding(
+    x: Tensor,
+    table: Tensor,
+    reverse_table: Tensor | None = None,
+    *,
+    reverse: bool = False,
+    reverse_dtype: str | None = None,
+    logit_soft_cap: float | None = None,
+) -> Tensor | tuple[Tensor, Tensor]:
+    if not reverse:
+        return embedding(x, table)
+    dtype = x.dtype if reverse_dtype is None else dtype_of(reverse_dtype)
+    logits = x.astype(dtype) @ (table.T if reverse_table is None else reverse_table).astype(dtype)
+    return logits if logit_soft_cap is None else op.Tanh(logits / logit_soft_cap) * logit_soft_cap
+
+
+@rule("Masking")
+def masking(x: Tensor, *, mask_value: float = 0.0) -> tuple[Tensor, Tensor]:
+    mask = (x != mask_value).any(-1)
+    return where(mask.unsqueeze(-1), x, 0), mask
+
+
+@rule(
+    *"Identity Dropout AlphaDropout GaussianDropout GaussianNoise ActivityRegularization".split(),
+    *"RandomHeight RandomWidth".split(),
+    "StochasticDepth",  # ConvNeXt's, from keras.applications
+    *ranks("SpatialDropout{}D"),
+    *"Functional Sequential Pipeline SpectralNormalization".split(),  # these only name an inner result
+)
+def unchanged(x: Any, **settings: Any) -> Any:
+    return tuple(x) if isinstance(x, list) else x
+
+
+@rule("TimeDistributed")
+def time_distributed(*inputs: Tensor, body: Body) -> tuple[Tensor, ...]:
+    batch, time = inputs[0].shape[:2]
+    results = body(*(x.flatten(0, 1) for x in inputs))
+    return tuple(y.reshape(batch, time, *y.shape[1:]) for y in results)
+
+
+@rule("LayerScale", ignore=["init_values", "projection_dim"])
+def layer_scale(x: Tensor, gamma: Tensor) -> Tensor:
+    """ConvNeXt's, from keras.applications."""
+    return x * gamma
+
+
+@rule("CustomScaleLayer", "Custom>CustomScaleLayer")
+def scaled_sum(inputs: Sequence[Tensor], *, scale: float) -> Tensor:
+    """Inception-ResNet's, from keras.applications."""
+    return inputs[0] + inputs[1] * scale

@@ -1,0 +1,71 @@
+"""The table that every Keras rule is registered in, and the casts that a layer's policy makes."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from onnxport.formats.keras.config import dtype_of
+from onnxport.graph.dtypes import FLOAT32, DType, is_float
+from onnxport.tensor import Tensor
+from onnxport.translation.registry import Function, RuleSet
+from onnxport.translation.source import SourceNode
+
+_INSIDE_OTHERS = frozenset({"InputLayer", "SimpleRNNCell", "LSTMCell", "GRUCell", "StackedRNNCells"})
+RULES = RuleSet("keras", lists_are_values=True, resolved=_INSIDE_OTHERS)
+
+# Settings that the weights' shapes repeat, or that only training or the choice of a kernel depends on.
+_IDLE = """
+    units filters kernel_size use_bias input_dim output_dim input_length depth_multiplier implementation
+    dropout recurrent_dropout seed unit_forget_bias unroll sparse name rng_type
+""".split()
+
+
+def rule(*kinds: str, ignore: Iterable[str] = ()) -> Callable[[Function], Function]:
+    return RULES.rule(*kinds, ignore=[*_IDLE, *ignore])
+
+
+def ranks(*patterns: str) -> list[str]:
+    """`ranks("Conv{}D")` is Conv1D, Conv2D and Conv3D."""
+    return [pattern.format(rank) for pattern in patterns for rank in (1, 2, 3)]
+
+
+def tensorflow_op(name: str, *operands: Any, **attrs: Any) -> Any:
+    """The result of TensorFlow's rule for one of its operators. That front end loads only now."""
+    from onnxport.formats import tensorflow
+    from onnxport.formats.tensorflow.operators import signature_of
+
+    signature = signature_of(name)
+    assert signature is not None
+    result = tensorflow.RULES.rules[name](operands, attrs, signature.defaults)
+    return result[0] if type(result) is tuple and len(result) == 1 else result
+
+
+def named(prefix: str, names: str) -> list[str]:
+    return [f"{prefix}.{name}" for name in names.split()]
+
+
+@functools.cache
+def compute_dtype(policy: str | None) -> DType:
+    """A policy is a type, `mixed_` and a type, or a quantization and `_from_` and either."""
+    return dtype_of(policy.rpartition("_")[2]) if policy else FLOAT32
+
+
+def as_float(x: Tensor, policy: str | None) -> Tensor:
+    return x if is_float(x.dtype) else x.astype(compute_dtype(policy))
+
+
+def around(node: SourceNode, operands: list[Any], apply: Callable[[list[Any]], list[Any]]) -> list[Any]:
+    policy = node.facts.get("policy")
+    if policy is None or node.op.startswith(("tf.", "TensorFlowOp")) or not is_float(compute_dtype(policy)):
+        return apply(operands)
+
+    def cast(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(cast, value))
+        is_real = isinstance(value, Tensor) and is_float(value.dtype)
+        return value.astype(compute_dtype(policy)) if is_real else value
+
+    x, *weights = operands or [None]
+    x = x if node.op == "Embedding" else cast(x)
+    weights = weights if node.op.endswith("Normalization") else cast(weights)  # these compute in float32
+    return apply([x, *weights][: len(operands)])

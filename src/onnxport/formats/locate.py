@@ -1,0 +1,98 @@
+"""Finds a model's graph from whatever names it: a file, a folder, or one of the model's other files."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxport.base.diagnostics import notify
+from onnxport.base.errors import InvalidModelError, UsageError
+from onnxport.formats.detect import format_of, mistake_in
+
+_DEEPEST_FOLDER = 4
+# The files that go with a graph. What is left of the name is what they share with it.
+_MEMBER = re.compile(
+    r"(?i)(\.pdiparams(\.info)?|\.index|\.data-\d+-of-\d+|\.onnx[._]data|\.[wb]_\d+|\.bin"
+    r"|^(__)?params(__)?|^checkpoint|^(keras_metadata|fingerprint)\.pb|^metadata\.json|^model\.weights\.h5)$"
+)
+
+
+class Found(NamedTuple):
+    format: str
+    path: Path  # the file that holds the graph
+
+
+def find_model(path: Path) -> Found:
+    """Links are not resolved: in a download cache, a model's files are neighbours only by their links."""
+    try:
+        if path.is_dir():
+            return _in_folder(path)
+        if not path.exists() and path.with_name(f"{path.name}.index").exists():
+            path = path.with_name(f"{path.name}.index")  # a checkpoint's prefix
+        return _from_file(path)
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
+
+
+def _from_file(path: Path) -> Found:
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{path} is neither a file nor a folder")
+    format, is_member = format_of(path), _MEMBER.search(path.name)
+    if is_member and (owner := _owner(path)):
+        return owner
+    if format is not None:
+        return Found(format, path)
+    lone = f"{path} holds only weights; give the folder that has the model's graph too"
+    unknown = f"{path} is not a Paddle, TFLite, TensorFlow, Keras or ONNX model"
+    raise InvalidModelError(mistake_in(path) or (lone if is_member else unknown))
+
+
+def _owner(member: Path) -> Found | None:
+    """The graph that a weights file or the like belongs to."""
+    if format_of(member) and member.suffix.lower() not in (".pb", ".h5"):
+        return None
+    folder, stem = member.absolute().parent, _MEMBER.sub("", member.name)
+    graphs = _graphs_in(folder) or (_graphs_in(folder.parent) if folder.name == "variables" else [])
+    graphs = [found for found in graphs if found.path.stem == stem] or graphs
+    return graphs[0] if len(graphs) == 1 else None
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Without what macOS and version control leave behind."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+
+
+def _graphs_in(folder: Path) -> list[Found]:
+    found = [
+        Found(format, path) for path in _entries(folder) if path.is_file() and (format := format_of(path))
+    ]
+    # An earlier conversion's output, or a model's separate weights, is not a second model.
+    found = [f for f in found if f.format != "onnx"] or found
+    return [f for f in found if not f.path.name.endswith(("weights.h5", "keras_metadata.pb"))] or found
+
+
+def _graphs_under(folder: Path, depth: int = _DEEPEST_FOLDER) -> list[Found]:
+    if (found := _graphs_in(folder)) or not depth:
+        return found
+    inner = {path: _graphs_under(path, depth - 1) for path in _entries(folder) if path.is_dir()}
+    holders = [path for path, graphs in inner.items() if graphs]
+    if holders and all(path.name.isdecimal() for path in holders):
+        newest = max(holders, key=lambda path: int(path.name))
+        notify(f"took version {newest.name}, the newest in {folder.absolute().name}")
+        return inner[newest]
+    return [graph for graphs in inner.values() for graph in graphs]
+
+
+def _in_folder(folder: Path) -> Found:
+    found = _graphs_under(folder)
+    if not found and folder.absolute().name in ("variables", "assets"):
+        found = _graphs_in(folder.absolute().parent)
+    if len(found) > 1:
+        names = ", ".join(str(f.path.absolute().relative_to(folder.absolute().parent)) for f in found[:10])
+        raise UsageError(f"{folder} holds several models; name one: {names}{', ...' * (len(found) > 10)}")
+    if not found:
+        files = (path for pattern in ("*", "*/*") for path in sorted(folder.glob(pattern)) if path.is_file())
+        mistakes = (
+            mistake_in(path) for path in files if path.stat().st_size and not path.name.startswith(".")
+        )
+        raise UsageError(next(filter(None, mistakes), f"there is no model in {folder}"))
+    return found[0]

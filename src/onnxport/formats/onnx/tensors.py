@@ -1,0 +1,110 @@
+"""ONNX's stored tensors, left where they are until they are needed."""
+
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from onnx import GraphProto, ModelProto, SparseTensorProto, TensorProto, numpy_helper
+
+from onnxport.base.errors import InvalidModelError
+from onnxport.formats.paths import inside
+from onnxport.formats.protobuf import fields, parse
+from onnxport.graph.dtypes import UINT8, Array, bit_width, from_onnx
+from onnxport.graph.mapping import map_file, to_read
+from onnxport.graph.protos import place_outside
+from onnxport.graph.weights import SMALL, Data, Weight, load, view
+
+
+def parse_model(path: Path) -> ModelProto:
+    """The model, whose large initializers are external data in its own file and so are never copied."""
+    data = map_file(path)
+
+    def split(kind: Any, span: slice, number: int) -> tuple[Any, list[slice]]:
+        """A message without one field, and where each of that field's values lies."""
+        message, rest, spans = data[span], [], []
+        for found, start, payload, end in fields(message):
+            if end - start > SMALL:
+                to_read(np.asarray(message[start:payload]))
+            if found == number:
+                spans.append(slice(span.start + payload, span.start + end))
+            else:
+                rest.append(message[start:end])
+        return parse(kind, b"".join(rest), path.name), spans
+
+    model, graphs = split(ModelProto, slice(0, None), ModelProto.GRAPH_FIELD_NUMBER)
+    for span in graphs:
+        graph, initializers = split(GraphProto, span, GraphProto.INITIALIZER_FIELD_NUMBER)
+        model.graph.MergeFrom(graph)
+        for stored in initializers:
+            if stored.stop - stored.start <= SMALL:
+                model.graph.initializer.append(parse(TensorProto, data[stored], path.name))
+                continue
+            tensor, contents = split(TensorProto, stored, TensorProto.RAW_DATA_FIELD_NUMBER)
+            for raw in contents[-1:]:
+                place_outside(tensor, path.name, raw.start, raw.stop - raw.start)
+            model.graph.initializer.append(tensor)
+    return cast(ModelProto, model)
+
+
+class TensorReader:
+    def __init__(self, model: Path):
+        self._model = model
+        self.files: dict[Path, memoryview] = {}
+
+    def read(self, proto: TensorProto) -> Data:
+        if proto.data_type not in TensorProto.DataType.values()[1:] or min(proto.dims, default=0) < 0:
+            raise InvalidModelError(f"tensor {proto.name!r} has an invalid type or shape")
+        dtype, shape = from_onnx(proto.data_type), tuple(proto.dims)
+        weight = Weight(shape, dtype, lambda: _decoded(proto))
+        if proto.data_location == TensorProto.EXTERNAL:
+            length = -(-weight.size * bit_width(dtype) // 8)
+            buffer, offset = self._external(proto, length)
+            if bit_width(dtype) >= 8:
+                return view(buffer, offset, dtype, shape, proto.name)
+            packed = view(buffer, offset, UINT8, (length,), proto.name)
+            weight = Weight(shape, dtype, lambda: _decoded(proto, packed))
+        elif weight.size > 8 * proto.ByteSize():
+            raise InvalidModelError(
+                f"tensor {proto.name!r} holds too little data for its shape {list(shape)}"
+            )
+        return weight if weight.size > SMALL else load(weight)
+
+    def read_sparse(self, proto: SparseTensorProto) -> Data:
+        values, indices = (load(self.read(part)) for part in (proto.values, proto.indices))
+
+        def densify() -> Array:
+            dense = np.zeros(proto.dims, values.dtype)
+            dense.flat[np.ravel_multi_index(indices.T, dense.shape) if indices.ndim > 1 else indices] = values
+            return dense
+
+        weight = Weight(tuple(proto.dims), values.dtype, densify)
+        return weight if weight.size > SMALL else load(weight)
+
+    def _external(self, proto: TensorProto, length: int) -> tuple[memoryview, int]:
+        entries = {entry.key: entry.value for entry in proto.external_data}
+        location, offset = entries.get("location", ""), entries.get("offset", "0")
+        path = self._model
+        if location != path.name:
+            path = inside(path.parent, location, f"the data of {proto.name!r}")
+        if not offset.isdecimal() or entries.get("length", str(length)) != str(length):
+            raise _mismatch(proto)
+        if not path.is_file():
+            raise InvalidModelError(f"the external data file {location!r} is missing")
+        if path not in self.files:
+            self.files[path] = map_file(path)
+        return self.files[path], int(offset)
+
+
+def _decoded(proto: TensorProto, packed: Array | None = None) -> Array:
+    if packed is not None:
+        proto = TensorProto(
+            name=proto.name, dims=proto.dims, data_type=proto.data_type, raw_data=packed.tobytes()
+        )
+    try:
+        return numpy_helper.to_array(proto)
+    except ValueError as error:
+        raise _mismatch(proto) from error
+
+
+def _mismatch(proto: TensorProto) -> InvalidModelError:
+    return InvalidModelError(f"the data of tensor {proto.name!r} does not match its type and shape")

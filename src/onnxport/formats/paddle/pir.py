@@ -1,0 +1,169 @@
+"""Reads the JSON in which Paddle 3 saves its intermediate representation, PIR."""
+
+from pathlib import Path
+from typing import Any
+
+from onnxport.base.diagnostics import warn
+from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
+from onnxport.formats.documents import parse_json
+from onnxport.formats.paddle import blocks
+from onnxport.formats.paddle.datatypes import DTYPES
+from onnxport.formats.paddle.parameters import load_parameters
+from onnxport.formats.paddle.release import Release, chosen_release
+from onnxport.formats.paddle.rules.complex import around_complex
+from onnxport.formats.paddle.spellings import PIR, RULES, SYNONYMS
+from onnxport.graph.types import TensorType, tensor_type
+from onnxport.translation.source import ReadOptions, SourceGraph, SourceModel, SourceNode
+
+_DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op"}
+# The releases that write each version of the format.
+_RELEASES = {
+    0: Release((3, 0, 0), (3, 0, 0)),
+    1: Release((3, 0, 0), (3, 0, 999)),
+    2: Release((3, 1, 0), (3, 1, 999)),
+    3: Release((3, 2, 0), (3, 2, 999)),
+    4: Release((3, 3, 0), (3, 3, 999)),
+}
+# In the name of what an RNN takes as an operand, but reads only in training.
+_DROPOUT_STATE = "dropout_state"
+# Which operand an in-place operator overwrites with its first result, where it is not the first.
+_OVERWRITTEN = {"assign_out_": 1, "batch_norm_": None, "sync_batch_norm_": None, "share_data_": None}
+
+
+def read_pir(content: bytes, path: Path, options: ReadOptions) -> SourceModel:
+    try:
+        document = parse_json(content, path.name)
+        version = document["base_code"]["version"]
+        release = _RELEASES[min(version, max(_RELEASES))]
+        reader = _Reader(chosen_release(options.paddle_version) if options.paddle_version else release)
+        nodes = reader.block(document["program"]["regions"][0], 0).nodes
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InvalidModelError(
+            f"{path.name} is truncated or damaged ({type(error).__name__}: {error})"
+        ) from error
+    if version > max(_RELEASES):
+        warn(f"{path.name} is from a Paddle newer than 3.3, whose operators are taken to be unchanged")
+    if not reader.fetches and not options.outputs:
+        raise UsageError(f"{path.name} has no outputs; export an inference model with paddle.jit.save")
+    parameters, files = load_parameters(reader.parameters, path, options.weights)
+    inputs = [name for _, name in sorted(reader.feeds, key=lambda feed: feed[0])]
+    fetches = sorted(reader.fetches)
+    graph = SourceGraph(inputs, [value for _, _, value in fetches], nodes, parameters, reader.types)
+    blocks.warn_of_state(graph)
+    blocks.free_result_ranks(graph, reader.types)
+    names = [name for _, name, _ in fetches]
+    return SourceModel(
+        "paddle", "Paddle PIR", graph, output_names=names, around=around_complex, files=[path, *files]
+    )
+
+
+class _Reader:
+    def __init__(self, release: Release):
+        self._facts = {"release": release}
+        self._names: dict[int, str] = {}
+        self._depths: dict[str, int] = {}  # of the block that defines each name
+        self.types: dict[str, TensorType] = {}
+        self.parameters: dict[str, TensorType] = {}
+        self.feeds: list[tuple[int, str]] = []
+        self.fetches: list[tuple[int, str, str]] = []
+
+    def block(self, region: Any, depth: int) -> SourceGraph:
+        if depth > blocks.MAX_DEPTH:
+            raise InvalidModelError("its blocks are nested too deeply")
+        (block,) = region["blocks"] or [{"args": [], "ops": []}]
+        inputs = [self._define(arg["#"], f"argument.{-arg['#']}", arg, depth) for arg in block["args"]]
+        nodes, outputs = [], list[str]()
+        for operation in block["ops"]:
+            if operation["#"] == "2.yield":
+                outputs = list(map(self._name, operation["I"]))
+            elif (node := self._node(operation, depth)) is not None:
+                nodes.append(node)
+        return SourceGraph(inputs, outputs, nodes, types=self.types)
+
+    def _name(self, operand: Any) -> str:
+        if not isinstance(number := operand["%"], int) or number not in self._names:
+            raise InvalidModelError(f"the model is damaged: it reads a value {number!r} that nothing defines")
+        return self._names[number]
+
+    def _define(self, number: int, name: str, value: Any, depth: int) -> str:
+        self._names[number] = name
+        self._depths.setdefault(name, depth)
+        if value["TT"]["#"] == "0.t_dtensor":
+            element, dims = value["TT"]["D"][:2]
+            if (dtype := DTYPES.get(element["#"][2:])) is not None:
+                self.types.setdefault(name, tensor_type(dtype, dims))
+        return name
+
+    def _source(self, name: str, value: Any) -> TensorType:
+        self._define(value["%"], name, value, 0)
+        if name not in self.types:
+            raise UnsupportedError(f"{name!r} is not a tensor of numbers")
+        return self.types[name]
+
+    def _node(self, operation: Any, depth: int) -> SourceNode | None:
+        if operation["#"] == "p":
+            name = str(operation["A"][3])
+            declared = self._source(name, operation["O"])
+            if operation.get("OA", [True])[0]:  # only the persistable ones are among the saved weights
+                self.parameters[name] = declared
+            elif _DROPOUT_STATE in name:
+                return SourceNode(PIR + "full", name, [], [name], {"shape": [], "value": 0, "dtype": "uint8"})
+            return None
+        dialect, _, kind = operation["#"].partition(".")
+        op = f"{_DIALECTS.get(dialect, dialect)}.{kind}"
+        attrs = {SYNONYMS.get(a["N"], a["N"]): _attribute(a["AT"]) for a in operation.get("A", ())}
+        operands = [self._name(value) if value["%"] else None for value in operation.get("I", ())]
+        if op in (PIR + "data", PIR + "feed"):
+            self._source(str(attrs["name"]), operation["O"][0])
+            self.feeds.append((int(attrs.get("col", 0)), str(attrs["name"])))
+            return None
+        if op == PIR + "fetch":
+            self.fetches.append((int(attrs["col"]), str(attrs["name"]), str(operands[0])))
+            return None
+        regions = [self.block(region, depth + 1) for region in operation.get("regions", ())]
+        overwritten = _OVERWRITTEN.get(kind, 0) if kind.endswith("_") or kind == "array_pop" else None
+        results = []
+        for index, value in enumerate(operation.get("O", ())):
+            # The result of an in-place operator is its operand, which later readers see changed.
+            shared = operands[overwritten] if index == 0 and overwritten is not None else None
+            results.append(self._define(value["%"], shared or f"{kind}.{value['%']}", value, depth))
+        name = f"{kind}.{operation['O'][0]['%']}" if results else kind
+        if op in (PIR + "if", PIR + "while"):
+            return self._control(op, name, list(map(str, operands)), results, regions, depth)
+        if op == PIR + "rms_norm" and "begin_norm_axis" in attrs:
+            op = (
+                PIR + "fused_rms_norm_quant"
+            )  # its name since 3.3, which gave the old one to a plainer operator
+        if op not in RULES.rules and op.removesuffix("_") in RULES.rules:
+            op = op.removesuffix("_")
+        return SourceNode(op, name, operands, results, attrs, facts=self._facts)
+
+    def _control(
+        self,
+        op: str,
+        name: str,
+        operands: list[str],
+        results: list[str],
+        regions: list[SourceGraph],
+        depth: int,
+    ) -> SourceNode:
+        assigned = blocks.assigned_in(node for region in regions for node in region.nodes)
+        outer = [variable for variable in assigned if self._depths[variable] <= depth]
+        condition, *initial = operands
+        for region in regions:
+            region.outputs = [*region.outputs, *outer]
+        if op == PIR + "if":
+            then, otherwise = regions
+            return blocks.branch_node(op, name, condition, then, otherwise, results + outer)
+        (body,) = regions
+        body.inputs = [*body.inputs, *outer]
+        return blocks.loop_node(op, name, condition, body, initial + outer, results + outer)
+
+
+def _attribute(attribute: Any) -> Any:
+    if "VD" in attribute:
+        return float(attribute["VD"])  # JSON has no infinity or NaN
+    value = attribute.get("D")
+    if attribute["#"] == "0.a_array":
+        return list(map(_attribute, value))
+    return value[1] if attribute["#"] == "1.a_scalar" else value

@@ -1,0 +1,156 @@
+"""Activation functions."""
+
+from onnxport.formats.paddle.release import Release
+from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
+from onnxport.tensor import Tensor, clip, maximum, op, split, where
+
+_FIXED_SINCE = (2, 5)  # later releases ignore the attributes of relu6, swish and hard_swish
+
+same_as(
+    {
+        "logsigmoid": lambda x: -op.Softplus(-x),
+        "relu": op.Relu,
+        "sigmoid": op.Sigmoid,
+        "silu": op.Swish,
+        "softsign": op.Softsign,
+        "tanh": op.Tanh,
+        "tanh_shrink": lambda x: x - op.Tanh(x),
+    }
+)
+
+
+@rule("relu6(X)")
+def relu6(x: Tensor, *, threshold: float = 6.0, release: Release) -> Tensor:
+    honoured = threshold != 6 and release.is_before(_FIXED_SINCE, "relu6 lost its threshold")
+    return clip(x, 0, threshold if honoured else 6)
+
+
+@rule("swish(X)", ignore=["slope"])  # Paddle 1 stores its argument as `slope`, which nothing reads
+def swish(x: Tensor, *, beta: float = 1.0, release: Release) -> Tensor:
+    honoured = beta != 1 and release.is_before(_FIXED_SINCE, "swish lost its beta")
+    return op.Swish(x, alpha=beta if honoured else 1.0)
+
+
+@rule("hardswish", "hard_swish(X)")
+def hardswish(
+    x: Tensor, *, threshold: float = 6.0, scale: float = 6.0, offset: float = 3.0, release: Release
+) -> Tensor:
+    is_usual = (threshold, scale, offset) == (6, 6, 3)
+    if not is_usual and release.is_before(_FIXED_SINCE, "hard_swish lost its attributes"):
+        return clip(x + offset, 0, threshold) * x / scale
+    return op.HardSwish(x)
+
+
+@rule("hardsigmoid", "hard_sigmoid(X)")
+def hardsigmoid(x: Tensor, *, slope: float = 0.2, offset: float = 0.5) -> Tensor:
+    return op.HardSigmoid(x, alpha=slope, beta=offset)
+
+
+@rule("hardtanh", "brelu(X)")
+def hardtanh(x: Tensor, *, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
+    return clip(x, t_min, t_max)
+
+
+@rule("hardshrink", "hard_shrink(X)")
+def hardshrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
+    return x * (abs(x) > threshold).astype(x.dtype)
+
+
+@rule("softshrink(X)")
+def softshrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
+    return x - clip(x, -threshold, threshold)
+
+
+@rule("thresholded_relu(X)")
+def thresholded_relu(x: Tensor, *, threshold: float = 1.0, value: float = 0.0) -> Tensor:
+    return where(x <= threshold, value, x)
+
+
+@rule("leaky_relu(X, negative_slope=alpha)")
+def leaky_relu(x: Tensor, *, negative_slope: float = 0.02, release: Release) -> Tensor:
+    if negative_slope > 1 and release.is_before((2, 0), "leaky_relu changed for slopes above 1"):
+        return maximum(x, x * negative_slope)
+    return op.LeakyRelu(x, alpha=negative_slope)
+
+
+@rule("prelu(X, Alpha)")
+def prelu(x: Tensor, alpha: Tensor, *, mode: str = "all", data_format: str = "NCHW") -> Tensor:
+    if mode == "element":
+        return op.PRelu(x, alpha.reshape(x.shape[1:]))
+    if mode == "all" or x.rank == 0:
+        return op.PRelu(x, alpha.reshape(()))
+    trailing = 0 if data_format.endswith("C") else x.rank - 2
+    return op.PRelu(x, alpha.reshape(-1, *[1] * trailing))
+
+
+@rule("elu(X)")
+def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return op.Elu(x, alpha=alpha)
+
+
+@rule("celu(X)")
+def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return op.Celu(x, alpha=alpha)
+
+
+@rule("selu(X)")
+def selu(x: Tensor, *, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772) -> Tensor:
+    return op.Selu(x, alpha=alpha, gamma=scale)
+
+
+@rule("gelu(X)")
+def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
+    return op.Gelu(x, approximate="tanh" if approximate else "none")
+
+
+def _is_seamless(x: Tensor, threshold: float) -> bool:
+    """Whether softplus has become the identity, to the type's precision, where Paddle switches to it."""
+    return threshold >= (37 if x.dtype.itemsize == 8 else 17)
+
+
+@rule("softplus(X)")
+def softplus(x: Tensor, *, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    smooth = op.Softplus(x * beta) / beta
+    return smooth if beta == 1 and _is_seamless(x, threshold) else where(x * beta > threshold, x, smooth)
+
+
+@rule("mish(X)")
+def mish(x: Tensor, *, threshold: float = 20.0, release: Release) -> Tensor:
+    if _is_seamless(x, threshold):
+        return op.Mish(x)
+    smooth = softplus(x, threshold=threshold)
+    if release.is_before((2, 3), "mish lost its lower threshold"):
+        smooth = where(x < -threshold, op.Exp(x), smooth) if threshold > 0 else op.Softplus(x)
+    return x * op.Tanh(smooth)
+
+
+@rule("stanh(X)")
+def stanh(x: Tensor, *, scale_a: float = 0.67, scale_b: float = 1.7159) -> Tensor:
+    return scale_b * op.Tanh(scale_a * x)
+
+
+@legacy_rule("soft_relu(X)")
+def soft_relu(x: Tensor, *, threshold: float = 40.0) -> Tensor:
+    return op.Softplus(clip(x, -threshold, threshold))
+
+
+@rule("softmax(X)", ignore=["data_format"])
+def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
+    return op.Softmax(x.unsqueeze(0)).squeeze(0) if x.dims == () else op.Softmax(x, axis=axis)
+
+
+@rule("log_softmax(X)")
+def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
+    return op.LogSoftmax(x.unsqueeze(0)).squeeze(0) if x.dims == () else op.LogSoftmax(x, axis=axis)
+
+
+@rule("maxout(X)")
+def maxout(x: Tensor, *, groups: int, axis: int = 1) -> Tensor:
+    axis, shape = x.axis(axis), x.shape
+    return x.reshape(*shape[:axis], shape[axis] // groups, groups, *shape[axis + 1 :]).max(axis + 1)
+
+
+@rule("swiglu")
+def swiglu(x: Tensor, y: Tensor | None = None) -> Tensor:
+    gate, value = split(x, 2, -1) if y is None else (x, y)
+    return op.Swish(gate) * value

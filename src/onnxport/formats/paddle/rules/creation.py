@@ -1,0 +1,175 @@
+"""Constants, ranges and random numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxport.base.diagnostics import warn
+from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
+from onnxport.formats.paddle.rules.elementwise import scalar
+from onnxport.formats.paddle.spellings import legacy_rule, rule
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
+from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, constant, full, op, vector, where
+
+_SHAPE = "shape=ShapeTensor|ShapeTensorList*"
+# Before 2.5 each type of literal had an attribute of its own.
+TYPED_VALUES = ["bool_values", "fp16_values", "fp32_values", "fp64_values", "int32_values", "int64_values"]
+
+
+def _fill_value(value: Operand, text: str, dtype: DType) -> Tensor:
+    """Legacy programs also write the value as text, since their floats cannot hold every number."""
+    if text and not isinstance(value, Tensor):
+        value = int(text) if text.lstrip("-").isdigit() and not is_float(dtype) else float(text)
+    return scalar(value, dtype)
+
+
+@rule("full", "full_with_tensor", f"fill_constant(value=ValueTensor, {_SHAPE})")
+def fill_constant(
+    value: Operand = 0.0, shape: Sizes = (), *, dtype: TypeCode = "float32", str_value: str = ""
+) -> Tensor:
+    return full(shape, _fill_value(value, str_value, dtype_of(dtype)))
+
+
+@rule("full_batch_size_like", "fill_constant_batch_size_like(Input)")
+def full_batch_size_like(
+    x: Tensor,
+    *,
+    shape: Sequence[int],
+    value: float = 0.0,
+    str_value: str = "",
+    dtype: TypeCode = "float32",
+    input_dim_idx: int = 0,
+    output_dim_idx: int = 0,
+) -> Tensor:
+    sizes: list[Size] = list(shape)
+    sizes[output_dim_idx] = x.shape[input_dim_idx]
+    return fill_constant(value, sizes, dtype=dtype, str_value=str_value)
+
+
+@rule("full_like", "empty_like", "fill", "fill_any_like(X)", "fill_zeros_like(X)")
+def fill_like(x: Tensor, value: Operand = 0.0, *, dtype: TypeCode = -1) -> Tensor:
+    return full(op.Shape(x), scalar(value, dtype_of(dtype, x.dtype)))
+
+
+@rule(f"empty({_SHAPE})")
+def empty(shape: Sizes = (), *, dtype: TypeCode = "float32") -> Tensor:
+    return full(shape, 0, dtype_of(dtype))
+
+
+@rule("full_int_array")
+def full_int_array(*, value: Sequence[int], dtype: TypeCode = "int64") -> Tensor:
+    return constant(value, dtype_of(dtype))
+
+
+def literal(values: Sequence[Any], shape: Sequence[int], dtype: DType) -> Tensor:
+    return constant(np.array(values).astype(dtype).reshape(shape))
+
+
+@rule("assign_value", "assign_value_", f"assign_value(values={'|'.join(TYPED_VALUES)})")
+def assign_value(
+    _overwritten: Tensor | None = None, *, shape: Sequence[int], dtype: TypeCode, values: Sequence[float] = ()
+) -> Tensor:
+    return literal(values, shape, dtype_of(dtype))
+
+
+@rule("arange", "range(Start, End, Step)")
+def range_(start: Tensor, end: Tensor, step: Tensor, *, dtype: TypeCode = -1) -> Tensor:
+    return arange(start, end, step, start.dtype).astype(dtype_of(dtype, start.dtype))
+
+
+@rule("range_v2")
+def closed_range(start: Tensor, end: Tensor, step: Tensor, *, dtype: TypeCode = -1) -> Tensor:
+    first, last, stride = (scalar(x, FLOAT64) for x in (start, end, step))
+    count = ((last - first) / stride + 1).astype(INT64)
+    return (first + arange(count, dtype=FLOAT64) * stride).astype(dtype_of(dtype, start.dtype))
+
+
+@rule("linspace(Start, Stop, Num)")
+def linspace(start: Tensor, stop: Tensor, count: Size, *, dtype: TypeCode = -1) -> Tensor:
+    result = dtype_of(dtype, start.dtype)
+    first, last = (scalar(end, result).astype(FLOAT64) for end in (start, stop))
+    index, gaps = arange(count, dtype=FLOAT64), op.Max(scalar(count - 1, FLOAT64), 1)
+    step = (last - first) / gaps
+    # The second half is counted from the end, so that both ends are met exactly.
+    from_start = (index < count // 2) | (index == 0)
+    return where(from_start, first + step * index, last - step * (gaps - index)).astype(result)
+
+
+@rule("eye()")
+def eye(num_rows: Size, num_columns: Size = -1, *, dtype: TypeCode = "float32") -> Tensor:
+    columns = num_rows if isinstance(num_columns, int) and num_columns < 0 else num_columns
+    return (arange(num_rows).unsqueeze(1) == arange(columns)).astype(dtype_of(dtype))
+
+
+@rule("one_hot", "one_hot_v2(X, depth=depth_tensor)", ignore=["allow_out_of_range"])
+def one_hot(x: Tensor, depth: Size, *, dtype: TypeCode = "float32") -> Tensor:
+    return (x.unsqueeze(-1) == arange(depth, dtype=x.dtype)).astype(dtype_of(dtype))
+
+
+@legacy_rule("one_hot(X, depth=depth_tensor)", ignore=["allow_out_of_range"])
+def one_hot_of_column(x: Tensor, depth: Size, *, dtype: TypeCode = "float32") -> Tensor:
+    return one_hot(x.squeeze(-1), depth, dtype=dtype)
+
+
+@rule("sequence_mask(X, maxlen=MaxLenTensor) -> Y")
+def sequence_mask(lengths: Tensor, maxlen: Size = -1, *, out_dtype: TypeCode) -> Tensor:
+    width = lengths.max() if isinstance(maxlen, int) and maxlen < 0 else maxlen
+    return (arange(width, dtype=lengths.dtype) < lengths.unsqueeze(-1)).astype(dtype_of(out_dtype))
+
+
+@rule("meshgrid(X*) -> Out*")
+def meshgrid(vectors: list[Tensor]) -> list[Tensor]:
+    shape = vector([x.size for x in vectors])
+    return [op.Expand(x.reshape(-1, *[1] * (len(vectors) - 1 - i)), shape) for i, x in enumerate(vectors)]
+
+
+def _random(operator: str, shape: Sizes, dtype: DType, seed: int = 0) -> Tensor:
+    if seed:
+        warn("a seeded random operator keeps its distribution, but not Paddle's numbers")
+    noise: Tensor = op.call(operator, full(shape, 0, FLOAT64 if dtype == FLOAT64 else FLOAT32))
+    return noise.astype(dtype)
+
+
+@rule("gaussian", f"gaussian_random({_SHAPE})")
+def gaussian(
+    shape: Sizes = (), *, mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: TypeCode = "float32"
+) -> Tensor:
+    return _random("RandomNormalLike", shape, dtype_of(dtype), seed) * std + mean
+
+
+@rule("uniform", f"uniform_random({_SHAPE})")
+def uniform(
+    shape: Sizes = (),
+    min: Operand = -1.0,
+    max: Operand = 1.0,
+    *,
+    seed: int = 0,
+    dtype: TypeCode = "float32",
+    diag_num: int = 0,
+    diag_step: int = 0,
+    diag_val: float = 1.0,
+) -> Tensor:
+    low, high = (scalar(bound, dtype_of(dtype)) for bound in (min, max))
+    noise = _random("RandomUniformLike", shape, dtype_of(dtype), seed) * (high - low) + low
+    if not diag_num:
+        return noise
+    fixed = arange(diag_num).unsqueeze(1) * (diag_step + 1)
+    return op.ScatterND(noise.flatten(), fixed, full(diag_num, diag_val, noise.dtype)).reshape(shape)
+
+
+@rule(f"randint({_SHAPE})")
+def randint(shape: Sizes = (), *, low: int, high: int, seed: int = 0, dtype: TypeCode = "int64") -> Tensor:
+    steps = (_random("RandomUniformLike", shape, FLOAT64, seed) * (high - low)).astype(INT64)
+    return (op.Min(steps, high - low - 1) + low).astype(dtype_of(dtype))
+
+
+@rule("multinomial(X)")
+def multinomial(weights: Tensor, num_samples: Size = 1, *, replacement: bool = False) -> Tensor:
+    # Each category waits for a time that is exponential in its weight, and the first to come is drawn.
+    rates = weights.unsqueeze(-2) if replacement else weights
+    shape = [*weights.shape[:-1], *([num_samples] if replacement else []), weights.shape[-1]]
+    speeds = rates / -op.Log(_random("RandomUniformLike", shape, weights.dtype))
+    return (
+        op.ArgMax(speeds, axis=-1, keepdims=False) if replacement else op.TopK(speeds, vector(num_samples))[1]
+    )

@@ -1,0 +1,133 @@
+"""Products of matrices, and their inverses."""
+
+from onnxport.formats.paddle.release import Release
+from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
+from onnxport.ops import solvers
+from onnxport.ops.diagonals import matrix_diag, matrix_diag_part
+from onnxport.tensor import Tensor, op
+
+same_as({"bmm": op.MatMul}, "X, Y")
+same_as({"mv": op.MatMul}, "X, Vec")
+
+
+@rule(
+    "matmul",
+    "legacy_matmul",
+    "matmul(X, Y, transpose_x=transpose_X, transpose_y=transpose_Y)",
+    "matmul_v2(X, Y, transpose_x=trans_x, transpose_y=trans_y)",
+    ignore=["head_number"],
+)
+def matmul(
+    x: Tensor, y: Tensor, *, transpose_x: bool = False, transpose_y: bool = False, alpha: float = 1.0
+) -> Tensor:
+    product = (x.mT if transpose_x and x.rank > 1 else x) @ (y.mT if transpose_y and y.rank > 1 else y)
+    return product if alpha == 1 else product * alpha
+
+
+@rule("matmul_with_flatten", "mul(X, Y)")
+def mul(x: Tensor, y: Tensor, *, x_num_col_dims: int = 1, y_num_col_dims: int = 1) -> Tensor:
+    product = x.flatten(x_num_col_dims) @ op.Flatten(y, axis=y_num_col_dims)
+    columns = y.shape[y_num_col_dims:]
+    return product if len(columns) == 1 else product.reshape(*x.shape[:x_num_col_dims], *columns)
+
+
+@legacy_rule("fc(Input, W, Bias)")
+def fc(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    in_num_col_dims: int = 1,
+    activation_type: str = "",
+    padding_weights: bool = False,
+) -> Tensor:
+    y = x.flatten(in_num_col_dims) @ (weight[:-4, :-4] if padding_weights else weight)
+    y = y if bias is None else y + bias.flatten()
+    return op.Relu(y) if activation_type == "relu" else y
+
+
+@rule("linear_v2")
+def linear(x: Tensor, weight: Tensor, bias: Tensor, *, transpose_weight: bool = False) -> Tensor:
+    return matmul(x, weight, transpose_y=transpose_weight) + bias
+
+
+@rule("addmm", "baddbmm", "addmm(Input, X, Y, alpha=Alpha, beta=Beta)")
+def addmm(addend: Tensor, x: Tensor, y: Tensor, *, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
+    return (x @ y) * alpha + addend * beta
+
+
+@rule("dot(X, Y)")
+def dot(x: Tensor, y: Tensor, *, release: Release) -> Tensor:
+    return (x * y).sum(-1, keepdims=x.rank > 1 and release.is_before((2, 5), "dot lost its last axis"))
+
+
+@rule("bilinear", "bilinear_tensor_product(X, Y, Weight, Bias)")
+def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product = ((x @ weight) * y).sum(-1).T
+    return product if bias is None else product + bias
+
+
+@rule("einsum(Operands*)")
+def einsum(operands: list[Tensor], *, equation: str) -> Tensor:
+    return op.Einsum(*operands, equation=equation)
+
+
+@rule("kron(X, Y)")
+def kron(x: Tensor, y: Tensor) -> Tensor:
+    rank = max(x.rank, y.rank)
+    outer, inner = ((1,) * (rank - t.rank) + t.shape for t in (x, y))
+    spread = x.reshape([n for size in outer for n in (size, 1)])
+    product = spread * y.reshape([n for size in inner for n in (1, size)])
+    return product.reshape([a * b for a, b in zip(outer, inner, strict=True)])
+
+
+@rule("cross(X, Y, axis=dim)")
+def cross(x: Tensor, y: Tensor, *, axis: int = 9) -> Tensor:
+    if axis == 9:  # Paddle's way of saying the first axis of size three
+        axis = (x.dims or ()).index(3)
+    after, before = ([op.Gather(t, order, axis=axis) for t in (x, y)] for order in ([1, 2, 0], [2, 0, 1]))
+    return after[0] * before[1] - before[0] * after[1]
+
+
+@rule("diagonal(Input)")
+def diagonal(x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    plane = [x.axis(axis1), x.axis(axis2)]
+    x = x.transpose([axis for axis in range(x.rank) if axis not in plane] + plane)
+    return matrix_diag_part(x, (offset, offset))
+
+
+@rule("trace(Input, axis1=dim1, axis2=dim2)")
+def trace(x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return diagonal(x, offset=offset, axis1=axis1, axis2=axis2).sum(-1)
+
+
+@rule("diag", "diag_v2(X)")
+def diag(x: Tensor, *, offset: int = 0, padding_value: float = 0.0) -> Tensor:
+    if x.rank == 2:
+        return diagonal(x, offset=offset)
+    return matrix_diag(x.flatten(), (offset, offset), padding=op.Cast(padding_value, to=x.dtype))
+
+
+@rule("diag_embed(Input)")
+def diag_embed(x: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    matrices = matrix_diag(x, (offset, offset))
+    plane = [matrices.axis(dim1), matrices.axis(dim2)]
+    order = [axis for axis in range(matrices.rank) if axis not in plane] + plane
+    return matrices.transpose([order.index(axis) for axis in range(matrices.rank)])
+
+
+@legacy_rule("cos_sim(X, Y)")
+def cos_sim(x: Tensor, y: Tensor) -> Tensor:
+    x, y = op.Flatten(x), op.Flatten(y)
+    x_length, y_length = (rows.reduce("ReduceL2", 1, keepdims=True) for rows in (x, y))
+    return (x * y).sum(1, keepdims=True) / (x_length * y_length)
+
+
+@rule("inverse(Input) -> Output")
+def inverse(x: Tensor) -> Tensor:
+    return solvers.solve(x, solvers.identity_like(x))
+
+
+@rule("det", "determinant(Input)")
+def determinant(x: Tensor) -> Tensor:
+    return op.Det(x)

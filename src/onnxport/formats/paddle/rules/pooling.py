@@ -1,0 +1,151 @@
+"""Pooling, with fixed and with adaptive windows."""
+
+import math
+from collections.abc import Sequence
+
+from onnxport.formats.paddle.release import Release
+from onnxport.formats.paddle.rules.convolution import is_channels_last, padding_of
+from onnxport.formats.paddle.spellings import rule
+from onnxport.graph.dtypes import INT32, highest
+from onnxport.ops.pool import adaptive_bins, adaptive_pool, average_pool, max_pool
+from onnxport.ops.windows import Padding, explicit_padding, from_channels_first, to_channels_first
+from onnxport.tensor import Size, Sizes, Tensor, arange, full, maximum, minimum, op, pad, where
+
+_EMPTY_MAXIMUM = -3.4028234663852886e38  # the lowest float32, which a window of only padding gives
+
+
+@rule("pool2d(X)", "pool3d(X)")
+def pool(
+    x: Tensor,
+    kernel_size: Sizes,
+    *,
+    pooling_type: str,
+    strides: Sequence[int] = (),
+    paddings: Sequence[int] = (),
+    padding_algorithm: str = "EXPLICIT",
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    data_format: str = "NCHW",
+    release: Release,
+) -> Tensor:
+    channels_last, count = is_channels_last(data_format), len(kernel_size)
+    x, is_max = to_channels_first(x, channels_last, count + 2), pooling_type == "max"
+    if global_pooling or adaptive:
+        y = adaptive_pool(x, [1] * count if global_pooling else kernel_size, is_max)
+    else:
+        padding = padding_of(paddings, padding_algorithm, count)
+        window, strides = list(map(int, kernel_size)), strides or [1] * count
+        may_overhang = ceil_mode or padding == "SAME" or len(paddings) > count
+        if (
+            not (is_max or exclusive)
+            and may_overhang
+            and release.is_before((2, 0), "an average's divisor changed")
+        ):
+            widths = _padding_for_whole_windows(x, window, strides, padding, ceil_mode)
+            y = average_pool(pad(x, widths), window, strides=strides)
+        else:
+            y = _sliding(x, window, strides, padding, is_max, ceil_mode, exclusive)
+    return from_channels_first(y, channels_last)
+
+
+def _padding_for_whole_windows(
+    x: Tensor, window: Sequence[int], strides: Sequence[int], padding: Padding, ceil_mode: bool
+) -> list[Sizes]:
+    pads = zip(explicit_padding(x.shape[2:], window, strides, padding), strides, strict=True)
+    return [(0, 0), (0, 0), *((a, b + stride - 1 if ceil_mode else b) for (a, b), stride in pads)]
+
+
+def _sliding(
+    x: Tensor,
+    window: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    is_max: bool,
+    ceil_mode: bool,
+    exclusive: bool = True,
+) -> Tensor:
+    sizes = x.shape[2:]
+    pads = explicit_padding(sizes, window, strides, padding)
+    if padding == "SAME":
+        # The windows fit exactly, unless a stride skips elements.
+        ceil_mode = ceil_mode and any(stride > width for stride, width in zip(strides, window, strict=True))
+        is_plain = not ceil_mode
+    else:
+        axes = zip(sizes, window, strides, pads, strict=True)
+        is_plain = all(_windows_meet_input(*axis, ceil_mode) for axis in axes)
+    if is_plain and is_max:
+        return max_pool(x, window, strides=strides, padding=padding, ceil_mode=ceil_mode)
+    if is_plain and (exclusive or all(isinstance(a, int) and a == b for a, b in pads)):
+        return average_pool(
+            x, window, strides=strides, padding=padding, ceil_mode=ceil_mode, count_padding=not exclusive
+        )
+    widths = _padding_for_whole_windows(x, window, strides, padding, ceil_mode)
+    if is_max:
+        return max_pool(pad(x, widths, value=_EMPTY_MAXIMUM), window, strides=strides)
+    y = average_pool(pad(x, widths), window, strides=strides)
+    for axis, (size, width, stride, (before, _)) in enumerate(
+        zip(sizes, window, strides, pads, strict=True), 2
+    ):
+        # Counting the padding, Paddle takes there to be as much after the input as before it.
+        starts = arange(y.shape[axis]) * stride - before
+        low, high = (maximum(starts, 0), size) if exclusive else (starts, size + before)
+        counts = (minimum(starts + width, high) - low).astype(x.dtype)
+        y *= (width / counts).reshape(-1, *[1] * (x.rank - 1 - axis))
+    return y
+
+
+def _windows_meet_input(size: Size, width: int, stride: int, pads: Sizes, ceil_mode: bool) -> bool:
+    """ONNX has no window that lies wholly in the padding, where Paddle does."""
+    before, after = map(int, pads)
+    overhang = 0
+    if ceil_mode:
+        overhang = (width - size - before - after) % stride if isinstance(size, int) else stride - 1
+    return max(before, after + overhang) < width
+
+
+@rule(
+    "unpool(X, Indices)",
+    ignore=["unpooling_type", "data_format", "kernel_size", "strides", "padding", "paddings"],
+)
+def unpool(x: Tensor, indices: Tensor, output_size: Sizes) -> Tensor:
+    """`indices` are positions within one plane of the result."""
+    planes = x.shape[:2]
+    empty = full([*planes, math.prod(output_size)], 0, x.dtype)
+    filled = op.ScatterElements(empty, indices.reshape([*planes, -1]), x.reshape([*planes, -1]), axis=2)
+    return filled.reshape([*planes, *output_size])
+
+
+@rule("max_pool2d_with_index(X) -> Out, Mask", "max_pool3d_with_index(X) -> Out, Mask")
+def max_pool_with_index(
+    x: Tensor,
+    *,
+    kernel_size: Sequence[int],
+    strides: Sequence[int] = (),
+    paddings: Sequence[int] = (),
+    global_pooling: bool = False,
+    adaptive: bool = False,
+    ceil_mode: bool = False,
+) -> tuple[Tensor, Tensor]:
+    count, sizes = len(kernel_size), x.shape[2:]
+    if not (global_pooling or adaptive):
+        strides, paddings = strides or [1] * count, paddings or [0] * count
+        y = _sliding(x, kernel_size, strides, [(w, w) for w in paddings], True, ceil_mode)
+        _, indices = op.call(
+            "MaxPool",
+            x,
+            outputs=2,
+            kernel_shape=kernel_size,
+            strides=strides,
+            pads=[*paddings] * 2,
+            ceil_mode=ceil_mode,
+        )
+        return y, (indices % math.prod(sizes)).astype(INT32)
+    counts = [1] * count if global_pooling else kernel_size
+    windows, positions = x, arange(math.prod(sizes)).reshape(1, 1, *sizes)
+    for axis in reversed(range(count)):
+        bins, _ = adaptive_bins(sizes[axis], counts[axis])
+        windows, positions = (op.Gather(t, bins, axis=axis + 2) for t in (windows, positions))
+    y, within = adaptive_pool(x, counts, is_max=True), range(3, 2 * count + 2, 2)
+    return y, where(windows == y.unsqueeze(within), positions, highest(INT32)).min(within).astype(INT32)

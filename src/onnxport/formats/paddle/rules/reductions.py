@@ -1,0 +1,144 @@
+"""Reductions, running totals and norms."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+
+from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
+from onnxport.formats.paddle.release import Release
+from onnxport.formats.paddle.spellings import rule, same_as
+from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
+from onnxport.graph.types import TensorType
+from onnxport.tensor import Size, Sizes, Tensor, arange, full_like, op, scan, vector, where
+
+Reduction = Callable[[Tensor, Tensor | None, bool], Tensor]
+
+
+def _axes(x: Tensor, axis: Sizes, reduce_all: bool = False) -> Tensor | None:
+    return None if reduce_all or not axis or x.dims == () else vector(axis)
+
+
+def _reduction(name: str, legacy: str, function: Reduction) -> None:
+    @rule(name, f"{legacy}(X, axis=AxisTensorList*|AxisTensor|dim, dtype=out_dtype)", ignore=["in_dtype"])
+    def reduce(
+        x: Tensor,
+        axis: Sizes = (),
+        *,
+        keepdim: bool = False,
+        reduce_all: bool = False,
+        dtype: TypeCode = -1,
+        release: Release,
+        declared: TensorType | None = None,
+    ) -> Tensor:
+        if name == "sum" and x.dtype in (BOOL, INT32):
+            # Paddle 1 kept the type, where later releases add these up as int64.
+            x = x.astype(dtype_of(dtype, declared.dtype if declared else INT64))
+        else:
+            x = x.astype(dtype_of(dtype, x.dtype))
+        axes = _axes(x, axis, reduce_all)
+        y = function(x, axes, keepdim)
+        # In Paddle 3 a NaN beats every number, which neither ONNX nor earlier releases promise.
+        if function in (Tensor.max, Tensor.min) and is_float(x.dtype) and release.oldest >= (3,):
+            return where(op.IsNaN(x).any(axes, keepdim), math.nan, y)
+        return y
+
+
+def _mean(x: Tensor, axes: Tensor | None, keepdim: bool) -> Tensor:
+    return x.reduce("ReduceMean", axes, keepdim)
+
+
+_reduction("sum", "reduce_sum", Tensor.sum)
+_reduction("prod", "reduce_prod", Tensor.prod)
+_reduction("mean", "reduce_mean", _mean)
+_reduction("max", "reduce_max", Tensor.max)
+_reduction("min", "reduce_min", Tensor.min)
+_reduction("amax", "reduce_amax", Tensor.max)
+_reduction("amin", "reduce_amin", Tensor.min)
+_reduction("all", "reduce_all", Tensor.all)
+_reduction("any", "reduce_any", Tensor.any)
+_reduction("logsumexp", "logsumexp", lambda x, axes, keep: x.reduce("ReduceLogSumExp", axes, keep))
+_reduction("frobenius_norm", "frobenius_norm", lambda x, axes, keep: x.reduce("ReduceL2", axes, keep))
+
+same_as({"mean_all mean": Tensor.mean, "squared_l2_norm": lambda x: (x * x).sum().unsqueeze(0)})
+
+
+@rule("nansum")
+def nansum(x: Tensor, *, axis: Sequence[int] = (), dtype: TypeCode = -1, keepdim: bool = False) -> Tensor:
+    terms = where(x != x, 0, x).astype(dtype_of(dtype, x.dtype if is_float(x.dtype) else INT64))
+    return terms.sum(_axes(x, axis), keepdim)
+
+
+@rule("var", ignore=["unbiased"])
+def var(x: Tensor, *, axis: Sequence[int] = (), keepdim: bool = False, correction: float = 1.0) -> Tensor:
+    deviation = x - x.mean(_axes(x, axis), keepdims=True)
+    count = vector(math.prod(x.shape[a] for a in axis) if axis else x.size).squeeze(0).astype(x.dtype)
+    return (deviation * deviation).sum(_axes(x, axis), keepdim) / op.Relu(count - correction)
+
+
+@rule("std", ignore=["unbiased"])
+def std(x: Tensor, *, axis: Sequence[int] = (), keepdim: bool = False, correction: float = 1.0) -> Tensor:
+    return op.Sqrt(var(x, axis=axis, keepdim=keepdim, correction=correction))
+
+
+@rule("cumsum(X)")
+def cumsum(
+    x: Tensor, axis: Size = -1, *, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    if x.dims == () and not flatten:
+        return cumsum(x, flatten=True, exclusive=exclusive).squeeze(0)
+    return op.CumSum(
+        x.flatten() if flatten else x, 0 if flatten else axis, exclusive=exclusive, reverse=reverse
+    )
+
+
+def _running_extreme(name: str, beats: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @rule(f"{name}(x) -> out, indices")
+    def running(x: Tensor, *, axis: int = -1, dtype: TypeCode = "int64") -> tuple[Tensor, ...]:
+        """Of equal elements the latest counts, and NaN beats all."""
+
+        def step(best: list[Tensor], row: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+            is_better = beats(row[0], best[0]) | (row[0] != row[0])
+            best = [where(is_better, new, old) for new, old in zip(row, best, strict=True)]
+            return best, best
+
+        rows = x.swapaxes(0, axis)
+        positions = arange(rows.shape[0]).astype(dtype_of(dtype))
+        _, results = scan(step, [rows[0], full_like(rows[0], 0, positions.dtype)], [rows, positions])
+        return tuple(result.swapaxes(0, axis) for result in results)
+
+
+_running_extreme("cummax", operator.ge)
+_running_extreme("cummin", operator.le)
+
+
+@rule("cumprod(X)")
+def cumprod(x: Tensor, *, dim: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    return x if x.dims == () else op.CumProd(x, dim, exclusive=exclusive, reverse=reverse)
+
+
+def _norm(x: Tensor, p: float, axis: int | None = None, keepdim: bool = False) -> Tensor:
+    if p == 0:
+        return (x != 0).astype(x.dtype).sum(axis, keepdim)
+    if math.isinf(p):
+        return abs(x).reduce("ReduceMax" if p > 0 else "ReduceMin", axis, keepdim)
+    if p in (1, 2):
+        return x.reduce("ReduceL1" if p == 1 else "ReduceL2", axis, keepdim)
+    return (abs(x) ** p).sum(axis, keepdim) ** (1 / p)
+
+
+@rule("p_norm(X)", ignore=["epsilon"])  # only the gradient uses it
+def p_norm(
+    x: Tensor, *, porder: float = 2.0, axis: int = -1, keepdim: bool = False, asvector: bool = False
+) -> Tensor:
+    return _norm(x, porder, None if asvector or x.dims == () else axis, keepdim)
+
+
+@rule("dist(X, Y)")
+def dist(x: Tensor, y: Tensor, *, p: float = 2.0) -> Tensor:
+    return _norm(x - y, p)
+
+
+@rule("norm(X) -> Out, Norm")
+def l2_normalize(x: Tensor, *, axis: int, epsilon: float = 1e-10) -> tuple[Tensor, Tensor]:
+    length = op.Sqrt((x * x).sum(axis, keepdims=True) + epsilon)
+    return x / length, length

@@ -1,0 +1,42 @@
+"""Reductions over the rows that share an index, as in graph networks."""
+
+from onnxport.formats.paddle.spellings import rule
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64
+from onnxport.ops.segments import segment, unsorted_segment
+from onnxport.tensor import Size, Sizes, Tensor, concat, full_like, maximum, op, where
+
+
+def _counts(ids: Tensor, length: Size) -> Tensor:
+    return unsorted_segment("sum", full_like(ids, 1, INT64), ids, length)
+
+
+@rule("segment_pool(X, SegmentIds)")
+def segment_pool(x: Tensor, ids: Tensor, *, pooltype: str = "SUM") -> Tensor:
+    return segment(pooltype.lower(), x, ids)
+
+
+@rule("send_u_recv", "graph_send_recv(X, Src_index, Dst_index, out_size=Out_size)")
+def send_u_recv(
+    x: Tensor, sources: Tensor, targets: Tensor, out_size: Sizes = (0,), *, reduce_op: str = "SUM"
+) -> Tensor:
+    """A node that receives nothing is 0."""
+    (asked,) = out_size
+    if isinstance(asked, int):
+        length = asked if asked > 0 else x.shape[0]
+    else:
+        length = where(asked > 0, asked, x.shape[0])
+    targets = targets.flatten()
+    received = unsorted_segment(reduce_op.lower(), op.Gather(x, sources.flatten()), targets, length)
+    if reduce_op in ("SUM", "MEAN"):
+        return received
+    return where(_counts(targets, length).reshape([-1, *[1] * (x.rank - 1)]) > 0, received, 0)
+
+
+@rule("bincount(X, Weights)")
+def bincount(x: Tensor, weights: Tensor | None = None, minlength: Size = 0) -> Tensor:
+    length = maximum(concat([[-1], x.astype(INT64)]).max() + 1, minlength)
+    if weights is None:
+        return _counts(x, length)
+    return unsorted_segment(
+        "sum", weights.astype(FLOAT32 if weights.dtype == FLOAT32 else FLOAT64), x, length
+    )

@@ -1,0 +1,158 @@
+"""What a graph does not say of its inputs and outputs: which they are, and their ranks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from onnxport.formats.tensorflow.nodes import FED, PASSING, Node, constant_value, passed_on, producers
+from onnxport.formats.tensorflow.operators import signature_of
+from onnxport.formats.tensorflow.values import Shape
+from onnxport.graph.dtypes import DType
+
+# Operators that train, save, log or feed a model, by a part of their names.
+_BOOKKEEPING = ("Summary", "Save", "Restore", "Enqueue", "Grad", "BackpropFilter", "Assert", "Print", "NoOp")
+_OF_THE_SHAPE = {"Shape", "ShapeN", "Size", "Rank"}
+_NEVER_OUTPUTS = FED | {"Switch", "RefSwitch", "PlaceholderWithDefault"}
+_ELEMENTWISE = PASSING | set(
+    """
+    Abs BiasAdd Cast ClipByValue Elu Exp FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Floor LeakyRelu Log
+    Neg Relu Relu6 Round Rsqrt Selu Sigmoid Softmax Softplus Sqrt Square StopGradient Tanh ConcatV2 Pad
+    PadV2 MirrorPad ReverseV2 Slice SpaceToBatchND Tile
+    """.split()
+)
+_BROADCASTING = {"Add", "AddV2", "Sub", "Mul", "Div", "RealDiv", "Maximum", "Minimum", "Pow"}
+# The rank of the first operand and of the result.
+_RANKS = {
+    op: rank
+    for rank, ops in {
+        2: "MatMul _FusedMatMul LSTMBlockCell GRUBlockCell",
+        3: "Mfcc BlockLSTM BlockLSTMV2 CudnnRNN",
+        4: """Conv2D _FusedConv2D DepthwiseConv2dNative FusedDepthwiseConv2dNative Dilation2D MaxPool
+            MaxPoolV2 AvgPool LRN FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 ResizeBilinear
+            ResizeNearestNeighbor ResizeBicubic ResizeArea CropAndResize SpaceToDepth DepthToSpace
+            ExtractImagePatches""",
+        5: "Conv3D MaxPool3D AvgPool3D",
+    }.items()
+    for op in ops.split()
+}
+_RESULT_RANKS = _RANKS | {
+    "DecodeWav": 2,
+    "AudioSpectrogram": 3,
+    "DecodeJpeg": 3,
+    "DecodePng": 3,
+    "DecodeBmp": 3,
+}
+_OPERAND_RANKS = {(op, 0): rank for op, rank in _RANKS.items()} | {
+    ("MatMul", 1): 2,
+    ("AudioSpectrogram", 0): 2,
+    ("Conv2DBackpropInput", 2): 4,
+    ("Switch", 1): 0,
+    ("Fill", 1): 0,
+    ("Mfcc", 1): 0,
+    **{(op, 1): 1 for op in ("Reshape", "ResizeBilinear", "ResizeNearestNeighbor")},
+    **{(op, 0): 0 for op in ("If", "StatelessIf", "Case", "StatelessCase")},
+    **{("Range", position): 0 for position in range(3)},
+}
+
+
+def default_outputs(nodes: Sequence[Node], inputs: Collection[str]) -> list[str]:
+    """What is computed from an input and read by nothing, once training, saving and logging are left out."""
+    index, readers = producers(nodes), _readers(nodes)
+
+    def downstream(starts: Iterable[Node], barriers: Collection[str] = ()) -> set[Node]:
+        found, pending = set[Node](), list(starts)
+        while pending:
+            if (node := pending.pop()) not in found and node.op not in barriers:
+                found.add(node)
+                pending += [reader for name in node.outputs for reader, _ in readers[name]]
+        return found
+
+    aside = downstream(filter(_is_bookkeeping, nodes))
+    fed = [reader for name in inputs for reader, _ in readers[name]]
+    computed = downstream(fed or (node for node in nodes if node.op in FED), _OF_THE_SHAPE) - aside
+    read = {index.get(name) for node in nodes if node not in aside for name in node.needs}
+    leaves = [
+        node
+        for node in nodes
+        if node in computed and node not in read and node.outputs
+        if index.get(passed_on(node.outputs[0], index.get), node).op not in _NEVER_OUTPUTS
+    ]
+    # A loop has an Exit for each variable, wanted or not.
+    leaves = [node for node in leaves if node.op != "Exit"] or leaves
+    return [name for node in leaves for name in node.outputs[: 1 if "BatchNorm" in node.op else None]]
+
+
+def _readers(nodes: Sequence[Node]) -> defaultdict[str, list[tuple[Node, int]]]:
+    """For each tensor, the nodes that read it and as which operand."""
+    readers: defaultdict[str, list[tuple[Node, int]]] = defaultdict(list)
+    for node in nodes:
+        for position, name in enumerate(node.inputs):
+            readers[name].append((node, position))
+    return readers
+
+
+def _is_bookkeeping(node: Node) -> bool:
+    in_gradients = any(scope.rstrip("_0123456789") == "gradients" for scope in node.name.split("/")[:-1])
+    only_changes = node.has_effect and not node.op.startswith("Assign")
+    return (
+        in_gradients or only_changes or any(part in node.op for part in _BOOKKEEPING) or node.op == "Assign"
+    )
+
+
+def declared_shape(node: Node, position: int, producer: Node | None = None) -> Shape:
+    """The shape that the file gives a node's result. `producer` makes the node's first operand."""
+    shapes = node.attrs.get("_output_shapes") or node.attrs.get("output_shapes")
+    if "Placeholder" in node.op and node.attrs.get("shape") is not None:
+        return tuple(node.attrs["shape"])
+    if not shapes and node.op.startswith("QueueDequeue") and producer is not None:
+        batch = () if node.op in ("QueueDequeue", "QueueDequeueV2") else (-1,)
+        shapes = [None if shape is None else batch + shape for shape in producer.attrs.get("shapes", ())]
+    return shapes[position] if shapes and position < len(shapes) else None
+
+
+def declared_dtype(node: Node, position: int) -> DType | None:
+    signature = signature_of(node.op)
+    dtypes = [] if signature is None else signature.dtypes(signature.results.values(), node.attrs)
+    return dtypes[position] if position < len(dtypes) else None
+
+
+def implied_dtype(tensor: str, nodes: Sequence[Node]) -> DType | None:
+    """The type that a tensor's readers take, for one that an unknown operator makes."""
+    for node, position in _readers(nodes)[tensor]:
+        signature = signature_of(node.op)
+        dtypes = [] if signature is None else signature.dtypes(signature.operands, node.attrs)
+        if position < len(dtypes) and dtypes[position] is not None:
+            return dtypes[position]
+    return None
+
+
+def implied_rank(tensor: str, producer: Node, nodes: Sequence[Node]) -> int | None:
+    """The rank that what makes a tensor, or something that reads it, calls for."""
+    if producer.op in _RESULT_RANKS and tensor == producer.outputs[0]:
+        return _RESULT_RANKS[producer.op]
+    index, readers = producers(nodes), _readers(nodes)
+
+    def source(name: str) -> Node | None:
+        return index.get(passed_on(name, index.get, PASSING))
+
+    alike, guesses = [tensor], []
+    for name in alike:  # grows as tensors of the same rank are found
+        for node, position in readers.pop(name, ()):
+            if (node.op, position) in _OPERAND_RANKS:
+                return _OPERAND_RANKS[node.op, position]
+            other = source(node.inputs[1 - position]) if len(node.inputs) == 2 else None
+            value = None if other is None else constant_value(node.inputs[1 - position], index)
+            shape = None if value is None else value.shape
+            if shape and position == 0 and node.op in ("Transpose", "Pad", "MirrorPad", "Tile"):
+                return int(shape[0])
+            if (node.op in _ELEMENTWISE and position == 0) or (
+                node.op in _BROADCASTING and shape is not None
+            ):
+                alike += node.outputs
+            elif shape and position == 0 and node.op == "Reshape":
+                guesses.append(0 if np.all(value == 1) else shape[0])
+            elif node.op in _BROADCASTING and other is not None and other.op not in FED:
+                guesses.append(0)  # a rate or a factor
+    # These operators take any rank, so they are the last resort.
+    return max(guesses, default=None)

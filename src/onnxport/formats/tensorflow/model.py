@@ -1,0 +1,195 @@
+"""From a graph and what its file says about it, to the source model that the user asked for."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onnxport.base.diagnostics import Diagnostics, collecting, notify
+from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
+from onnxport.formats.tensorflow import interface
+from onnxport.formats.tensorflow.graphs import Graph
+from onnxport.formats.tensorflow.nodes import FED, PASSING, Node, Region, passed_on, producers, tensor_name
+from onnxport.formats.tensorflow.rules import RULES, around
+from onnxport.formats.tensorflow.sources import source_graph
+from onnxport.formats.tensorflow.values import Shape
+from onnxport.graph.dims import Dims
+from onnxport.graph.dtypes import UNKNOWN
+from onnxport.graph.types import TensorType, tensor_type
+from onnxport.translation import cutting
+from onnxport.translation.source import ReadOptions, SourceGraph, SourceModel, SourceNode
+
+# Up to this version of GraphDef, a Placeholder's empty shape could also mean an unknown one.
+_LAST_AMBIGUOUS_VERSION = 21
+
+
+class Signature(NamedTuple):
+    """Tensors by the names that users know them by."""
+
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+    shapes: Mapping[str, Shape]  # of the inputs, by tensor
+
+
+@dataclass
+class Stored:
+    description: str
+    graph: Graph
+    assets: Path  # the folder in which vocabularies are
+    files: list[Path]
+    version: int = 0
+    signature: Signature | None = None
+    # What loading the model runs, and the values that it gives to some tensors.
+    setup: Sequence[str] = ()
+    given: Mapping[str, Any] = field(default_factory=dict)
+
+
+def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
+    own = stored.signature or Signature({}, {}, {})
+    inputs = _chosen(stored.graph, options.inputs, {**own.outputs, **own.inputs})
+    outputs = _chosen(stored.graph, options.outputs, {**own.inputs, **own.outputs}) or dict(own.outputs)
+    if not outputs:
+        outputs = {name: name for name in interface.default_outputs(stored.graph.nodes, inputs.values())}
+        if not outputs:
+            raise UsageError("no tensor stands out as the graph's result; name some with --outputs")
+        notify(f"took {_listed(outputs)} as outputs; choose others with --outputs")
+    model = _between(stored, inputs, outputs, options)
+    if not (inputs or stored.signature):
+        notify(f"took {_listed(model.input_names or ())} as inputs; choose others with --inputs")
+    return model
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(map(repr, names)) or "nothing"
+
+
+def _chosen(graph: Graph, names: Sequence[str], keys: Mapping[str, str]) -> dict[str, str]:
+    chosen = {}
+    for name in names:
+        if name in keys:
+            chosen[name] = keys[name]
+        elif not name.startswith("^") and graph.find(tensor := tensor_name(name)):
+            chosen[tensor] = tensor
+        else:
+            graph.reached(keys.values())  # so that the tensors inside calls are among the candidates
+            raise cutting.unknown_name(name, [*keys, *graph.tensor_names()], "tensor")
+    return chosen
+
+
+def _between(
+    stored: Stored, chosen: Mapping[str, str], outputs: Mapping[str, str], options: ReadOptions
+) -> SourceModel:
+    own, results = stored.signature or Signature({}, {}, {}), list(outputs.values())
+    fed = {*chosen.values(), *own.inputs.values(), *stored.given}
+    region = stored.graph.region([], results, outer=fed)
+    # A node that is needed for one result must not overwrite another that is fed.
+    nodes = [_without_outputs(node, fed) for node in region.nodes]
+    graph = source_graph(region._replace(nodes=nodes))
+
+    keys = {tensor: key for key, tensor in own.inputs.items()}
+    whole = not (options.inputs or options.outputs)
+    needed = [*keys, *(name for name in stored.graph.tensor_names() if name in graph.captures)]
+    others = [
+        x for x in needed if (x in graph.captures or whole) and x not in {*chosen.values(), *stored.given}
+    ]
+    inputs = {**chosen, **{keys.get(tensor, tensor): tensor for tensor in others}}
+
+    shaped = {spelling for name in options.shapes for spelling in (name, tensor_name(name))}
+    between = stored.graph.reached(results, fed)
+    types, unpacking = dict(graph.types), []
+    for name, tensor in inputs.items():
+        declared = _input_type(stored, tensor, between, is_shaped=not shaped.isdisjoint([name, tensor]))
+        if declared.dtype.kind == "c":
+            dims = None if declared.dims is None else (*declared.dims, 2)
+            declared = TensorType(np.finfo(declared.dtype).dtype, dims)
+            unpacking.append(SourceNode("_Arg", name, [tensor], [tensor]))
+        types[tensor] = declared
+    packing = [SourceNode("_Retval", name, [tensor], [tensor]) for name, tensor in outputs.items()]
+    constants = {name: value for name, value in stored.given.items() if name not in inputs.values()}
+    graph = SourceGraph(
+        list(inputs.values()), results, [*unpacking, *graph.nodes, *packing], constants, types
+    )
+    return SourceModel(
+        "tensorflow",
+        stored.description,
+        graph,
+        list(inputs),
+        list(outputs),
+        initializer=_initializer(stored, graph),
+        around=around(stored.assets),
+        files=stored.files,
+    )
+
+
+def _without_outputs(node: Node, fed: set[str]) -> Node:
+    if fed.isdisjoint(node.outputs):
+        return node
+    return replace(node, outputs=[f"{name} (unused)" if name in fed else name for name in node.outputs])
+
+
+def _input_type(stored: Stored, tensor: str, between: Sequence[Node], is_shaped: bool) -> TensorType:
+    """As the file declares it, or else as what makes it implies, or else as what reads it does."""
+    node = stored.graph.find(tensor)
+    if node is None:
+        raise InvalidModelError(f"the signature names {tensor!r}, which the graph lacks")
+    position, source = (
+        int(tensor.rpartition(":")[2]),
+        stored.graph.find(node.inputs[0]) if node.inputs else None,
+    )
+    dtype, shape = interface.declared_dtype(node, position), interface.declared_shape(node, position, source)
+    signed = stored.signature.shapes if stored.signature else {}
+    shape = signed.get(tensor) if shape is None else shape
+    may_be_scalar = shape == () and node.op == "Placeholder" and stored.version <= _LAST_AMBIGUOUS_VERSION
+    if may_be_scalar:
+        shape = None
+    if node.op not in FED and tensor not in signed and (dtype is None or shape is None):
+        found = _computed_type(stored, tensor)
+        if found is not None and (dtype is None or dtype == found.dtype):
+            dtype, shape = found.dtype, None if found.dims is None else _sizes(found.dims)
+    dtype = interface.implied_dtype(tensor, between) if dtype is None else dtype
+    if dtype is None or dtype == UNKNOWN:
+        raise UnsupportedError(f"{tensor!r} cannot be an input, since it is not a tensor of a known type")
+    if is_shaped:  # only a placeholder's declaration binds the user
+        return tensor_type(dtype, shape if "Placeholder" in node.op else None)
+    if shape is None:
+        rank = interface.implied_rank(tensor, node, between)
+        if may_be_scalar and not rank:
+            return tensor_type(dtype, ())
+        if rank is not None:
+            notify(f"{tensor!r} has no declared shape, and is taken to have rank {rank}; set it with --shape")
+            shape = (-1,) * rank
+    return tensor_type(dtype, shape)
+
+
+def _computed_type(stored: Stored, tensor: str) -> TensorType | None:
+    with collecting(Diagnostics(strict=False)), suppress(ConversionError):
+        upstream = _between(stored, {}, {tensor: tensor}, ReadOptions(outputs=[tensor]))
+        found = cutting.inferred_type(upstream, tensor, RULES)
+        return found if isinstance(found, TensorType) else None
+    return None
+
+
+def _sizes(dims: Dims) -> tuple[int, ...]:
+    return tuple(dim if isinstance(dim, int) else -1 for dim in dims)
+
+
+def _initializer(stored: Stored, graph: SourceGraph) -> SourceGraph | None:
+    """The part of loading the model that concerns the variables and tables which `graph` uses."""
+    used = {node.facts.get("resource") for node in graph.walk()} - {None}
+    if not (used and stored.setup):
+        return None
+    nodes = stored.graph.region([], [], stored.setup, stored.given).nodes
+    index, needed, kept = producers(nodes), set[str](), []
+    for node in reversed(nodes):
+        if not (node.has_effect or needed.intersection(node.outputs)):
+            continue
+        sources = (index.get(passed_on(name, index.get, PASSING)) for name in node.needs if name[0] != "^")
+        touched = {source.resource for source in sources if source is not None} - {None}
+        if touched & used or needed.intersection(node.outputs):
+            kept.append(node)
+            needed.update(node.needs)
+            used |= touched
+    return replace(source_graph(Region([], [], kept[::-1])), constants=stored.given)

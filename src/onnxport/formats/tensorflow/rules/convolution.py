@@ -1,0 +1,200 @@
+"""Convolution, pooling and whatever else slides a window."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from onnxport.base.diagnostics import warn
+from onnxport.base.errors import InvalidModelError
+from onnxport.formats.tensorflow.rules.arrays import is_channels_last
+from onnxport.formats.tensorflow.rules.networks import fused
+from onnxport.formats.tensorflow.rules.table import RULES, rule
+from onnxport.graph.dtypes import is_float, lowest
+from onnxport.ops.conv import conv, conv_transpose
+from onnxport.ops.images import resize_bilinear
+from onnxport.ops.pool import average_pool, max_pool
+from onnxport.ops.slicing import mirror_pad
+from onnxport.ops.windows import Padding, explicit_padding, extents
+from onnxport.tensor import Operand, Sizes, Tensor, arange, broadcast_to, op, pad, where
+
+
+def _spatial(values: Sequence[Any], channels_last: bool) -> list[Any]:
+    return list(values[1:-1] if channels_last else values[2:])
+
+
+def _window(
+    *,
+    strides: Sequence[int] | None = None,
+    padding: str | None = None,
+    explicit_paddings: Sequence[int] = (),
+    data_format: str = "NHWC",
+    dilations: Sequence[int] = (),
+    **others: Any,
+) -> dict[str, Any]:
+    """The attributes, which cover every axis, as keywords that cover the spatial ones."""
+    if strides is None or padding is None:
+        raise InvalidModelError("its strides or its padding is missing")
+    for name in others.keys() - RULES.harmless:
+        warn(f"the attribute {name!r} of a convolution or pooling is not understood, and was ignored")
+    last = is_channels_last(data_format)
+    pairs = list(zip(explicit_paddings[::2], explicit_paddings[1::2], strict=True))
+    return {
+        "strides": _spatial(strides, last),
+        "dilations": _spatial(dilations, last) or 1,
+        "padding": _spatial(pairs, last) if padding == "EXPLICIT" else padding,
+        "channels_last": last,
+    }
+
+
+def _kernel(weights: Tensor) -> Tensor:
+    """[*window, a, b] as [b, a, *window]."""
+    return weights.transpose(weights.rank - 1, weights.rank - 2, *range(weights.rank - 2))
+
+
+@rule("Conv2D", "Conv3D")
+def convolution(x: Tensor, weights: Tensor, **window: Any) -> Tensor:
+    return conv(x, _kernel(weights), **_window(**window))
+
+
+@rule("Conv")
+def general_convolution(x: Tensor, weights: Tensor, *, batch_dims: int, groups: int, **window: Any) -> Tensor:
+    y = conv(x.flatten(0, batch_dims - 1), _kernel(weights), groups=groups, **_window(**window))
+    return y.reshape([*x.shape[:batch_dims], *y.shape[1:]])
+
+
+@rule("DepthwiseConv2dNative")
+def depthwise(x: Tensor, weights: Tensor, **window: Any) -> Tensor:
+    height, width, channels, _ = weights.shape
+    kernel = _kernel(weights.reshape(height, width, 1, -1))
+    return conv(x, kernel, groups=int(channels), **_window(**window))
+
+
+@rule("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+def transposed_convolution(sizes: Sizes, weights: Tensor, x: Tensor, **window: Any) -> Tensor:
+    options = _window(**window)
+    if len(sizes) < weights.rank:  # just the spatial ones
+        return conv_transpose(x, _kernel(weights), output_size=sizes, **options)
+    channels = sizes[-1 if options["channels_last"] else 1]
+    groups = channels // int(weights.shape[-2]) if isinstance(channels, int) else 1
+    spatial = _spatial(sizes, options["channels_last"])
+    return conv_transpose(x, _kernel(weights), output_size=spatial, groups=groups, **options)
+
+
+@rule("DepthwiseConv2dNativeBackpropInput")
+def transposed_depthwise(sizes: Sizes, weights: Tensor, x: Tensor, **window: Any) -> Tensor:
+    (height, width, channels, _), options = weights.shape, _window(**window)
+    kernel, spatial = (
+        _kernel(weights.reshape(height, width, 1, -1)),
+        _spatial(sizes, options["channels_last"]),
+    )
+    return conv_transpose(x, kernel, output_size=spatial, groups=int(channels), **options)
+
+
+def _fusing(convolve: Any) -> Any:
+    def convolve_and_more(
+        x: Tensor,
+        weights: Tensor,
+        extras: list[Tensor],
+        *,
+        fused_ops: Sequence[str],
+        epsilon: float,
+        leakyrelu_alpha: float,
+        **window: Any,
+    ) -> Tensor:
+        y = convolve(x, weights, **window)
+        return fused(y, fused_ops, extras, epsilon, leakyrelu_alpha, window.get("data_format", "NHWC"))
+
+    return convolve_and_more
+
+
+rule("_FusedConv2D")(_fusing(convolution))
+rule("_FusedDepthwiseConv2dNative", "FusedDepthwiseConv2dNative")(_fusing(depthwise))
+
+
+@rule("FusedPadConv2D")
+def padded_convolution(x: Tensor, paddings: Tensor, weights: Tensor, *, mode: str, **window: Any) -> Tensor:
+    return convolution(mirror_pad(x, paddings, mode), weights, **window)
+
+
+@rule("FusedResizeAndPadConv2D")
+def resized_convolution(
+    x: Tensor,
+    size: Sizes,
+    paddings: Tensor,
+    weights: Tensor,
+    *,
+    resize_align_corners: bool,
+    mode: str,
+    **window: Any,
+) -> Tensor:
+    resized = resize_bilinear(x, size, align_corners=resize_align_corners)
+    return padded_convolution(resized, paddings, weights, mode=mode, **window)
+
+
+@rule("MaxPool", "MaxPoolV2", "MaxPool3D")
+def max_pooling(x: Tensor, ksize: Sequence[int], strides: Sequence[int], **window: Any) -> Tensor:
+    options = _window(strides=strides, **window)
+    if options["channels_last"] and ksize[-1] > 1:  # over groups of channels, and then over nothing else
+        return x.reshape([*x.shape[:-1], x.shape[-1] // ksize[-1], ksize[-1]]).max(-1)
+    return max_pool(x, _spatial(ksize, options["channels_last"]), **options)
+
+
+@rule("AvgPool", "AvgPool3D")
+def average_pooling(
+    x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str, data_format: str
+) -> Tensor:
+    last = is_channels_last(data_format)
+    return average_pool(
+        x, _spatial(ksize, last), strides=_spatial(strides, last), padding=padding, channels_last=last
+    )
+
+
+def _taps(
+    x: Tensor,
+    window: Sequence[int],
+    strides: Sequence[int],
+    rates: Sequence[int],
+    padding: Padding,
+    fill: Operand,
+) -> Tensor:
+    """For channels-last `x`, what each position's window holds: [batch, *positions, taps, channels]."""
+    x = x.assume([None] * (len(window) + 2))
+    reach = extents(window, rates)
+    x = pad(x, [(0, 0), *explicit_padding(x.shape[1:-1], reach, strides, padding), (0, 0)], value=fill)
+    count = len(window)
+    for axis in reversed(range(count)):
+        starts = arange(0, x.shape[axis + 1] - reach[axis] + 1, strides[axis])
+        x = op.Gather(x, starts[:, None] + arange(window[axis]) * rates[axis], axis=axis + 1)
+    x = x.transpose(0, *range(1, 2 * count, 2), *range(2, 2 * count + 1, 2), 2 * count + 1)
+    return x.flatten(count + 1, 2 * count)
+
+
+@rule("ExtractImagePatches", "ExtractVolumePatches")
+def patches(
+    x: Tensor, *, ksizes: Sequence[int], strides: Sequence[int], padding: str, rates: Sequence[int] = (1,) * 5
+) -> Tensor:
+    return _taps(x, ksizes[1:-1], strides[1:-1], rates[1:-1], padding, 0).flatten(-2, -1)
+
+
+@rule("Dilation2D")
+def dilation(
+    x: Tensor, weights: Tensor, *, strides: Sequence[int], rates: Sequence[int], padding: str
+) -> Tensor:
+    window = list(map(int, weights.shape[:2]))
+    taps = _taps(x, window, strides[1:-1], rates[1:-1], padding, lowest(x.dtype))
+    if is_float(x.dtype):
+        return (taps + weights.flatten(0, 1)).max(-2)
+    return where(taps == lowest(x.dtype), taps, taps + weights.flatten(0, 1)).max(-2)
+
+
+@rule("MaxPoolWithArgmax", ignore=["Targmax"])
+def max_pool_with_indices(
+    x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: str, include_batch_in_index: bool
+) -> tuple[Tensor, Tensor]:
+    """An index is into the flattened channels-last image, or batch of images."""
+    window, steps = ksize[1:-1], strides[1:-1]
+    shape = x.shape if include_batch_in_index else (1, *x.shape[1:])
+    positions = _taps(arange(math.prod(shape)).reshape(shape), window, steps, [1, 1], padding, 0)
+    taps = _taps(x, window, steps, [1, 1], padding, lowest(x.dtype))
+    chosen = op.GatherElements(broadcast_to(positions, taps.shape), op.ArgMax(taps, axis=3), axis=3)
+    return max_pool(x, window, strides=steps, padding=padding, channels_last=True), chosen.squeeze(3)

@@ -1,0 +1,158 @@
+"""TensorFlow Text's tokenizers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from onnxport.base.diagnostics import warn
+from onnxport.base.errors import UnsupportedError
+from onnxport.formats.tensorflow import schema
+from onnxport.formats.tensorflow.rules.extensions import INTEGERS, STRINGS, extension
+from onnxport.formats.tensorflow.rules.indexing import selected
+from onnxport.formats.tensorflow.rules.ragged import rows_and_places, splits_of
+from onnxport.formats.tensorflow.rules.strings import length
+from onnxport.formats.tensorflow.rules.table import rule
+from onnxport.formats.tensorflow.rules.tables import Table
+from onnxport.graph.dtypes import INT32, INT64, STRING, DType
+from onnxport.ops.lookup import positions_among
+from onnxport.ops.segments import unsorted_segment
+from onnxport.tensor import (
+    Step,
+    Tensor,
+    arange,
+    as_tensor,
+    constant,
+    full_like,
+    loop,
+    maximum,
+    minimum,
+    op,
+    where,
+    while_loop,
+)
+
+
+@dataclass(frozen=True)
+class Sentencepiece:
+    model: bytes
+
+    @property
+    def pieces(self) -> Tensor:
+        return constant([piece.piece for piece in schema.parse("Sentencepiece", self.model).pieces], STRING)
+
+
+@rule("SentencepieceOp")
+def sentencepiece(*, model: Any) -> Sentencepiece:
+    return Sentencepiece(model.encode() if isinstance(model, str) else model)
+
+
+@rule("SentencepieceTokenizeOp")
+def tokenize(
+    tokenizer: Sentencepiece,
+    texts: Tensor,
+    best_count: Tensor,
+    alpha: Tensor,
+    add_start: Tensor,
+    add_end: Tensor,
+    reverse: Tensor,
+    *,
+    out_type: DType,
+    Tsplits: DType,
+    return_nbest: bool,
+) -> tuple[Tensor, Tensor]:
+    if return_nbest or not (best_count.is_constant and set(best_count.numpy().flat) <= {0, 1}):
+        raise UnsupportedError("only the best split into pieces is supported")
+    settings = [x.reshape(1) for x in (add_start, add_end, reverse)]
+    ids, splits = extension(
+        "SentencepieceTokenizer",
+        [texts, [0], [0.0], *settings],
+        [(INT32, 1), INTEGERS],
+        model=tokenizer.model,
+    )
+    if out_type == STRING:
+        warn("text that SentencePiece has no piece for comes out as the unknown piece, not as itself")
+        return op.Gather(tokenizer.pieces, ids), splits.astype(Tsplits)
+    return ids, splits.astype(Tsplits)
+
+
+@rule("SentencepieceVocabSizeOp")
+def vocabulary_size(tokenizer: Sentencepiece) -> Tensor:
+    return constant(len(tokenizer.pieces), INT32)
+
+
+@rule("SentencepieceIdToStringOp")
+def id_to_string(tokenizer: Sentencepiece, ids: Tensor) -> Tensor:
+    return op.Gather(tokenizer.pieces, ids)
+
+
+@rule("RegexSplitWithOffsets")
+def regex_split(texts: Tensor, delimiter: Tensor, kept_delimiter: Tensor) -> list[Tensor]:
+    """The pieces, where each starts and ends in bytes, and the splits between the texts."""
+    operands = [texts, delimiter.reshape(1), kept_delimiter.reshape(1)]
+    return list(extension("StringRegexSplitWithOffsets", operands, [STRINGS, INTEGERS, INTEGERS, INTEGERS]))
+
+
+@rule("WordpieceTokenizeWithOffsets")
+def wordpiece(
+    words: Tensor,
+    table: Table,
+    *,
+    suffix_indicator: str,
+    max_bytes_per_word: int,
+    max_chars_per_token: int,
+    use_unknown_token: bool,
+    unknown_token: str,
+    output_row_partition_type: str,
+) -> list[Tensor]:
+    """Takes the longest known piece again and again. A word that cannot be finished so is one unknown piece.
+
+    The extension of this name keeps the start of such a word, and has no offsets.
+    """
+    vocabulary, any_character = table.entries()[0], constant("((?s:.))")
+    characters, starts, ends, splits = regex_split(words, any_character, any_character)
+    rows, places = rows_and_places(splits)
+    longest = max_chars_per_token or max(map(len, vocabulary.numpy()), default=1)
+    prefixes = where(places > 0, suffix_indicator, "")
+    pieces, widths = _longest_pieces(vocabulary, prefixes, characters, splits[1:][rows], longest)
+    taken = _chained(widths, splits)
+
+    sizes = length(words, unit="BYTE").astype(INT64)
+    is_long = sizes > max_bytes_per_word
+    is_stuck = unsorted_segment("sum", (taken & (widths == 0)).astype(INT64), rows, words.shape[0]) > 0
+    unknown = (is_stuck | is_long)[rows]
+    if use_unknown_token:
+        sizes = where(is_long, len(unknown_token.encode()), sizes)
+    pieces = where(unknown, unknown_token if use_unknown_token else words[rows], pieces)
+    ends = where(unknown, sizes[rows], ends[arange(rows.shape[0]) + maximum(widths - 1, 0)])
+    taken = (unknown & (places == 0)) | (~unknown & taken)
+    counts = unsorted_segment("sum", taken.astype(INT64), rows, words.shape[0])
+    partition = counts if output_row_partition_type == "row_lengths" else splits_of(counts)
+    return [selected(pieces, taken), partition, selected(starts, taken), selected(ends, taken)]
+
+
+def _longest_pieces(
+    vocabulary: Tensor, prefixes: Tensor, characters: Tensor, word_ends: Tensor, longest: int
+) -> list[Tensor]:
+    """For each character, the longest piece that starts with it, and that piece's width, or 0."""
+    positions = arange(characters.shape[0])
+
+    def extend(added: Tensor, candidates: Tensor, pieces: Tensor, widths: Tensor) -> Step:
+        candidates += characters[minimum(positions + added, word_ends - 1)]
+        known = (positions + added < word_ends) & (positions_among(vocabulary, candidates) < len(vocabulary))
+        carried = [candidates, where(known, candidates, pieces), where(known, added + 1, widths)]
+        return Step(carried, proceed=(positions + added + 1 < word_ends).sum() > 0)
+
+    return loop(extend, [prefixes, characters, full_like(positions, 0)], trips=longest)[1:]
+
+
+def _chained(widths: Tensor, splits: Tensor) -> Tensor:
+    """The characters that are reached from the start of their word, by steps of their widths."""
+
+    def unfinished(positions: Tensor, ends: Tensor) -> list[Tensor]:
+        return [selected(x, positions < ends) for x in (positions, ends)]
+
+    def step(positions: Tensor, ends: Tensor, taken: Tensor) -> list[Tensor]:
+        taken = op.ScatterElements(taken, positions, full_like(positions, 1))
+        return [*unfinished(positions + maximum(widths[positions], 1), ends), taken]
+
+    initial = [*unfinished(splits[:-1], splits[1:]), full_like(widths, 0)]
+    return while_loop(lambda positions, *_: as_tensor(positions.size) > 0, step, initial)[2] > 0

@@ -1,0 +1,147 @@
+"""The fields of TensorFlow's messages that are read, and a way into a message without copying it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from onnxport.formats import protobuf
+
+# In the order of their numbers. A reference to a variable of a type has that type's number plus REF.
+TYPE_NAMES = """
+    invalid float double int32 uint8 int16 int8 string complex64 int64 bool qint8 quint8 qint32 bfloat16
+    qint16 quint16 uint16 complex128 half resource variant uint32 uint64 float8_e5m2 float8_e4m3fn
+    float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2fnuz int4 uint4 int2 uint2
+""".split()
+REF = 100
+
+_DATA_TYPES = {
+    f"DT_{name.upper()}{suffix}": number + offset
+    for suffix, offset in (("", 0), ("_REF", REF))
+    for number, name in enumerate(TYPE_NAMES)
+}
+_ATTRIBUTE_KINDS = {
+    "s": (2, "bytes"),
+    "i": (3, "int64"),
+    "f": (4, "float"),
+    "b": (5, "bool"),
+    "type": (6, "DataType"),
+    "shape": (7, "Shape"),
+    "tensor": (8, "Tensor"),
+}
+_NODE = {"name": (1, "string"), "op": (2, "string"), "input": (3, "string[]")}
+_MESSAGES = {
+    "Dim": {"size": (1, "int64")},
+    "Shape": {"dim": (2, "Dim[]"), "unknown_rank": (3, "bool")},
+    "Tensor": {
+        "dtype": (1, "DataType"),
+        "tensor_shape": (2, "Shape"),
+        "tensor_content": (4, "bytes"),
+        "float_val": (5, "float[]"),
+        "double_val": (6, "double[]"),
+        "int_val": (7, "int32[]"),
+        "string_val": (8, "bytes[]"),
+        "scomplex_val": (9, "float[]"),
+        "int64_val": (10, "int64[]"),
+        "bool_val": (11, "bool[]"),
+        "dcomplex_val": (12, "double[]"),
+        "half_val": (13, "int32[]"),
+        "uint32_val": (16, "uint32[]"),
+        "uint64_val": (17, "uint64[]"),
+        "float8_val": (18, "bytes"),
+    },
+    "FunctionName": {"name": (1, "string")},
+    "List": {
+        **{name: (number, f"{kind}[]") for name, (number, kind) in _ATTRIBUTE_KINDS.items()},
+        "func": (9, "FunctionName[]"),
+    },
+    "Value": {
+        "list": (1, "List"),
+        **_ATTRIBUTE_KINDS,
+        "placeholder": (9, "string"),
+        "func": (10, "FunctionName"),
+    },
+    "Attribute": {"key": (1, "string"), "value": (2, "Value")},
+    "Node": {**_NODE, "attr": (5, "Value{}")},
+    "RawNode": {**_NODE, "attr": (5, "bytes[]")},  # most attributes recur, and are decoded only once
+    "Argument": {"name": (1, "string")},
+    "FunctionSignature": {
+        "name": (1, "string"),
+        "input_arg": (2, "Argument[]"),
+        "output_arg": (3, "Argument[]"),
+    },
+    "Function": {
+        "signature": (1, "FunctionSignature"),
+        "node_def": (3, "Node[]"),
+        "ret": (4, "string{}"),
+        "control_ret": (6, "string{}"),
+    },
+    "Library": {"function": (1, "Function[]")},
+    "Versions": {"producer": (1, "int32")},
+    "Graph": {"node": (1, "Node[]"), "library": (2, "Library"), "versions": (4, "Versions")},
+    "Sparse": {
+        "values_tensor_name": (1, "string"),
+        "indices_tensor_name": (2, "string"),
+        "dense_shape_tensor_name": (3, "string"),
+    },
+    "Composite": {"components": (2, "TensorInfo[]")},
+    "TensorInfo": {
+        "name": (1, "string"),
+        "tensor_shape": (3, "Shape"),
+        "coo_sparse": (4, "Sparse"),
+        "composite_tensor": (5, "Composite"),
+    },
+    "Signature": {"inputs": (1, "TensorInfo{}"), "outputs": (2, "TensorInfo{}")},
+    "Asset": {"tensor_info": (1, "TensorInfo"), "filename": (2, "string")},
+    "Names": {"value": (1, "string[]")},
+    "Packed": {"value": (2, "bytes")},
+    "PackedList": {"value": (1, "Packed[]")},
+    "Collection": {"node_list": (1, "Names"), "any_list": (5, "PackedList")},
+    "Saver": {"filename_tensor_name": (1, "string"), "restore_op_name": (3, "string")},
+    "MetaInfo": {"tags": (4, "string[]"), "tensorflow_version": (5, "string")},
+    "MetaGraph": {
+        "meta_info_def": (1, "MetaInfo"),
+        "graph_def": (2, "Graph"),
+        "saver_def": (3, "Saver"),
+        "collection_def": (4, "Collection{}"),
+        "signature_def": (5, "Signature{}"),
+        "asset_file_def": (6, "Asset[]"),
+    },
+    "SavedModel": {"meta_graphs": (2, "MetaGraph[]")},
+    "Piece": {"piece": (1, "string")},
+    "Sentencepiece": {"pieces": (1, "Piece[]")},
+    "BundleHeader": {"num_shards": (1, "int32"), "endianness": (2, "int32")},
+    "Extent": {"start": (1, "int64"), "length": (2, "int64")},
+    "Slice": {"extent": (1, "Extent[]")},
+    "BundleEntry": {
+        "dtype": (1, "DataType"),
+        "shape": (2, "Shape"),
+        "shard_id": (3, "int32"),
+        "offset": (4, "int64"),
+        "size": (5, "int64"),
+        "crc32c": (6, "fixed32"),
+        "slices": (7, "Slice[]"),
+    },
+}
+CLASSES = protobuf.message_classes("tensorflow", _MESSAGES, {"DataType": _DATA_TYPES})
+
+
+def parse(message: str, data: bytes | memoryview) -> Any:
+    return protobuf.parse(CLASSES[message], data, "the model")
+
+
+def select(data: memoryview, message: str, *path: str) -> Iterator[memoryview]:
+    """The payloads at a path of field names, as views of `data`."""
+    wanted, kind = _MESSAGES[message][path[0]]
+    for number, _, payload, end in protobuf.fields(data):
+        if number == wanted and len(path) == 1:
+            yield data[payload:end]
+        elif number == wanted:
+            yield from select(data[payload:end], kind.removesuffix("[]"), *path[1:])
+
+
+def parse_without(data: memoryview, message: str, field: str) -> Any:
+    """A message but for one field, which may be most of the file, and but for those that are not read."""
+    wanted = {number for name, (number, _) in _MESSAGES[message].items() if name != field}
+    return parse(
+        message,
+        b"".join(data[start:end] for number, start, _, end in protobuf.fields(data) if number in wanted),
+    )

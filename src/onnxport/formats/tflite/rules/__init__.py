@@ -1,0 +1,23 @@
+"""The rules for TFLite's operators, by family."""
+
+from onnxport.formats.tflite.rules import (  # noqa: F401
+    activations,
+    audio,
+    control,
+    detection,
+    hashing,
+    indexing,
+    layers,
+    maths,
+    mediapipe,
+    random,
+    recurrent,
+    reductions,
+    resources,
+    shapes,
+    stablehlo,
+    text,
+)
+from onnxport.formats.tflite.rules.table import RULES
+
+__all__ = ["RULES"]

@@ -1,0 +1,131 @@
+"""Element-wise arithmetic, logic and changes of type."""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxport import ops
+from onnxport.base.errors import InvalidModelError
+from onnxport.formats.tflite.rules.table import Stored, rule, same_as
+from onnxport.graph.dtypes import FLOAT32, INT32, DType, is_float
+from onnxport.ops.complex import Complex
+from onnxport.ops.fake_quant import fake_quant
+from onnxport.ops.fourier import rfft
+from onnxport.tensor import Sizes, Tensor, clip, op, unstack, where
+
+same_as(
+    {
+        "ABS": op.Abs,
+        "ADD": operator.add,
+        "ADD_N": op.Sum,
+        "ATAN2": ops.arctan2,
+        "BITWISE_XOR": operator.xor,
+        "CEIL": op.Ceil,
+        "COMPLEX_ABS": abs,
+        "COS": op.Cos,
+        "DENSIFY": op.Identity,  # sparse constants are expanded as they are read
+        "DIV": lambda a, b: a / b if isinstance(a, Complex) else op.Div(a, b),
+        "EQUAL": operator.eq,
+        "EXP": op.Exp,
+        "FLOOR": op.Floor,
+        "FLOOR_DIV": ops.floor_divide,
+        "FLOOR_MOD": ops.remainder,
+        "GREATER": operator.gt,
+        "GREATER_EQUAL": operator.ge,
+        "IMAG": lambda x: x.imag,
+        "LESS": operator.lt,
+        "LESS_EQUAL": operator.le,
+        "LOG": op.Log,
+        "LOGICAL_AND": op.And,
+        "LOGICAL_NOT": op.Not,
+        "LOGICAL_OR": op.Or,
+        "MAXIMUM": op.Max,
+        "MINIMUM": op.Min,
+        "MUL": operator.mul,
+        "NEG": op.Neg,
+        "NOT_EQUAL": operator.ne,
+        "POW": op.Pow,
+        "REAL": lambda x: x.real,
+        "ROUND": op.Round,
+        "RSQRT": ops.rsqrt,
+        "SELECT_V2": where,
+        "SIGN": op.Sign,
+        "SIN": op.Sin,
+        "SQRT": op.Sqrt,
+        "SQUARE": ops.square,
+        "SQUARED_DIFFERENCE": lambda a, b: ops.square(a - b),
+        "SUB": operator.sub,
+    }
+)
+
+
+@rule("RFFT2D")
+def rfft2d(x: Tensor, lengths: Sizes) -> Complex:
+    return rfft(x, lengths)
+
+
+@rule("QUANTIZE", "DEQUANTIZE")
+def change_encoding(x: Tensor, *, stored_results: Stored) -> Tensor:
+    """Integers are decoded before every rule and encoded after it, which leaves only narrow floats."""
+    dtype = stored_results[0].type.dtype
+    return x.astype(dtype if is_float(dtype) else FLOAT32)
+
+
+@rule("FAKE_QUANT")
+def fake_quantize(x: Tensor, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Tensor:
+    return fake_quant(x, min, max, num_bits, narrow_range)
+
+
+@rule("CAST", ignore=["in_data_type", "out_data_type"])
+def cast(x: Tensor | Complex, *, stored_results: Stored) -> Tensor | Complex:
+    dtype = stored_results[0].type.dtype
+    if dtype.kind == "c":
+        return Complex.of(x).map(lambda part: part.astype(np.finfo(dtype).dtype))
+    return (x.real if isinstance(x, Complex) else x).astype(dtype)
+
+
+@rule("BITCAST")
+def bitcast(x: Tensor, *, stored_results: Stored) -> Tensor:
+    """Between widths, the last axis holds the pieces of one wide element, the lowest first."""
+    dtype = stored_results[0].type.dtype
+    if dtype.itemsize == x.dtype.itemsize:
+        return same_bits(x, dtype)
+    narrow, wide = sorted(map(_unsigned, (x.dtype, dtype)), key=lambda unsigned: unsigned.itemsize)
+    shifts = np.arange(0, 8 * wide.itemsize, 8 * narrow.itemsize, dtype=wide)
+    bits = same_bits(x, _unsigned(x.dtype)).astype(wide)
+    if dtype.itemsize < x.dtype.itemsize:
+        return same_bits((bits.unsqueeze(-1) >> shifts).astype(narrow), dtype)
+    if x.dims is not None and x.dims[-1:] != shifts.shape:
+        raise InvalidModelError(f"a {x.type} does not make elements of type {dtype.name}")
+    return same_bits(functools.reduce(operator.or_, unstack(bits << shifts, -1, len(shifts))), dtype)
+
+
+def _unsigned(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def same_bits(x: Tensor, dtype: DType) -> Tensor:
+    return (
+        op.BitCast(x, to=dtype)
+        if x.dtype != dtype and any(map(is_float, (x.dtype, dtype)))
+        else x.astype(dtype)
+    )
+
+
+@rule("RIGHT_SHIFT")
+def right_shift(x: Tensor, shift: Tensor) -> Tensor:
+    return ops.right_shift(x, clip(shift, 0, 8 * x.dtype.itemsize - 1))
+
+
+@rule("SELECT")
+def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """A vector chooses between whole rows."""
+    return where(condition.reshape(-1, *[1] * (a.rank - 1)) if condition.rank == 1 else condition, a, b)
+
+
+@rule("BUCKETIZE")
+def bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
+    wide = x if x.dtype == np.float64 else x.astype(FLOAT32)
+    return (~(wide.unsqueeze(-1) < np.array(boundaries, wide.dtype))).astype(INT32).sum(-1)

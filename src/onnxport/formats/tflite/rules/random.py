@@ -1,0 +1,69 @@
+"""Random numbers. Those made from a state that the model passes in are exact; others only look alike."""
+
+import math
+
+from onnxport.base.diagnostics import notify
+from onnxport.base.errors import UnsupportedError
+from onnxport.formats.tflite.rules.table import Stored, rule
+from onnxport.graph.dims import is_static
+from onnxport.graph.dtypes import FLOAT32, UINT64
+from onnxport.ops.philox import halves, joined, philox
+from onnxport.tensor import Tensor, arange, constant, full, op, stack
+
+
+def _seed(seed: int, seed_2: int) -> float | None:
+    if not (seed or seed_2):
+        return None
+    notify("a seeded random operator gives numbers of the same distribution, but not LiteRT's own")
+    return float((seed * 8191 + seed_2) % 2**24)
+
+
+@rule("RANDOM_UNIFORM")
+def random_uniform(shape: Tensor, *, seed: int = 0, seed_2: int = 0) -> Tensor:
+    return op.RandomUniformLike(full(shape, 0, FLOAT32), seed=_seed(seed, seed_2))
+
+
+@rule("RANDOM_STANDARD_NORMAL")
+def random_standard_normal(shape: Tensor, *, seed: int = 0, seed_2: int = 0) -> Tensor:
+    return op.RandomNormalLike(full(shape, 0, FLOAT32), seed=_seed(seed, seed_2))
+
+
+@rule("MULTINOMIAL")
+def multinomial(
+    logits: Tensor, count: int, *, seed: int = 0, seed_2: int = 0, stored_results: Stored
+) -> Tensor:
+    dtype = stored_results[0].type.dtype
+    return op.Multinomial(logits, sample_size=count, dtype=dtype, seed=_seed(seed, seed_2))
+
+
+@rule("STABLEHLO_RNG_BIT_GENERATOR")
+def rng_bit_generator(state: Tensor, *, algorithm: str = "DEFAULT", stored_results: Stored) -> list[Tensor]:
+    """`state` is a key, a counter and, for Philox, perhaps the counter's upper half."""
+    dtype, shape = stored_results[1].type.dtype, stored_results[1].type.dims
+    if not is_static(shape):
+        raise UnsupportedError("the shape of its result must be fixed")
+    words = math.prod(shape) * dtype.itemsize // 4
+    blocks = -(-words // (2 if algorithm == "THREEFRY" else 4))
+    key, counters = halves(state[0]), halves(state[1] + arange(blocks).astype(UINT64))
+    if algorithm == "THREEFRY":
+        block = _threefry(key, counters)
+    else:
+        upper = halves(op.Expand(state[2 if len(state) == 3 else 0], [blocks]))
+        block = philox(key, [*counters, *upper])
+    bits = stack(block, -1).flatten()[:words]
+    if dtype.itemsize == 8:
+        bits = joined(bits[::2], bits[1::2])
+    advance = constant([0, blocks, 0][: len(state)], UINT64)
+    return [state + advance, bits.astype(dtype).reshape(shape)]
+
+
+def _threefry(key: list[Tensor], counter: list[Tensor]) -> list[Tensor]:
+    """Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3")."""
+    keys = [*key, key[0] ^ key[1] ^ 0x1BD11BDA]
+    a, b = counter[0] + keys[0], counter[1] + keys[1]
+    for group in range(1, 6):
+        for distance in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
+            a += b
+            b = ((b << distance) | (b >> (32 - distance))) ^ a
+        a, b = a + keys[group % 3], b + (keys[(group + 1) % 3] + group)
+    return [a, b]

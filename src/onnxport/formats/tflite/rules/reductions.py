@@ -1,0 +1,74 @@
+"""Reductions, searches for extremes and running sums."""
+
+from onnxport.formats.tflite.rules.table import Stored, rule
+from onnxport.graph.dtypes import INT64, is_float
+from onnxport.ops import segments
+from onnxport.tensor import Size, Tensor, as_tensor, maximum, op, vector
+
+
+def _axes(x: Tensor, axes: Tensor) -> list[int] | Tensor:
+    """An axis may be listed twice."""
+    if not axes.is_constant or x.dims is None:
+        return axes
+    return sorted({x.axis(axis) for axis in axes.numpy().ravel().tolist()}) if x.rank else []
+
+
+def _register_reduction(name: str, reduction: str) -> None:
+    @rule(name)
+    def reduce(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
+        return x.reduce(reduction, _axes(x, axes), keep_dims)
+
+
+for _name, _reduction in {
+    "REDUCE_ALL": "ReduceMin",
+    "REDUCE_ANY": "ReduceMax",
+    "REDUCE_MAX": "ReduceMax",
+    "REDUCE_MIN": "ReduceMin",
+    "REDUCE_PROD": "ReduceProd",
+    "SUM": "ReduceSum",
+}.items():
+    _register_reduction(_name, _reduction)
+
+
+@rule("MEAN")
+def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
+    if is_float(x.dtype):
+        return x.mean(_axes(x, axes), keep_dims)
+    total = x.astype(INT64).sum(_axes(x, axes), keep_dims)
+    return op.Div(total, as_tensor(x.size // maximum(total.size, 1), INT64)).astype(x.dtype)
+
+
+@rule("ARG_MAX", ignore=["output_type"])
+def arg_max(x: Tensor, axis: int, *, stored_results: Stored) -> Tensor:
+    return op.ArgMax(x, axis=axis, keepdims=False).astype(stored_results[0].type.dtype)
+
+
+@rule("ARG_MIN", ignore=["output_type"])
+def arg_min(x: Tensor, axis: int, *, stored_results: Stored) -> Tensor:
+    return op.ArgMin(x, axis=axis, keepdims=False).astype(stored_results[0].type.dtype)
+
+
+@rule("TOPK_V2")
+def top_k(x: Tensor, k: Size, *, stored_results: Stored) -> tuple[Tensor, Tensor]:
+    values, indices = op.TopK(x, vector(k))
+    return values, indices.astype(stored_results[1].type.dtype)
+
+
+@rule("CUMSUM")
+def cumsum(x: Tensor, axis: Size, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    return op.CumSum(x, axis, exclusive=exclusive, reverse=reverse)
+
+
+@rule("SEGMENT_SUM")
+def segment_sum(data: Tensor, ids: Tensor) -> Tensor:
+    return segments.segment("sum", data, ids)
+
+
+def _register_unsorted_segment(kind: str) -> None:
+    @rule(f"UNSORTED_SEGMENT_{kind.upper()}")
+    def unsorted_segment(data: Tensor, ids: Tensor, count: Size) -> Tensor:
+        return segments.unsorted_segment(kind, data, ids, count)
+
+
+for _kind in ("max", "min", "prod", "sum"):
+    _register_unsorted_segment(_kind)

@@ -1,1 +1,0 @@
-"""What several frameworks compute alike: convolution, pooling, resizing and the like."""

@@ -1,0 +1,81 @@
+"""Pooling, in any number of dimensions and either layout."""
+
+from collections.abc import Sequence
+
+from onnxport.graph.dtypes import lowest
+from onnxport.ops.windows import Padding, from_channels_first, padded, per_axis, to_channels_first
+from onnxport.tensor import Size, Sizes, Tensor, arange, full, minimum, op, where
+
+
+def max_pool(
+    x: Tensor,
+    window: Sequence[int],
+    *,
+    strides: int | Sequence[int] = 1,
+    dilations: int | Sequence[int] = 1,
+    padding: Padding = "VALID",
+    ceil_mode: bool = False,
+    channels_last: bool = False,
+) -> Tensor:
+    x, count = to_channels_first(x, channels_last, len(window) + 2), len(window)
+    x, attrs = padded(
+        x, window, per_axis(strides, count), per_axis(dilations, count), padding, lowest(x.dtype)
+    )
+    return from_channels_first(op.MaxPool(x, ceil_mode=ceil_mode, **attrs), channels_last)
+
+
+def average_pool(
+    x: Tensor,
+    window: Sequence[int],
+    *,
+    strides: int | Sequence[int] = 1,
+    padding: Padding = "VALID",
+    ceil_mode: bool = False,
+    count_padding: bool = False,
+    channels_last: bool = False,
+) -> Tensor:
+    x, count = to_channels_first(x, channels_last, len(window) + 2), len(window)
+
+    def average(values: Tensor) -> tuple[Tensor, bool]:
+        source, attrs = padded(values, window, per_axis(strides, count), [1] * count, padding)
+        return op.AveragePool(
+            source, ceil_mode=ceil_mode, count_include_pad=count_padding, **attrs
+        ), source is values
+
+    y, padded_by_attribute = average(x)
+    if not (padded_by_attribute or count_padding):
+        y /= average(full([1, 1, *x.shape[2:]], 1, x.dtype))[0]
+    return from_channels_first(y, channels_last)
+
+
+def global_pool(x: Tensor, kind: str, *, channels_last: bool = False, keepdims: bool = True) -> Tensor:
+    """`kind` is "max" or "average"."""
+    axes = range(1, x.rank - 1) if channels_last else range(2, x.rank)
+    return x.max(axes, keepdims) if kind == "max" else x.mean(axes, keepdims)
+
+
+def adaptive_pool(x: Tensor, counts: Sizes, is_max: bool) -> Tensor:
+    """Pool a channels-first tensor into `counts` bins along each axis. Bins may overlap."""
+    if all(isinstance(count, int) and count == 1 for count in counts):
+        return global_pool(x, "max" if is_max else "average")
+    pairs = list(zip(x.shape[2:], counts, strict=True))
+    if all(isinstance(size, int) and isinstance(count, int) and size % count == 0 for size, count in pairs):
+        window = [int(size // count) for size, count in pairs]
+        return x if max(window) == 1 else (max_pool if is_max else average_pool)(x, window, strides=window)
+    for axis, (size, count) in enumerate(pairs, 2):
+        positions, inside = adaptive_bins(size, count)
+        windows = op.Gather(x, positions, axis=axis)
+        inside = inside.unsqueeze(range(2, x.rank + 1 - axis)) if axis < x.rank - 1 else inside
+        if is_max:
+            x = windows.max(axis + 1)
+        else:
+            x = where(inside, windows, 0).sum(axis + 1) / inside.astype(x.dtype).sum(1)
+    return x
+
+
+def adaptive_bins(size: Size, count: Size) -> tuple[Tensor, Tensor]:
+    """Each bin's positions, with the last repeated to fill the row, and which of them are not repeats."""
+    index = arange(count).unsqueeze(1)
+    starts, ends = op.Div(index * size, count), op.Div((index + 1) * size + (count - 1), count)
+    positions = starts + arange((ends - starts).max())
+    return minimum(positions, ends - 1), positions < ends

@@ -1,0 +1,1 @@
+"""What all formats share: the source graph, the registry of rules, cutting, and state."""

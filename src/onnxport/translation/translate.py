@@ -1,0 +1,217 @@
+"""Runs the rules over a source model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from onnxport.base.diagnostics import notify, report_progress, warn
+from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError
+from onnxport.base.limits import DEEPEST_NESTING, MOST_NODES
+from onnxport.graph.nodes import Label, Origin
+from onnxport.graph.types import TensorType, Type, covers, join, symbols
+from onnxport.graph.weights import Weight
+from onnxport.tensor import Tensor, builder, constant, parameter
+from onnxport.tensor.nodes import Graph, Model
+from onnxport.translation import state
+from onnxport.translation.registry import Rule, RuleSet
+from onnxport.translation.skeleton import unsupported
+from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
+
+
+def translate(source: SourceModel, rules: RuleSet) -> Model:
+    own = {op: Rule(function) for op, function in source.own_rules.items()}
+    rules = replace(rules, rules=own | rules.rules)
+    _refuse_oversized(source)
+    _refuse_unsupported(source, rules)
+    initial = _initial_values(source, rules)
+    # Variables are taken for constants until a translation shows that the model assigns them.
+    mutable: dict[str, Type] = {}
+    while True:
+        model, variables = _translate_call(source, rules, initial, mutable)
+        initial |= variables.declared
+        seen = {
+            name: _state_type(mutable.get(name, value.type), variables.values[name].type)
+            for name, value in initial.items()
+            if name in variables.assigned or name in mutable
+        }
+        if seen == mutable:
+            return model
+        mutable = seen
+
+
+def run_graph(source: SourceModel, rules: RuleSet, arguments: Sequence[Any]) -> list[Any]:
+    """The results of a piece of one format's graph, built inside the translation of another's."""
+    return _Frame(source, rules, source.graph).run(arguments)
+
+
+def _refuse_oversized(source: SourceModel) -> None:
+    """A few functions that each call the next twice make more nodes than could ever be built."""
+
+    @functools.cache
+    def count(graph: SourceGraph, depth: int) -> int:
+        if depth > DEEPEST_NESTING:
+            raise UnsupportedError(f"branches, loops and calls are nested more than {DEEPEST_NESTING} deep")
+        nested = (inner for graphs in graph.subgraphs.values() for inner in graphs)
+        return len(graph.nodes) + sum(count(inner, depth + 1) for inner in nested)
+
+    if sum(count(graph, 0) for graph in (source.graph, source.initializer) if graph) > MOST_NODES:
+        raise UnsupportedError(f"the model has over {MOST_NODES:,} nodes once its calls are expanded")
+
+
+def _refuse_unsupported(source: SourceModel, rules: RuleSet) -> None:
+    graphs = [source.graph] if source.initializer is None else [source.initializer, source.graph]
+    missing = [node for graph in graphs for node in graph.walk() if node.op not in rules.rules]
+    if missing:
+        raise unsupported(source, missing, rules.harmless)
+
+
+def _initial_values(source: SourceModel, rules: RuleSet) -> dict[str, Any]:
+    values = {name: _as_value(name, value) for name, value in source.variables.items()}
+    if source.initializer is not None:
+        with builder.new_graph(), state.using(state.Variables(values)):
+            _Frame(source, rules, source.initializer).run([])
+    return values
+
+
+def _state_type(before: Type, after: Type) -> Type:
+    return before if covers(before, after, frozenset(symbols(before))) else join(before, after)
+
+
+def _translate_call(
+    source: SourceModel, rules: RuleSet, initial: Mapping[str, Any], mutable: Mapping[str, Type]
+) -> tuple[Model, state.Variables]:
+    graph = source.graph
+    inputs = [parameter(graph.types[name], name) for name in graph.inputs]
+    carried = {name: parameter(type, name) for name, type in mutable.items()}
+    variables = state.Variables({**initial, **carried}, list(mutable))
+    with builder.new_graph(), state.using(variables):
+        outputs = _Frame(source, rules, graph).run(inputs)
+    output_names = list(source.output_names or graph.outputs)
+    for name, output in zip(output_names, outputs, strict=True):
+        if not isinstance(output, Tensor):
+            raise UnsupportedError(f"output {name!r} is a {type(output).__name__}, which ONNX cannot return")
+    input_names = list(source.input_names or graph.inputs)
+    # Frameworks keep inputs, outputs and variables apart, where ONNX has one set of names for all.
+    passed_through = dict(zip(input_names, inputs, strict=True))
+    taken = {*input_names, *output_names}
+    output_names = [
+        name if passed_through.get(name, output) is output else _unique(name, "output", taken)
+        for name, output in zip(output_names, outputs, strict=True)
+    ]
+    states = {_unique(name, "variable", taken): name for name in mutable}
+    model = Model(
+        Graph([*inputs, *carried.values()], outputs + [variables.values[name] for name in mutable]),
+        [*input_names, *states],
+        output_names + [name + state.NEXT for name in states],
+        {**source.defaults, **{name: initial[variable].numpy() for name, variable in states.items()}},
+        source.metadata,
+    )
+    return model, variables
+
+
+def _unique(name: str, kind: str, taken: set[str]) -> str:
+    unique = name
+    while unique in taken:
+        unique += f"_{kind}"
+    if unique != name:
+        notify(f"the {kind} {name!r} is called {unique!r}, since that name is taken")
+    taken.add(unique)
+    return unique
+
+
+def _as_value(name: str, value: Any) -> Any:
+    if not isinstance(value, np.ndarray | Weight):
+        return value
+    tensor = constant(value)
+    tensor.label = Label(name)
+    return tensor
+
+
+class _Frame:
+    """One run through a source graph."""
+
+    def __init__(self, source: SourceModel, rules: RuleSet, graph: SourceGraph, outer: _Frame | None = None):
+        self._source = source
+        self._rules = rules
+        self._graph = graph
+        self._outer = outer
+        self._values: dict[str, Any] = {}
+
+    def run(self, arguments: Sequence[Any]) -> list[Any]:
+        graph = self._graph
+        if len(arguments) != len(graph.inputs):
+            raise InvalidModelError(f"a subgraph takes {len(graph.inputs)} values, but gets {len(arguments)}")
+        self._values.update(zip(graph.inputs, arguments, strict=True))
+        for index, node in enumerate(graph.live_nodes):
+            if self._outer is None and index % 1024 == 0:
+                report_progress("Converting", index / len(graph.live_nodes))
+            self._run_node(node)
+        return [self._look_up(name) for name in graph.outputs]
+
+    def _run_node(self, node: SourceNode) -> None:
+        origin, around = Origin(node.op, node.name), self._source.around
+        try:
+            with builder.originating(origin):
+                operands = [self._look_up(reference) for reference in node.inputs]
+                if around is None:
+                    results = self._apply_rule(node, operands)
+                else:
+                    results = around(node, operands, lambda operands: self._apply_rule(node, operands))
+                # A rule may leave out trailing results that only training reads.
+                for reference, result in zip(node.outputs, results, strict=False):
+                    self._bind(reference, result)
+        except ConversionError as error:
+            raise type(error)(f"{origin}: {error}") from error
+        except Exception as error:
+            raise ConversionError(f"{origin} cannot be converted: {type(error).__name__}: {error}") from error
+
+    def _apply_rule(self, node: SourceNode, operands: list[Any]) -> list[Any]:
+        rule = self._rules.rules[node.op]
+        attrs, facts = dict(node.attrs), node.facts
+        if node in self._graph.subgraphs:
+            attrs, facts = ({name: self._bodies(value) for name, value in d.items()} for d in (attrs, facts))
+        if node.keywords:
+            attrs |= {name: self._look_up(ref) for name, ref in node.keywords.items() if ref is not None}
+        for name in attrs:
+            if not rule.heeds(name) and name not in self._rules.harmless:
+                warn(f"the attribute {name!r} of {node.op} is not understood, and was ignored")
+        result = rule(operands, attrs, facts)
+        if type(result) is tuple or (type(result) is list and not self._rules.lists_are_values):
+            return list(result)
+        return [] if result is None else [result]
+
+    def _bodies(self, value: Any) -> Any:
+        if isinstance(value, SourceGraph):
+            return lambda *arguments: _Frame(self._source, self._rules, value, self).run(arguments)
+        if type(value) is tuple and value and isinstance(value[0], SourceGraph):
+            return tuple(map(self._bodies, value))
+        return value
+
+    def _look_up(self, reference: Reference) -> Any:
+        if not isinstance(reference, str):
+            return None if reference is None else [self._look_up(name) for name in reference]
+        if reference not in self._values:
+            if reference in self._graph.constants:
+                self._values[reference] = _as_value(reference, self._graph.constants[reference])
+            elif self._outer is not None:
+                return self._outer._look_up(reference)
+            else:
+                raise UnsupportedError(f"tensor {reference!r} is needed, but nothing gives it a value")
+        return self._values[reference]
+
+    def _bind(self, reference: Reference, value: Any) -> None:
+        if isinstance(reference, tuple):
+            for name, item in zip(reference, value, strict=True):
+                self._bind(name, item)
+        elif reference is not None and value is not None:
+            self._values[reference] = value = _as_value(reference, value)
+            if isinstance(value, Tensor):
+                value.label = value.label or Label(reference)
+                declared = self._graph.types.get(reference) if value.dims is None else None
+                if isinstance(declared, TensorType) and declared.dims is not None:
+                    value.assume([None] * len(declared.dims))
