@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from onnxport.formats import front_end
+from onnxport import formats
 
 TARGET = Path(__file__).parent.parent / "docs/operators.md"
 TITLES = {"paddle": "Paddle", "tflite": "TFLite", "tensorflow": "TensorFlow", "keras": "Keras"}
@@ -19,7 +19,7 @@ For ONNX as a source, see [Opsets and lowering](opsets.md).
 def render() -> str:
     sections = [HEADER]
     for format, title in TITLES.items():
-        names = front_end(format).RULES.supported
+        names = formats.named(format).rules.supported
         listing = textwrap.indent(textwrap.fill(" ".join(names), 112, break_on_hyphens=False), "    ")
         sections.append(f"## {title}: {len(names)}\n\n{listing}\n")
     return "\n".join(sections)

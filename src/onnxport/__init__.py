@@ -6,25 +6,27 @@ from typing import TYPE_CHECKING, Any
 from onnxport._version import __version__
 from onnxport.base.errors import (
     ConversionError,
+    InternalError,
     InvalidModelError,
     OpsetError,
     UnsupportedError,
     UsageError,
-    VerificationError,
 )
 
 if TYPE_CHECKING:
-    from onnxport.api.converting import Conversion, convert
+    from onnxport.api.converting import Conversion, VerificationError, convert
     from onnxport.api.loading import load
+    from onnxport.api.verifying import verify
     from onnxport.autodiff import grad
     from onnxport.conversion.user_rules import rule
     from onnxport.scripting import script
     from onnxport.tensor import op
-    from onnxport.verification import Verification, verify
+    from onnxport.verification.results import Verification
 
 __all__ = [
     "Conversion",
     "ConversionError",
+    "InternalError",
     "InvalidModelError",
     "OpsetError",
     "UnsupportedError",
@@ -44,14 +46,15 @@ __all__ = [
 # Loaded on first use, so that `onnxport --help` and each command import only what they need.
 _HOMES = {
     "Conversion": "api.converting",
-    "Verification": "verification",
+    "Verification": "verification.results",
+    "VerificationError": "api.converting",
     "convert": "api.converting",
     "grad": "autodiff",
     "load": "api.loading",
     "op": "tensor",
     "rule": "conversion.user_rules",
     "script": "scripting",
-    "verify": "verification",
+    "verify": "api.verifying",
 }
 
 

@@ -8,12 +8,9 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from onnxport.base import limits
-from onnxport.base.diagnostics import Diagnostics, collecting
 from onnxport.base.errors import UsageError
-from onnxport.conversion.reading import on_disk
+from onnxport.conversion.reading import job_for, read
 from onnxport.conversion.session import Session
-from onnxport.formats.onnx import RULES, read
 from onnxport.graph.dtypes import FLOAT32, INT32, STRING, DType, is_float
 from onnxport.graph.types import TensorType
 from onnxport.lowering import lower
@@ -21,8 +18,7 @@ from onnxport.passes import optimize
 from onnxport.tensor import Tensor, builder, op, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import inline
-from onnxport.translation.source import ReadOptions
-from onnxport.translation.translate import translate
+from onnxport.translation.options import ReadOptions
 
 __all__ = ["prepare", "run_model", "supports_device"]
 
@@ -96,9 +92,8 @@ def prepare(
     """A model made ready to `run`. `opset` and `primitives` are as for `convert`."""
     if not supports_device(device):
         raise UsageError(f"only the CPU is supported, not {device}")
-    with limits.enforced(), on_disk(model.SerializeToString()) as path, collecting(Diagnostics()):
-        limits.allow_for([path])
-        return _Prepared(translate(read(path, ReadOptions()), RULES), opset, primitives)
+    with job_for(ReadOptions()) as job:
+        return _Prepared(read(job, model.SerializeToString()).translate(), opset, primitives)
 
 
 def run_model(model: onnx.ModelProto, inputs: Any, device: str = "CPU", **options: Any) -> tuple[Any, ...]:

@@ -57,7 +57,7 @@ def test_the_command_prints_a_summary_and_names_the_output(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     lines = command("convert", DIGITS).stdout.splitlines()
     assert lines[0].endswith("-> digits.onnx")
-    assert [line.split()[0] for line in lines[1:]] == ["input", "output", "opset"]
+    assert [line.split()[0] for line in lines[1:]] == ["read", "input", "output", "opset"]
     assert command("convert", DIGITS, "--quiet").output == ""
     summary = json.loads(command("convert", DIGITS, "--json", "--opset", 11).stdout)
     assert (summary["path"], summary["opset"], summary["warnings"]) == ("digits.onnx", 11, [])

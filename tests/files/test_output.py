@@ -2,10 +2,14 @@
 
 import os
 import resource
+import shutil
 import signal
+import stat
 import subprocess
 import sys
+from pathlib import Path
 
+import onnx
 import pytest
 
 import onnxport
@@ -87,8 +91,47 @@ def test_the_source_is_never_overwritten(copy, tmp_path, member):
 def test_the_sources_external_data_is_never_overwritten(tmp_path):
     onnxport.convert(DIGITS, tmp_path / "a.onnx", external_data=True)
     source = (tmp_path / "a.onnx").rename(tmp_path / "b.onnx")
-    with pytest.raises(onnxport.UsageError, match=r"a\.onnx\.data is part of the source"):
-        onnxport.convert(source, tmp_path / "a.onnx", external_data=True)
+    before = (tmp_path / "a.onnx.data").read_bytes()
+    result = onnxport.convert(source, tmp_path / "a.onnx", external_data=True, fp16=True)
+    assert (tmp_path / "a.onnx.data").read_bytes() == before
+    assert "a.onnx.2.data" in result.notices[0]
+
+
+@pytest.mark.parametrize("keep", [os.rename, shutil.copy])
+def test_a_model_that_was_kept_under_another_name_keeps_its_weights(keep, tmp_path):
+    older = onnxport.convert(DIGITS, tmp_path / "net.onnx", external_data=True).model
+    keep(tmp_path / "net.onnx", tmp_path / "net.onnx.old")
+    for _ in range(2):
+        newer = onnxport.convert(DIGITS, tmp_path / "net.onnx", external_data=True, fp16=True).model
+    assert onnx.load(tmp_path / "net.onnx.old", format="protobuf") == older != newer
+    assert sorted(x.name for x in tmp_path.glob("*.data")) == ["net.onnx.2.data", "net.onnx.data"]
+
+
+def test_a_replaced_output_stays_private(tmp_path):
+    onnxport.convert(DIGITS, tmp_path / "net.onnx").path.chmod(0o600)
+    onnxport.convert(DIGITS, tmp_path / "net.onnx", external_data=True)
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        *[
+            (read, written)
+            for read in ("source", "data", "rules")
+            for written in ("output", "record", "report")
+        ],
+        ("expect", "output"),
+        ("output", "record"),
+        ("record", "report"),
+    ],
+)
+def test_no_path_serves_two_purposes(first, second, tmp_path):
+    path = shutil.make_archive(tmp_path / "precious", "zip", DIGITS.parent, DIGITS.name)
+    before = Path(path).read_bytes()
+    with pytest.raises(onnxport.UsageError, match="choose another name"):
+        onnxport.convert(**{"source": DIGITS, first: path, second: os.path.relpath(path)})
+    assert Path(path).read_bytes() == before
 
 
 def test_a_folder_or_a_pipe_is_not_replaced(tmp_path):

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 import onnxport
 from onnxport.cli import main
-from onnxport.formats import keras as front_end
-from onnxport.translation.source import ReadOptions
+from onnxport.formats.keras.reader import read
+from onnxport.translation.options import ReadOptions
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, ints
 from tests.kit.keras import SUFFIXES, answers, both, check, in_keras, randomize, save, tf
@@ -272,7 +272,7 @@ def test_nested_weights_whose_names_say_nothing(tmp_path):
 @pytest.mark.parametrize("suffix", ["h5", "keras"])
 def test_weights_stay_in_the_file(tmp_path, suffix):
     save(3, tmp_path / f"model.{suffix}", small, X)
-    kernel = front_end.read(tmp_path / f"model.{suffix}", ReadOptions()).graph.constants["conv/kernel"]
+    kernel = read(tmp_path / f"model.{suffix}", ReadOptions()).graph.constants["conv/kernel"]
     assert isinstance(kernel.base.base.obj, mmap.mmap)
 
 

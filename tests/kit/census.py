@@ -27,7 +27,7 @@ from unittest import mock
 
 import numpy as np
 
-from onnxport.formats import front_end
+from onnxport import formats
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor
@@ -178,7 +178,7 @@ def owed(format):
     for op, item in exemptions(format):
         paid[format, op].add(item)
     sharing = defaultdict(list)
-    for op, rule in sorted(front_end(format).RULES.rules.items()):
+    for op, rule in sorted(formats.named(format).rules.rules.items()):
         sharing[rule].append(op)
     debts = {op: [_USED] for ops in sharing.values() for op in ops if _USED not in paid[format, op]}
     for rule, ops in sharing.items():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from onnxport.formats.paddle import RULES
+from onnxport.formats.paddle.rules import RULES
 from onnxport.formats.paddle.spellings import BINDINGS, SYNONYMS
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats

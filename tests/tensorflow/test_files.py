@@ -9,7 +9,7 @@ import pytest
 
 from onnxport import convert
 from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
-from onnxport.formats.tensorflow import RULES
+from onnxport.formats.tensorflow.rules import RULES
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng
 from tests.kit.remote import ROOT

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import onnxport
-from onnxport.formats.tflite import RULES
 from onnxport.formats.tflite.flatbuffer import TFLITE
+from onnxport.formats.tflite.rules import RULES
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng
 from tests.kit.remote import ROOT, FrameworkError

@@ -51,7 +51,7 @@ def test_plain_convert_loads_none_of_it():
     loaded = subprocess.run(
         [sys.executable, "-c", program], check=True, capture_output=True, text=True
     ).stdout
-    assert "onnxport.verification" not in loaded and "onnxport.inspection" not in loaded
+    assert "onnxport.verification.check" not in loaded and "onnxport.inspection" not in loaded
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import inspect
 import keyword
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from onnxport.base import limits
-from onnxport.base.diagnostics import Diagnostics, collecting
-from onnxport.conversion.reading import PathLike, on_disk, read_model
+from onnxport.api.calls import LoadCall
+from onnxport.base.options import takes
+from onnxport.conversion.reading import Bytes, job_for, read
 from onnxport.conversion.session import Session
-from onnxport.conversion.user_rules import RuleSource
 from onnxport.graph.dims import Symbol
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import load as load_data
@@ -30,7 +29,6 @@ from onnxport.scripting.structure import mapped
 from onnxport.tensor import Tensor, constant
 from onnxport.tensor.nodes import Model
 from onnxport.tensor.rebuild import inline
-from onnxport.translation.source import ReadOptions
 from onnxport.writer.names import Names
 
 
@@ -107,40 +105,16 @@ def _identifier(name: str) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
 
 
-def load(
-    source: PathLike | bytes,
-    *,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
-    signature: str | None = None,
-    tag: str | None = None,
-    member: str | None = None,
-    weights: PathLike | None = None,
-    paddle_version: str | None = None,
-    dequantize: bool = False,
-    rules: RuleSource | Iterable[RuleSource] = (),
-    custom_ops: Mapping[str, str] | None = None,
-    strict: bool = True,
-) -> LoadedModel:
+@takes(LoadCall)
+def load(call: LoadCall) -> LoadedModel:
     """A model as a function: on arrays it runs, and inside a script function it is inlined.
 
-    The keywords are those of `convert`.
+    The keywords are those of `convert` that choose what is read.
     """
-    options = ReadOptions(
-        inputs=inputs,
-        outputs=outputs,
-        shapes=shapes or {},
-        signature=signature,
-        tag=tag,
-        member=member,
-        weights=None if weights is None else Path(weights),
-        paddle_version=paddle_version,
-        dequantize=dequantize,
-    )
-    with collecting(Diagnostics(strict)) as diagnostics, limits.enforced(), on_disk(source) as location:
-        _, model = read_model(location, options, rules, custom_ops, differentiable=True)
-        loaded = LoadedModel(_in_memory(model), location.stem)
-    for message in diagnostics.messages:
-        warnings.warn(message, stacklevel=2)
+    with job_for(call) as job:
+        reading = read(job, call.source)
+        name = "model" if isinstance(call.source, Bytes) else Path(call.source).stem
+        loaded = LoadedModel(_in_memory(reading.translate(differentiable=True)), name)
+    for message in job.diagnostics.messages:
+        warnings.warn(message, stacklevel=3)
     return loaded

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
+from onnxport.base.errors import UnsupportedError
 
 MOST_NODES = 2_000_000  # with every call of a function counted
 DEEPEST_NESTING = 32  # of branches, loops and calls; protobuf refuses much more
@@ -19,31 +19,12 @@ _allowed_bytes: ContextVar[int | None] = ContextVar("allowed_bytes", default=Non
 
 @contextmanager
 def enforced() -> Iterator[None]:
-    """For the length of a conversion. Whatever goes wrong in it comes out as a ConversionError."""
+    """For the length of a conversion."""
     token = _allowed_bytes.set(ALWAYS_ALLOWED_BYTES)
     try:
         yield
-    except ConversionError:
-        raise
-    except RecursionError as error:
-        raise UnsupportedError("the model is nested too deeply") from error
-    except OSError as error:
-        raise UsageError(f"cannot use {error.filename or 'a file'}: {error.strerror or error}") from error
-    except Exception as error:
-        raise ConversionError(f"the model cannot be converted: {type(error).__name__}: {error}") from error
     finally:
         _allowed_bytes.reset(token)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """A field that makes no sense, in a way that no check foresaw, is still the file's fault."""
-    try:
-        yield
-    except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
-        raise InvalidModelError(
-            f"{path} is truncated or damaged ({type(error).__name__}: {error})"
-        ) from error
 
 
 def allow_for(files: Iterable[Path]) -> None:

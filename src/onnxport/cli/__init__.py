@@ -1,7 +1,7 @@
 """The `onnxport` command. Each subcommand imports the library only when it runs."""
 
 import gc
-import signal
+import io
 import sys
 
 import click
@@ -12,6 +12,7 @@ from onnxport.cli.convert import convert
 from onnxport.cli.inspect import inspect
 from onnxport.cli.ops import ops
 from onnxport.cli.paddle2onnx import paddle2onnx
+from onnxport.cli.terminal import unwind_on_signals
 from onnxport.cli.tf2onnx import tf2onnx
 from onnxport.cli.verify import verify
 
@@ -27,8 +28,9 @@ def main() -> None:
 
 def run() -> None:
     """The command as a process of its own."""
-    # Unwind on a kill as on Ctrl-C, so that no temporary file stays behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    unwind_on_signals()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name need not be in the stream's encoding
     # The process is short and frees little, so collecting while importing and at exit is wasted.
     gc.disable()
     try:

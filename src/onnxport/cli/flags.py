@@ -1,132 +1,51 @@
-"""The flags that several commands share, and their values as the keywords of the library."""
+"""The flags of the library's options, and their values as its keywords."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
 
-from onnxport.cli import values
+from onnxport.base import flag_values
+from onnxport.base.options import Option, declared
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_EVERY = "*"
+
+debug = click.option("--debug", is_flag=True, help="Show the traceback of an error.")
 
 
-def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def of(group: type, *only: str) -> Callable[[Command], Command]:
+    """A flag for each option of a group, or for those that are named."""
+
     def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
+        for option in reversed(declared(group)):
+            if option.name in only or not only:
+                command = _flag(option)(command)
         return command
 
     return decorate
 
 
-def _valued(flag: str, metavar: str, help: str, **settings: Any) -> Callable[[Any], Any]:
-    return click.option(flag, metavar=metavar, help=help, **settings)
-
-
-def _switch(flag: str, help: str) -> Callable[[Any], Any]:
-    return click.option(flag, is_flag=True, help=help)
-
-
-strict = _group(
-    click.option(
-        "--strict/--no-strict",
-        default=True,
-        help="Refuse, or only warn, where it cannot be exact. [default: refuse]",
+def _flag(option: Option[Any, Any]) -> Callable[[Command], Command]:
+    if option.metavar is None:
+        spelling = f"{option.flag}/--no-{option.flag[2:]}" if option.default else option.flag
+        return click.option(spelling, option.name, is_flag=True, default=option.default, help=option.help)
+    bare: dict[str, Any] = {} if option.bare is None else {"is_flag": False, "flag_value": option.bare}
+    return click.option(
+        option.flag, option.name, metavar=option.metavar, help=option.help, multiple=option.repeats, **bare
     )
-)
-reading = _group(
-    _valued("--inputs", "NAMES", "Tensors to take as the inputs: a,b[1,-1,3]."),
-    _valued("--outputs", "NAMES", "Tensors to take as the outputs."),
-    _valued("--shape", "NAME=DIMS", "Fix or free an input's dims: x=1,3,H,W.", multiple=True),
-    _valued("--signature", "KEY", "The signature of a SavedModel or TFLite model."),
-    _valued("--tag", "TAGS", "The tags of a SavedModel's graph, with commas between."),
-    _valued("--member", "NAME", "The model inside a .task bundle."),
-    _valued(
-        "--weights", "PATH", "The weights, if they are not beside the graph.", type=click.Path(path_type=Path)
-    ),
-    _valued("--paddle-version", "VERSION", "The Paddle release that wrote the file, if it doesn't say."),
-    _valued(
-        "--rules", "FILE", "A Python file of your own rules.", multiple=True, type=click.Path(exists=True)
-    ),
-    _valued("--custom-ops", "NAME:DOMAIN,...", "Pass these operators on as custom nodes."),
-    _switch("--dequantize", "Turn a quantized model into a plain float32 one."),
-)
-editing = _group(
-    _valued("--rename", "OLD=NEW", "Rename an input or output.", multiple=True),
-    _valued(
-        "--inputs-as-nchw",
-        "[NAMES]",
-        "Make these inputs, or all of rank 4, NCHW.",
-        is_flag=False,
-        flag_value=_EVERY,
-    ),
-    _valued("--outputs-as-nchw", "[NAMES]", "The same for outputs.", is_flag=False, flag_value=_EVERY),
-    _valued(
-        "--mean", "[NAME=]VALUES", "Subtract this from the input: one value, or one a channel.", multiple=True
-    ),
-    _valued("--std", "[NAME=]VALUES", "Then divide the input by this.", multiple=True),
-    _switch("--fp16", "Compute in float16, but for inputs, outputs and what might overflow."),
-)
-writing = _group(
-    _valued("--opset", "N", "The target opset. [default: 18, or higher if the model needs it]", type=int),
-    _valued("--without", "OPERATORS", "Decompose these: HardSigmoid,Gelu."),
-    _switch("--primitives", "Decompose all that can be into a small set of operators."),
-    click.option("--optimize/--no-optimize", default=True, help="Run the graph passes. [default: on]"),
-    _switch("--external-data", "Put the weights in a second file, as happens anyway past 2 GB."),
-    strict,
-)
-_FILE = click.Path(path_type=Path, dir_okay=False)
-checking = _group(
-    _valued(
-        "--data",
-        "FILE.npz",
-        "The inputs of a call; repeat it for more. [default: made up]",
-        multiple=True,
-        type=_FILE,
-    ),
-    _valued("--seed", "N", "The seed of made-up inputs. [default: 0]", type=int, default=0),
-    _valued("--python", "PATH", "A Python that has the source's framework. [default: this one]"),
-    _valued("--record", "FILE.npz", "Save the inputs and the framework's answers.", type=_FILE),
-    _valued("--expect", "FILE.npz", "Check against such a record, with no framework.", type=_FILE),
-    _valued("--rtol", "X", "The error allowed, as a share of each value. [default: by type]", type=float),
-    _valued("--atol", "X", "The error allowed besides. [default: by type and scale]", type=float),
-    _valued("--steps", "N", "The error allowed in a quantized output. [default: measured]", type=float),
-    _valued("--report", "FILE.html", "Write a page with the errors along the graph.", type=_FILE),
-    _valued(
-        "--reproducer",
-        "FOLDER",
-        "Save a wrong operator there, by itself.",
-        type=click.Path(path_type=Path, file_okay=False),
-    ),
-)
-debug = _group(_switch("--debug", "Show the traceback of an error."))
 
 
-def _names(text: str | None) -> list[str]:
-    return values.tensor_list(text)[0]
-
-
-def _images(text: str | None) -> bool | list[str]:
-    return True if text == _EVERY else _names(text)
-
-
-_PARSERS: dict[str, Callable[[Any], Any]] = {
-    "outputs": _names,
-    "without": _names,
-    "custom_ops": values.domains,
-    "rename": values.renames,
-    "inputs_as_nchw": _images,
-    "outputs_as_nchw": _images,
-    "mean": values.statistic,
-    "std": values.statistic,
-}
-
-
-def keywords(given: dict[str, Any]) -> dict[str, Any]:
-    """The values of the `reading` flags, and of any others, as the library takes them."""
-    result = {name: _PARSERS[name](value) if name in _PARSERS else value for name, value in given.items()}
-    result["inputs"], shapes = values.tensor_list(given["inputs"])
-    result["shapes"] = shapes | dict(map(values.named_shape, result.pop("shape")))
+def keywords(group: type, texts: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of the flags that were given, as the library takes them."""
+    chosen = [option for option in declared(group) if texts.get(option.name) not in (None, ())]
+    result = {option.name: _parsed(option, texts[option.name]) for option in chosen}
+    # --inputs may give shapes too.
+    result["shapes"] = flag_values.tensor_list(texts["inputs"])[1] | result.get("shapes", {})
     return result
+
+
+def _parsed(option: Option[Any, Any], text: Any) -> Any:
+    try:
+        return text if option.metavar is None else option.parse(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=option.flag) from error

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from onnxport.base.text import table
 from onnxport.cli import flags
-from onnxport.cli.terminal import echo, reporting_errors, table
+from onnxport.cli.terminal import echo, reporting_errors
+from onnxport.translation.options import ReadOptions
 
 if TYPE_CHECKING:
     from onnxport.inspection import Inspection
@@ -26,21 +28,19 @@ Examples:
 @click.argument("model", type=click.Path(path_type=Path))
 @click.option("--tensors", is_flag=True, help="List the tensors that --inputs and --outputs can name.")
 @click.option("--json", "as_json", is_flag=True, help="Print it all as JSON.")
-@flags.reading
+@flags.of(ReadOptions)
 @flags.debug
 def inspect(model: Path, tensors: bool, as_json: bool, debug: bool, **given: Any) -> None:
     """Show what MODEL holds and whether its operators are supported, without converting it."""
-    options = flags.keywords(given)
+    options = flags.keywords(ReadOptions, given)
     with reporting_errors(debug):
         from onnxport.inspection import inspect_model
-        from onnxport.translation.source import ReadOptions
 
-        rules, custom_ops = options.pop("rules"), options.pop("custom_ops")
-        found = inspect_model(model, ReadOptions(**options), rules, custom_ops, with_tensors=tensors)
-    echo(json.dumps(dataclasses.asdict(found)) if as_json else describe(found))
+        found = inspect_model(model, ReadOptions(**options), with_tensors=tensors)
+    echo(*[json.dumps(dataclasses.asdict(found))] if as_json else describe(found))
 
 
-def describe(found: Inspection) -> str:
+def describe(found: Inspection) -> list[str]:
     def choices(names: tuple[str, ...], shown: str | None) -> str:
         return ", ".join(f"{name} (shown)" if name == shown and len(names) > 1 else name for name in names)
 
@@ -63,12 +63,12 @@ def describe(found: Inspection) -> str:
     operators = [[x.name, str(x.count), "" if x.supported else "UNSUPPORTED"] for x in found.operators]
     lacking = sum(not x.supported for x in found.operators)
     total = f"{sum(x.count for x in found.operators):,} operators of {len(operators)} kinds"
-    parts = [
-        table([[label, text] for label, text in facts if text]),
-        f"{total}, {f'{lacking} of them unsupported' if lacking else 'all supported'}\n{table(operators)}",
+    lines = [*table([[label, text] for label, text in facts if text]), ""]
+    lines += [
+        f"{total}, {f'{lacking} of them unsupported' if lacking else 'all supported'}",
+        *table(operators),
     ]
     if found.tensors is not None:
-        parts.append(
-            table([["operator", "type", "tensor"], *([x.op, x.type or "", x.name] for x in found.tensors)])
-        )
-    return "\n\n".join(parts)
+        tensors = [[x.op, x.type or "", x.name] for x in found.tensors]
+        lines += ["", *table([["operator", "type", "tensor"], *tensors])]
+    return lines

@@ -2,14 +2,13 @@
 
 import click
 
+from onnxport import formats
 from onnxport.cli.terminal import echo, reporting_errors
 
 
 @click.command()
-@click.argument("format", type=click.Choice(["paddle", "tflite", "tensorflow", "keras", "onnx"]))
+@click.argument("format", type=click.Choice([format.name for format in formats.FORMATS]))
 def ops(format: str) -> None:
     """List the operators of a format that can be converted."""
     with reporting_errors(debug=False):
-        from onnxport.formats import front_end
-
-        echo("\n".join(front_end(format).RULES.supported))
+        echo(*formats.named(format).rules.supported)

@@ -9,8 +9,9 @@ import click
 from onnxport._version import __version__
 from onnxport.base.errors import UsageError
 from onnxport.cli import flags
-from onnxport.cli.convert import describe
+from onnxport.cli.convert import describe, echo_messages
 from onnxport.cli.terminal import echo, reporting_errors
+from onnxport.translation.options import ReadOptions
 
 _NEEDLESS = (
     "enable_onnx_checker",
@@ -65,7 +66,7 @@ Example:
 @click.option("--custom_ops", callback=_literal, help="Operators to pass on, as a dict.")
 @click.option("--enable_optimization", type=bool, default=None, help="Run the graph passes.")
 @click.option("--deploy_backend", "-d", help="Only onnxruntime.")
-@flags.strict
+@flags.of(ReadOptions, "strict")
 @click.option("--enable_paddle_fallback", type=bool, default=None, hidden=True)
 @click.option("--enable_onnx_checker", hidden=True)
 @click.option("--enable_verbose", hidden=True)
@@ -106,6 +107,5 @@ def paddle2onnx(
             fp16=bool(given["export_fp16_model"]),
             strict=given["strict"],
         )
-    for warning in result.warnings:
-        echo(f"warning: {warning}", err=True)
-    echo(describe(result))
+    echo_messages(result)
+    echo(*describe(result))

@@ -1,37 +1,58 @@
 """What every subcommand shows: errors without tracebacks, and progress on long runs."""
 
+import contextlib
+import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
-from onnxport.base.diagnostics import Progress, printable
-from onnxport.base.errors import ConversionError
+from onnxport.base.diagnostics import Progress
+from onnxport.base.errors import ConversionError, accounted_for
+from onnxport.base.text import printable
 
 _PATIENCE_SECONDS = 1.0
+_PACKAGE = str(Path(__file__).parents[1])
 
 
-def echo(text: str, *, err: bool = False) -> None:
-    click.echo(printable(text), err=err)
+def echo(*lines: str, err: bool = False) -> None:
+    click.echo("\n".join(map(printable, lines)), err=err)
 
 
-@contextmanager
+def unwind_on_signals() -> None:
+    """End on a kill or a closed terminal as on Ctrl-C, so that no temporary file stays behind."""
+    for number in filter(None, (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP"))):
+        if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, a hang-up is ignored
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+
+
+def explanation(error: Exception) -> list[str]:
+    """The lines that tell of our own error, or of an exception in the user's rule."""
+    if isinstance(error, ConversionError):
+        return list(map(str, error.args))
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [x for x in frames if not x.filename.startswith((_PACKAGE, contextlib.__file__))]
+    places = [f"  {frame.filename}:{frame.lineno}: {frame.line}" for frame in own]
+    return [f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ()), *places]
+
+
+@contextlib.contextmanager
 def reporting_errors(debug: bool) -> Iterator[None]:
     try:
-        yield
+        with accounted_for():
+            yield
     except Exception as error:
         if debug:
             raise
-        if isinstance(error, ConversionError | OSError):
-            echo(f"error: {error}", err=True)
-        else:
-            echo(f"internal error: {type(error).__name__}: {error} (--debug shows where)", err=True)
+        first, *rest = explanation(error)
+        echo(f"error: {first}", *rest, err=True)
         sys.exit(1)
 
 
-@contextmanager
+@contextlib.contextmanager
 def progress_bar(enabled: bool) -> Iterator[Progress | None]:
     """A bar that appears only on a terminal, and only once the work has lasted a while."""
     if not (enabled and sys.stderr.isatty()):
@@ -60,8 +81,3 @@ def progress_bar(enabled: bool) -> Iterator[Progress | None]:
     finally:
         done.set()
         thread.join()
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

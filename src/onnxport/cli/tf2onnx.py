@@ -8,9 +8,12 @@ from typing import Any
 import click
 
 from onnxport.base.errors import UsageError
-from onnxport.cli import flags, values
-from onnxport.cli.convert import describe
+from onnxport.base.flag_values import names as _names
+from onnxport.base.flag_values import tensor_list
+from onnxport.cli import flags
+from onnxport.cli.convert import describe, echo_messages
 from onnxport.cli.terminal import echo, reporting_errors
+from onnxport.translation.options import ReadOptions
 
 _SOURCES = ("saved_model", "graphdef", "checkpoint", "keras", "tflite", "tfjs")
 _NEEDLESS = {
@@ -54,7 +57,7 @@ Examples:
 @click.option("--dequantize", is_flag=True, help="Turn a quantized model into a float32 one.")
 @click.option("--custom-ops", help="Operators to pass on, as Name or Name:domain.")
 @click.option("--large_model", is_flag=True, help="Write a zip of the graph and its weights.")
-@flags.strict
+@flags.of(ReadOptions, "strict")
 @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
 @click.option("--extra_opset", hidden=True)
 @click.option("--load_op_libraries", hidden=True)
@@ -78,7 +81,7 @@ def tf2onnx(debug: bool, **given: Any) -> None:
             raise UsageError(f"--{name} is not supported: {_REFUSED[name]}")
         for name in filter(given.get, _NEEDLESS):
             echo(f"notice: --{name} has no effect: {_NEEDLESS[name]}", err=True)
-        inputs, shapes = values.tensor_list(given["inputs"])
+        inputs, shapes = tensor_list(given["inputs"])
         custom = (item.partition(":") for item in _names(given["custom_ops"]))
         renames = sources[0] in ("saved_model", "keras") or given["rename_inputs"] or given["rename_outputs"]
         result, _ = run(
@@ -100,13 +103,8 @@ def tf2onnx(debug: bool, **given: Any) -> None:
             inputs_as_nchw=_names(given["inputs_as_nchw"]),
             outputs_as_nchw=_names(given["outputs_as_nchw"]),
         )
-    for warning in result.warnings:
-        echo(f"warning: {warning}", err=True)
-    echo(describe(result) if result.path else "the model converts; give --output to write it")
-
-
-def _names(text: str | None) -> list[str]:
-    return values.tensor_list(text)[0]
+    echo_messages(result)
+    echo(*describe(result) if result.path else ["the model converts; give --output to write it"])
 
 
 def _named(

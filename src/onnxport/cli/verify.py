@@ -14,9 +14,10 @@ import click
 
 from onnxport.cli import flags
 from onnxport.cli.terminal import echo, reporting_errors
+from onnxport.verification.options import VerifyOptions
 
 if TYPE_CHECKING:
-    from onnxport.verification import Verification
+    from onnxport.verification.results import Verification
 
 
 @click.command(
@@ -30,9 +31,7 @@ Examples:
 @click.argument(
     "models", metavar="[SOURCE] MODEL.onnx", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
-@flags.checking
-@flags.reading
-@flags.editing
+@flags.of(VerifyOptions)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @flags.debug
 def verify(models: Sequence[Path], as_json: bool, debug: bool, **given: Any) -> None:
@@ -42,12 +41,12 @@ def verify(models: Sequence[Path], as_json: bool, debug: bool, **given: Any) -> 
     """
     if len(models) > 2 or (len(models) == 1 and not given["expect"]):
         raise click.UsageError("give SOURCE and MODEL.onnx, or MODEL.onnx and --expect")
-    options = flags.keywords(given)
+    options = flags.keywords(VerifyOptions, given)
     with reporting_errors(debug):
-        from onnxport import verification
+        from onnxport.api import verifying
 
-        result = verification.verify(models[0] if len(models) == 2 else None, models[-1], **options)
-    echo(json.dumps(as_record(result)) if as_json else str(result))
+        result = verifying.verify(models[0] if len(models) == 2 else None, models[-1], **options)
+    echo(*[json.dumps(as_record(result))] if as_json else result.lines())
     sys.exit(0 if result else 1)
 
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from onnxport.api.calls import ConvertCall
 from onnxport.api.converting import Conversion
 from onnxport.base.errors import UsageError
-from onnxport.compat._shared import convert_from, renaming
-from onnxport.conversion.reading import PathLike
+from onnxport.base.options import PathLike
+from onnxport.compat._shared import convert
 
 _CUSTOM_DOMAIN = "Paddle"
 
@@ -41,6 +42,5 @@ def run(
 
     if isinstance(output_names, Mapping):
         options["rename"] = output_names
-    elif output_names is None or output_names:
-        options["rename"] = renaming(model, naming, **options)
-    return convert_from(opset, may_rise, model, output, **options)
+    renames = output_names is None or (bool(output_names) and "rename" not in options)
+    return convert(ConvertCall(model, output, opset=opset, **options), naming if renames else None, may_rise)

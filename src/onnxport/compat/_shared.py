@@ -3,42 +3,55 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
-from onnxport.api import converting as api
-from onnxport.base.diagnostics import Diagnostics, collecting
+from onnxport.api.calls import ConvertCall
+from onnxport.api.converting import Conversion, begun, finish
+from onnxport.base.diagnostics import notify
 from onnxport.base.errors import OpsetError
-from onnxport.conversion.reading import on_disk, read_model
-from onnxport.translation.source import ReadOptions
+from onnxport.conversion.paths import Paths
+from onnxport.conversion.pipeline import compile_model
+from onnxport.tensor.nodes import Model
 
 # Given the names that onnxport would use for the inputs and the outputs, the ones to use instead.
 Naming = Callable[[list[str], list[str]], tuple[Sequence[str], Sequence[str]]]
 
 
-def renaming(source: Path | bytes, naming: Naming, **options: Any) -> dict[str, str]:
-    """`options` are those of `convert`."""
-    chosen = {
-        name: value for name, value in options.items() if name in ReadOptions.__dataclass_fields__ and value
-    }
-    with collecting(Diagnostics(strict=False)), on_disk(source) as location:
-        _, model = read_model(location, ReadOptions(**chosen), custom_ops=options.get("custom_ops"))
+def convert(
+    call: ConvertCall, naming: Naming | None, may_rise: bool, paths: Paths | None = None
+) -> Conversion:
+    """At the call's opset or, if that `may_rise`, at the lowest above it that works."""
+    with begun(call, paths) as (job, reading):
+        model = reading.translate()
+        call = call if naming is None else _renaming(call, model, naming)
+        try:
+            skeleton = compile_model(model, reading, call)
+        except OpsetError as error:
+            if not may_rise or error.working_opset is None:
+                raise
+            notify(f"the opset is {error.working_opset}, since {call.opset} cannot express the model")
+            skeleton = compile_model(model, reading, replace(call, opset=error.working_opset))
+        return finish(job, reading, skeleton)
+
+
+def _renaming(call: ConvertCall, model: Model, naming: Naming) -> ConvertCall:
+    """The other tools choose images by their new names, where onnxport goes by the old."""
     state = len(model.defaults)
     inputs, outputs = (list(names[: len(names) - state]) for names in (model.input_names, model.output_names))
     new_inputs, new_outputs = naming(inputs, outputs)
-    return dict(zip([*inputs, *outputs], [*new_inputs, *new_outputs], strict=True))
+    rename = dict(zip([*inputs, *outputs], [*new_inputs, *new_outputs], strict=True))
+    own = {new: old for old, new in rename.items()}
 
+    def by_old_names(images: bool | Sequence[str]) -> bool | list[str]:
+        if isinstance(images, bool):
+            return images
+        return [own.get(name, own.get(name.removesuffix(":0"), name)) for name in images]
 
-def convert_from(opset: int, may_rise: bool, source: Any, output: Any, **options: Any) -> api.Conversion:
-    """At `opset`, or at the lowest above it that works."""
-    try:
-        return api.convert(source, output, opset=opset, **options)
-    except OpsetError as error:
-        if not may_rise or error.working_opset is None:
-            raise
-        result = api.convert(source, output, opset=error.working_opset, **options)
-        notice = f"the opset is {error.working_opset}, since {opset} cannot express the model"
-        return replace(result, warnings=(notice, *result.warnings))
+    return replace(
+        call,
+        rename=rename,
+        inputs_as_nchw=by_old_names(call.inputs_as_nchw),
+        outputs_as_nchw=by_old_names(call.outputs_as_nchw),
+    )
 
 
 def pass_on(messages: Sequence[str]) -> None:

@@ -9,9 +9,11 @@ from typing import Any, TypeAlias
 
 import onnx
 
+from onnxport.api.calls import ConvertCall
 from onnxport.api.converting import Conversion
-from onnxport.compat._shared import Naming, convert_from, renaming
-from onnxport.conversion.reading import PathLike
+from onnxport.base.options import PathLike
+from onnxport.compat._shared import Naming, convert
+from onnxport.conversion.paths import Paths
 from onnxport.writer.files import replacing
 
 DEFAULT_OPSET = 15
@@ -36,21 +38,16 @@ def run(
     **options: Any,
 ) -> tuple[Conversion, Result]:
     """A conversion with tf2onnx's defaults. A large model is a zip of the graph and its weights."""
-    if naming is not None:
-        options["rename"] = rename = renaming(source, naming, **options)
-        own = {new: old for old, new in rename.items()}
-        for flag in ("inputs_as_nchw", "outputs_as_nchw"):
-            options[flag] = [
-                own.get(name, own.get(name.removesuffix(":0"), name)) for name in options.get(flag, ())
-            ]
+    call = ConvertCall(source, output, opset=opset or DEFAULT_OPSET, **options)
     if not large_model:
-        result = convert_from(opset or DEFAULT_OPSET, opset is None, source, output, **options)
+        result = convert(call, naming, opset is None)
         return result, (result.model, None)
+    paths = Paths()
+    if output is not None:
+        paths.will_write(Path(output), "the archive of --large_model")
     with tempfile.TemporaryDirectory() as folder:
-        graph = Path(folder, _LARGE_MODEL)
-        result = convert_from(
-            opset or DEFAULT_OPSET, opset is None, source, graph, external_data=True, **options
-        )
+        unzipped = replace(call, output=Path(folder, _LARGE_MODEL), external_data=True)
+        result = convert(unzipped, naming, opset is None, paths)
         files = {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
     if output is not None:
         with replacing(Path(output)) as file, zipfile.ZipFile(file, "w") as archive:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from onnxport.base.options import PathLike
 from onnxport.compat._paddle import run
 from onnxport.compat._shared import pass_on
-from onnxport.conversion.reading import PathLike
 
 __all__ = ["dygraph2onnx", "export"]
 

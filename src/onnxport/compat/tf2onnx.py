@@ -7,10 +7,10 @@ from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from onnxport.base.errors import UsageError
+from onnxport.base.options import PathLike
 from onnxport.compat._shared import Naming, pass_on
 from onnxport.compat._tensorflow import DEFAULT_DOMAIN, Result, graph_output_names, run
-from onnxport.conversion.reading import PathLike
-from onnxport.formats import live
+from onnxport.formats import save_live
 
 __all__ = ["convert", "from_function", "from_graph_def", "from_keras", "from_tflite"]
 
@@ -54,7 +54,7 @@ def _from_source(
 def _from_live(model: Any, naming: Naming, given: dict[str, Any]) -> Result:
     given["shape_override"] = {k.removesuffix(":0"): v for k, v in (given["shape_override"] or {}).items()}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        saved = live.save(model, Path(folder), given["input_signature"])
+        saved = save_live(model, Path(folder), given["input_signature"])
         return _from_source(saved.path, naming, given, inputs=saved.inputs, outputs=saved.outputs)
 
 

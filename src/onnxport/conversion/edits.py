@@ -2,21 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
 from onnxport.base.errors import UsageError
+from onnxport.conversion.options import Statistic
 from onnxport.graph.dtypes import Array, is_float
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import inline
 from onnxport.translation.cutting import find_name
 from onnxport.translation.state import NEXT
-
-# One number or one for each channel; or those by input name.
-Statistic: TypeAlias = float | Sequence[float] | Mapping[str, float | Sequence[float]]
-CHANNELS_FIRST = ("paddle", "onnx")  # the formats with that habit
 
 
 def normalized(model: Model, mean: Statistic | None, std: Statistic | None, channels_first: bool) -> Model:

@@ -2,75 +2,132 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Generic, TypeAlias, TypeVar
 
+from onnxport import formats
 from onnxport.base import limits
-from onnxport.base.diagnostics import report_progress
-from onnxport.conversion.user_rules import RuleSource, extended, with_custom_ops
-from onnxport.formats import front_end
+from onnxport.base.diagnostics import Diagnostics, Progress, collecting, report_progress
+from onnxport.base.errors import UsageError, accounted_for
+from onnxport.base.options import PathLike, given
+from onnxport.conversion.paths import Paths
+from onnxport.conversion.user_rules import extended, with_custom_ops
 from onnxport.formats.archives import is_archive, unpack
-from onnxport.formats.locate import find_model
+from onnxport.formats.format import Format
+from onnxport.formats.locate import Found, find_model
 from onnxport.tensor import surrogates
 from onnxport.tensor.nodes import Model
 from onnxport.translation.cutting import cut
+from onnxport.translation.options import ReadOptions
 from onnxport.translation.registry import RuleSet
-from onnxport.translation.source import ReadOptions, SourceModel
+from onnxport.translation.source import SourceModel
 from onnxport.translation.translate import translate
 
-PathLike = str | os.PathLike[str]
+Bytes: TypeAlias = bytes | bytearray | memoryview
+Options = TypeVar("Options", bound=ReadOptions, covariant=True)
+_SOURCE = "part of the source model"
 
 
-def read_source(
-    location: Path,
-    options: ReadOptions,
-    rules: RuleSource | Iterable[RuleSource] = (),
-    custom_ops: Mapping[str, str] | None = None,
-) -> tuple[SourceModel, RuleSet]:
-    """The chosen part of a model as its framework stored it, and the rules that convert it."""
-    report_progress("Reading")
-    found = find_model(location)
-    reader = front_end(found.format)
-    limits.allow_for([found.path])
-    with limits.reading(found.path):
-        stored = reader.read(found.path, options)
-    stored.files = [found.path, *stored.files]
-    limits.allow_for(stored.files)
-    stored, all_rules = with_custom_ops(stored, extended(reader.RULES, rules), custom_ops or {})
-    return cut(stored, options, all_rules), all_rules
+@dataclass(frozen=True)
+class Job(Generic[Options]):
+    """One call of a public function: what it was asked, and what it keeps until it returns."""
+
+    options: Options
+    diagnostics: Diagnostics
+    paths: Paths
+    cleanup: ExitStack
+    started: float = field(default_factory=time.perf_counter)
+    _scratch_folders: list[Path] = field(default_factory=list)
+
+    def scratch(self) -> Path:
+        """A new folder that lasts as long as the job."""
+        folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        self._scratch_folders.append(folder)
+        return folder
+
+    def shown(self, path: Path) -> str:
+        """As the user knows it: a member of an archive goes by the archive's name and its own."""
+        folder = next(filter(path.is_relative_to, self._scratch_folders), None)
+        return str(path if folder is None else path.relative_to(folder))
 
 
-def read_model(
-    location: Path,
-    options: ReadOptions,
-    rules: RuleSource | Iterable[RuleSource] = (),
-    custom_ops: Mapping[str, str] | None = None,
-    *,
-    differentiable: bool = False,
-) -> tuple[SourceModel, Model]:
-    """A model as its framework stored it, and as a graph."""
-    stored, all_rules = read_source(location, options, rules, custom_ops)
-    with surrogates.kept(differentiable):
-        return stored, translate(stored, all_rules)
+_Chosen = TypeVar("_Chosen", bound=ReadOptions)
 
 
 @contextmanager
-def on_disk(source: PathLike | bytes | bytearray | memoryview) -> Iterator[Path]:
-    """A source as plain files: bytes are written out, and an archive is unpacked."""
-    with ExitStack() as cleanup:
-        if isinstance(source, bytes | bytearray | memoryview):
-            path = scratch(cleanup) / "model"
-            path.write_bytes(source)
-        else:
-            path = Path(source)
-        if is_archive(path):
-            archive, path = path, scratch(cleanup) / path.name
-            path.mkdir()
-            report_progress("Unpacking")
-            unpack(archive, path)
-        yield path
+def job_for(
+    options: _Chosen, progress: Progress | None = None, paths: Paths | None = None
+) -> Iterator[Job[_Chosen]]:
+    """`paths` has those that the command has entered already."""
+    diagnostics = Diagnostics(options.strict, progress)
+    with accounted_for(), collecting(diagnostics), limits.enforced(), ExitStack() as cleanup:
+        job = Job(options, diagnostics, paths or Paths(), cleanup)
+        job.paths.enter_options(options)
+        yield job
 
 
-def scratch(cleanup: ExitStack) -> Path:
-    return Path(cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+@dataclass(frozen=True)
+class Reading:
+    """The chosen part of a model as its framework stored it, and the rules that convert it."""
+
+    format: Format
+    stored: SourceModel
+    rules: RuleSet
+    options: ReadOptions
+
+    def translate(self, *, differentiable: bool = False) -> Model:
+        with surrogates.kept(differentiable):
+            return translate(self.stored, self.rules)
+
+
+def read(job: Job[ReadOptions], source: object, input_signature: object = None) -> Reading:
+    """`source` is a path, a file's bytes or a live model, whose inputs `input_signature` describes."""
+    options = job.options
+    if not isinstance(source, str | os.PathLike | Bytes):
+        saved = formats.save_live(source, job.scratch(), input_signature)
+        options = replace(
+            options, inputs=options.inputs or saved.inputs, outputs=options.outputs or saved.outputs
+        )
+        source = saved.path
+    return read_found(job, locate(job, source), options)
+
+
+def locate(job: Job[ReadOptions], source: PathLike | Bytes) -> Found:
+    """The file that holds the graph. Bytes are written out first, and an archive is unpacked."""
+    if isinstance(source, Bytes):
+        path = job.scratch() / "model"
+        path.write_bytes(source)
+    else:
+        path = Path(source)
+        job.paths.will_read([path], _SOURCE)
+    if is_archive(path):
+        archive, path = path, job.scratch() / path.name
+        path.mkdir()
+        report_progress("Unpacking")
+        unpack(archive, path)
+    return find_model(path)
+
+
+def read_found(job: Job[ReadOptions], found: Found, options: ReadOptions) -> Reading:
+    report_progress("Reading")
+    _refuse_foreign_options(found.format, options)
+    limits.allow_for([found.path])
+    stored = found.format.read(found.path, options)
+    stored.files = [found.path, *stored.files]
+    job.paths.will_read(stored.files, _SOURCE)
+    limits.allow_for(stored.files)
+    stored, rules = with_custom_ops(stored, extended(found.format.rules, options.rules), options.custom_ops)
+    return Reading(found.format, cut(stored, options, rules), rules, options)
+
+
+def _refuse_foreign_options(format: Format, options: ReadOptions) -> None:
+    for option, _ in given(options, ReadOptions):
+        if option.needs_format and option.name not in format.options:
+            users = " and ".join(other.title for other in formats.FORMATS if option.name in other.options)
+            raise UsageError(
+                f"{option.flag} does not apply to {format.title} models, only to those of {users}"
+            )

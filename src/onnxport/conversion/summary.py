@@ -1,5 +1,6 @@
 """What a conversion made, in short."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnx import GraphProto, ModelProto, ValueInfoProto
@@ -31,12 +32,20 @@ class Summary:
     nodes: int
     size: int  # in bytes, external data included
     seconds: float
+    sources: tuple[str, ...]  # every file that was read
 
 
-def summarize(format: str, model: ModelProto, size: int, seconds: float) -> Summary:
+def summarize(format: str, sources: Sequence[str], model: ModelProto, size: int, seconds: float) -> Summary:
     inputs, outputs = (tuple(map(_describe, values)) for values in (model.graph.input, model.graph.output))
     return Summary(
-        format, model.opset_import[0].version, inputs, outputs, _count_nodes(model.graph), size, seconds
+        format,
+        model.opset_import[0].version,
+        inputs,
+        outputs,
+        _count_nodes(model.graph),
+        size,
+        seconds,
+        tuple(sources),
     )
 
 

@@ -5,23 +5,22 @@ import runpy
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from onnxport.base.diagnostics import notify, warn
-from onnxport.base.errors import UnsupportedError, UsageError
+from onnxport.base.errors import UnsupportedError, UsageError, callers_code
 from onnxport.formats import FORMATS
 from onnxport.graph.dtypes import to_onnx
 from onnxport.graph.nodes import Domain
 from onnxport.graph.protos import attribute_proto
 from onnxport.graph.types import TensorType, Type, tensor_type
 from onnxport.tensor import Tensor, builder
+from onnxport.translation.options import RuleSource
 from onnxport.translation.registry import Function, Rule, RuleSet
 from onnxport.translation.source import SourceModel, SourceNode
 
-# A function that `rule` has marked, or a Python file of such functions.
-RuleSource: TypeAlias = Callable[..., Any] | str | os.PathLike[str]
 _MARK = "_onnxport_rules"
 
 
@@ -30,8 +29,9 @@ def rule(format: str, *operators: str, ignore: Iterable[str] = ()) -> Callable[[
 
     Inputs are positional and attributes are keywords. `ignore` lists attributes that it need not heed.
     """
-    if format not in FORMATS or not operators:
-        raise UsageError(f"rule takes one of {', '.join(FORMATS)}, and then the names of operators")
+    known = [each.name for each in FORMATS]
+    if format not in known or not operators:
+        raise UsageError(f"rule takes one of {', '.join(known)}, and then the names of operators")
 
     def mark(function: Function) -> Function:
         marks = {(format, name): frozenset(ignore) for name in operators}
@@ -41,12 +41,11 @@ def rule(format: str, *operators: str, ignore: Iterable[str] = ()) -> Callable[[
     return mark
 
 
-def extended(rules: RuleSet, sources: RuleSource | Iterable[RuleSource]) -> RuleSet:
+def extended(rules: RuleSet, sources: Iterable[RuleSource]) -> RuleSet:
     """A copy with the users' rules, which come before the format's own."""
-    listed = [sources] if callable(sources) or isinstance(sources, str | os.PathLike) else sources
     added = {
-        name: Rule(function, ignored)
-        for source in listed
+        name: Rule(callers_code()(function), ignored)
+        for source in sources
         for function in _functions(source)
         for (format, name), ignored in getattr(function, _MARK).items()
         if format == rules.format

@@ -1,24 +1,31 @@
-"""Readers and rules. Each format is a package with `read(path, options)`, loaded on demand."""
+"""The source formats. Each is a package that can recognise, read, describe, save and run its models."""
 
-import importlib.util
 from pathlib import Path
-from typing import Protocol
 
-from onnxport.base.errors import UnsupportedError
-from onnxport.translation.registry import RuleSet
-from onnxport.translation.source import ReadOptions, SourceModel
+from onnxport.base.errors import UsageError
+from onnxport.formats import keras, onnx, paddle, tensorflow, tflite
+from onnxport.formats.format import Format, Saved
 
-FORMATS = ("paddle", "tflite", "tensorflow", "keras", "onnx")
+# The first that recognises a file, or that can save a live model, has it.
+FORMATS: list[Format] = [
+    paddle.Paddle(),
+    tflite.TFLite(),
+    keras.Keras(),
+    tensorflow.TensorFlow(),
+    onnx.Onnx(),
+]
 
 
-class FrontEnd(Protocol):
-    RULES: RuleSet
+def named(name: str) -> Format:
+    for format in FORMATS:
+        if format.name == name:
+            return format
+    raise UsageError(f"the formats are {', '.join(format.name for format in FORMATS)}, not {name!r}")
 
-    def read(self, path: Path, options: ReadOptions) -> SourceModel:
-        """`path` is the file that holds the graph; weights and assets are found from there."""
 
-
-def front_end(format: str) -> FrontEnd:
-    if importlib.util.find_spec(f"{__name__}.{format}") is None:
-        raise UnsupportedError(f"{format} models cannot be read")
-    return importlib.import_module(f"{__name__}.{format}")
+def save_live(model: object, folder: Path, signature: object) -> Saved:
+    for format in FORMATS:
+        if saved := format.save(model, folder, signature):
+            return saved
+    *others, last = ["a path", "a file's bytes", *filter(None, (format.live_models for format in FORMATS))]
+    raise UsageError(f"cannot convert a {type(model).__name__}; give {', '.join(others)} or {last}")

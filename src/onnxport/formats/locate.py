@@ -6,18 +6,15 @@ from typing import NamedTuple
 
 from onnxport.base.diagnostics import notify
 from onnxport.base.errors import InvalidModelError, UsageError
+from onnxport.formats import FORMATS
 from onnxport.formats.detect import format_of, mistake_in
+from onnxport.formats.format import Format
 
 _DEEPEST_FOLDER = 4
-# The files that go with a graph. What is left of the name is what they share with it.
-_MEMBER = re.compile(
-    r"(?i)(\.pdiparams(\.info)?|\.index|\.data-\d+-of-\d+|\.onnx[._]data|\.[wb]_\d+|\.bin"
-    r"|^(__)?params(__)?|^checkpoint|^(keras_metadata|fingerprint)\.pb|^metadata\.json|^model\.weights\.h5)$"
-)
 
 
 class Found(NamedTuple):
-    format: str
+    format: Format
     path: Path  # the file that holds the graph
 
 
@@ -33,16 +30,21 @@ def find_model(path: Path) -> Found:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
+def _companions() -> re.Pattern[str]:
+    return re.compile(f"(?i)({'|'.join(filter(None, (format.companions for format in FORMATS)))})$")
+
+
 def _from_file(path: Path) -> Found:
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is neither a file nor a folder")
-    format, is_member = format_of(path), _MEMBER.search(path.name)
+    format, is_member = format_of(path), _companions().search(path.name)
     if is_member and (owner := _owner(path)):
         return owner
     if format is not None:
         return Found(format, path)
     lone = f"{path} holds only weights; give the folder that has the model's graph too"
-    unknown = f"{path} is not a Paddle, TFLite, TensorFlow, Keras or ONNX model"
+    *others, last = (format.title for format in FORMATS)
+    unknown = f"{path} is not a {', '.join(others)} or {last} model"
     raise InvalidModelError(mistake_in(path) or (lone if is_member else unknown))
 
 
@@ -50,7 +52,7 @@ def _owner(member: Path) -> Found | None:
     """The graph that a weights file or the like belongs to."""
     if format_of(member) and member.suffix.lower() not in (".pb", ".h5"):
         return None
-    folder, stem = member.absolute().parent, _MEMBER.sub("", member.name)
+    folder, stem = member.absolute().parent, _companions().sub("", member.name)
     graphs = _graphs_in(folder) or (_graphs_in(folder.parent) if folder.name == "variables" else [])
     graphs = [found for found in graphs if found.path.stem == stem] or graphs
     return graphs[0] if len(graphs) == 1 else None
@@ -66,7 +68,7 @@ def _graphs_in(folder: Path) -> list[Found]:
         Found(format, path) for path in _entries(folder) if path.is_file() and (format := format_of(path))
     ]
     # An earlier conversion's output, or a model's separate weights, is not a second model.
-    found = [f for f in found if f.format != "onnx"] or found
+    found = [f for f in found if not f.format.is_a_result] or found
     return [f for f in found if not f.path.name.endswith(("weights.h5", "keras_metadata.pb"))] or found
 
 

@@ -12,9 +12,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, Generic, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dims import Dim, Dims
@@ -22,12 +23,12 @@ from onnxport.graph.dtypes import STRING, Array, DType
 from onnxport.graph.types import TensorType, Type, innermost
 from onnxport.graph.weights import SMALL, Data, load
 
-if TYPE_CHECKING:
-    from onnxport.tensor import Tensor
-
 Attributes: TypeAlias = Mapping[str, Any]
 # The elements of a short integer tensor that is made of sizes. None is an unknown element.
 Contents: TypeAlias = tuple[Dim | None, ...]
+
+# The kind of value that a graph is made of. All the packages that build graphs use `Tensor`.
+V = TypeVar("V", bound="Value", default="Value", covariant=True)
 
 _serial = itertools.count()
 
@@ -66,9 +67,9 @@ class Value:
 
     __slots__ = ("_identity", "contents", "data", "index", "label", "node", "type")
 
-    def __init__(self, type: Type, node: Node | None = None, index: int = 0, data: Data | None = None):
+    def __init__(self, type: Type, node: Node[Self] | None = None, index: int = 0, data: Data | None = None):
         self.type = type
-        self.node = node
+        self.node: Node[Self] | None = node
         self.index = index
         self.data = data
         self.contents: Contents | None = None
@@ -116,7 +117,7 @@ class Value:
         return self._identity
 
 
-class Node:
+class Node(Generic[V]):
     """One operator of the pinned opset, or of a foreign `domain`. Defaults are filled in."""
 
     __slots__ = ("attrs", "domain", "frozen_attrs", "inputs", "op", "origin", "outputs", "scope", "serial")
@@ -124,7 +125,7 @@ class Node:
     def __init__(
         self,
         op: str,
-        inputs: tuple[Tensor | None, ...],
+        inputs: tuple[V | None, ...],
         attrs: Attributes,
         scope: object,
         origin: Origin | None,
@@ -136,32 +137,32 @@ class Node:
         self.scope = scope
         self.origin = origin
         self.domain = domain
-        self.outputs: tuple[Tensor, ...] = ()
+        self.outputs: tuple[V, ...] = ()
         self.serial = next(_serial)
         self.frozen_attrs: Hashable = None  # kept by the builder, to find equal nodes
 
-    def input(self, index: int) -> Tensor | None:
+    def input(self, index: int) -> V | None:
         """An optional input."""
         return self.inputs[index] if index < len(self.inputs) else None
 
-    def __getitem__(self, index: int) -> Tensor:
+    def __getitem__(self, index: int) -> V:
         """A required input."""
         value = self.inputs[index]
         assert value is not None
         return value
 
     @property
-    def output(self) -> Tensor:
+    def output(self) -> V:
         return self.outputs[0]
 
     @property
-    def subgraphs(self) -> list[Graph]:
+    def subgraphs(self) -> list[Graph[V]]:
         if self.op not in ("If", "Loop"):
             return []
         return [value for value in self.attrs.values() if isinstance(value, Graph)]
 
     @property
-    def dependencies(self) -> list[Tensor]:
+    def dependencies(self) -> list[V]:
         """The inputs, and what the subgraphs read from outside."""
         values = [value for value in self.inputs if value is not None]
         for graph in self.subgraphs:
@@ -173,18 +174,18 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class Graph(Generic[V]):
     """What `outputs` reach. A subgraph has a `scope`, and owns only the nodes built in it."""
 
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
+    inputs: Sequence[V]
+    outputs: Sequence[V]
     scope: object = None
 
     @cached_property
-    def _reached(self) -> tuple[list[Node], list[Tensor], set[Tensor]]:
-        nodes: set[Node] = set()
-        used: set[Tensor] = set()
-        captures: dict[Tensor, None] = {}
+    def _reached(self) -> tuple[list[Node[V]], list[V], set[V]]:
+        nodes: set[Node[V]] = set()
+        used: set[V] = set()
+        captures: dict[V, None] = {}
         inputs, pending = set(self.inputs), list(self.outputs)
         while pending:
             value = pending.pop()
@@ -200,21 +201,21 @@ class Graph:
         return sorted(nodes, key=attrgetter("serial")), list(captures), used
 
     @property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[Node[V]]:
         """In the order of building, which puts every node after those that it reads."""
         return self._reached[0]
 
     @property
-    def captures(self) -> list[Tensor]:
+    def captures(self) -> list[V]:
         """The values of enclosing graphs that this one reads."""
         return self._reached[1]
 
     @property
-    def used(self) -> set[Tensor]:
+    def used(self) -> set[V]:
         """The values that this graph's own nodes, and its outputs, read."""
         return self._reached[2]
 
-    def walk(self) -> Iterator[Node]:
+    def walk(self) -> Iterator[Node[V]]:
         """Every node, those of subgraphs too."""
         for node in self.nodes:
             for graph in node.subgraphs:
@@ -222,9 +223,9 @@ class Graph:
             yield node
 
     @cached_property
-    def users(self) -> Mapping[Tensor, Sequence[Node | None]]:
+    def users(self) -> Mapping[V, Sequence[Node[V] | None]]:
         """The nodes that read each value, once for each use. None is a use as a graph's output."""
-        users: defaultdict[Tensor, list[Node | None]] = defaultdict(list)
+        users: defaultdict[V, list[Node[V] | None]] = defaultdict(list)
         outputs = list(self.outputs)
         for node in self.walk():
             for value in node.inputs:
@@ -238,10 +239,10 @@ class Graph:
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Generic[V]):
     """A graph with the names that its users know it by."""
 
-    graph: Graph
+    graph: Graph[V]
     input_names: Sequence[str]
     output_names: Sequence[str]
     defaults: Mapping[str, Data] = field(default_factory=dict)  # for inputs that may be left out

@@ -1,23 +1,21 @@
 """What a model holds, found without writing any ONNX."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxport.base import limits
-from onnxport.base.diagnostics import Diagnostics, collecting
 from onnxport.base.errors import ConversionError
-from onnxport.conversion.reading import PathLike, on_disk, read_source
-from onnxport.conversion.user_rules import RuleSource
-from onnxport.formats.locate import find_model
+from onnxport.base.options import PathLike
+from onnxport.conversion.reading import job_for, locate, read_found
+from onnxport.formats.format import shown
 from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.types import TensorType, Type
 from onnxport.inspection.contents import parameters, quantization
-from onnxport.inspection.surveys import SURVEYS, paddle_version, shown
+from onnxport.translation.options import ReadOptions
 from onnxport.translation.registry import RuleSet
-from onnxport.translation.source import ReadOptions, SourceModel, names_in
+from onnxport.translation.source import SourceModel, names_in
 from onnxport.translation.translate import translate
 
 # What TensorFlow's reader puts at the ends of a graph.
@@ -75,31 +73,24 @@ class Inspection:
     notes: Sequence[str]
 
 
-def inspect_model(
-    source: PathLike,
-    options: ReadOptions,
-    rules: Iterable[RuleSource] = (),
-    custom_ops: Mapping[str, str] | None = None,
-    *,
-    with_tensors: bool = False,
-) -> Inspection:
-    with limits.enforced(), on_disk(source) as location, collecting(Diagnostics(strict=False)) as diagnostics:
-        found = find_model(location)
-        with limits.reading(found.path):
-            survey = SURVEYS[found.format](found.path, options)
+def inspect_model(source: PathLike, options: ReadOptions, *, with_tensors: bool = False) -> Inspection:
+    with job_for(replace(options, strict=False)) as job:
+        found = locate(job, source)
+        survey = found.format.survey(found.path, options)
         options = replace(
             options,
             signature=shown(survey.signatures, options.signature),
             tag=shown(survey.tags, options.tag),
             member=shown(survey.members, options.member),
         )
-        stored, all_rules = read_source(location, options, rules, custom_ops)
-        graph, counts, notes = stored.graph, parameters(stored), list(diagnostics.messages)
+        reading = read_found(job, found, options)
+        stored, all_rules = reading.stored, reading.rules
+        graph, counts, notes = stored.graph, parameters(stored), list(job.diagnostics.messages)
         types = _types(stored, all_rules)
         inputs = _ends(stored, stored.input_names, graph.inputs, types)
         return Inspection(
             stored.description,
-            survey.version or paddle_version(stored),
+            survey.version,
             survey.members,
             options.member,
             survey.tags,

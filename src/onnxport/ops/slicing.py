@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.tensor import Size, Sizes, Tensor, arange, clip, concat, op, pad, stack, vector, where
-from onnxport.translation.operands import as_sizes
+from onnxport.tensor.sizes import as_sizes
 
 
 def strided_index(

@@ -14,7 +14,8 @@ class ScriptError(UnsupportedError):
 
     def __init__(self, reason: str, code: CodeType, line: int):
         text = linecache.getline(code.co_filename, line).strip()
-        super().__init__(f"{code.co_filename}:{line}: {reason}" + (f"\n    {text}" if text else ""))
+        first, *rest = reason.split("\n")
+        super().__init__(f"{code.co_filename}:{line}: {first}", *rest, *([f"    {text}"] if text else []))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return UnsupportedError, self.args

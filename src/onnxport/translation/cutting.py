@@ -7,9 +7,10 @@ from dataclasses import replace
 from onnxport.base.diagnostics import Diagnostics, collecting, notify
 from onnxport.base.errors import ConversionError, UsageError
 from onnxport.graph.types import TensorType, Type, tensor_type
+from onnxport.translation.options import ReadOptions
 from onnxport.translation.refitting import refitted
 from onnxport.translation.registry import RuleSet
-from onnxport.translation.source import ReadOptions, Reference, SourceGraph, SourceModel, SourceNode, names_in
+from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode, names_in
 from onnxport.translation.translate import translate
 
 

@@ -13,9 +13,9 @@ from typing import Any, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 
-from onnxport.base.errors import InvalidModelError
-from onnxport.graph.dtypes import INT64, Array
-from onnxport.tensor import Size, Tensor, as_tensor, vector
+from onnxport.graph.dtypes import Array
+from onnxport.tensor import Tensor, as_tensor
+from onnxport.tensor.sizes import as_scalar, as_scalars, as_size, as_sizes
 
 Converter: TypeAlias = Callable[[Any], Any]
 _SCALARS = (int, float, bool, str)
@@ -31,7 +31,7 @@ def converter_for(annotation: Any) -> Converter:
     if annotation is Tensor:
         return lambda value: as_tensor(value) if isinstance(value, (*_SCALARS, list, np.ndarray)) else value
     if annotation in _SCALARS:
-        return _scalar
+        return as_scalar
     if annotation is np.ndarray or annotation == Array:
         return lambda value: value.numpy() if isinstance(value, Tensor) else np.asarray(value)
     if get_origin(annotation) in (Sequence, list):
@@ -39,7 +39,7 @@ def converter_for(annotation: Any) -> Converter:
         if items == {int, Tensor}:
             return as_sizes
         if items <= set(_SCALARS):
-            return _scalars
+            return as_scalars
     return _unchanged
 
 
@@ -50,27 +50,3 @@ def _options(annotation: Any) -> set[Any]:
 
 def _unchanged(value: Any) -> Any:
     return value
-
-
-def _scalar(value: Any) -> Any:
-    return value.item() if isinstance(value, Tensor | np.ndarray | np.generic) else value
-
-
-def _scalars(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        if any(item is None or isinstance(item, dict) for item in value):
-            raise InvalidModelError(f"{value!r:.80} is not a list of plain values")
-        return list(map(_scalar, value))
-    return list(np.ravel(value.numpy() if isinstance(value, Tensor) else value).tolist())
-
-
-def as_size(value: Any) -> Size:
-    if isinstance(value, Tensor) and not value.is_constant:
-        return value.astype(INT64).reshape(())
-    return int(_scalar(value))
-
-
-def as_sizes(value: Any) -> list[Size]:
-    if isinstance(value, Tensor) and not value.is_constant:
-        value = list(vector(value))
-    return list(map(as_size, value if isinstance(value, list | tuple) else _scalars(value)))

@@ -83,7 +83,8 @@ def _converted(name: str, convert: Converter, value: Any) -> Any:
     try:
         return None if value is None else convert(value)
     except ConversionError as error:
-        raise type(error)(f"{name}: {error}") from error
+        error.locate(name)
+        raise
 
 
 @dataclass

@@ -31,7 +31,7 @@ def unsupported(source: SourceModel, missing: Sequence[SourceNode], harmless: Se
     lines += ["import onnxport", "from onnxport import op"]
     for nodes in groups[:_MOST_SKELETONS]:
         lines += ["", "", *_skeleton(source, nodes, harmless)]
-    return UnsupportedError("\n".join(lines))
+    return UnsupportedError(*lines)
 
 
 def _skeleton(source: SourceModel, nodes: Sequence[SourceNode], harmless: Set[str]) -> list[str]:

@@ -19,21 +19,6 @@ Body: TypeAlias = Callable[..., list[Any]]
 Around: TypeAlias = Callable[["SourceNode", list[Any], Callable[[list[Any]], list[Any]]], list[Any]]
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """The user's choices that readers need. Each reader takes those that its format has."""
-
-    inputs: Sequence[str] = ()
-    outputs: Sequence[str] = ()
-    shapes: Mapping[str, Sequence[int | str | None]] = field(default_factory=dict)
-    signature: str | None = None
-    tag: str | None = None
-    member: str | None = None
-    weights: Path | None = None
-    paddle_version: str | None = None
-    dequantize: bool = False
-
-
 @dataclass(slots=True, eq=False)
 class SourceNode:
     op: str

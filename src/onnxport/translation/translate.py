@@ -166,9 +166,11 @@ class _Frame:
                 for reference, result in zip(node.outputs, results, strict=False):
                     self._bind(reference, result)
         except ConversionError as error:
-            raise type(error)(f"{origin}: {error}") from error
+            error.locate(origin)
+            raise
         except Exception as error:
-            raise ConversionError(f"{origin} cannot be converted: {type(error).__name__}: {error}") from error
+            error.add_note(f"in the rule for {origin}")
+            raise
 
     def _apply_rule(self, node: SourceNode, operands: list[Any]) -> list[Any]:
         rule = self._rules.rules[node.op]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from onnxport.base.diagnostics import printable
+from onnxport.base.text import printable
 from onnxport.verification.results import Step, Verification, conclusion, remarks, table
 
 _STYLE = """

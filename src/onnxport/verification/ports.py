@@ -3,23 +3,14 @@
 The edits are redone here in numpy, so that a fault in one shows as a mismatch.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from onnxport.conversion import edits
+from onnxport.conversion.options import EditOptions
 from onnxport.graph.dtypes import Array
 from onnxport.verification.sources import Source
-
-
-class Edits(NamedTuple):
-    rename: Mapping[str, str] | None = None
-    inputs_as_nchw: bool | Sequence[str] = False
-    outputs_as_nchw: bool | Sequence[str] = False
-    mean: edits.Statistic | None = None
-    std: edits.Statistic | None = None
 
 
 @dataclass(frozen=True)
@@ -41,14 +32,13 @@ class Port:
         return np.array(np.moveaxis(x, -1, 1) if self.is_nchw else x, order="C")
 
 
-def find_ports(source: Source, chosen: Edits) -> tuple[list[Port], list[Port]]:
+def find_ports(source: Source, chosen: EditOptions) -> tuple[list[Port], list[Port]]:
     """Those of the inputs that must be fed, and those of the outputs but for the variables'."""
     model, graph = source.model, source.stored.graph
-    renamed = edits.renamed(model, chosen.rename or {})
+    renamed = edits.renamed(model, chosen.rename)
     names = dict(zip(model.input_names, renamed.input_names, strict=True))
     nchw_inputs, nchw_outputs = edits.nchw_names(model, chosen.inputs_as_nchw, chosen.outputs_as_nchw)
-    channels_first = source.stored.format in edits.CHANNELS_FIRST
-    means, stds = edits.statistics(model, chosen.mean, chosen.std, channels_first)
+    means, stds = edits.statistics(model, chosen.mean, chosen.std, source.format.channels_first)
     inputs = [
         Port(names[name], tensor, name in nchw_inputs, means.get(name), stds.get(name))
         for tensor, name in source.input_names.items()

@@ -5,14 +5,13 @@ and lays them out. `about` is JSON.
 """
 
 import json
-import os
 import re
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from onnx import TypeProto
@@ -22,11 +21,10 @@ from onnxport.graph.dtypes import STRING, Array, is_float
 from onnxport.graph.protos import type_from_proto
 from onnxport.graph.types import TensorType
 from onnxport.verification.measures import as_array, describe, errors
+from onnxport.verification.options import Data
 from onnxport.verification.sessions import Values
 from onnxport.writer.files import replacing
 
-# The inputs of one call: arrays by name, or a file of them.
-Data: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 _ENTRY = re.compile(r"(\d{1,6})/(in|out)/(.*)", re.DOTALL)
 
 
@@ -90,10 +88,10 @@ def _calls(arrays: Values) -> tuple[list[Values], list[Values]]:
     return [calls[k]["in"] for k in sorted(calls)], [calls[k]["out"] for k in sorted(calls)]
 
 
-def load_data(data: Data | Sequence[Data], declared: Mapping[str, TypeProto]) -> list[Values]:
+def load_data(data: Sequence[Data], declared: Mapping[str, TypeProto]) -> list[Values]:
     """A call for each file or mapping, or for each call of a record."""
     calls = []
-    for item in [data] if isinstance(data, Mapping | str | os.PathLike) else data:
+    for item in data:
         arrays, origin = (item, "the data") if isinstance(item, Mapping) else (_load(Path(item)), str(item))
         calls += [fitted(call, declared, origin) for call in _calls(arrays)[0] or [arrays]]
     return calls

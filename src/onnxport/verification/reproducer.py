@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from onnxport.base.diagnostics import printable
 from onnxport.lowering import lower
 from onnxport.tensor.nodes import Graph
 from onnxport.verification.records import Record, save_record
@@ -43,6 +42,4 @@ def save_reproducer(
     )
     save_record(record, folder / "case.npz")
     with files.replacing(folder / "operator.txt") as file:
-        file.write(
-            f"{printable(str(diagnosis))}\n\nTo see it again, with no framework:\n  {command}\n".encode()
-        )
+        file.write(f"{diagnosis}\n\nTo see it again, with no framework:\n  {command}\n".encode())

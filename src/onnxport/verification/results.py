@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from onnxport.base import text
 from onnxport.verification.measures import Comparison, Verdict
 
 
@@ -31,12 +32,15 @@ class Diagnosis:
     operands: Sequence[str] = ()
 
     def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> list[str]:
         lines = [self.explanation]
         if self.operands:
             lines.append(f"  operands    {', '.join(self.operands)}")
         if self.attributes:
             lines.append(f"  attributes  {', '.join(map('='.join, self.attributes.items()))}")
-        return "\n".join(lines)
+        return list(map(text.printable, lines))
 
 
 @dataclass(frozen=True)
@@ -61,11 +65,12 @@ class Verification:
         return self.verdict == "match"
 
     def __str__(self) -> str:
-        rows = table(self.outputs) if self.outputs else []
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        lines += [f"note: {note}" for note in remarks(self)]
-        return "\n".join([*lines, conclusion(self), *([str(self.diagnosis)] if self.diagnosis else [])])
+        return "\n".join(self.lines())
+
+    def lines(self) -> list[str]:
+        lines = text.table(table(self.outputs)) if self.outputs else []
+        lines += [*(f"note: {note}" for note in remarks(self)), conclusion(self)]
+        return [*map(text.printable, lines), *(self.diagnosis.lines() if self.diagnosis else [])]
 
 
 def table(outputs: Sequence[Comparison]) -> list[list[str]]:

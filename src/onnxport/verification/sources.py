@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from onnxport.formats.format import Format
 from onnxport.graph.dtypes import FLOAT32, Array, DType, is_float
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Model
+from onnxport.translation.options import ReadOptions
 from onnxport.translation.registry import RuleSet
-from onnxport.translation.source import ReadOptions, SourceModel
+from onnxport.translation.source import SourceModel
 from onnxport.translation.state import NEXT
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ class Encoding(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
+    format: Format
     stored: SourceModel
     rules: RuleSet
     model: Model  # straight from the rules, before any edit or pass

@@ -1,15 +1,18 @@
 """Checks a model and puts it in place, whole or not at all."""
 
+import itertools
+import mmap
 import os
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
-from onnx import GraphProto, ModelProto, TensorProto, checker, helper, shape_inference
+from onnx import GraphProto, ModelProto, StringStringEntryProto, TensorProto, checker, helper, shape_inference
 
+from onnxport.base.diagnostics import notify
 from onnxport.base.errors import InvalidModelError, UsageError
 from onnxport.graph.dtypes import to_onnx
 from onnxport.graph.protos import place_outside
@@ -46,23 +49,42 @@ def to_bytes(skeleton: Skeleton) -> bytes:
 
 
 def save(
-    skeleton: Skeleton, path: Path, *, external_data: bool = False, protected: Iterable[Path] = ()
+    skeleton: Skeleton,
+    path: Path,
+    *,
+    external_data: bool = False,
+    is_taken: Callable[[Path], bool] | None = None,
 ) -> list[Path]:
-    """Write the model, and give the paths of its files. Past 2 GB its weights get their own."""
-    parts, paths = _whole(skeleton), [path]
-    if external_data or size_of(parts) > _PROTOBUF_LIMIT:
-        paths.append(path.with_name(f"{path.name}.data"))
-    sources = [source for source in protected if source.exists()]
-    for target in filter(Path.exists, paths):
-        if not target.is_file():
-            raise UsageError(f"{target} is a folder or a device; name a file to write")
-        if any(map(target.samefile, sources)):
-            raise UsageError(f"{target} is part of the source model; choose another output")
-    if len(paths) == 1:
+    """Write the model, and give the paths of its files. Past 2 GB its weights get their own.
+
+    `is_taken` tells which files the command needs for something else.
+    """
+    parts = _whole(skeleton)
+    if not external_data and size_of(parts) <= _PROTOBUF_LIMIT:
         _write(path, parts)
-    else:
-        _save_pair(skeleton, *paths)
-    return paths
+        return [path]
+    usual = path.with_name(f"{path.name}.data")
+    numbered = (path.with_name(f"{path.name}.{number}.data") for number in itertools.count(2))
+    free = (x for x in itertools.chain([usual], numbered) if not (is_taken and is_taken(x)))
+    data_path = next(x for x in free if not x.exists() or _is_read_only_by(x, path))
+    if data_path != usual:
+        notify(f"the weights are in {data_path}, since another model may need {usual}")
+    _save_pair(skeleton, path, data_path)
+    return [path, data_path]
+
+
+def _is_read_only_by(weights: Path, model: Path) -> bool:
+    """A model that was renamed or copied in order to keep it still reads its weights by their old name."""
+    location = StringStringEntryProto(key="location", value=weights.name).SerializeToString()
+
+    def names_them(path: Path) -> bool:
+        if not (path.is_file() and path.stat().st_size):
+            return False
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.find(location) >= 0
+
+    relatives = (x for x in model.parent.iterdir() if ".onnx" in x.suffixes and x.suffix != ".data")
+    return weights.is_file() and names_them(model) and not any(names_them(x) for x in relatives if x != model)
 
 
 def _save_pair(skeleton: Skeleton, path: Path, data_path: Path) -> None:
@@ -72,7 +94,7 @@ def _save_pair(skeleton: Skeleton, path: Path, data_path: Path) -> None:
     """
     passing = path.with_name(f"{path.name}.{os.urandom(4).hex()}.data")
     model_parts, data_parts = _split(skeleton, passing.name)
-    _write(passing, data_parts)
+    _write(passing, data_parts, like=path)
     try:
         _write(path, model_parts)
     except UsageError:
@@ -82,22 +104,24 @@ def _save_pair(skeleton: Skeleton, path: Path, data_path: Path) -> None:
     try:
         os.link(passing, data_path)
     except OSError:  # not every file system has links
-        shutil.copyfile(passing, data_path)
+        shutil.copy(passing, data_path)
     _write(path, _split(skeleton, data_path.name)[0])
     passing.unlink()
 
 
-def _write(path: Path, parts: list[Part]) -> None:
-    with replacing(path) as file:
+def _write(path: Path, parts: list[Part], like: Path | None = None) -> None:
+    with replacing(path, like) as file:
         write_parts(file, parts)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
+def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete, as private as that or `like` was."""
     partial = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
         with partial.open("xb") as file:
+            with suppress(OSError):  # there may be no such file, and not every file system has modes
+                shutil.copymode(like or path, partial)
             yield file
         os.replace(partial, path)
     except OSError as error:

@@ -9,6 +9,7 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, nump
 from onnxport._version import __version__
 from onnxport.base.diagnostics import notify
 from onnxport.base.errors import UnsupportedError
+from onnxport.graph import nodes
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import STRING, UNKNOWN
 from onnxport.graph.protos import attribute_proto, type_proto
@@ -150,7 +151,7 @@ class _Encoder:
         proto.output.extend(self._name(x, f"{name}/{spelling.op}") for x in node.outputs)
         schema = None if node.domain else find_schema(spelling.op, self._opset)
         for key, value in sorted(spelling.attrs.items()):
-            if isinstance(value, Graph):
+            if isinstance(value, nodes.Graph):
                 value = self._encode_subgraph(value, f"{name}/{key}")
             proto.attribute.append(
                 attribute_proto(key, value, schema.attribute_kinds[key] if schema else None)

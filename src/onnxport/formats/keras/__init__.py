@@ -1,18 +1,49 @@
 """Keras: `.keras` and `.h5` files of Keras 2 and 3, and TensorFlow.js layers models."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from onnxport.base.errors import InvalidModelError
-from onnxport.formats.keras.files import read_stored
-from onnxport.formats.keras.graph import source_model
-from onnxport.formats.keras.rules import RULES
-from onnxport.translation.source import ReadOptions, SourceModel
+from onnxport.formats.format import TEXT_START, Format, Glimpse, Saved, Survey, packages_of
 
-__all__ = ["RULES", "read"]
+if TYPE_CHECKING:
+    from onnxport.translation.options import ReadOptions
+    from onnxport.translation.registry import RuleSet
+    from onnxport.translation.source import SourceModel
 
 
-def read(path: Path, options: ReadOptions) -> SourceModel:
-    try:
-        return source_model(read_stored(path, options), options)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-        raise InvalidModelError(f"{path} is not a sound Keras model: {error!r:.200}") from error
+class Keras(Format):
+    name = "keras"
+    title = "Keras"
+    options = frozenset({"weights"})
+    live_models = "a Keras model"
+    companions = r"^keras_metadata\.pb|^metadata\.json|^model\.weights\.h5"
+
+    def recognises(self, file: Glimpse) -> bool:
+        if "config.json" in file.zipped:
+            return any(name.startswith("model.weights.") for name in file.zipped)
+        return file.begins(rb"\x89HDF\r\n\x1a\n", TEXT_START + rb'\{.*("class_name"\s*:|"layers-model")')
+
+    def read(self, path: Path, options: ReadOptions) -> SourceModel:
+        from onnxport.formats.keras.reader import read
+
+        return read(path, options)
+
+    @property
+    def rules(self) -> RuleSet:
+        from onnxport.formats.keras.rules import RULES
+
+        return RULES
+
+    def survey(self, path: Path, options: ReadOptions) -> Survey:
+        from onnxport.formats.keras.survey import survey
+
+        return survey(path, options)
+
+    def save(self, model: object, folder: Path, signature: object) -> Saved | None:
+        if packages_of(model).isdisjoint({"keras", "tf_keras"}):
+            return None
+        from onnxport.formats.keras.live import save
+
+        return save(model, folder, signature)

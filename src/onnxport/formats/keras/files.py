@@ -15,7 +15,7 @@ from onnxport.formats.keras.config import EXPORT, MODELS, Layer, Release, dtype_
 from onnxport.formats.keras.hdf5 import SIGNATURE, Hdf5
 from onnxport.formats.keras.roles import roles_of
 from onnxport.graph.mapping import map_file
-from onnxport.translation.source import ReadOptions
+from onnxport.translation.options import ReadOptions
 
 _WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
 _ZIP_NAME_LENGTHS = struct.Struct("<26xHH")  # in the header that comes before a member's data

@@ -16,7 +16,8 @@ from onnxport.formats.keras.config import EXPORT, MODELS, Layer, Port, Release, 
 from onnxport.formats.keras.files import Stored
 from onnxport.formats.keras.rules import RULES, around
 from onnxport.graph.types import TensorType, Type, tensor_type
-from onnxport.translation.source import ReadOptions, Reference, SourceGraph, SourceModel, SourceNode
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
 
 _NEST = "nested argument"
 _STEP_MASK = "mask of steps"

@@ -1,6 +1,41 @@
 """ONNX as a source format, at any opset."""
 
-from onnxport.formats.onnx.reader import read
-from onnxport.formats.onnx.rules import RULES
+from __future__ import annotations
 
-__all__ = ["RULES", "read"]
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnxport.formats.format import Format, Glimpse, Survey
+
+if TYPE_CHECKING:
+    from onnxport.translation.options import ReadOptions
+    from onnxport.translation.registry import RuleSet
+    from onnxport.translation.source import SourceModel
+
+
+class Onnx(Format):
+    name = "onnx"
+    title = "ONNX"
+    channels_first = True
+    companions = r"\.onnx[._]data"
+    is_a_result = True
+
+    def recognises(self, file: Glimpse) -> bool:
+        # The IR version, and then any later field.
+        return file.begins(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
+
+    def read(self, path: Path, options: ReadOptions) -> SourceModel:
+        from onnxport.formats.onnx.reader import read
+
+        return read(path, options)
+
+    @property
+    def rules(self) -> RuleSet:
+        from onnxport.formats.onnx.rules import RULES
+
+        return RULES
+
+    def survey(self, path: Path, options: ReadOptions) -> Survey:
+        from onnxport.formats.onnx.survey import survey
+
+        return survey(path, options)

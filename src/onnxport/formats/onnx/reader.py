@@ -26,7 +26,8 @@ from onnxport.graph.protos import attribute_value, type_from_proto
 from onnxport.graph.schemas import OPSET
 from onnxport.graph.types import Type
 from onnxport.tensor import constant
-from onnxport.translation.source import ReadOptions, SourceGraph, SourceModel, SourceNode
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.source import SourceGraph, SourceModel, SourceNode
 
 
 class _Context(NamedTuple):

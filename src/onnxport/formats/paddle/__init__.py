@@ -1,20 +1,64 @@
 """PaddlePaddle inference models: the protobuf programs of 1.x and 2.x, and the PIR JSON of 3.x."""
 
+from __future__ import annotations
+
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from onnxport.formats.paddle.rules import RULES
-from onnxport.translation.source import ReadOptions, SourceModel
+from onnxport.formats.format import TEXT_START, VARINT, Format, Glimpse, Saved, Survey, packages_of
 
-__all__ = ["RULES", "read"]
+if TYPE_CHECKING:
+    from onnxport.translation.options import ReadOptions
+    from onnxport.translation.registry import RuleSet
+    from onnxport.translation.source import SourceModel
+
+# A ProgramDesc begins with block 0, whose parent is -1.
+_PROGRAM = rb"\x0a" + VARINT + rb"\x08\x00\x10\xff"
 
 
-def read(path: Path, options: ReadOptions) -> SourceModel:
-    content = path.read_bytes()
-    # A ProgramDesc begins with the byte of a newline, so only its first block tells it from text.
-    if b"\x08\x00\x10\xff" in content[:10]:
-        from onnxport.formats.paddle.legacy import read_legacy
+class Paddle(Format):
+    name = "paddle"
+    title = "Paddle"
+    options = frozenset({"weights", "paddle_version"})
+    channels_first = True
+    live_models = "a Paddle layer"
+    companions = r"\.pdiparams(\.info)?|\.[wb]_\d+|^(__)?params(__)?"
 
-        return read_legacy(content, path, options)
-    from onnxport.formats.paddle.pir import read_pir
+    def recognises(self, file: Glimpse) -> bool:
+        return file.begins(_PROGRAM, TEXT_START + rb'\{.*"(base_code|program)"\s*:\s*\{')
 
-    return read_pir(content, path, options)
+    def read(self, path: Path, options: ReadOptions) -> SourceModel:
+        from onnxport.formats.paddle.reader import read
+
+        return read(path, options)
+
+    @property
+    def rules(self) -> RuleSet:
+        from onnxport.formats.paddle.rules import RULES
+
+        return RULES
+
+    def survey(self, path: Path, options: ReadOptions) -> Survey:
+        from onnxport.formats.paddle.survey import survey
+
+        return survey(path, options)
+
+    def mistake(self, file: Glimpse) -> str | None:
+        if file.begins(rb"[\x01\x02]\0(v?\d+\.\d+|[0-9a-f]{7})"):
+            return (
+                "is a Paddle Lite model, compiled for one device; "
+                "convert the inference model that it was made from"
+            )
+        if file.path.suffix.lower() in (".pdparams", ".pdopt"):
+            return (
+                "is a Paddle training checkpoint, with no graph; export an inference model with "
+                "paddle.jit.save(layer, 'model', input_spec=[...]) or your toolkit's export_model.py"
+            )
+        return None
+
+    def save(self, model: object, folder: Path, signature: object) -> Saved | None:
+        if "paddle" not in packages_of(model):
+            return None
+        sys.modules["paddle"].jit.save(model, str(folder / "model"), signature)
+        return Saved(folder)

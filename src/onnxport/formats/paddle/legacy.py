@@ -18,7 +18,8 @@ from onnxport.formats.paddle.spellings import BINDINGS, PIR, SYNONYMS, Binding
 from onnxport.formats.protobuf import parse
 from onnxport.graph.types import TensorType, tensor_type
 from onnxport.tensor import Tensor
-from onnxport.translation.source import ReadOptions, Reference, SourceGraph, SourceModel, SourceNode
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
 
 _TENSOR, _TENSOR_ARRAY = 7, 13
 # Attributes that hold tracebacks, or the ranges that calibration saw.

@@ -13,7 +13,8 @@ from onnxport.formats.paddle.release import Release, chosen_release
 from onnxport.formats.paddle.rules.complex import around_complex
 from onnxport.formats.paddle.spellings import PIR, RULES, SYNONYMS
 from onnxport.graph.types import TensorType, tensor_type
-from onnxport.translation.source import ReadOptions, SourceGraph, SourceModel, SourceNode
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.source import SourceGraph, SourceModel, SourceNode
 
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op"}
 # The releases that write each version of the format.

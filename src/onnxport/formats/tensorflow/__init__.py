@@ -1,49 +1,55 @@
 """TensorFlow: SavedModels, frozen graphs, checkpoints and TensorFlow.js graph models."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from onnxport.base.errors import InvalidModelError, UnsupportedError
-from onnxport.formats.tensorflow import files
-from onnxport.formats.tensorflow.model import source_model
-from onnxport.formats.tensorflow.nodes import read_node
-from onnxport.formats.tensorflow.rules import RULES, around
-from onnxport.formats.tensorflow.sources import source_node
-from onnxport.graph.mapping import map_file
-from onnxport.translation.source import ReadOptions, SourceGraph, SourceModel
-from onnxport.translation.translate import run_graph
+from onnxport.formats.format import TEXT_START, VARINT, Format, Glimpse, Saved, Survey, packages_of
 
-__all__ = ["RULES", "read", "run_node"]
+if TYPE_CHECKING:
+    from onnxport.translation.options import ReadOptions
+    from onnxport.translation.registry import RuleSet
+    from onnxport.translation.source import SourceModel
 
-
-def read(path: Path, options: ReadOptions) -> SourceModel:
-    data = map_file(path)
-    try:
-        if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', data):
-            from onnxport.formats.tensorflow import tfjs
-
-            return source_model(tfjs.read_stored(path, options), options)
-        return source_model(files.read_stored(path, data, options), options)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        # Any attribute can hold any kind of value, so a damaged one shows only where it is used.
-        raise InvalidModelError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+# Protobufs have no magic, so they go by their first fields.
+_SAVED_MODEL = rb"\x08\x01\x12" + VARINT + rb"\x0a"
+_GRAPH = rb"\x0a" + VARINT + rb"(\x0a" + VARINT + rb"[\w.]|\x12" + VARINT + rb"\x0a)"
+_TEXT_PROTO = (
+    TEXT_START + rb"(node|library|versions|meta_graphs|meta_info_def|saved_model_schema_version)\s*[:{]"
+)
+_GRAPH_MODEL = TEXT_START + rb'\{.*"(modelTopology|weightsManifest)"\s*:'
 
 
-def run_node(definition: bytes | Mapping[str, Any], operands: Sequence[Any]) -> list[Any]:
-    """The results of one NodeDef that another format holds, serialized or as JSON."""
-    if isinstance(definition, Mapping):
-        from onnxport.formats.tensorflow import tfjs
+class TensorFlow(Format):
+    name = "tensorflow"
+    title = "TensorFlow"
+    options = frozenset({"signature", "tag", "weights"})
+    live_models = "a tf.function"
+    companions = r"\.index|\.data-\d+-of-\d+|\.bin|^checkpoint|^fingerprint\.pb"
 
-        node = read_node(tfjs.serialized("Node", definition))
-    else:
-        node = read_node(memoryview(bytes(definition)))
-    if node.op not in RULES.rules:
-        raise UnsupportedError(f"the TensorFlow operator {node.op} is not supported")
-    names = [f"operand {position}" for position in range(len(operands))]
-    source = source_node(replace(node, inputs=names), [True] * len(node.outputs))
-    # A result that only training reads may be left as None.
-    graph = SourceGraph(names, node.outputs, [source], dict.fromkeys(node.outputs))
-    return run_graph(SourceModel("tensorflow", node.op, graph, around=around(None)), RULES, operands)
+    def recognises(self, file: Glimpse) -> bool:
+        return file.begins(_SAVED_MODEL, _GRAPH, _TEXT_PROTO, _GRAPH_MODEL)
+
+    def read(self, path: Path, options: ReadOptions) -> SourceModel:
+        from onnxport.formats.tensorflow.reader import read
+
+        return read(path, options)
+
+    @property
+    def rules(self) -> RuleSet:
+        from onnxport.formats.tensorflow.rules import RULES
+
+        return RULES
+
+    def survey(self, path: Path, options: ReadOptions) -> Survey:
+        from onnxport.formats.tensorflow.survey import survey
+
+        return survey(path, options)
+
+    def save(self, model: object, folder: Path, signature: object) -> Saved | None:
+        if "tensorflow" not in packages_of(model) or not callable(model):
+            return None
+        from onnxport.formats.tensorflow.live import save_function
+
+        return save_function(model, folder, signature)

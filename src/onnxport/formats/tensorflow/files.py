@@ -16,7 +16,7 @@ from onnxport.formats.tensorflow.model import Signature, Stored
 from onnxport.formats.tensorflow.nodes import tensor_name
 from onnxport.formats.tensorflow.values import shape_of
 from onnxport.graph.dtypes import STRING
-from onnxport.translation.source import ReadOptions
+from onnxport.translation.options import ReadOptions
 
 _INIT_OP = "__saved_model_init_op"
 _SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")

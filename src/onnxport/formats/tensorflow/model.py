@@ -20,7 +20,8 @@ from onnxport.graph.dims import Dims
 from onnxport.graph.dtypes import UNKNOWN
 from onnxport.graph.types import TensorType, tensor_type
 from onnxport.translation import cutting
-from onnxport.translation.source import ReadOptions, SourceGraph, SourceModel, SourceNode
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.source import SourceGraph, SourceModel, SourceNode
 
 # Up to this version of GraphDef, a Placeholder's empty shape could also mean an unknown one.
 _LAST_AMBIGUOUS_VERSION = 21

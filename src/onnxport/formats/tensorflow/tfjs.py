@@ -22,7 +22,7 @@ from onnxport.formats.tensorflow.values import full_shape, strings
 from onnxport.graph.dtypes import Array, DType
 from onnxport.graph.mapping import map_file
 from onnxport.graph.weights import SMALL, Data, Weight, view
-from onnxport.translation.source import ReadOptions
+from onnxport.translation.options import ReadOptions
 
 _SETUP = "initializer/"
 

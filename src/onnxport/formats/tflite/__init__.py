@@ -1,6 +1,39 @@
 """TFLite (LiteRT) flatbuffers, and MediaPipe's bundles of them."""
 
-from onnxport.formats.tflite.reader import read
-from onnxport.formats.tflite.rules import RULES
+from __future__ import annotations
 
-__all__ = ["RULES", "read"]
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnxport.formats.format import Format, Glimpse, Survey
+
+if TYPE_CHECKING:
+    from onnxport.translation.options import ReadOptions
+    from onnxport.translation.registry import RuleSet
+    from onnxport.translation.source import SourceModel
+
+
+class TFLite(Format):
+    name = "tflite"
+    title = "TFLite"
+    options = frozenset({"signature", "member", "dequantize"})
+
+    def recognises(self, file: Glimpse) -> bool:
+        is_bundle = any("/" not in name and name.endswith((".tflite", ".task")) for name in file.zipped)
+        return is_bundle or file.begins(rb"....TFL3")
+
+    def read(self, path: Path, options: ReadOptions) -> SourceModel:
+        from onnxport.formats.tflite.reader import read
+
+        return read(path, options)
+
+    @property
+    def rules(self) -> RuleSet:
+        from onnxport.formats.tflite.rules import RULES
+
+        return RULES
+
+    def survey(self, path: Path, options: ReadOptions) -> Survey:
+        from onnxport.formats.tflite.survey import survey
+
+        return survey(path, options)

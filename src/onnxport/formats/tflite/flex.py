@@ -5,18 +5,19 @@ from functools import partial
 
 from flatbuffers import flexbuffers
 
-from onnxport.formats import tensorflow
+from onnxport.formats.tensorflow.embedded import run_node
 from onnxport.formats.tensorflow.nodes import read_node
+from onnxport.formats.tensorflow.rules import RULES
 from onnxport.formats.tflite.options import decoding
 from onnxport.translation.source import SourceNode
 
 
 def as_flex_node(node: SourceNode, options: bytes) -> SourceNode:
     """One that TensorFlow has no rule for keeps its name, by which it is listed as unsupported."""
-    if node.op.removeprefix("Flex") not in tensorflow.RULES.rules:
+    if node.op.removeprefix("Flex") not in RULES.rules:
         return node
     definition = _node_definition(node.op, options)
-    facts = {**node.facts, "run": partial(tensorflow.run_node, definition)}
+    facts = {**node.facts, "run": partial(run_node, definition)}
     return replace(node, op="Flex", facts=facts, has_effect=read_node(memoryview(definition)).has_effect)
 
 

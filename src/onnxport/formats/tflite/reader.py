@@ -25,7 +25,8 @@ from onnxport.graph.dtypes import FLOAT32
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import load
 from onnxport.ops.complex import Complex
-from onnxport.translation.source import ReadOptions, SourceGraph, SourceModel, SourceNode
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.source import SourceGraph, SourceModel, SourceNode
 
 _WITH_EFFECT = frozenset({"ASSIGN_VARIABLE", "HASHTABLE_IMPORT"})
 

@@ -88,7 +88,8 @@ def _about(name: str) -> Iterator[None]:
     try:
         yield
     except ConversionError as error:
-        raise type(error)(f"tensor {name!r}: {error}") from error
+        error.locate(f"tensor {name!r}")
+        raise
 
 
 def _unique_names(stored: Sequence[str], first: Sequence[int]) -> list[str]:

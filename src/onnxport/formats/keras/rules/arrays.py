@@ -14,7 +14,7 @@ from onnxport.formats.keras.rules.table import rule
 from onnxport.graph.dtypes import BOOL, FLOAT32
 from onnxport.ops import blocks, gathering, slicing
 from onnxport.tensor import Sizes, Tensor, as_tensor, concat, full, op, pad, split, stack, unstack, vector
-from onnxport.translation.operands import as_size, as_sizes
+from onnxport.tensor.sizes import as_size, as_sizes
 
 
 def listed(values: Any) -> list[Tensor]:

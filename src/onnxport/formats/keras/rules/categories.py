@@ -180,7 +180,7 @@ def text_vectorization(
 
 
 def _standardized(x: Tensor, how: Any) -> Tensor:
-    from onnxport.formats.tensorflow import run_node
+    from onnxport.formats.tensorflow.embedded import run_node
 
     if how not in (None, "lower", "strip_punctuation", "lower_and_strip_punctuation"):
         raise UnsupportedError(f"its standardization is custom code; {EXPORT}")

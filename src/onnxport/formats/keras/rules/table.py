@@ -30,13 +30,13 @@ def ranks(*patterns: str) -> list[str]:
 
 
 def tensorflow_op(name: str, *operands: Any, **attrs: Any) -> Any:
-    """The result of TensorFlow's rule for one of its operators. That front end loads only now."""
-    from onnxport.formats import tensorflow
+    """The result of TensorFlow's rule for one of its operators. That format loads only now."""
+    from onnxport.formats.tensorflow import rules
     from onnxport.formats.tensorflow.operators import signature_of
 
     signature = signature_of(name)
     assert signature is not None
-    result = tensorflow.RULES.rules[name](operands, attrs, signature.defaults)
+    result = rules.RULES.rules[name](operands, attrs, signature.defaults)
     return result[0] if type(result) is tuple and len(result) == 1 else result
 
 

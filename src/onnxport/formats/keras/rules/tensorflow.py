@@ -152,7 +152,7 @@ def raw_operator(
     x: Any, *, node_def: Mapping[str, Any], constants: Mapping[str, Any] | None = None
 ) -> tuple[Any, ...]:
     """Before TensorFlow 2.4 a layer held a whole node, with its constant operands as plain lists."""
-    from onnxport.formats.tensorflow import run_node
+    from onnxport.formats.tensorflow.embedded import run_node
 
     operands = x if isinstance(x, list) else [x]
     dtypes = [operand.dtype for operand in operands]

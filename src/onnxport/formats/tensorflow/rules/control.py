@@ -18,8 +18,8 @@ from onnxport.ops.carried import flattened, rebuilt, refuse_different_handles
 from onnxport.ops.complex import Complex
 from onnxport.tensor import Size, Step, Tensor, as_tensor, builder, constant, maximum, op, surrogates
 from onnxport.tensor.literals import scalar_bool
+from onnxport.tensor.sizes import as_size
 from onnxport.translation import state
-from onnxport.translation.operands import as_size
 from onnxport.translation.source import Body
 
 

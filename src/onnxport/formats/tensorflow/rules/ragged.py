@@ -28,7 +28,7 @@ from onnxport.tensor import (
     vector,
     where,
 )
-from onnxport.translation.operands import as_size, as_sizes
+from onnxport.tensor.sizes import as_size, as_sizes
 
 
 @dataclass(frozen=True, eq=False)

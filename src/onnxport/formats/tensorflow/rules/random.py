@@ -30,7 +30,7 @@ from onnxport.tensor import (
     unstack,
     vector,
 )
-from onnxport.translation.operands import as_size
+from onnxport.tensor.sizes import as_size
 
 _PHILOX, _THREEFRY = 1, 2
 _FRACTION_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}

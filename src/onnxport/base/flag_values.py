@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import click
-
 Shape = list[int | str | None]
 
 
@@ -20,11 +18,19 @@ def tensor_list(text: str | None) -> tuple[list[str], dict[str, Shape]]:
     return names, shapes
 
 
-def named_shape(text: str) -> tuple[str, Shape]:
+def names(text: str | None) -> list[str]:
+    return tensor_list(text)[0]
+
+
+def named_shapes(texts: Sequence[str]) -> dict[str, Shape]:
+    return dict(map(_named_shape, texts))
+
+
+def _named_shape(text: str) -> tuple[str, Shape]:
     """`x=1,3,H,W`"""
     name, equals, dims = text.rpartition("=")
     if not equals:
-        raise click.BadParameter(f"{text!r} should look like x=1,3,H,W", param_hint="--shape")
+        raise ValueError(f"{text!r} should look like x=1,3,H,W")
     return name.strip(), shape(dims.strip().strip("[]"))
 
 
@@ -38,7 +44,7 @@ def domains(text: str | None) -> dict[str, str]:
     """`MyOp:com.example, Other:com.example`"""
     items = [item.strip().rpartition(":") for item in (text or "").split(",") if item.strip()]
     if not all(name and domain for name, _, domain in items):
-        raise click.BadParameter(f"{text!r} should look like MyOp:com.example", param_hint="--custom-ops")
+        raise ValueError(f"{text!r} should look like MyOp:com.example")
     return {name: domain for name, _, domain in items}
 
 
@@ -46,7 +52,7 @@ def renames(texts: Sequence[str]) -> dict[str, str]:
     """`old=new`, several with commas between."""
     pairs = [item.rpartition("=") for text in texts for item in text.split(",")]
     if not all(old for old, _, _ in pairs):
-        raise click.BadParameter("it should look like old=new", param_hint="--rename")
+        raise ValueError("it should look like old=new")
     return {old.strip(): new.strip() for old, _, new in pairs}
 
 
@@ -56,7 +62,5 @@ def statistic(texts: Sequence[str]) -> list[float] | dict[str, list[float]] | No
         parts = [text.rpartition("=") for text in texts]
         by_name = {name.strip(): list(map(float, numbers.split(","))) for name, _, numbers in parts}
     except ValueError as error:
-        raise click.BadParameter(
-            f"{error}; it should look like 0.5,0.4,0.3", param_hint="--mean or --std"
-        ) from error
+        raise ValueError(f"{error}; it should look like 0.5,0.4,0.3") from error
     return by_name[""] if list(by_name) == [""] else by_name or None

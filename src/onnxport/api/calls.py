@@ -1,0 +1,37 @@
+"""The parameters of the public functions. The command's flags are these too."""
+
+from dataclasses import dataclass, field
+
+from onnxport.base.diagnostics import Progress
+from onnxport.base.options import PathLike, Switch, given, group, switch
+from onnxport.conversion.options import ConvertOptions
+from onnxport.translation.options import ReadOptions
+from onnxport.verification.options import CheckOptions, VerifyOptions
+
+
+@group
+class _Verifying(ConvertOptions):
+    verify: Switch = switch("Then compare it with the source, in its framework. The next flags imply it.")
+
+
+@dataclass(eq=False)
+class ConvertCall(VerifyOptions, _Verifying):
+    source: PathLike | bytes | object
+    output: PathLike | None = None
+    input_signature: object = field(default=None, kw_only=True)
+    progress: Progress | None = field(default=None, kw_only=True)
+
+    @property
+    def verifies(self) -> bool:
+        return self.verify or any(given(self, CheckOptions))
+
+
+@dataclass(eq=False)
+class VerifyCall(VerifyOptions):
+    source: PathLike | bytes | None
+    model: PathLike
+
+
+@dataclass(eq=False)
+class LoadCall(ReadOptions):
+    source: PathLike | bytes

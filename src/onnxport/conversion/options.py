@@ -1,0 +1,57 @@
+"""The options of a conversion, beyond those that choose what is read."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from onnxport.base import flag_values
+from onnxport.base.options import Names, Number, Option, Switch, as_names, group, names, number, switch
+from onnxport.translation.options import ReadOptions
+
+# One number or one for each channel; or those by input name.
+Statistic: TypeAlias = float | Sequence[float] | Mapping[str, float | Sequence[float]]
+_Statistic: TypeAlias = Option[Statistic | None, Statistic | None]
+# Names, or True for every tensor of rank 4.
+_Images: TypeAlias = Option[bool | str | Sequence[str], bool | tuple[str, ...]]
+
+
+def _images(help: str) -> _Images:
+    return Option(
+        lambda given: given if isinstance(given, bool) else as_names(given),
+        False,
+        "[NAMES]",
+        help,
+        parse=lambda text: text == "*" or flag_values.names(text),
+        bare="*",
+    )
+
+
+def _statistic(help: str) -> _Statistic:
+    return Option(lambda given: given, None, "[NAME=]VALUES", help, parse=flag_values.statistic, repeats=True)
+
+
+@group
+class EditOptions(ReadOptions):
+    """All that changes what the model takes and gives, which `verify` must know of too."""
+
+    rename: Option[Mapping[str, str] | None, Mapping[str, str]] = Option(
+        lambda given: dict(given or {}),
+        None,
+        "OLD=NEW",
+        "Rename an input or output.",
+        parse=flag_values.renames,
+        repeats=True,
+    )
+    inputs_as_nchw: _Images = _images("Make these inputs, or all of rank 4, NCHW.")
+    outputs_as_nchw: _Images = _images("The same for outputs.")
+    mean: _Statistic = _statistic("Subtract this from the input: one value, or one a channel.")
+    std: _Statistic = _statistic("Then divide the input by this.")
+    fp16: Switch = switch("Compute in float16, but for inputs, outputs and what might overflow.")
+
+
+@group
+class ConvertOptions(EditOptions):
+    opset: Number[int] = number(int, "N", "The target opset. [default: 18, or higher if the model needs it]")
+    without: Names = names("OPERATORS", "Decompose these: HardSigmoid,Gelu.")
+    primitives: Switch = switch("Decompose all that can be into a small set of operators.")
+    optimize: Switch = switch("Run the graph passes. [default: on]", default=True)
+    external_data: Switch = switch("Put the weights in a second file, as happens anyway past 2 GB.")

@@ -1,0 +1,114 @@
+"""What onnxport must know of a format. Each format's package has one subclass, in `FORMATS`."""
+
+from __future__ import annotations
+
+import abc
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from onnxport.translation.options import ReadOptions
+    from onnxport.translation.registry import RuleSet
+    from onnxport.translation.source import SourceModel
+
+# Pieces of the patterns that recognise a file.
+VARINT = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
+TEXT_START = rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*"
+_HEAD_BYTES = 1 << 16
+
+
+class Glimpse:
+    """As much of a file as tells what it is."""
+
+    def __init__(self, path: Path):
+        self.path = path
+        with path.open("rb") as file:
+            self.head = file.read(_HEAD_BYTES)
+
+    def begins(self, *patterns: bytes) -> bool:
+        return any(re.match(pattern, self.head, re.DOTALL) for pattern in patterns)
+
+    @cached_property
+    def zipped(self) -> list[str]:
+        """The names in it, if it is a zip file."""
+        # A zip is found from its end, so a tar whose last member is one would pass for it.
+        if not self.begins(rb"\0{0,3}PK"):
+            return []
+        import zipfile
+
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                return archive.namelist()
+        except (zipfile.BadZipFile, NotImplementedError, ValueError):
+            return []
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a file says of itself: which release wrote it, and the choices that it offers."""
+
+    version: str = ""
+    signatures: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()
+
+
+def shown(names: tuple[str, ...], wanted: str | None) -> str | None:
+    """The choice that `inspect` shows. Where `convert` would ask for one, it is the first."""
+    usual = (name for name in names if name.partition(".")[0] in ("serving_default", "serve"))
+    return wanted or next(usual, next(iter(names), None))
+
+
+class Saved(NamedTuple):
+    """A live model, as its framework saved it."""
+
+    path: Path
+    # In the object's own order, which the file may forget.
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+
+
+class Format(abc.ABC):
+    """Every format is asked about every file, so a method imports what it needs only when it is called."""
+
+    name: str  # in `onnxport.rule` and `onnxport ops`
+    title: str  # in messages
+    options: frozenset[str] = frozenset()  # those of `ReadOptions` that only some formats have
+    channels_first: bool = False  # its habit, for images whose shape does not tell
+    live_models: str | None = None  # the objects that `save` takes, in words
+    # Matches the names of the files that go with a graph. What is left is what they share with it.
+    companions: str | None = None
+    # Whether such a file, beside another model, is likely to be that model's conversion.
+    is_a_result: bool = False
+
+    @abc.abstractmethod
+    def recognises(self, file: Glimpse) -> bool:
+        """Whether the file holds a graph of this format."""
+
+    @abc.abstractmethod
+    def read(self, path: Path, options: ReadOptions) -> SourceModel:
+        """`path` is the file that holds the graph; weights and assets are found from there."""
+
+    @property
+    @abc.abstractmethod
+    def rules(self) -> RuleSet: ...
+
+    def mistake(self, file: Glimpse) -> str | None:
+        """Why a file of this framework is no model, and the way out. It follows the file's name."""
+        return None
+
+    def survey(self, path: Path, options: ReadOptions) -> Survey:
+        return Survey()
+
+    def save(self, model: object, folder: Path, signature: object) -> Saved | None:
+        """Have a live model's own framework save it. None if it is not of this framework."""
+        return None
+
+
+def packages_of(model: object) -> set[str]:
+    """Where a live model's class and its bases are from. They are imported already, since it exists."""
+    return {kind.__module__.partition(".")[0] for kind in type(model).__mro__}

@@ -1,0 +1,16 @@
+"""From any of Keras's files to the source graph."""
+
+from pathlib import Path
+
+from onnxport.base.errors import InvalidModelError
+from onnxport.formats.keras.files import read_stored
+from onnxport.formats.keras.graph import source_model
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.source import SourceModel
+
+
+def read(path: Path, options: ReadOptions) -> SourceModel:
+    try:
+        return source_model(read_stored(path, options), options)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+        raise InvalidModelError(f"{path} is not a sound Keras model: {error!r:.200}") from error

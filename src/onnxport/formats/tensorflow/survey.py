@@ -1,0 +1,32 @@
+"""What a TensorFlow file says of itself, for `inspect`."""
+
+import json
+from pathlib import Path
+
+from onnxport.formats.format import Survey, shown
+from onnxport.formats.tensorflow import files, schema
+from onnxport.graph.mapping import map_file
+from onnxport.translation.options import ReadOptions
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    data = map_file(path)
+    if bytes(data[:64]).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        document = json.loads(bytes(data))
+        writers = (document.get("generatedBy"), document.get("convertedBy"))
+        return Survey(", ".join(str(writer) for writer in writers if writer))
+    message, data = files.as_binary(path, data)
+    if message == "Graph":
+        version = files.version_of(data)
+        return Survey(f"TensorFlow, GraphDef version {version}" if version else "")
+    graphs = schema.select(data, "SavedModel", "meta_graphs") if message == "SavedModel" else [data]
+    metas = [schema.parse_without(graph, "MetaGraph", "graph_def") for graph in graphs]
+    by_tags = {",".join(sorted(meta.meta_info_def.tags)): meta for meta in metas}
+    tags = tuple(filter(None, by_tags))
+    wanted = ",".join(sorted(tag.strip() for tag in (shown(tags, options.tag) or "").split(",")))
+    if wanted not in by_tags:
+        return Survey(tags=tags)
+    meta = by_tags[wanted]
+    signatures = tuple(sorted(key for key in meta.signature_def if not key.startswith("__")))
+    version = meta.meta_info_def.tensorflow_version
+    return Survey(version and f"TensorFlow {version}", signatures, tags)

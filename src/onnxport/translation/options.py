@@ -1,0 +1,71 @@
+"""The options that choose what is read from a model, and how it is translated."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from onnxport.base import flag_values
+from onnxport.base.options import (
+    File,
+    Names,
+    Option,
+    PathLike,
+    Switch,
+    Text,
+    file,
+    group,
+    names,
+    paths_in,
+    switch,
+    text,
+)
+
+Shape: TypeAlias = Sequence[int | str | None]
+# A function that `rule` has marked, or a Python file of such functions.
+RuleSource: TypeAlias = Callable[..., Any] | PathLike
+
+
+def _as_rule_sources(given: RuleSource | Iterable[RuleSource]) -> tuple[RuleSource, ...]:
+    return (given,) if callable(given) or isinstance(given, str | os.PathLike) else tuple(given)
+
+
+@group
+class ReadOptions:
+    inputs: Names = names("NAMES", "Tensors to take as the inputs: a,b[1,-1,3].")
+    outputs: Names = names("NAMES", "Tensors to take as the outputs.")
+    shapes: Option[Mapping[str, Shape] | None, Mapping[str, Shape]] = Option(
+        lambda given: dict(given or {}),
+        None,
+        "NAME=DIMS",
+        "Fix or free an input's dims: x=1,3,H,W.",
+        parse=flag_values.named_shapes,
+        repeats=True,
+        flag="--shape",
+    )
+    signature: Text = text("KEY", "The signature of a SavedModel or TFLite model.", needs_format=True)
+    tag: Text = text("TAGS", "The tags of a SavedModel's graph, with commas between.", needs_format=True)
+    member: Text = text("NAME", "The model inside a .task bundle.", needs_format=True)
+    weights: File = file(
+        "PATH", "The weights, if they are not beside the graph.", needs_format=True, reads=paths_in
+    )
+    paddle_version: Text = text(
+        "VERSION", "The Paddle release that wrote the file, if it doesn't say.", needs_format=True
+    )
+    dequantize: Switch = switch("Turn a quantized TFLite model into a plain float32 one.", needs_format=True)
+    rules: Option[RuleSource | Iterable[RuleSource], tuple[RuleSource, ...]] = Option(
+        _as_rule_sources,
+        (),
+        "FILE",
+        "A Python file of your own rules.",
+        parse=tuple,
+        repeats=True,
+        reads=paths_in,
+    )
+    custom_ops: Option[Mapping[str, str] | None, Mapping[str, str]] = Option(
+        lambda given: dict(given or {}),
+        None,
+        "NAME:DOMAIN,...",
+        "Pass these operators on as custom nodes.",
+        parse=flag_values.domains,
+    )
+    strict: Switch = switch("Refuse, or only warn, where it cannot be exact. [default: refuse]", default=True)
