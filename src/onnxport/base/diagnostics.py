@@ -48,7 +48,8 @@ def accepts_differences() -> bool:
 
 def warn(message: str) -> None:
     """Tell the user that the result may differ from the source's. It is a refusal unless they accept that."""
-    if not accepts_differences():
+    diagnostics = _current.get()
+    if diagnostics is None or diagnostics.strict:
         raise UnsupportedError(f"{message}; to accept the difference, give --no-strict")
     diagnostics.messages[message] = "warning"
 
