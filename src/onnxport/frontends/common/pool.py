@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from onnxport.frontends.common.windows import (
     Padding,
+    explicit_padding,
+    extents,
     from_channels_first,
     padded,
     per_axis,
+    spatial_sizes,
     to_channels_first,
 )
 from onnxport.graph.dtypes import lowest
-from onnxport.tensor import Size, Sizes, Tensor, arange, full, minimum, op, where
+from onnxport.tensor import Size, Sizes, Tensor, arange, full, minimum, op, vector, where
 
 
 def max_pool(
@@ -22,12 +25,31 @@ def max_pool(
     padding: Padding = "VALID",
     ceil_mode: bool = False,
     channels_last: bool = False,
+    overhangs: bool = False,
 ) -> Tensor:
+    """With `overhangs`, an input that is less than a stride smaller than the window gives one result."""
     x, count = to_channels_first(x, channels_last, len(window) + 2), len(window)
-    x, attrs = padded(
-        x, window, per_axis(strides, count), per_axis(dilations, count), padding, lowest(x.dtype)
-    )
-    return from_channels_first(op.MaxPool(x, ceil_mode=ceil_mode, **attrs), channels_last)
+    strides, dilations = per_axis(strides, count), per_axis(dilations, count)
+    source, attrs = padded(x, window, strides, dilations, padding, lowest(x.dtype))
+    y = op.MaxPool(source, ceil_mode=ceil_mode, **attrs)
+    y = y if overhangs else _whole_windows(y, x, extents(window, dilations), strides, padding)
+    return from_channels_first(y, channels_last)
+
+
+def _whole_windows(
+    y: Tensor, x: Tensor, reach: Sequence[int], strides: Sequence[int], padding: Padding
+) -> Tensor:
+    """A pool's result, without the one window that it makes along an axis that is too short for any."""
+    if padding == "SAME":
+        return y
+    sizes, ends = spatial_sizes(x), {}
+    for axis, (before, after) in enumerate(explicit_padding(sizes, reach, strides, padding)):
+        least = reach[axis] - before - after
+        may_overhang = strides[axis] > 1 and not (isinstance(least, int) and least <= 1)
+        fits = sizes[axis] >= least
+        if may_overhang and fits is not True:
+            ends[axis + 2] = where(fits, y.shape[axis + 2], 0)
+    return op.Slice(y, [0] * len(ends), vector(list(ends.values())), list(ends)) if ends else y
 
 
 def average_pool(
@@ -39,6 +61,7 @@ def average_pool(
     ceil_mode: bool = False,
     count_padding: bool = False,
     channels_last: bool = False,
+    overhangs: bool = False,
 ) -> Tensor:
     x, count = to_channels_first(x, channels_last, len(window) + 2), len(window)
 
@@ -51,6 +74,7 @@ def average_pool(
     y, padded_by_attribute = average(x)
     if not (padded_by_attribute or count_padding):
         y /= average(full([1, 1, *x.shape[2:]], 1, x.dtype))[0]
+    y = y if overhangs else _whole_windows(y, x, window, per_axis(strides, count), padding)
     return from_channels_first(y, channels_last)
 
 

@@ -5,13 +5,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from onnxport.graph.dtypes import INT64, DType, is_float
+from onnxport.graph.dtypes import INT64, DType, highest, is_float, lowest
 from onnxport.tensor import Size, Tensor, concat, full, full_like, maximum, op, where
 
 _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 
-def unsorted_segment(kind: str, data: Tensor, ids: Tensor, count: Size) -> Tensor:
+def unsorted_segment(kind: str, data: Tensor, ids: Tensor, count: Size, initial: Any = None) -> Tensor:
     """`ids` has the leading axes of `data`. Rows with a negative id are dropped."""
     if kind == "mean":
         sizes = _sizes(ids, count, data.dtype, data.rank - ids.rank)
@@ -19,7 +19,8 @@ def unsorted_segment(kind: str, data: Tensor, ids: Tensor, count: Size) -> Tenso
     ids = ids.astype(INT64)
     # Dropped rows go to one more segment, which is then cut off.
     spare = 0 if ids.is_constant and ids.numpy().min(initial=0) >= 0 else 1
-    start = full([count + spare, *data.shape[ids.rank :]], _identity(kind, data.dtype), data.dtype)
+    initial = _identity(kind, data.dtype) if initial is None else initial
+    start = full([count + spare, *data.shape[ids.rank :]], initial, data.dtype)
     targets = where(ids < 0, count, ids) if spare else ids
     reduced = op.ScatterND(start, targets.unsqueeze(-1), data, reduction=_REDUCTIONS[kind])
     return reduced[:count] if spare else reduced
@@ -28,10 +29,10 @@ def unsorted_segment(kind: str, data: Tensor, ids: Tensor, count: Size) -> Tenso
 def segment(kind: str, data: Tensor, ids: Tensor) -> Tensor:
     """For sorted ids, the last of which gives the number of segments. An empty maximum or minimum is 0."""
     count = concat([[-1], ids.astype(INT64)])[-1] + 1
-    reduced = unsorted_segment(kind, data, ids, count)
-    if kind in ("max", "min"):
-        return where(_sizes(ids, count, INT64, data.rank - 1) > 0, reduced, 0)
-    return reduced
+    if kind not in ("max", "min"):
+        return unsorted_segment(kind, data, ids, count)
+    reduced = unsorted_segment(kind, data, ids, count, (lowest if kind == "max" else highest)(data.dtype))
+    return where(_sizes(ids, count, INT64, data.rank - 1) > 0, reduced, 0)
 
 
 def _sizes(ids: Tensor, count: Size, dtype: DType, trailing: int) -> Tensor:

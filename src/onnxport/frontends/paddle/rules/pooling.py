@@ -49,7 +49,7 @@ def pool(
             and release.is_before((2, 0), "an average's divisor changed")
         ):
             widths = _padding_for_whole_windows(x, window, strides, padding, ceil_mode)
-            y = average_pool(pad(x, widths), window, strides=strides)
+            y = average_pool(pad(x, widths), window, strides=strides, overhangs=True)
         else:
             y = _sliding(x, window, strides, padding, is_max, ceil_mode, exclusive)
     return from_channels_first(y, channels_last)
@@ -81,15 +81,21 @@ def _sliding(
         axes = zip(sizes, window, strides, pads, strict=True)
         is_plain = all(_windows_meet_input(*axis, ceil_mode) for axis in axes)
     if is_plain and is_max:
-        return max_pool(x, window, strides=strides, padding=padding, ceil_mode=ceil_mode)
+        return max_pool(x, window, strides=strides, padding=padding, ceil_mode=ceil_mode, overhangs=True)
     if is_plain and (exclusive or all(isinstance(a, int) and a == b for a, b in pads)):
         return average_pool(
-            x, window, strides=strides, padding=padding, ceil_mode=ceil_mode, count_padding=not exclusive
+            x,
+            window,
+            strides=strides,
+            padding=padding,
+            ceil_mode=ceil_mode,
+            overhangs=True,
+            count_padding=not exclusive,
         )
     widths = _padding_for_whole_windows(x, window, strides, padding, ceil_mode)
     if is_max:
-        return max_pool(pad(x, widths, value=_EMPTY_MAXIMUM), window, strides=strides)
-    y = average_pool(pad(x, widths), window, strides=strides)
+        return max_pool(pad(x, widths, value=_EMPTY_MAXIMUM), window, strides=strides, overhangs=True)
+    y = average_pool(pad(x, widths), window, strides=strides, overhangs=True)
     for axis, (size, width, stride, (before, _)) in enumerate(
         zip(sizes, window, strides, pads, strict=True), 2
     ):
