@@ -14,6 +14,7 @@ from onnxport.base.errors import (
 )
 
 if TYPE_CHECKING:
+    from onnxport import ops
     from onnxport.api.converting import Conversion, VerificationError, convert
     from onnxport.api.loading import load
     from onnxport.api.verifying import verify
@@ -38,6 +39,7 @@ __all__ = [
     "grad",
     "load",
     "op",
+    "ops",
     "rule",
     "script",
     "verify",
@@ -59,6 +61,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "ops":
+        return importlib.import_module(f"{__name__}.ops")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = value = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

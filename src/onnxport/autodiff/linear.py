@@ -29,7 +29,7 @@ def resize(g: Tensor, x: Tensor, *_: Tensor | None, y: Tensor, node: Node) -> Te
     roi = node[1].reshape(2, -1) if attrs["coordinate_transformation_mode"] == "tf_crop_and_resize" else None
     same: Attributes = {**attrs, "axes": None, "extrapolation_value": 0.0}
     for index, axis in enumerate(axes):
-        is_kept = (x.dims or ())[axis] == (y.dims or ())[axis]
+        is_kept = x.ranked_dims[axis] == y.ranked_dims[axis]
         if is_kept and roi is None and (scales is None or is_all(scales[index], 1)):
             continue
         positions = arange(x.shape[axis])

@@ -37,7 +37,7 @@ def differentiates(*ops: str) -> Callable[[Function], Function]:
 def unbroadcast(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """The gradient of `x`, from that of its copies in the shape of `y`."""
     g = g.sum(range(y.rank - x.rank))
-    pairs = list(zip(x.dims or (), (y.dims or ())[y.rank - x.rank :], strict=True))
+    pairs = list(zip(x.ranked_dims, y.ranked_dims[y.rank - x.rank :], strict=True))
     if any(isinstance(own, Symbol) and own != size for own, size in pairs):
         # Only a run can tell whether such a size is 1.
         return g.sum(op.NonZero(op.Shape(x) == 1)[0], keepdims=True)

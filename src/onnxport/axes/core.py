@@ -120,12 +120,12 @@ def _named_after(y: Tensor, arguments: Sequence[NamedTensor]) -> NamedTensor:
     dynamic: dict[Dim, Axis] = {
         dim: axis
         for x in arguments
-        for dim, axis in zip(x.tensor.dims or (), x.axes, strict=True)
+        for dim, axis in zip(x.tensor.ranked_dims, x.axes, strict=True)
         if isinstance(dim, Symbol)
     }
     axes: list[Axis] = []
     for index in range(y.rank):
-        dim = (y.dims or ())[index]
+        dim = y.ranked_dims[index]
         length, batch = dim if isinstance(dim, int) else None, arguments[0].axes[:1]
         shared = dynamic.get(dim) or (batch[0] if index == 0 and Axes(batch).lengths == (length,) else None)
         axes.append(make_axis(length) if shared is None or shared in axes else shared)
@@ -134,7 +134,7 @@ def _named_after(y: Tensor, arguments: Sequence[NamedTensor]) -> NamedTensor:
 
 def with_lengths_of(tensor: Tensor, axes: Sequence[Axis]) -> NamedTensor:
     """The axes give only their names."""
-    lengths = [dim if isinstance(dim, int) else None for dim in tensor.dims or ()]
+    lengths = [dim if isinstance(dim, int) else None for dim in tensor.ranked_dims]
     return NamedTensor(tensor, [Axis(axis.name, n) for axis, n in zip(axes, lengths, strict=True)])
 
 
@@ -175,7 +175,7 @@ def matched(operands: Sequence[NamedTensor], axes: Axes) -> list[Tensor]:
     tensors = [x.tensor for x in operands]
     for axis in axes:
         having = [(index, x.axes.index(axis)) for index, x in enumerate(operands) if axis in x.axes]
-        dims = [(tensors[index].dims or ())[position] for index, position in having]
+        dims = [(tensors[index].ranked_dims)[position] for index, position in having]
         for (index, position), dim in zip(having, dims, strict=True):
             if dim != (dims[0] if axis.length is None else axis.length):
                 length = operands[having[0][0]].length(axis) if axis.length is None else axis.length

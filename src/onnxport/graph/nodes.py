@@ -87,11 +87,16 @@ class Value:
         return self.type.dims if isinstance(self.type, TensorType) else None
 
     @property
-    def rank(self) -> int:
-        if self.dims is None:
+    def ranked_dims(self) -> Dims:
+        """`dims`, for a caller that cannot go on without the rank."""
+        if (dims := self.dims) is None:
             subject = repr(self.label.name) if self.label else "an operand"
             raise UnsupportedError(f"the rank of {subject} must be known; give the inputs' with --shape")
-        return len(self.dims)
+        return dims
+
+    @property
+    def rank(self) -> int:
+        return len(self.ranked_dims)
 
     @property
     def is_constant(self) -> bool:

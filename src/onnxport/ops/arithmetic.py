@@ -4,6 +4,7 @@ import math
 
 from onnxport.graph.dtypes import is_float
 from onnxport.ops.classification import isinf, isnan, signbit
+from onnxport.ops.elementary import as_float
 from onnxport.tensor import Tensor, maximum, minimum, op, where
 
 
@@ -25,6 +26,7 @@ def log10(x: Tensor) -> Tensor:
 
 def _logarithm(x: Tensor, base: int) -> Tensor:
     """A power of the base gives its exponent exactly, since a Floor or a cast often follows."""
+    x = as_float(x)
     y = op.Log(x) / math.log(base)
     whole = op.Round(y)
     return where(base**whole == x, whole, y)
@@ -32,12 +34,7 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
 
 def floor_divide(x: Tensor, y: Tensor) -> Tensor:
     """The floor of the true quotient, not of the rounded one: 1.0 // 0.1 is 9."""
-    if not is_float(x.dtype):
-        return x // y
-    rest = fmod(x, y)
-    toward_zero = op.Round((x - rest) / y)
-    is_one_too_high = (rest != 0) & ((rest < 0) ^ (y < 0))
-    return where(y == 0, x / y, where(is_one_too_high, toward_zero - 1, toward_zero))
+    return x // y
 
 
 def remainder(x: Tensor, y: Tensor) -> Tensor:

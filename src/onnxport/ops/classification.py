@@ -28,7 +28,7 @@ def signbit(x: Tensor) -> Tensor:
 def isclose(
     a: Tensor, b: Tensor, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False
 ) -> Tensor:
-    close = (a == b) | ((abs(a - b) <= atol + rtol * abs(b)) & isfinite(b))
+    close = (a == b) | ((abs(a - b) <= abs(b) * rtol + atol) & isfinite(b))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 

@@ -30,7 +30,7 @@ def conv(
     """`kernel` is [out, in / groups, *window]. Without `groups`, the shapes of each run imply them."""
     x, window = to_channels_first(x, channels_last, kernel.rank), list(map(int, kernel.shape[2:]))
     x, attrs = padded(x, window, per_axis(strides, len(window)), per_axis(dilations, len(window)), padding)
-    channels, (filters, depth) = (x.dims or ())[1], map(int, kernel.shape[:2])
+    channels, (filters, depth) = x.ranked_dims[1], map(int, kernel.shape[:2])
     if groups is None and isinstance(channels, Symbol) and filters > 1:
         (y,) = cond(
             x.shape[1] == depth,

@@ -5,9 +5,28 @@ stored as rows, the highest first. `align` says at which end of its row a short 
 for those above the main one, then for those below.
 """
 
+from onnxport.ops.movement import moveaxis
 from onnxport.tensor import Operand, Size, Tensor, arange, as_tensor, clip, maximum, minimum, op, where
 
 Band = tuple[int, int]
+
+
+def tril(x: Tensor, k: Size = 0) -> Tensor:
+    """Zeros above diagonal `k`."""
+    return op.Trilu(x, k, upper=False)
+
+
+def triu(x: Tensor, k: Size = 0) -> Tensor:
+    return op.Trilu(x, k, upper=True)
+
+
+def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """The two axes give way to a last one that runs along the diagonal."""
+    return matrix_diag_part(moveaxis(x, (axis1, axis2), (-2, -1)), (offset, offset))
+
+
+def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return diagonal(x, offset, axis1, axis2).sum(-1)
 
 
 def matrix_diag(

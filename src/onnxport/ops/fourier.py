@@ -23,7 +23,7 @@ def rfft(x: Tensor, lengths: Sizes) -> Complex:
         spectrum = _by_products(x, length // width, width)
     else:
         spectrum = op.DFT(x.unsqueeze(-1), None, last, onesided=True)
-    spectrum.assume([*(x.dims or ())[:-1], _fixed(length // 2 + 1), 2])
+    spectrum.assume([*x.ranked_dims[:-1], _fixed(length // 2 + 1), 2])
     return Complex.from_pairs(_transform(spectrum, range(x.rank - len(lengths), last), False))
 
 
@@ -63,7 +63,7 @@ def _by_products(x: Tensor, height: int, width: int) -> Tensor:
 
 def _transform(pairs: Tensor, axes: range, inverse: bool) -> Tensor:
     for axis in axes:
-        dims = pairs.dims or ()
+        dims = pairs.ranked_dims
         if dims[axis] != 1:
             pairs = op.DFT(pairs, None, axis, inverse=inverse).assume(dims)
     return pairs

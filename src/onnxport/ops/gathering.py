@@ -3,7 +3,8 @@
 import math
 
 from onnxport.graph.dtypes import BOOL, INT32, INT64, DTypeLike
-from onnxport.tensor import Size, Sizes, Tensor, arange, broadcast_to, full, op, where
+from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, as_tensor, broadcast_to, full, op, where
+from onnxport.tensor.arithmetic import promote
 
 
 def as_indices(indices: Tensor) -> Tensor:
@@ -26,6 +27,22 @@ def gather(x: Tensor, indices: Tensor, axis: int = 0, batch_dims: int = 0) -> Te
     return picked.transpose(*range(between, axis), *range(between), *range(axis, picked.rank))
 
 
+def take(x: Tensor, indices: Operand, axis: int | None = None) -> Tensor:
+    return gather(x.flatten() if axis is None else x, as_tensor(indices), axis or 0)
+
+
+def take_along_axis(x: Tensor, indices: Tensor, axis: int | None = -1) -> Tensor:
+    """Along the other axes, the two broadcast."""
+    x, axis = (x.flatten(), 0) if axis is None else (x, x.axis(axis))
+
+    def broadcast_beside(a: Tensor, b: Tensor) -> Tensor:
+        return broadcast_to(a, [1 if along == axis else size for along, size in enumerate(b.shape)])
+
+    return op.GatherElements(
+        broadcast_beside(x, indices), as_indices(broadcast_beside(indices, x)), axis=axis
+    )
+
+
 def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
     if indices.dims and indices.dims[-1] == 0:
         return broadcast_to(x, [*indices.shape[:-1], *x.shape])
@@ -45,12 +62,12 @@ def sparse_to_dense(indices: Tensor, shape: Sizes | Tensor, values: Tensor, defa
     return op.ScatterND(full(shape, default), points, broadcast_to(values, [points.shape[0]]))
 
 
-def one_hot(indices: Tensor, depth: Size, on: Tensor, off: Tensor, axis: int = -1) -> Tensor:
+def one_hot(indices: Tensor, depth: Size, on: Operand = 1.0, off: Operand = 0.0, axis: int = -1) -> Tensor:
     """An index outside [0, depth) is off everywhere; ONNX's OneHot would count it from the end."""
     trailing = 0 if axis == -1 else indices.rank - axis % (indices.rank + 1)
     indices = as_indices(indices)
     classes = arange(depth, dtype=indices.dtype).reshape([-1, *[1] * trailing])
-    return where(indices.unsqueeze(axis) == classes, on.reshape(()), off.reshape(()))
+    return where(indices.unsqueeze(axis) == classes, *(value.reshape(()) for value in promote(on, off)))
 
 
 def unique(x: Tensor, index_dtype: DTypeLike) -> tuple[Tensor, Tensor]:

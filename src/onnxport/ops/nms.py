@@ -92,4 +92,4 @@ def intersection_over_union(a: Tensor, b: Tensor) -> Tensor:
 def pad_rows(x: Tensor, count: Size) -> Tensor:
     """`x` with rows of zeros added until it has `count`."""
     padded = pad(x, [(0, count - x.shape[0]), *[(0, 0)] * (x.rank - 1)])
-    return padded.assume([count if isinstance(count, int) else None, *(x.dims or ())[1:]])
+    return padded.assume([count if isinstance(count, int) else None, *x.ranked_dims[1:]])

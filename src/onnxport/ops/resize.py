@@ -32,7 +32,7 @@ def _whole_factors(x: Tensor, sizes: Sizes) -> list[float] | None:
     wanted = elements(vector(sizes)) or ()
     factors = [
         None if new is None else quotient(new, old)
-        for new, old in zip(wanted, (x.dims or ())[2:], strict=True)
+        for new, old in zip(wanted, x.ranked_dims[2:], strict=True)
     ]
     whole = [float(factor) for factor in factors if isinstance(factor, int) and factor]
     return whole if len(whole) == len(sizes) else None

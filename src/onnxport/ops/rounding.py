@@ -17,5 +17,14 @@ def rint(x: Tensor) -> Tensor:
     return op.Round(x) if is_float(x.dtype) else x
 
 
+def round(x: Tensor, decimals: int = 0) -> Tensor:
+    """To this many places after the point, or before it if they are negative."""
+    if decimals == 0 or (decimals > 0 and not is_float(x.dtype)):
+        return rint(x)
+    factor = 10.0 ** abs(decimals)
+    rounded = op.Round(x * factor) / factor if decimals > 0 else op.Round(x / factor) * factor
+    return rounded.astype(x.dtype)
+
+
 def trunc(x: Tensor) -> Tensor:
     return where(x < 0, op.Ceil(x), op.Floor(x)) if is_float(x.dtype) else x

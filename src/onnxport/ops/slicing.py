@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError
+from onnxport.ops.movement import flip
 from onnxport.tensor import Size, Sizes, Tensor, arange, clip, concat, op, pad, stack, vector, where
 from onnxport.tensor.sizes import as_sizes
 
@@ -67,7 +68,7 @@ def slice_by_size(x: Tensor, begin: Sizes, size: Sizes) -> Tensor:
 
 def dynamic_update_slice(x: Tensor, update: Tensor, starts: Sizes) -> Tensor:
     """`x` with `update` written at `starts`, which are first moved so that it fits."""
-    partial = [axis for axis in range(x.rank) if (x.dims or ())[axis] != (update.dims or ())[axis]]
+    partial = [axis for axis in range(x.rank) if x.ranked_dims[axis] != update.ranked_dims[axis]]
     if not partial:
         return update
     # Trailing axes that are written whole need no indices.
@@ -81,8 +82,7 @@ def dynamic_update_slice(x: Tensor, update: Tensor, starts: Sizes) -> Tensor:
 
 
 def reverse(x: Tensor, axes: Sequence[int]) -> Tensor:
-    flipped = {x.axis(axis) for axis in axes}
-    return x[tuple(slice(None, None, -1 if axis in flipped else None) for axis in range(x.rank))]
+    return flip(x, list(axes))
 
 
 def mirror_pad(x: Tensor, paddings: Tensor, mode: str) -> Tensor:

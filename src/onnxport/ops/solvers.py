@@ -10,7 +10,15 @@ def identity_like(a: Tensor) -> Tensor:
 
 def solve(a: Tensor, b: Tensor) -> Tensor:
     """The x for which a @ x = b. The two have the same batch axes."""
-    return _eliminated(concat([a, b], -1))[0][..., a.shape[-1] :].assume(b.dims or ())
+    return _eliminated(concat([a, b], -1))[0][..., a.shape[-1] :].assume(b.ranked_dims)
+
+
+def inv(a: Tensor) -> Tensor:
+    return solve(a, identity_like(a))
+
+
+def det(a: Tensor) -> Tensor:
+    return op.Det(a)
 
 
 def log_determinant(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -31,10 +39,10 @@ def _eliminated(system: Tensor) -> tuple[Tensor, Tensor]:
         pivot = leading[..., k, None]
         leading = leading / where(pivot == 0, 1, pivot) if is_square else leading / pivot
         reduced = where(rows == k, leading, m - m[..., k, None] * leading)
-        return Step([reduced.assume(system.dims or ())], [where(best == k, pivot, -pivot).squeeze([-2, -1])])
+        return Step([reduced.assume(system.ranked_dims)], [where(best == k, pivot, -pivot).squeeze([-2, -1])])
 
     # A singular matrix has a determinant, but no solution.
-    is_square = (system.dims or ())[-1] == (system.dims or ())[-2]
+    is_square = system.ranked_dims[-1] == system.ranked_dims[-2]
     reduced, pivots = loop(turn, [system], trips=system.shape[-2])
     return reduced, pivots
 

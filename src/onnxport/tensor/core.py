@@ -15,6 +15,7 @@ from onnxport.graph.dtypes import BOOL, INT64, Array, DTypeLike, as_dtype, is_in
 from onnxport.graph.nodes import AttributeReference, Value
 from onnxport.graph.shapes import normal_axis
 from onnxport.graph.types import TensorType, refine, tensor_type
+from onnxport.tensor.methods import NumpyMethods
 
 Operand: TypeAlias = Union["Tensor", float, str, Array, np.generic, Sequence[Any]]
 # A size is a plain number where it is fixed, and an int64 scalar where only a run can tell it.
@@ -32,9 +33,8 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], T
     return method
 
 
-class Tensor(Value):
+class Tensor(Value, NumpyMethods):
     __slots__ = ()
-    __array_ufunc__ = None  # so that `array * tensor` comes here
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
@@ -161,6 +161,12 @@ class Tensor(Value):
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter([self[index] for index in range(len(self))])
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
 
     def item(self) -> Any:
         return self.numpy().item()

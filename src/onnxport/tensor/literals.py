@@ -118,7 +118,7 @@ def vector(sizes: Size | Iterable[Size]) -> Tensor:
             sizes.unsqueeze(0)
             if sizes.dims == ()
             else sizes.flatten()
-            if len(sizes.dims or ()) > 1
+            if sizes.dims is not None and sizes.rank > 1
             else sizes
         )
         return flat.astype(INT64)

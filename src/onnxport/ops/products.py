@@ -1,0 +1,56 @@
+"""Sums of products."""
+
+import math
+from collections.abc import Sequence
+
+from onnxport.ops.movement import moveaxis
+from onnxport.tensor import Operand, Tensor, op
+from onnxport.tensor.arithmetic import promote
+from onnxport.tensor.sizes import as_scalars
+
+
+def einsum(equation: str, *operands: Operand) -> Tensor:
+    return op.Einsum(*promote(*operands), equation=equation)
+
+
+def tensordot(a: Operand, b: Operand, axes: int | Sequence[int | Sequence[int]] = 2) -> Tensor:
+    """`axes` is how many of the last axes of `a` meet the first of `b`, or the axes of each that meet."""
+    left, right = promote(a, b)
+    if isinstance(axes, int):
+        axes = [list(range(left.rank - axes, left.rank)), list(range(axes))]
+    left_summed, right_summed = (
+        list(map(x.axis, as_scalars(own))) for x, own in zip((left, right), axes, strict=True)
+    )
+    left_free = [axis for axis in range(left.rank) if axis not in left_summed]
+    right_free = [axis for axis in range(right.rank) if axis not in right_summed]
+    rows, columns = [left.shape[axis] for axis in left_free], [right.shape[axis] for axis in right_free]
+    depth = math.prod(right.shape[axis] for axis in right_summed)
+    matrix = right.transpose(right_summed + right_free).reshape(depth, math.prod(columns))
+    vectors = left.transpose(left_free + left_summed).reshape([*rows, depth])
+    return (vectors @ matrix).reshape([*rows, *columns])
+
+
+def dot(a: Operand, b: Operand) -> Tensor:
+    left, right = promote(a, b)
+    if not left.rank or not right.rank:
+        return left * right
+    return tensordot(left, right, [-1, max(right.rank - 2, 0)])
+
+
+def vecdot(a: Operand, b: Operand, *, axis: int = -1) -> Tensor:
+    """The other axes broadcast."""
+    left, right = promote(a, b)
+    return (left.moveaxis(axis, -1) * right.moveaxis(axis, -1)).sum(-1)
+
+
+def outer(a: Operand, b: Operand) -> Tensor:
+    left, right = promote(a, b)
+    return left.flatten()[:, None] * right.flatten()
+
+
+def cross(a: Operand, b: Operand, *, axis: int = -1) -> Tensor:
+    """Of vectors of three elements."""
+    left, right = (moveaxis(x, axis, -1) for x in promote(a, b))
+    following, preceding = [1, 2, 0], [2, 0, 1]
+    product = left[..., following] * right[..., preceding] - left[..., preceding] * right[..., following]
+    return product.moveaxis(-1, axis)
