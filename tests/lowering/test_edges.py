@@ -53,6 +53,17 @@ def test_the_order_and_powers_of_extreme_integers(dtype):
     check(lambda x: x**5, x**5, x)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_a_short_vector_is_not_taken_for_sizes(dtype):
+    x = extremes(dtype)
+    check(lambda x: x[2:5].sum(), x[2:5].sum(dtype=dtype), x)
+    check(lambda x: op.Einsum(x[2:5], equation="i->"), x[2:5].sum(dtype=dtype), x)
+
+
+def test_a_bound_of_nan():
+    check(op.Clip, np.float32([np.nan] * 2), floats(2), np.array(np.nan, "float32"))
+
+
 def test_negative_powers_of_integers():
     check(op.Pow, np.array([1, -1, 1, 0]), np.array([1, -1, -1, 2]), np.array([-3, -3, -2, -1]))
 
@@ -127,3 +138,12 @@ def test_a_float64_determinant(shape):
     x = floats(*shape, dtype="float64")
     x[..., 0, 0] = 0
     check(op.Det, np.linalg.det(x), x, rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize(("name", "function"), [("Abs", np.abs), ("Round", np.rint), ("Asinh", np.arcsinh)])
+def test_a_decomposition_keeps_infinities_and_the_sign_of_zero(name, function, dtype):
+    x = np.array([0, -0.3, 0.3, np.inf, -np.inf, -300] + [-0.0] * (name != "Asinh"), dtype)
+    got = evaluate(getattr(op, name), x, without=[name])
+    assert_same(got, function(x))
+    assert_same(np.signbit(got), np.signbit(function(x)))

@@ -66,11 +66,11 @@ def test_every_case_passes(cases, primitives):
     assert outcomes(cases, primitives=primitives) == ([], [])
 
 
-@pytest.mark.parametrize(("opset", "most_refused"), [(9, 520), (11, 310), (13, 255), (18, 215)])
-def test_a_retargeted_case_is_right_or_refused(cases, opset, most_refused):
+@pytest.mark.parametrize(("opset", "count"), [(9, 520), (11, 310), (13, 255), (18, 215)])
+def test_a_retargeted_case_is_right_or_refused(cases, opset, count):
     refused, wrong = outcomes(cases, opset=opset)
     assert wrong == []
-    assert len(refused) <= most_refused
+    assert len(refused) == count
 
 
 def test_the_interface():

@@ -42,6 +42,27 @@ def test_an_operator_keeps_the_meaning_of_its_own_opset(opset, body, target):
     assert_same(run(converted(model, opset=target), x)[0], run(model, x)[0])
 
 
+def test_an_old_resize_by_computed_scales():
+    model = parse(10, "g (float[1,1,5,6] x, float[4] s) => (float[A,B,C,D] y) { y = Resize(x, s) }")
+    arrays = floats(1, 1, 5, 6), np.float32([1, 1, 0.6, 2.5])
+    assert_same(run(converted(model), *arrays)[0], run(model, *arrays)[0])
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("y = Concat(x, x)", "'axis' is missing or of the wrong type"),
+        ("y = Transpose<perm=1.5>(x)", "'perm' is missing or of the wrong type"),
+        ("y = Cast<to=99>(x)", "99 is not one of ONNX's element types"),
+        ("y, z = Relu(x)", "does not give 2 results"),
+        ("s = Constant<value_ints=[-1,-1]>() y = Reshape(x, s)", "is not a shape"),
+    ],
+)
+def test_a_node_that_makes_no_sense(body, message):
+    with pytest.raises(onnxport.InvalidModelError, match=message):
+        converted(parse(13, f"g (float[2] x) => (float[2] y) {{ {body} }}"))
+
+
 def test_a_signal_as_pytorch_exports_it():
     rest = '=> (float[1,A,B,2] y) <int64 hop = {2}, int64 size = {4}> { y = STFT(x, hop, "", size) }'
     exported, standard, x = (

@@ -58,8 +58,9 @@ def _fault(*ops: str) -> Callable[[Fault], Fault]:
 
 
 def _are_sizes(x: Tensor) -> bool:
-    shape = source_through(x, "Cast", "Gather", "Slice")
-    return x.contents is not None or producer(shape, "Shape") is not None
+    if x.contents is not None and None not in x.contents:
+        return True
+    return producer(source_through(x, "Cast", "Gather", "Slice"), "Shape") is not None
 
 
 def _may_be_large(x: Tensor) -> bool:
@@ -73,6 +74,11 @@ def _may_be_large(x: Tensor) -> bool:
 def _sums_in_float64(node: Node) -> bool:
     """That rounds an int64, and makes an int32 saturate where it should wrap around."""
     return _may_be_large(node[0])
+
+
+@_fault("Einsum")
+def _sums_an_unshared_axis_in_float64(node: Node) -> bool:
+    return is_integer(node[0].dtype)
 
 
 @_fault("Pow", "ReduceProd")
@@ -115,6 +121,12 @@ def _absent_bound_is_finite(node: Node) -> bool:
 
 
 @_fault("Clip")
+def _ignores_a_bound_of_nan(node: Node) -> bool:
+    bounds = [bound.known for bound in node.dependencies[1:]]
+    return is_float(node[0].dtype) and any(bound is None or np.isnan(bound).any() for bound in bounds)
+
+
+@_fault("Clip")
 def _fails_to_fuse_with_a_relu(node: Node) -> bool:
     x = source_through(node[0], "Cast", "Transpose", *RESHAPING)
     return node[0].dtype not in (FLOAT16, FLOAT32) and producer(x, "Relu") is not None
@@ -141,7 +153,7 @@ def magnifies_a_sigmoid(node: Node) -> bool:
     return producer(x, "Sigmoid") is not None
 
 
-@_fault("Celu", "Gemm")
+@_fault("BatchNormalization", "Celu", "Gemm", "LayerNormalization", "RMSNormalization")
 def _has_float32_attributes(node: Node) -> bool:
     factors = [value for value in node.attrs.values() if isinstance(value, float)]
     return node[0].dtype == FLOAT64 and any(np.float32(factor).item() != factor for factor in factors)

@@ -188,13 +188,14 @@ def _upsample_image(call: _Call) -> None:
 def _upsample(call: _Call) -> None:
     x, *scales = call.inputs
     factors = as_tensor(scales[0] if scales else call.attrs.pop("scales"))
+    may_shrink = call.op == "Resize" if factors.known is None else factors.known.min(initial=1) < 1
     call.op, call.inputs = "Resize", [x, None, factors]
     call.attrs |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    if call.attrs["mode"] == "nearest" and factors.known is not None and factors.known.min() < 1:
+    if call.attrs["mode"] == "nearest" and may_shrink:
         # onnxruntime, which defined this in practice, rounds up on the axes that shrink.
         shrinking: dict[str, Any] = call.attrs | {"nearest_mode": "ceil"}
-        call.inputs[0] = op.Resize(x, None, np.minimum(factors.known, 1), **shrinking)
-        call.inputs[2] = np.maximum(factors.known, 1)
+        call.inputs[0] = op.Resize(x, None, op.Min(factors, 1), **shrinking)
+        call.inputs[2] = op.Max(factors, 1)
 
 
 @_before(_ALWAYS, "Resize")

@@ -17,6 +17,8 @@ def neg(x: Tensor) -> Tensor:
 
 @decomposes("Abs")
 def absolute(x: Tensor) -> Tensor:
+    if is_float(x.dtype):
+        return op.Where(x > 0, x, 0 - x)  # the maximum of 0 and -0 may be either
     return x if x.dtype.kind == "u" else op.Max(x, -x)
 
 
@@ -41,7 +43,8 @@ def ceil(x: Tensor) -> Tensor:
 def round_to_even(x: Tensor) -> Tensor:
     below = op.Floor(x)
     rest, is_odd = x - below, op.Floor(below / 2) * 2 < below
-    return below + ((rest > 0.5) | ((rest > 0.25) & ~(rest < 0.5) & is_odd)).astype(x.dtype)
+    goes_up = (rest > 0.5) | ((rest > 0.25) & ~(rest < 0.5) & is_odd)
+    return -(-below - goes_up.astype(x.dtype))  # so that -0.3 becomes -0
 
 
 @decomposes("Sum")

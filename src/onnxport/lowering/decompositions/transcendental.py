@@ -10,6 +10,7 @@ from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, Array
 from onnxport.graph.nodes import Node
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.faults import magnifies_a_sigmoid
+from onnxport.lowering.retyping import precise
 from onnxport.tensor import Tensor, constant, op, where
 from onnxport.tensor.rebuild import reapply
 
@@ -102,14 +103,16 @@ def _cosh_of_half(x: Tensor) -> Tensor:
 
 @decomposes("Asinh")
 def asinh(x: Tensor) -> Tensor:
-    size = abs(x)
+    size = abs(precise(x))
     moderate = op.Log1p(size + size * size / (1 + op.Sqrt(1 + size * size)))
-    return op.Sign(x) * where(size > _HUGE, op.Log(size) + math.log(2), moderate)
+    return op.Sign(x) * where(size > _HUGE, op.Log(size) + math.log(2), moderate).astype(x.dtype)
 
 
 @decomposes("Acosh")
 def acosh(x: Tensor) -> Tensor:
-    return where(x > _HUGE, op.Log(x) + math.log(2), op.Log1p(x - 1 + op.Sqrt(x - 1) * op.Sqrt(x + 1)))
+    wide = precise(x)
+    moderate = op.Log1p(wide - 1 + op.Sqrt(wide - 1) * op.Sqrt(wide + 1))
+    return where(wide > _HUGE, op.Log(wide) + math.log(2), moderate).astype(x.dtype)
 
 
 @decomposes("Atanh")
