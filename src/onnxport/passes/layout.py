@@ -144,7 +144,11 @@ def _move(node: Node, inputs: Inputs) -> list[Tensor] | None:
         perm = next((_pending(x) for x in data if x.rank == rank and _pending(x)), None)
     if perm is None or votes[None] > votes[perm]:
         return None
-    moved = MOVERS[node.op](node, [*(_before(x, perm) for x in data), *inputs[len(data) :]], perm)
+    operands = [_before(x, perm) for x in data]
+    # A Transpose tells its result's rank even where its operand's is unknown.
+    if any(x.dims is None for x in operands):
+        return None
+    moved = MOVERS[node.op](node, [*operands, *inputs[len(data) :]], perm)
     if moved is None:
         return None
     results, result_perm = moved
