@@ -99,7 +99,7 @@ def _check_attributes(node: SourceNode, attributes: Mapping[str, AttributeProto]
 @cache
 def _declared_attributes(op: str, opset: int) -> dict[str, tuple[int, bool]]:
     declared = defs.get_schema(op, opset).attributes if defs.has(op, opset) else {}
-    return {name: (attribute.type.value, attribute.required) for name, attribute in declared.items()}
+    return {name: (int(attribute.type), attribute.required) for name, attribute in declared.items()}
 
 
 class _Reader:
@@ -111,7 +111,7 @@ class _Reader:
 
     def graph(self, proto: GraphProto, context: _Context) -> SourceGraph:
         declared = [*proto.value_info, *proto.output, *proto.input]
-        require_text(*(x.name for x in (*declared, *proto.initializer)))
+        require_text(*(x.name for x in declared), *(x.name for x in proto.initializer))
         constants = {tensor.name: self.tensors.read(tensor) for tensor in proto.initializer}
         constants |= {
             sparse.values.name: self.tensors.read_sparse(sparse) for sparse in proto.sparse_initializer

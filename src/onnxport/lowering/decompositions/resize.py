@@ -47,8 +47,8 @@ def resize_to_sizes(
     if scales is None or scales.known is None or olds is None or news is None or "axes" in node.attrs:
         return None
     for old, new, scale in zip(olds, news, scales.known, strict=True):
-        is_fixed = isinstance(old, int) and isinstance(new, int)
-        if scale != 1 and not (is_fixed and np.float32(new) / np.float32(old) == scale):
+        ratio = np.float32(new) / np.float32(old) if isinstance(old, int) and isinstance(new, int) else None
+        if scale not in (1, ratio):
             return None
     sizes = [new if isinstance(new, int) else old for old, new in zip(x.shape, news, strict=True)]
     return reapply(node, [x, roi, None, vector(sizes)], keep_aspect_ratio_policy="stretch")[0]
