@@ -11,6 +11,7 @@ from tests.kit.graphs import evaluate
 UNARY = "ceil floor rint trunc isnan isinf isfinite signbit nan_to_num square log2 log10".split()
 BINARY = """
     arctan2 copysign floor_divide fmax fmin fmod heaviside hypot isclose logaddexp maximum minimum remainder
+    nextafter
 """.split()
 
 

@@ -222,7 +222,7 @@ def assigns_an_item(x):
 
 
 def calls_numpy(x):
-    return np.sin(x)  # does not support ufuncs
+    return np.median(x)  # does not take a tensor
 
 
 def generator(x):

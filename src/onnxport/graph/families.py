@@ -30,3 +30,4 @@ ALONG_AXIS = frozenset(
 )
 # All their outputs are optional, and a call gives every one.
 ALL_OUTPUTS = frozenset({"GRU", "LSTM", "RNN", "Unique"})
+WITH_SUBGRAPHS = frozenset({"If", "Loop", "Scan", "SequenceMap"})

@@ -11,8 +11,8 @@ from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING
 from onnxport.graph.protos import attribute_value
 from onnxport.graph.schemas import find_schema, schema_of
-from onnxport.lowering.subgraphs import CONTROL_FLOW
 from onnxport.tensor import Operand, Tensor, as_tensor, constant, full_like, op
+from onnxport.tensor.subgraphs import CONTROL_FLOW
 
 
 @dataclass

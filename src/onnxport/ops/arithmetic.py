@@ -2,6 +2,8 @@
 
 import math
 
+import ml_dtypes
+
 from onnxport.graph.dtypes import is_float
 from onnxport.ops.classification import isinf, isnan, signbit
 from onnxport.ops.elementary import as_float
@@ -69,6 +71,16 @@ def fmin(x: Tensor, y: Tensor) -> Tensor:
 
 def copysign(x: Tensor, y: Tensor) -> Tensor:
     return abs(x) * (1 - 2 * signbit(y).astype(x.dtype))
+
+
+def nextafter(x: Tensor, toward: Tensor) -> Tensor:
+    """Floats of one sign are in the order of their bits."""
+    bits = op.BitCast(x, to=f"int{8 * x.dtype.itemsize}")
+    is_outward = (toward > x) == (x > 0)
+    neighbour = op.BitCast(bits + (2 * is_outward.astype(bits.dtype) - 1), to=x.dtype)
+    from_zero = op.Sign(toward) * float(ml_dtypes.finfo(x.dtype).smallest_subnormal)
+    moved = where(x == 0, from_zero, neighbour)
+    return where(isnan(x) | isnan(toward), math.nan, where(x != toward, moved, toward))
 
 
 def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:

@@ -7,8 +7,9 @@ import numpy as np
 
 from onnxport import ops
 from onnxport.base.errors import UnsupportedError
-from onnxport.graph.dtypes import BOOL, INT64, UINT64, DTypeLike, is_integer
+from onnxport.graph.dtypes import DTypeLike
 from onnxport.ops.elementary import as_float
+from onnxport.ops.reductions import for_totals
 from onnxport.tensor import Operand, Tensor, as_tensor
 from onnxport.tensor.arithmetic import promote
 
@@ -27,13 +28,6 @@ def _totalling(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         return function(for_totals(x, dtype), *args, **keywords)
 
     return total
-
-
-def for_totals(x: Tensor, dtype: DTypeLike | None) -> Tensor:
-    """numpy adds and multiplies integers up in 64 bits."""
-    if dtype is None and (x.dtype == BOOL or is_integer(x.dtype)):
-        dtype = UINT64 if x.dtype.kind == "u" else INT64
-    return x if dtype is None else x.astype(dtype)
 
 
 def _pad(x: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Operand = 0) -> Tensor:

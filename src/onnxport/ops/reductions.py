@@ -3,10 +3,17 @@
 import math
 from collections.abc import Callable
 
-from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, is_float, is_integer
+from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, UINT64, DTypeLike, is_float, is_integer
 from onnxport.ops.extremes import amax, amin
 from onnxport.tensor import Size, Tensor, as_tensor, op, vector, where
 from onnxport.tensor.core import Axes
+
+
+def for_totals(x: Tensor, dtype: DTypeLike | None) -> Tensor:
+    """numpy adds and multiplies integers up in 64 bits, unless it is given a type."""
+    if dtype is None and (x.dtype == BOOL or is_integer(x.dtype)):
+        dtype = UINT64 if x.dtype.kind == "u" else INT64
+    return x if dtype is None else x.astype(dtype)
 
 
 def sum(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:

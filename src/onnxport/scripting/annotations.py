@@ -39,7 +39,7 @@ class Annotation(type):
 
 def annotation(dtype: DType, shape: Iterable[int | str | None] | None, *, bare: bool = False) -> Annotation:
     dims = None if shape is None else tuple(shape)
-    if not all(dim is None or isinstance(dim, int | str) for dim in dims or ()):
+    if dims is not None and not all(isinstance(dim, int | str | None) for dim in dims):
         raise UsageError(f"each dim of an annotation is a number, a name or None, unlike those of {dims}")
     dims = dims and tuple(None if dim == -1 else dim for dim in dims)
     listed = "..." if dims is None else ", ".join(map(repr, dims)) or "()"
@@ -82,6 +82,8 @@ def _matches(x: Tensor, wanted: Annotation, sizes: dict[str, int]) -> bool:
         return False
     if x.dims is None or wanted.shape is None:
         return True
+    if x.dims == () and wanted.shape == (1,):
+        return True  # ONNX's own operators take either for one number
     return len(x.dims) == len(wanted.shape) and all(
         size == (sizes.setdefault(dim, size) if isinstance(dim, str) else dim)
         for size, dim in zip(x.dims, wanted.shape, strict=True)

@@ -15,7 +15,8 @@ from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, UNKNOWN, is_integer
 from onnxport.scripting import merging
 from onnxport.scripting.structure import leaves
-from onnxport.tensor import Size, Tensor, as_tensor, constant, maximum, minimum
+from onnxport.tensor import Size, Tensor, as_tensor, constant, maximum, minimum, op
+from onnxport.tensor.arithmetic import promote
 from onnxport.tensor.core import Number
 from onnxport.tensor.literals import is_weak, scalar_bool
 
@@ -32,7 +33,7 @@ def truth(value: Any) -> Any:
 
 
 def predicate(test: Tensor) -> Tensor:
-    if any(isinstance(dim, int) and dim != 1 for dim in test.dims or ()):
+    if test.dims is not None and any(isinstance(dim, int) and dim != 1 for dim in test.dims):
         raise UnsupportedError(f"a condition is one value, not {test.type}; use any(), all() or op.Where")
     return scalar_bool(test)
 
@@ -72,6 +73,14 @@ def chained(left: Any, *links: tuple[Callable[[Any, Any], Any], Lazy]) -> Any:
     (compare, operand), *rest = links
     right = operand()
     return both(compare(left, right), lambda: chained(right, *rest)) if rest else compare(left, right)
+
+
+def onnx_arithmetic(name: str, a: Any, b: Any) -> Any:
+    """`/` and `%` as ONNX's Div and Mod: integers truncate, and a float remainder has the sign of `a`."""
+    if not any(isinstance(x, Tensor) and not is_weak(x) for x in (a, b)):
+        return getattr(operator, name)(a, b)
+    a, b = promote(a, b)
+    return op.Div(a, b) if name == "truediv" else op.Mod(a, b, fmod=not is_integer(a.dtype))
 
 
 def augmented(name: str, target: Any, value: Any) -> Any:

@@ -25,6 +25,8 @@ from onnxport.writer.messages import Skeleton, build_skeleton
 
 class Function(abc.ABC):
     _without: frozenset[str] = frozenset()  # operators that an export decomposes
+    _properties: Mapping[str, object] = {}  # fields of an exported ModelProto
+    _domain = "this"  # of an exported FunctionProto
 
     def __init__(self, signature: Signature):
         self.signature = signature
@@ -97,13 +99,14 @@ class Function(abc.ABC):
         input_types: Sequence[Any] | Mapping[str, Any] = (),
         attributes: Mapping[str, Any] | None = None,
         opset: int | None = None,
-        domain: str = "this",
+        domain: str | None = None,
     ) -> onnx.FunctionProto:
         """The function for any element type and rank that neither `input_types` nor an annotation fixes.
 
         Its attributes stay attributes, but for those given in `attributes`.
         """
         model, declared = tracing.trace_function(self.signature, self.build, input_types, attributes or {})
+        domain = self._domain if domain is None else domain
         return build_function(*self._lowered(model, opset), self.__name__, domain, declared, self.__doc__)
 
     def _trace(
@@ -129,6 +132,8 @@ class Function(abc.ABC):
 
     def _skeleton(self, model: Model, opset: int | None) -> Skeleton:
         skeleton = build_skeleton(*self._lowered(optimize(model), opset))
+        for name, value in self._properties.items():
+            setattr(skeleton.proto, name, value)
         files.check(skeleton)
         return skeleton
 

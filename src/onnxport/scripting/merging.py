@@ -153,7 +153,7 @@ def packed(form: Form, value: Any) -> list[Tensor]:
         case Fixed():
             return []
         case Slot() if value is UNSET:
-            shape = [dim if isinstance(dim, int) else 1 for dim in form.dims or ()]
+            shape = [] if form.dims is None else [dim if isinstance(dim, int) else 1 for dim in form.dims]
             return [full(shape, as_tensor(0, form.prototype))]
         case Slot():
             return [as_tensor(value, form.prototype)]

@@ -1,34 +1,68 @@
 """The operators of one opset, with that version's signatures and meanings."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onnx import defs
+import numpy as np
+from onnx import AttributeProto, defs, helper, numpy_helper
 
-from onnxport.base.errors import InvalidModelError
-from onnxport.graph.families import ALL_OUTPUTS
+from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.graph.families import ALL_OUTPUTS, WITH_SUBGRAPHS
+from onnxport.graph.nodes import Domain
 from onnxport.graph.schemas import as_operator, find_schema, placed
 from onnxport.lowering.upgrade import apply_at
-from onnxport.tensor import Operand, as_tensor, op
+from onnxport.scripting.annotations import Annotation
+from onnxport.tensor import Operand, Tensor, as_tensor, builder, op
 
 
 @dataclass(frozen=True)
 class Opset:
+    """The standard operators have the domain "". Those of any other are written out as they are called."""
+
+    domain: str
     version: int
 
     def __repr__(self) -> str:
-        return f"opset{self.version}"
+        return f"Opset({self.domain!r}, {self.version})" if self.domain else f"opset{self.version}"
 
     def __dir__(self) -> list[str]:
-        return [schema.name for schema in defs.get_all_schemas() if defs.has(schema.name, self.version)]
+        return [
+            schema.name
+            for schema in defs.get_all_schemas()
+            if defs.has(schema.name, self.version, self.domain)
+        ]
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
+        if self.domain and not name.startswith("_"):
+            return self[name]
         if not name[:1].isupper() or not defs.has(name, self.version):
             raise AttributeError(f"opset {self.version} has no operator {name!r}")
         schema = defs.get_schema(name, self.version)
         return as_operator(functools.partial(self._call, schema), schema)
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        """For a name that Python cannot spell as an attribute."""
+        return functools.partial(self._call_foreign, name) if self.domain else getattr(self, name)
+
+    def _call_foreign(
+        self,
+        name: str,
+        /,
+        *inputs: Operand | None,
+        output_types: Sequence[Annotation] = (),
+        **attributes: Any,
+    ) -> Tensor | tuple[Tensor, ...]:
+        if not output_types or not all(isinstance(type, Annotation) for type in output_types):
+            raise InvalidModelError(f'{name} of {self} needs output_types, such as [FLOAT["N", 3]]')
+        attrs = {
+            key: _foreign_attribute(key, value) for key, value in attributes.items() if value is not None
+        }
+        operands = [None if x is None else as_tensor(x) for x in inputs]
+        types = [type.input_type() for type in output_types]
+        results = builder.declare(name, operands, attrs, types, Domain(self.domain, self.version))
+        return results[0] if len(results) == 1 else results
 
     def _call(
         self, schema: defs.OpSchema, /, *inputs: Operand | None, outputs: int | None = None, **attributes: Any
@@ -41,7 +75,10 @@ class Opset:
         if not schema.min_input <= len(inputs) <= schema.max_input:
             raise InvalidModelError(f"{subject} does not take {len(inputs)} inputs")
         newest = find_schema(name)
-        if name == "Constant" or (newest is not None and newest.version == schema.since_version):
+        is_current = newest is not None and newest.version == schema.since_version
+        if name == "Scan" and self.version < 9:
+            raise UnsupportedError(f"{subject} has a batch axis; write that of opset 9 or later")
+        if is_current or name == "Constant" or name in WITH_SUBGRAPHS:
             return op.call(name, *inputs, outputs=outputs, **attrs)
         if name == "Split" and outputs is None:
             sizes = attrs.get("split", inputs[1] if len(inputs) > 1 else None)
@@ -53,3 +90,10 @@ class Opset:
         count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.min_output)
         results = apply_at(name, self.version, inputs, attrs, count)
         return results[0] if outputs is None and count == 1 else results
+
+
+def _foreign_attribute(name: str, value: Any) -> AttributeProto:
+    if isinstance(value, AttributeProto):
+        return value
+    is_array = isinstance(value, np.ndarray | Tensor)
+    return helper.make_attribute(name, numpy_helper.from_array(np.asarray(value)) if is_array else value)

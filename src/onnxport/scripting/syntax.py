@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from types import CellType, CodeType, FunctionType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from onnxport.scripting import expressions
 from onnxport.scripting.location import ScriptError
@@ -35,7 +35,7 @@ _OPERATORS = {
 
 
 class Source:
-    def __init__(self, function: FunctionType, definition: ast.FunctionDef):
+    def __init__(self, function: FunctionType, definition: ast.FunctionDef, onnx_arithmetic: bool):
         self.function = function
         self.code = function.__code__
         self.local_names = frozenset(self.code.co_varnames + self.code.co_cellvars)
@@ -43,12 +43,12 @@ class Source:
         deferred = [x for part in definition.body for x in ast.walk(part) if isinstance(x, _DEFERRED)]
         self._read_at_any_time = {name.id for name in _reads(deferred)}
         self._loops = [x for x in ast.walk(definition) if isinstance(x, ast.For | ast.While)]
-        definition.body = list(map(_Rewriter(self.code).visit, definition.body))
+        definition.body = list(map(_Rewriter(self.code, onnx_arithmetic).visit, definition.body))
         self.definition = ast.fix_missing_locations(definition)
         self._compiled: dict[ast.AST, CodeType] = {}
 
     @staticmethod
-    def of(function: Any) -> Source | None:
+    def of(function: object, onnx_arithmetic: bool = False) -> Source | None:
         """None for a lambda, and where there is no source, as in a REPL."""
         if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
             return None
@@ -63,7 +63,7 @@ class Source:
         definition = next((x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef)), None)
         if definition is None or definition.name != function.__code__.co_name:
             return None
-        return Source(function, definition)
+        return Source(function, definition, onnx_arithmetic)
 
     @cached_property
     def names_read(self) -> set[str]:
@@ -138,8 +138,9 @@ def _function(body: ast.expr, *parameters: str) -> ast.expr:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, code: CodeType):
+    def __init__(self, code: CodeType, onnx_arithmetic: bool):
         self._code = code
+        self._as_in_onnx: tuple[type, ...] = (ast.Div, ast.Mod) if onnx_arithmetic else ()
 
     def _lazy(self, body: ast.expr) -> ast.expr:
         if any(isinstance(node, ast.NamedExpr) for node in ast.walk(body)):
@@ -166,6 +167,13 @@ class _Rewriter(ast.NodeTransformer):
             )
         return result
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        if type(self._visit_inside(node).op) not in self._as_in_onnx:
+            return node
+        return _helper(
+            "onnx_arithmetic", node, ast.Constant(_OPERATORS[type(node.op)]), node.left, node.right
+        )
+
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self._visit_inside(node)
         return _helper("negated", node, node.operand) if isinstance(node.op, ast.Not) else node
@@ -188,7 +196,8 @@ class _Rewriter(ast.NodeTransformer):
         if not isinstance(self._visit_inside(node).target, ast.Name):
             return node
         operator, current = ast.Constant(_OPERATORS[type(node.op)]), _load(ast.unparse(node.target))
-        value = _helper("augmented", node, operator, current, node.value)
+        helper = "onnx_arithmetic" if type(node.op) in self._as_in_onnx else "augmented"
+        value = _helper(helper, node, operator, current, node.value)
         return ast.copy_location(ast.Assign([node.target], value), node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:

@@ -101,7 +101,8 @@ def _model_input_type(
 
 def _default_array(default: Any, type: TensorType) -> Any:
     array = constant(default, type.dtype).numpy()
-    dims = type.dims or ()
+    assert type.dims is not None
+    dims = type.dims
     shape = (1,) * (len(dims) - array.ndim) + array.shape
     return np.broadcast_to(array, [d if isinstance(d, int) else s for d, s in zip(dims, shape, strict=False)])
 

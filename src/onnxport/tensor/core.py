@@ -165,6 +165,12 @@ class Tensor(Value, NumpyMethods):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
 
+    def __dlpack__(self, /, **request: Any) -> object:
+        return np.array(self.numpy()).__dlpack__(**request)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.numpy().__dlpack_device__()
+
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
@@ -184,6 +190,9 @@ class Tensor(Value, NumpyMethods):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __neg__(self) -> Tensor:
         return op.Neg(self)

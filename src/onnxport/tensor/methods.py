@@ -7,12 +7,21 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 if TYPE_CHECKING:
     from onnxport.tensor.core import Tensor
+
+
+DEVICE = "onnx"
+
+
+def require_device(device: object) -> None:
+    if device not in (None, DEVICE):
+        raise ValueError(f"the only device is {DEVICE!r}, not {device!r}")
 
 
 def _spelling(name: str) -> Callable[..., Tensor]:
@@ -35,6 +44,19 @@ class NumpyMethods:
     clip, round, cumsum, cumprod, std, var = map(_spelling, "clip round cumsum cumprod std var".split())
     ravel, repeat, take, searchsorted = map(_spelling, ["ravel", "repeat", "take", "searchsorted"])
     diagonal, trace, dot = map(_spelling, ["diagonal", "trace", "dot"])
+
+    # The array API standard. Where a model runs is not chosen here, so there is one device.
+    device = DEVICE
+
+    def to_device(self, device: object, /, *, stream: None = None) -> Self:
+        require_device(device)
+        return self
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        namespace = importlib.import_module("onnxport.array_api")
+        if api_version is not None and not "2021.12" <= api_version <= namespace.__array_api_version__:
+            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        return namespace
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: object, **keywords: object) -> Any:
         """`np.sin(x)`, and `array * x`."""

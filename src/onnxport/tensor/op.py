@@ -2,7 +2,7 @@
 
 Inputs go by position or name, attributes are keywords, and None leaves either out. A Python literal
 takes the type of the tensor that shares its type variable. An operator whose later outputs are
-optional returns only its first, unless `outputs=` asks for more.
+optional returns only its first, unless `outputs=` asks for more. A subgraph is a Python function.
 """
 
 import functools
@@ -14,7 +14,7 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, as_dtype, to_onnx
-from onnxport.graph.families import ALL_OUTPUTS
+from onnxport.graph.families import ALL_OUTPUTS, WITH_SUBGRAPHS
 from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.schemas import Parameter, Schema, as_operator, placed, schema_of
 from onnxport.tensor import builder, literals
@@ -37,8 +37,19 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
     schema = schema_of(name)
     if not attributes.keys() <= schema.attribute_kinds.keys():
         operands = placed(schema.native, operands, attributes)
+    if name in WITH_SUBGRAPHS:
+        from onnxport.tensor.subgraphs import apply_with_functions  # which is written with this module
+
+        results = apply_with_functions(name, operands, attributes, outputs)
+        return results[0] if outputs is None and len(results) == 1 else results
     inputs = _inputs(schema, operands)
+    if name == "Range":
+        inputs = [
+            x.reshape(()) if x is not None and x.dims == (1,) else x for x in inputs
+        ]  # as runtimes allow
     attrs = {key: _attribute(schema, key, value) for key, value in attributes.items() if value is not None}
+    if name == "ConstantOfShape" and isinstance(fill := attrs.get("value"), np.ndarray) and fill.size == 1:
+        attrs["value"] = fill.reshape(1)
     if name == "Split" and outputs is None:
         outputs = attrs.get("num_outputs") or len(literals.as_tensor(operands[1]))  # type: ignore[arg-type]
     count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.native.min_output)

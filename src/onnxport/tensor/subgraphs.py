@@ -1,11 +1,17 @@
 """ONNX's operators with subgraphs, as `cond` and `loop`. Their bodies are given as functions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from onnxport.base.errors import UnsupportedError
+from onnx import AttributeProto
+
+from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import SequenceType
-from onnxport.tensor import Step, Tensor, as_tensor, cond, loop, op, scan
+from onnxport.tensor import op
+from onnxport.tensor.control import Step, cond, loop, scan
+from onnxport.tensor.core import Operand, Tensor
+from onnxport.tensor.literals import as_tensor
 
 Body: TypeAlias = Callable[..., Sequence[Tensor]]
 
@@ -81,3 +87,32 @@ CONTROL_FLOW: dict[str, Callable[..., list[Tensor]]] = {
     "BatchedScan": _batched_scan,
     "SequenceMap": _sequence_map,
 }
+
+
+def apply_with_functions(
+    name: str, operands: Sequence[Operand | None], attributes: Mapping[str, object], count: int | None
+) -> tuple[Tensor, ...]:
+    """One of these operators as a user writes it. How many results it has follows from its bodies."""
+    schema, attrs = schema_of(name), {key: value for key, value in attributes.items() if value is not None}
+    if not schema.native.min_input <= len(operands) <= schema.native.max_input:
+        raise InvalidModelError(f"{name} does not take {len(operands)} inputs")
+    for key in attrs.keys() - schema.attribute_kinds.keys():
+        raise InvalidModelError(f"{name} has no attribute {key!r}")
+    for key, kind in schema.attribute_kinds.items():
+        if kind == AttributeProto.GRAPH:
+            attrs[key] = _as_body(attrs.get(key), f"the {key} of {name}")
+    results = CONTROL_FLOW[name](*(None if x is None else as_tensor(x) for x in operands), **attrs)
+    if count not in (None, len(results)):
+        raise InvalidModelError(f"this {name} gives {len(results)} results, not {count}")
+    return tuple(results)
+
+
+def _as_body(function: object, subject: str) -> Body:
+    if not callable(function):
+        raise InvalidModelError(f"{subject} must be a Python function")
+
+    def body(*inputs: Tensor) -> list[Tensor]:
+        results = function(*inputs)
+        return list(map(as_tensor, results if isinstance(results, tuple | list) else [results]))
+
+    return body
