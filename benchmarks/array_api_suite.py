@@ -73,6 +73,13 @@ def namespace(module):
 
 
 class Gaps:
+    def pytest_sessionstart(self):
+        from hypothesis import Phase, settings
+
+        # Shrinking a failure would open thousands of sessions.
+        settings.register_profile("traced", settings(), phases=[Phase.explicit, Phase.generate])
+        settings.load_profile("traced")
+
     def pytest_collection_modifyitems(self, items):
         for item in items:
             if any(gap in item.nodeid for gap in KNOWN_GAPS):

@@ -82,9 +82,9 @@ def test_of_a_loaded_model():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: op.Det(x[:, :3]), "Det has no gradient"),
+        (lambda x: op.Unique(x)[0], "Unique has no gradient"),
         (lambda x: op.Resize(x, None, abs(x[0, :2])), "Resize has no gradient for its input 2"),
-        (lambda x: op.DequantizeLinear(op.QuantizeLinear(x, 0.5), 0.5), "QuantizeLinear .* dequantize=True"),
+        (lambda x: x[0][op.QuantizeLinear(x, 9.0)], "Gather .* dequantize=True"),
     ],
 )
 def test_an_operator_without_a_gradient_is_named(function, message):

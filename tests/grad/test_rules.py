@@ -40,6 +40,40 @@ def looped(x, w):
     return state + squares.sum(0)
 
 
+def grown(x):
+    """The carried tensor gets longer with each turn."""
+    return t.loop(lambda i, line: t.Step([t.concat([op.Sin(line), x[i]])]), [x[0]], trips=x.shape[0])[0]
+
+
+def listed(x):
+    """Each turn reads the sequence that it appends to."""
+
+    def turn(index, items):
+        return t.Step([op.SequenceInsert(items, op.Tanh(op.SequenceAt(items, -1) * x[index]))])
+
+    return op.ConcatFromSequence(t.loop(turn, [op.SequenceConstruct(x[0])], trips=3)[0], axis=0, new_axis=1)
+
+
+def edited(x, y):
+    items = op.SequenceInsert(op.SplitToSequence(x, [1, 3], axis=1), y, -1)
+    return op.ConcatFromSequence(op.SequenceMap(op.SequenceErase(items, 0), body=op.Sin), axis=1)
+
+
+def scanned(x, w):
+    return op.Scan(
+        w, x, body=lambda h, row: (op.Tanh(h * row), h), num_scan_inputs=1, scan_input_directions=[1]
+    )[1]
+
+
+def small(*shape, seed=0):
+    return floats(*shape, low=-1, high=1, seed=seed)
+
+
+def between_pixels(*shape):
+    """Shifts that a step does not bring to a whole number, where interpolation has a kink."""
+    return (ints(*shape, low=-3, high=3) + floats(*shape, low=0.2, high=0.3)).astype("float32")
+
+
 def attend(q, k):
     return op.Attention(q, k, k * 2, is_causal=1)
 
@@ -66,6 +100,12 @@ RESIZES = [
     {"mode": "cubic", "exclude_outside": 1},
 ]
 CROP = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 3.0}
+BOXES = np.float32([[0.6, 1.2, 4.7, 6.1], [-2, -3, 3.2, 9], [2.2, 2.4, 2.6, 2.9]])
+ROI_OPTIONS = [
+    {},
+    {"sampling_ratio": 2, "spatial_scale": 0.5, "coordinate_transformation_mode": "output_half_pixel"},
+    {"mode": "max"},
+]
 CASES = [
     *(case(name, A) for name in UNARY.split()),
     *(case(name, SMALL) for name in "Acos Asin Atanh Tan".split()),
@@ -164,6 +204,64 @@ CASES = [
         for x in (A, -A)
     ),
     ("Loop", looped, [A, ROW]),
+    ("Loop", grown, [A]),
+    *((name, listed, [A]) for name in ("SequenceConstruct", "SequenceAt")),
+    *((name, edited, [A, COLUMN]) for name in ("SequenceInsert", "SequenceErase")),
+    ("SplitToSequence", lambda x: op.SequenceAt(op.SplitToSequence(x, keepdims=0), 1), [A]),
+    ("ConcatFromSequence", edited, [A, B]),
+    *(
+        (name, lambda x: op.OptionalGetElement(op.Optional(x)) * x, [A])
+        for name in ("Optional", "OptionalGetElement")
+    ),
+    ("Scan", scanned, [A, ROW]),
+    case("Det", real(2, 3, 3)),
+    case("Det", np.float64([[1, 2, 3], [2, 4, 6], [0, 1, 5]])),
+    *(
+        case("DFT", real(2, 6, parts), constants=[length], inverse=inverse, onesided=onesided)
+        for parts, inverse, onesided in [(1, 0, 1), (2, 0, 0), (2, 1, 0), (2, 1, 1)]
+        for length in (None, 5, 8)
+    ),
+    ("STFT", lambda x, window: op.STFT(x, 3, window), [real(2, 12, 1), ROW]),
+    *(
+        case(
+            "GridSample",
+            IMAGE[:, :2, :2, :2],
+            between_pixels(2, 3, 2, 2),
+            mode=mode,
+            padding_mode=padding,
+            align_corners=align,
+        )
+        for mode, align in [("nearest", 1), ("linear", 0), ("linear", 1), ("cubic", 0)]
+        for padding in ("zeros", "border", "reflection")
+    ),
+    case("GridSample", small(1, 2, 2, 4, 2), between_pixels(1, 2, 1, 2, 3) / 3),
+    *(
+        case("RoiAlign", IMAGE, constants=[BOXES, [1, 0, 1]], output_height=2, output_width=3, **options)
+        for options in ROI_OPTIONS
+    ),
+    case("MaxRoiPool", IMAGE, constants=[np.c_[np.float32([1, 0, 1]), BOXES]], pooled_shape=[2, 3]),
+    case(
+        "DeformConv",
+        *(IMAGE, small(4, 2, 2, 2), between_pixels(2, 16, 4, 4), small(4), small(2, 8, 4, 4)),
+        group=2,
+        offset_group=2,
+        strides=[2, 1],
+        dilations=[1, 2],
+        pads=[1, 0, 0, 0],
+    ),
+    case("TensorScatter", small(2, 5, 3), small(2, 2, 3), constants=[[4, 1]], mode="circular"),
+    case("AffineGrid", real(2, 2, 3), constants=[[2, 1, 3, 4]]),
+    case("Col2Im", real(1, 4, 6), constants=[[3, 4], [2, 2]]),
+    case("CenterCropPad", A, constants=[[2, 6]]),
+    case("LogCumSumExp", A, axis=1),
+    *(case(name, A, B) for name in ("GeGLU", "SwiGLU")),
+    case("GroupNormalization", real(2, 4, 3), ROW, ROW / 2, num_groups=2, stash_type=11),
+    case("LRN", small(1, 4, 2, 2), size=3),
+    case("MeanVarianceNormalization", real(2, 2, 3, 2)),
+    case("NegativeLogLikelihoodLoss", A, constants=[[0, 3, 1]]),
+    case("RotaryEmbedding", small(1, 2, 3, 4), small(1, 3, 2), small(1, 3, 2, seed=1)),
+    ("CausalConvWithState", lambda *xs: op.CausalConvWithState(*xs)[0], [small(2, 3, 5), small(3, 1, 2)]),
+    ("GRU", lambda *xs: op.GRU(*xs, hidden_size=2)[0], [CUBE, real(1, 6, 4), real(1, 6, 2)]),
 ]
 
 

@@ -1,7 +1,7 @@
 """Reverse-mode differentiation. A gradient is built as more nodes of the same graph."""
 
 # Importing a family enters its rules in the table.
-from onnxport.autodiff import control, elementwise, linear, movement, reductions, windows  # noqa: F401
+from onnxport.autodiff import control, elementwise, linear, movement, reductions, sampling, signals, windows  # noqa: F401
 from onnxport.autodiff.functions import grad
 from onnxport.autodiff.reverse import gradients
 

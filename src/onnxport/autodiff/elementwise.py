@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable
 
 from onnxport.autodiff.table import differentiates, unbroadcast
+from onnxport.base.errors import UnsupportedError
+from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor, op, where
+from onnxport.tensor.nodes import Node
 
 # The derivative, from the input and the result.
 _SLOPES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -43,7 +46,7 @@ def unary(g: Tensor, x: Tensor, *, y: Tensor) -> Tensor:
 
 @differentiates("Identity", "Cast")
 def copy(g: Tensor, x: Tensor) -> Tensor:
-    return op.CastLike(g, x)
+    return op.CastLike(g, x) if isinstance(x.type, TensorType) else g
 
 
 @differentiates("Neg")
@@ -100,7 +103,12 @@ def select(g: Tensor, condition: Tensor, a: Tensor, b: Tensor, *, y: Tensor) -> 
 
 @differentiates("Dropout")
 def dropout(
-    g: Tensor, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None
+    g: Tensor, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None, *, node: Node
 ) -> Tensor | None:
-    """In training, the mask that was drawn is not at hand."""
-    return g if training is None or (training.is_constant and not training) else None
+    """In training it needs the mask that was drawn, which is the optional second result."""
+    if training is None or (training.is_constant and not training):
+        return g
+    if len(node.outputs) < 2:
+        raise UnsupportedError("in training, Dropout has a gradient only with its mask: ask for outputs=2")
+    kept = 1 - op.CastLike(0.5 if ratio is None else ratio, g)
+    return where(training, where(node.outputs[1], g / kept, 0), g)

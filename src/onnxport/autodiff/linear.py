@@ -1,9 +1,11 @@
-"""Gradients of matrix products and of resizing."""
+"""Gradients of matrix products, determinants and resizing."""
 
+from onnxport import ops
 from onnxport.autodiff.table import differentiates, unbroadcast
 from onnxport.base.errors import UnsupportedError
+from onnxport.graph.dtypes import BOOL
 from onnxport.graph.nodes import Attributes
-from onnxport.tensor import Tensor, arange, op, stack, vector
+from onnxport.tensor import Tensor, arange, cond, op, stack, vector
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import is_all
 
@@ -17,6 +19,20 @@ def matmul(g: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
         return [g @ right.T, left.flatten(0, -2).T @ g.flatten(0, -2)]
     by_left, by_right = g @ right.mT, left.mT @ g
     return [unbroadcast(by_left, left, by_left), unbroadcast(by_right, right, by_right)]
+
+
+@differentiates("Det")
+def determinant(g: Tensor, a: Tensor, *, y: Tensor) -> Tensor:
+    """The cofactors. A singular matrix has no inverse to give them, so then each is a determinant."""
+
+    def one_by_one() -> list[Tensor]:
+        is_one = ops.eye(a.shape[-1], dtype=BOOL)
+        # Cofactor (i, j) is the determinant with row i replaced by row j of the identity.
+        units = op.CastLike(is_one, a)[:, None]
+        return [op.Det(ops.where(is_one[:, None, :, None], units, a[..., None, None, :, :]))]
+
+    (cofactors,) = cond((y == 0).any(), one_by_one, lambda: [y[..., None, None] * ops.inv(a).mT])
+    return g[..., None, None] * cofactors
 
 
 @differentiates("Resize")

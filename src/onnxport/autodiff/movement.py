@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxport.autodiff.table import differentiates, unbroadcast
+from onnxport.autodiff.table import differentiates, equivalent, unbroadcast
 from onnxport.graph.dtypes import INT64
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.shapes import known_axes
@@ -149,3 +149,14 @@ def scatter(
     kept, taken = op.CastLike(x == y, x), op.CastLike(updates == gathered(y), x)
     share = g / scattered(kept, taken, "add")
     return [share * kept, None, gathered(share) * taken]
+
+
+@equivalent("TensorScatter")
+def write_to_cache(
+    cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int, mode: str
+) -> Tensor:
+    axis = cache.axis(axis)
+    places = arange(update.shape[axis]).unsqueeze(range(1, cache.rank - axis))
+    places = places if starts is None else places + starts.unsqueeze(range(1, cache.rank))
+    places = places % cache.shape[axis] if mode == "circular" else places
+    return op.ScatterElements(cache, broadcast_to(places, update.shape), update, axis=axis)

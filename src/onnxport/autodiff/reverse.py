@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Callable, Sequence
 
-from onnxport.autodiff.table import RULES
+from onnxport.autodiff import quantization
+from onnxport.autodiff.sequences import added, zeros_like
+from onnxport.autodiff.table import EQUIVALENTS, RULES
 from onnxport.base.errors import UnsupportedError
-from onnxport.graph.dtypes import UNKNOWN, is_float
+from onnxport.graph.dtypes import FLOAT32, UNKNOWN, is_float
 from onnxport.lowering.decompositions import decompositions_of
 from onnxport.lowering.decompositions.table import Decomposition
-from onnxport.tensor import Tensor, builder, full_like, parameter, surrogates
+from onnxport.tensor import Tensor, builder, parameter, surrogates
 from onnxport.tensor.nodes import Graph, Node
 from onnxport.tensor.rebuild import inline
 
@@ -16,8 +18,7 @@ from onnxport.tensor.rebuild import inline
 LOCALLY_CONSTANT = frozenset(
     "Bernoulli Ceil EyeLike Floor Hardmax RandomNormalLike RandomUniformLike Round Sign".split()
 )
-# Their integers stand for real numbers, so a gradient of zero would mislead.
-_QUANTIZING = frozenset({"DynamicQuantizeLinear", "QuantizeLinear"})
+_ADVICE = "load the model with dequantize=True"
 
 
 class _InapplicableError(Exception):
@@ -29,18 +30,18 @@ def gradients(
 ) -> list[Tensor]:
     """For each source, the gradient of the sum of all `output * seed`."""
     nodes, active = _carrying_nodes(outputs), set(sources)
+    steps: set[Tensor] = set()
     for node in nodes:
         if not active.isdisjoint(_followed(node)):
-            if node.op in _QUANTIZING:
-                raise UnsupportedError(
-                    f"{_subject(node)} has no gradient; load the model with dequantize=True"
-                )
-            active.update(filter(is_differentiable, node.outputs))
+            steps.update(rounded := quantization.steps_of(node, steps))
+            active.update(rounded, filter(is_differentiable, node.outputs))
+    if not steps.isdisjoint(outputs):
+        raise UnsupportedError(f"a quantized result of a function, branch or loop has no gradient; {_ADVICE}")
     totals: dict[Tensor, Tensor] = {}
 
     def add(x: Tensor, g: Tensor) -> None:
         g = g if x.dims is None or g.dims == x.dims else g.reshape(x.shape)
-        totals[x] = totals[x] + g if x in totals else g
+        totals[x] = added(totals[x], g) if x in totals else g
 
     for y, seed in zip(outputs, seeds, strict=True):
         if seed is not None and y in active:
@@ -48,9 +49,11 @@ def gradients(
     for node in reversed(nodes):
         wanted = [x for x in dict.fromkeys(_followed(node)) if x in active]
         if wanted and any(y in totals for y in node.outputs):
-            for x, g in _backward(node, [totals.get(y) for y in node.outputs], wanted):
+            is_rounded = not steps.isdisjoint([*wanted, *node.outputs])
+            backward = functools.partial(_straight_through, steps) if is_rounded else _backward
+            for x, g in backward(node, [totals.get(y) for y in node.outputs], wanted):
                 add(x, g)
-    return [totals[x] if x in totals else full_like(x, 0) for x in sources]
+    return [totals[x] if x in totals else zeros_like(x) for x in sources]
 
 
 def _followed(node: Node) -> list[Tensor]:
@@ -102,13 +105,26 @@ def _backward(
         found = RULES[node.op](node, seeds, wanted) if node.op in RULES else None
         if found is not None:
             return _needed(node, found, wanted)
-        for decomposition in decompositions_of(node.op):
+        for decomposition in (*EQUIVALENTS.get(node.op, ()), *decompositions_of(node.op)):
             try:
                 results = pullback(functools.partial(_decomposed, decomposition, node, wanted), wanted, seeds)
             except _InapplicableError:
                 continue
             return list(zip(wanted, results, strict=True))
     raise UnsupportedError(f"{_subject(node)} has no gradient")
+
+
+def _straight_through(
+    steps: set[Tensor], node: Node, seeds: Sequence[Tensor | None], wanted: Sequence[Tensor]
+) -> list[tuple[Tensor, Tensor]]:
+    """For a node that reads or gives quantized values."""
+    is_looked_up = node.op.startswith("Gather") and node[1] in steps
+    if node.subgraphs or node.domain or is_looked_up or node.op.startswith("Bit"):
+        raise UnsupportedError(f"{_subject(node)} has no gradient for quantized values; {_ADVICE}")
+    (form,) = EQUIVALENTS.get(node.op, [quantization.on_floats])
+    floats = [x.astype(FLOAT32) if x in steps else x for x in wanted]
+    results = pullback(functools.partial(_decomposed, form, node, wanted), floats, seeds)
+    return list(zip(wanted, results, strict=True))
 
 
 def _needed(

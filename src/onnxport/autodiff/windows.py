@@ -6,6 +6,7 @@ from typing import NamedTuple
 from onnxport.autodiff.movement import scatter_added
 from onnxport.autodiff.table import differentiates
 from onnxport.graph.dtypes import lowest
+from onnxport.graph.window import Window
 from onnxport.tensor import Size, Sizes, Tensor, arange, maximum, op, pad
 from onnxport.tensor.nodes import Node
 
@@ -29,18 +30,18 @@ class _Sweep(NamedTuple):
 
 
 def _sweep(node: Node, large: Tensor, small: Tensor, kernel: Sizes) -> _Sweep:
-    attrs, count = node.attrs, len(kernel)
-    strides, dilations = (attrs.get(name, (1,) * count) for name in ("strides", "dilations"))
-    margins = []
-    for axis in range(count):
-        covered = (small.shape[axis + 2] - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1
+    window, margins = Window.of(node), []
+    # These two attributes are ConvTranspose's own, and no part of a window.
+    pads_follow_from_sizes = not window.has_fixed_pads or "output_shape" in node.attrs
+    extensions = node.attrs.get("output_padding", (0,) * window.rank)
+    for axis, (stride, dilation) in enumerate(zip(window.strides, window.dilations, strict=True)):
+        covered = (small.shape[axis + 2] - 1) * stride + (kernel[axis] - 1) * dilation + 1
         excess = covered - large.shape[axis + 2]
-        before = attrs.get("pads", (0,) * count)[axis]
-        if attrs["auto_pad"].startswith("SAME") or "output_shape" in attrs:
-            total = maximum(excess + attrs.get("output_padding", (0,) * count)[axis], 0)
-            before = (total + (attrs["auto_pad"] != "SAME_UPPER")) // 2
+        before: Size = window.before[axis]
+        if pads_follow_from_sizes:
+            before = (maximum(excess + extensions[axis], 0) + (window.same != "SAME_UPPER")) // 2
         margins.append((before, excess - before))
-    return _Sweep(kernel, strides, dilations, margins)
+    return _Sweep(kernel, window.strides, window.dilations, margins)
 
 
 def _by_kernel(padded: Tensor, small: Tensor, sweep: _Sweep, group: int) -> Tensor:

@@ -14,7 +14,7 @@ PerAxis: TypeAlias = tuple[int, ...]
 
 POOLS = frozenset({"AveragePool", "LpPool", "MaxPool"})
 # Which input holds the kernel, whose shape stands in for an absent `kernel_shape`.
-_KERNEL_INPUT = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "QLinearConv": 3}
+_KERNEL_INPUT = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "DeformConv": 1, "QLinearConv": 3}
 # Those whose padding surrounds the input. ConvTranspose's crops the result.
 SLIDING = POOLS | {"Conv", "ConvInteger", "QLinearConv"}
 

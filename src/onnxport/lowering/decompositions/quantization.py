@@ -18,7 +18,7 @@ from onnxport.tensor.simplify import producer
 _WHOLE_BYTES = (INT8, UINT8, INT16, UINT16, INT32)
 
 
-def _along(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+def along(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
     """A scale or zero point as floats that broadcast against `x`."""
     parameter = parameter.astype(FLOAT32)
     if block_size:
@@ -30,8 +30,8 @@ def _as_arithmetic(node: Node, steps: Tensor) -> Tensor:
     """A DequantizeLinear, given its integers as floats."""
     x, zero_point, placing = node[0], node.input(2), (node.attrs["axis"], node.attrs["block_size"])
     if zero_point is not None:
-        steps -= _along(zero_point, x, *placing)
-    return (steps * _along(node[1], x, *placing)).astype(node.output.dtype)
+        steps -= along(zero_point, x, *placing)
+    return (steps * along(node[1], x, *placing)).astype(node.output.dtype)
 
 
 def _widened_on_load(x: Tensor) -> Tensor:
@@ -67,9 +67,9 @@ def quantize(
     dtype = node.output.dtype
     if dtype not in _WHOLE_BYTES:
         return None
-    steps = op.Round(x.astype(FLOAT32) / _along(scale, x, axis, block_size))
+    steps = op.Round(x.astype(FLOAT32) / along(scale, x, axis, block_size))
     if zero_point is not None:
-        steps += _along(zero_point, x, axis, block_size)
+        steps += along(zero_point, x, axis, block_size)
     return clip(steps, int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)).astype(dtype)
 
 

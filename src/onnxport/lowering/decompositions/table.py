@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 TABLE: dict[str, list[Decomposition]] = {}
 
 
-def decomposes(*ops: str) -> Callable[[Function], Function]:
+def decomposes(*ops: str, table: dict[str, list[Decomposition]] = TABLE) -> Callable[[Function], Function]:
     """The function gets the attributes that it names, and the node itself if it names `node`."""
 
     def register(function: Function) -> Function:
@@ -29,7 +29,7 @@ def decomposes(*ops: str) -> Callable[[Function], Function]:
             return results if len(results) == len(node.outputs) else None
 
         for op in ops:
-            TABLE.setdefault(op, []).append(decompose)
+            table.setdefault(op, []).append(decompose)
         return function
 
     return register
