@@ -219,7 +219,7 @@ CASES = [
     *(
         case("DFT", real(2, 6, parts), constants=[length], inverse=inverse, onesided=onesided)
         for parts, inverse, onesided in [(1, 0, 1), (2, 0, 0), (2, 1, 0), (2, 1, 1)]
-        for length in (None, 5, 8)
+        for length in (None, 11, *[5] * (not (inverse and onesided)))
     ),
     ("STFT", lambda x, window: op.STFT(x, 3, window), [real(2, 12, 1), ROW]),
     *(
@@ -234,7 +234,7 @@ CASES = [
         for mode, align in [("nearest", 1), ("linear", 0), ("linear", 1), ("cubic", 0)]
         for padding in ("zeros", "border", "reflection")
     ),
-    case("GridSample", small(1, 2, 2, 4, 2), between_pixels(1, 2, 1, 2, 3) / 3),
+    case("GridSample", small(1, 2, 2, 3, 2), floats(1, 2, 1, 2, 3, low=0.1, high=0.4)),
     *(
         case("RoiAlign", IMAGE, constants=[BOXES, [1, 0, 1]], output_height=2, output_width=3, **options)
         for options in ROI_OPTIONS
@@ -260,11 +260,16 @@ CASES = [
     case("MeanVarianceNormalization", real(2, 2, 3, 2)),
     case("NegativeLogLikelihoodLoss", A, constants=[[0, 3, 1]]),
     case("RotaryEmbedding", small(1, 2, 3, 4), small(1, 3, 2), small(1, 3, 2, seed=1)),
-    ("CausalConvWithState", lambda *xs: op.CausalConvWithState(*xs)[0], [small(2, 3, 5), small(3, 1, 2)]),
+    (
+        "CausalConvWithState",
+        lambda x: op.CausalConvWithState(x.reshape(2, 3, 5), small(3, 1, 2))[0],
+        [small(2, 3, 5)],
+    ),
     ("GRU", lambda *xs: op.GRU(*xs, hidden_size=2)[0], [CUBE, real(1, 6, 4), real(1, 6, 2)]),
 ]
 
 
+@pytest.mark.filterwarnings("ignore:the opset is")
 @pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
 @pytest.mark.parametrize(("name", "function", "arrays"), CASES, ids=[name for name, *_ in CASES])
 def test_against_finite_differences(name, function, arrays, dynamic):

@@ -149,9 +149,16 @@ def _decomposed(
     twin.outputs = node.outputs
     with builder.originating(node.origin):
         results = decomposition(twin)
-    if results is None:
+    if results is None or _repeats(results[0].node, twin):
         raise _InapplicableError
     return results
+
+
+def _repeats(new: Node | None, old: Node) -> bool:
+    """A decomposition that only tidies attributes gives the node back once they are tidy."""
+    if new is None or new.op != old.op or new.attrs != old.attrs:
+        return False
+    return list(map(id, new.inputs)) == list(map(id, old.inputs))
 
 
 def _subject(node: Node) -> str:
