@@ -108,7 +108,14 @@ class _Calls:
         assert set(self._own) == set(wanted)
         for index, name in enumerate(self._own):
             if comparable is None or comparable[index]:
-                assert_same(got[name], wanted[name], *self._tolerances, name)
+                assert_same(got[name], _settled(wanted[name], got[name]), *self._tolerances, name)
+
+
+def _settled(wanted, got):
+    """A kit masks the elements for which its framework has several answers."""
+    if np.ma.is_masked(wanted) and (wanted.shape, wanted.dtype) == (got.shape, got.dtype):
+        return np.where(wanted.mask, got, wanted.data)
+    return wanted
 
 
 def op_counts(model):

@@ -35,15 +35,19 @@ def kinds_for(dtype):
     )
 
 
-def variants(arrays, free, skip=()):
+def variants(arrays, free, skip=(), given=None):
     """One for each kind that applies. `free` tells for each input whether its first axis is dynamic.
 
     `skip` names kinds that must not reach the framework, as when it would crash; they earn nothing.
+    `given` has a test's own inputs for some kinds, as where an operand is a shape or a seed.
     """
     made = []
     for kind in (*KINDS, MIXED):
         rng = np.random.default_rng(0)
         edged = _emptied(arrays, free) if kind == "empty" else [_with(kind, x, rng) for x in arrays]
+        if given and kind in given:
+            pairs = zip(map(np.asarray, given[kind]), arrays)  # noqa: B905
+            edged = [None if np.array_equal(new, x) else new.astype(x.dtype) for new, x in pairs]
         changed = frozenset(k for k, x in enumerate(edged) if x is not None)
         if changed and kind not in skip:
             made.append(Variant(kind, [x if e is None else e for x, e in zip(arrays, edged)], changed))  # noqa: B905

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.kit import edges
 from tests.kit.compare import assert_converts
 from tests.kit.remote import Process, module
 
@@ -32,7 +33,7 @@ def session(graph=None):
     return v1.Session(graph=graph, config=config)
 
 
-def _record(build, runs, shapes, dataflow):
+def _record(build, runs, shapes, dataflow, variants):
     (v1.disable_control_flow_v2 if dataflow else v1.enable_control_flow_v2)()
     with tf.Graph().as_default() as graph:
         inputs = [
@@ -43,20 +44,35 @@ def _record(build, runs, shapes, dataflow):
         outputs = [tf.identity(y, f"y{k}") for k, y in enumerate(results)]
         with session() as running:
             running.run([v1.tables_initializer(), v1.global_variables_initializer()])
+
+            def run(arrays):
+                copies = map(np.array, arrays)  # some kernels write into what they are fed
+                return running.run(outputs, dict(zip(inputs, copies, strict=True)))
+
             try:
-                answers = [running.run(outputs, dict(zip(inputs, run, strict=True))) for run in runs]
+                answers = list(map(run, runs))
             except tf.errors.OpError as error:  # its own text ends in a long trace
                 raise RuntimeError(error.message) from None
+            variants = edges.answered(variants, run)
     v1.enable_control_flow_v2()
-    return graph.as_graph_def().SerializeToString(), answers
+    return graph.as_graph_def().SerializeToString(), answers, variants
 
 
 def record(build, *arrays, more=(), dataflow=False):
     """A GraphDef of `build(*placeholders)`, and its runs. `dataflow` asks for TensorFlow 1's control flow."""
+    return _record_with(build, arrays, more, dataflow, [])[:2]
+
+
+def _record_with(build, arrays, more, dataflow, variants):
     shapes = [x.shape if isinstance(x, Fixed) else [None] * np.ndim(x) for x in arrays]
     runs = [list(map(np.asarray, run)) for run in (arrays, *more)]
-    graph, answers = TENSORFLOW.call(_record, build, runs, shapes, dataflow)
-    return graph, [(list(map(_real, x)), list(map(_real, y))) for x, y in zip(runs, answers, strict=True)]
+    graph, answers, variants = TENSORFLOW.call(_record, build, runs, shapes, dataflow, variants)
+    runs = [(_reals(x), _reals(y)) for x, y in zip(runs, answers, strict=True)]
+    return graph, runs, [v._replace(inputs=_reals(v.inputs), outputs=_reals(v.outputs)) for v in variants]
+
+
+def _reals(arrays):
+    return arrays and list(map(_real, arrays))
 
 
 def _real(array):
@@ -64,21 +80,26 @@ def _real(array):
     return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
 
 
-def check(build, *arrays, more=(), dataflow=False, **options):
+def check(build, *arrays, more=(), dataflow=False, skip=(), given=None, rewrite=None, **options):
     """Compare `build(*inputs)` with the inputs' sizes unknown and, for a single run, with them fixed.
 
-    `more` holds further runs. Gives the first conversion.
+    `more` holds further runs. The edge values follow, as `edges.variants` makes them. `rewrite` makes the
+    model from the GraphDef, for operators that TensorFlow cannot run. Gives the first conversion.
     """
-    graph, runs = record(build, *arrays, more=more, dataflow=dataflow)
+    free = [not isinstance(x, Fixed) for x in arrays]
+    variants = edges.variants(list(map(np.asarray, arrays)), free, skip, given)
+    graph, runs, variants = _record_with(build, arrays, more, dataflow, variants)
+    graph = rewrite(graph) if rewrite else graph
     inputs, outputs = (
         [f"{prefix}{k}" for k in range(len(values))] for prefix, values in zip("xy", runs[0], strict=True)
     )
-    result = assert_converts(
-        graph, runs, inputs=inputs, outputs=outputs, **({"warns": _no_inputs(arrays)} | options)
-    )
+    options = {"inputs": inputs, "outputs": outputs, "strict": True} | options
+    result = assert_converts(graph, runs, edges=variants, **({"warns": _no_inputs(arrays)} | options))
     if not more and any(np.ndim(x) and not isinstance(x, Fixed) for x in arrays):
         shapes = {name: x.shape for name, x in zip(inputs, runs[0][0], strict=True)}
-        assert_converts(graph, runs, inputs=inputs, outputs=outputs, shapes=shapes, **options)
+        assert_converts(
+            graph, runs, edges=[v for v in variants if v.kind != "empty"], shapes=shapes, **options
+        )
     return result
 
 

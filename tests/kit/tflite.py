@@ -5,10 +5,17 @@ net.out(net.op("ADD", net.input(floats(2, 3)), floats(3), Add={"fusedActivationF
 net.check()
 """
 
-from dataclasses import dataclass, field
+import contextlib
+import os
+import pickle
+import resource
+import signal
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+import onnxport
+from tests.kit import edges
 from tests.kit.compare import assert_converts
 from tests.kit.remote import Process, module
 
@@ -116,12 +123,109 @@ class Net:
     def build(self, *others, **details):
         return LITERT.call(_serialize, [self, *others], **details)
 
-    def check(self, *more_runs, kernels=OPTIMISED, calls=1, **options):
-        """Compare on the examples, `calls` times over, and then on each further list of inputs."""
-        model = self.build()
-        return assert_converts(
-            model, record(model, [self.examples] * calls + list(more_runs), kernels), **options
+    def check(self, *more_runs, kernels=OPTIMISED, calls=1, skip=(), given=None, **options):
+        """Compare on the examples, `calls` times over, and then on each further list of inputs.
+
+        The edge values follow, as `edges.variants` makes them. One operator that refuses an edge would hide
+        it from the others, so each is also tried alone.
+        """
+        result = self._check([self.examples] * calls + list(more_runs), kernels, skip, given, options)
+        for net in () if given else self._parts():
+            net._check([net.examples], kernels, skip, None, options | {"warns": net._notices(options)})
+        return result
+
+    def _check(self, runs, kernels, skip, given, options):
+        model, free = self.build(), [-1 in x.fields.get("shapeSignature", ())[:1] for x in self.inputs]
+        runs = record(model, runs, kernels)
+        earlier = [inputs for inputs, _ in runs] if self._has_state() else []
+        variants = answered(model, edges.variants(self.examples, free, skip, given), kernels, earlier)
+        # A NaN that one variant left in the state would hide what the next does.
+        groups = [[variant] for variant in variants] if earlier else []
+        for group in groups or [variants]:
+            result = assert_converts(model, runs, edges=group, **options)
+        return result
+
+    def _notices(self, options):
+        """Those of the whole net that this part of it gives too."""
+        return (
+            list(onnxport.convert(self.build(), opset=options.get("opset")).warnings)
+            if options.get("warns")
+            else None
         )
+
+    def _has_state(self):
+        operands = (x for operator in self.operators for x in operator[2] if x is not None)
+        return any(x.dtype == "resource" or x.fields.get("isVariable") for x in operands)
+
+    def _parts(self):
+        """A net, with a dynamic batch, for each kind of operator that reads only inputs and constants."""
+        examples, parts = dict(zip(self.inputs, self.examples, strict=False)), {}
+        computed = {x for operator in self.operators for x in operator[3]}
+        for name, version, operands, results, *rest in self.operators:
+            outputs, fed = [y for y in results if y in self.outputs], [x for x in operands if x in examples]
+            if name in parts or not (outputs and fed and computed.isdisjoint(operands)):
+                continue
+            net, freed = Net(), {x: _with_dynamic_batch(x) for x in fed}
+            net.inputs, net.examples = list(freed.values()), [examples[x] for x in freed]
+            net.operators = [(name, version, [freed.get(x, x) for x in operands], results, *rest)]
+            parts[name] = net.out(outputs)
+        return parts.values()
+
+
+def _with_dynamic_batch(x):
+    """Integer vectors are left alone, since most are shapes, whose length must be known."""
+    if not x.shape or (len(x.shape) == 1 and x.dtype in ("int32", "int64", "uint64") and x.shape[0] <= 5):
+        return x
+    return replace(x, fields={"shapeSignature": [-1, *x.shape[1:]]} | x.fields)
+
+
+def answered(model, variants, kernels=OPTIMISED, earlier=()):
+    """The variants with LiteRT's outputs, each after the `earlier` calls."""
+    return LITERT.call(_answered, model, earlier, variants, kernels)
+
+
+def _answered(model, earlier, variants, kernels):
+    """An element on which LiteRT's sets of kernels disagree has no one answer, and is masked."""
+
+    def run(inputs):
+        outputs = [np.ma.array(y, mask=_is_clamped(y)) for y in _apart(model, [*earlier, inputs], kernels)]
+        for others in {REFERENCE, OPTIMISED, XNNPACK} - {kernels}:
+            with contextlib.suppress(EOFError):
+                answers = zip(outputs, _apart(model, [*earlier, inputs], others), strict=True)
+                outputs = [np.ma.masked_where(_disagree(y.data, other), y) for y, other in answers]
+        return outputs
+
+    return edges.answered(variants, run)
+
+
+def _is_clamped(y):
+    """LiteRT's own kernels give the largest float for an infinity. XNNPACK, where it takes over, does not."""
+    return y.dtype == np.float32 and abs(y) == np.finfo(y.dtype).max
+
+
+def _disagree(a, b):
+    if a.shape != b.shape:
+        return False
+    return ~np.isclose(a, b, 1e-4, 1e-5, equal_nan=True) if a.dtype.kind == "f" else a != b
+
+
+def _apart(model, runs, kernels):
+    """The last run's outputs, or EOFError. LiteRT checks few of its operands, so the process may crash."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            signal.alarm(20)
+            resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            with os.fdopen(writing, "wb") as pipe:
+                pickle.dump(_invoke(model, runs, kernels, None)[-1], pipe)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as pipe:
+        reply = pipe.read()
+    os.waitpid(child, 0)
+    return pickle.loads(reply)
 
 
 def record(model, runs, kernels=OPTIMISED, signature=None):

@@ -65,6 +65,12 @@ def test_division_of_negative_numbers(dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_the_lowest_integer_over_minus_one_wraps_around(dtype):
+    names = ["FloorDiv", "FloorMod", "TruncateDiv", "TruncateMod", "Mod", "Div"]
+    check(each(names, "x", "y"), np.array([np.iinfo(dtype).min, 7], dtype), np.array(-1, dtype))
+
+
 def test_float_floor_division_rounds_the_quotient_first():
     check(each(["FloorDiv"], "x", "y"), np.float32([1.0, -1.0]), np.float32(0.1))
 

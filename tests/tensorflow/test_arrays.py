@@ -14,6 +14,7 @@ SPARSE = {"input_indices": INDICES, "input_values": VALUES, "input_shape": SHAPE
 SP = {"sp_indices": INDICES, "sp_values": VALUES, "sp_shape": SHAPE}
 A = {"a_indices": INDICES, "a_values": VALUES, "a_shape": SHAPE}
 SPLITS = [np.int64([0, 2, 2, 4]), np.int64([0, 1, 4, 4, 6])]
+NO_ROWS = {"given": {"empty": [floats(4, 3), [], floats(0, 3)]}}
 CALLS = [
     *(
         Call(op, input=X)
@@ -81,7 +82,7 @@ CALLS = [
     *(Call(f"TensorScatter{kind}", tensor=X, **REPEATED) for kind in ("Update", "Add", "Sub", "Min", "Max")),
     Call("ScatterNdNonAliasingAdd", input=X, **REPEATED),
     *(
-        Call(f"Inplace{kind}", x=floats(4, 3), i=np.int32([2, 0]), v=floats(2, 3))
+        Call(f"Inplace{kind}", x=floats(4, 3), i=np.int32([2, 0]), v=floats(2, 3), options=NO_ROWS)
         for kind in ("Update", "Add", "Sub")
     ),
     Call("InvertPermutation", x=np.int32([3, 0, 2, 1])),

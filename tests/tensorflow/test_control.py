@@ -249,4 +249,4 @@ def test_a_batched_function():
     def build(x):
         return tf.nondifferentiable_batch_function(1, 10, 100)(lambda rows: rows * 2)(x)
 
-    check(build, X)
+    check(build, X, skip=["empty"])  # TensorFlow then forgets the result's rank

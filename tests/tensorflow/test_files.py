@@ -10,6 +10,7 @@ import pytest
 from onnxport import convert
 from onnxport.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
 from onnxport.frontends.tensorflow import RULES
+from tests.kit import edges
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng
 from tests.kit.remote import ROOT
@@ -348,6 +349,13 @@ def test_operators_that_only_old_graphs_hold():
     x, outputs = floats(1, 2, 3, 2), ["norm", "coarse"]
     runs = [([x], TENSORFLOW.call(run_text, text, outputs, {"x": x}))]
     assert_converts(text.encode(), runs, inputs=["x"], outputs=outputs, warns="rank 4")
+
+    def norm(inputs):
+        return run_text(text, ["norm"], {"pooled": inputs[0]})
+
+    runs, variants = [([x], TENSORFLOW.call(norm, [x]))], edges.variants([x], [True])
+    variants = TENSORFLOW.call(edges.answered, variants, norm)
+    assert_converts(text.encode(), runs, edges=variants, inputs=["pooled"], outputs=["norm"])
 
 
 def test_a_conditional_whose_predicate_was_folded_into_copies():

@@ -5,6 +5,7 @@ import pytest
 
 from tests.kit.compare import op_counts
 from tests.kit.data import floats, ints, special
+from tests.kit.edges import KINDS, MIXED, NON_FINITE
 from tests.kit.tensorflow import Call, check, fixed, raw, tf
 
 
@@ -30,6 +31,8 @@ NMS = {
     "max_output_size": np.int32(9),
     "iou_threshold": 0.3,
 }
+# AdjustHue brings a hue into range by adding 6 again and again.
+ENDLESS = ("inf", "-inf", "extremes", "mixed")
 RANGE = {"input_min": -2.0, "input_max": 1.5}
 CALLS = [
     *(
@@ -238,7 +241,7 @@ CALLS = [
         for mode in ("CONSTANT", "REFLECT", "WRAP", "NEAREST")
     ),
     *(Call(op, images=COLOURS) for op in ("RGBToHSV", "HSVToRGB")),
-    Call("AdjustHue", images=COLOURS, delta=np.float32(-0.4)),
+    Call("AdjustHue", images=COLOURS, options={"skip": ENDLESS}, delta=-0.4),
     Call("AdjustSaturation", images=COLOURS, scale=1.7),
     Call("AdjustContrastv2", images=COLOURS, contrast_factor=0.3),
     *(Call(f"NonMaxSuppression{v}", **NMS) for v in ("", "V2")),
@@ -330,6 +333,14 @@ def test_a_convolution_between_space_and_batch_is_a_dilated_one(padding):
 
     counts = op_counts(check(lambda x: build(x * [1.0, 2.0, 3.0, 4.0]), IMAGE).model)
     assert counts["Conv"] == 3 and counts["Transpose"] <= 6
+    check(lambda x: build(x)[1], IMAGE)
+
+
+def test_an_image_smaller_than_the_window_gives_no_pixel():
+    def build(x):
+        return [pool(x, 3, 2, "VALID") for pool in (tf.nn.max_pool2d, tf.nn.avg_pool2d)]
+
+    check(build, floats(1, 2, 5, 2))
 
 
 def test_the_channels_of_each_run_decide_the_groups():
@@ -397,9 +408,29 @@ def test_complex_arithmetic():
             tf.cond(x[0] > 0, lambda: a, lambda: b),
         ]
 
-    check(
-        build, complex_numbers(2, 3), complex_numbers(2, 3, seed=2), floats(3), warns="is complex", atol=1e-4
-    )
+    # Eigen's vector kernels use the plain formulas, and its scalar ones C's rules for poles and infinities.
+    operands = complex_numbers(2, 3), complex_numbers(2, 3, seed=2), floats(3)
+    check(build, *operands, skip=[*NON_FINITE, "-0", "extremes", MIXED], warns="is complex", atol=1e-4)
+
+
+def test_the_parts_and_the_size_of_complex_numbers():
+    def build(z, x):
+        return tf.math.real(z), tf.math.conj(z), tf.abs(z), tf.complex(x, x[::-1])
+
+    check(build, complex_numbers(2, 3), floats(4), warns="is complex")
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e25])
+def test_complex_numbers_whose_squares_are_out_of_range(size):
+    a, b = (complex_numbers(1, seed=seed) * np.float32(size) for seed in (0, 2))
+    check(lambda a, b: (tf.abs(a), a / b), a, b, skip=[*KINDS, MIXED], warns="is complex", atol=0)
+
+
+def test_a_score_that_is_masked_is_never_chosen():
+    scores = np.float32([-np.inf, np.inf, np.finfo("float32").min, *NMS["scores"][3:]])
+    Call(
+        "NonMaxSuppressionV2", **NMS | {"scores": scores, "iou_threshold": 0.9, "max_output_size": 12}
+    ).check()
 
 
 def test_layer_normalization_of_keras_2_is_one_node():

@@ -114,7 +114,9 @@ def test_operator(call):
 
 
 def test_block_cells_over_a_sequence():
-    def build(x, c, h):
+    def build(x):
+        c, h = map(tf.constant, STATES.values())
+
         def step(state, row):
             results = raw.LSTMBlockCell(x=row, cs_prev=state[0], h_prev=state[1], **BLOCK, cell_clip=-1)
             return results.cs, results.h
@@ -124,7 +126,7 @@ def test_block_cells_over_a_sequence():
         )
         return tf.scan(step, x, (c, h))[1], whole.h
 
-    counts = op_counts(check(build, *map(fixed, (floats(5, 2, 3), *STATES.values()))).model)
+    counts = op_counts(check(build, fixed(floats(5, 2, 3))).model)
     assert (counts["LSTM"], counts["Loop"]) == (2, 0)
 
 

@@ -66,7 +66,7 @@ CALLS = [
         for pos, unit in ((1, "BYTE"), (-4, "UTF8_CHAR"))
     ),
     *(Call(op, input=x) for op in ("StringLower", "StringUpper") for x in (TEXT.reshape(2, 2), TEXT[:0])),
-    Call("StringLower", input=TEXT, encoding="utf-8", options={"warns": "change of case"}),
+    Call("StringLower", input=TEXT, encoding="utf-8", options={"warns": "change of case", "strict": False}),
     Call("StringToNumber", string_tensor=texts("1.5", " -2e3", "inf")),
     Call("StringToNumber", string_tensor=texts("-7", str(2**60 + 1)), out_type="int64"),
     *(
@@ -162,6 +162,13 @@ def test_sentencepiece():
         return ids, tokenizer.id_to_string(ids.values), tokenizer.vocab_size()
 
     check(build, texts("the green  river", "", "Zebra stone"), **EXTENDED)
+
+    def pieces(ids):
+        import tensorflow_text
+
+        return tensorflow_text.SentencepieceTokenizer(model).id_to_string(ids)
+
+    check(pieces, np.int32([3, 4, 0, 9, 1, 2]), skip=["extremes", "mixed"])
 
 
 @pytest.mark.parametrize("unknown", ["[UNK]", None])

@@ -9,7 +9,7 @@ from onnxport import convert
 from onnxport.errors import InvalidModelError
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats
-from tests.kit.tensorflow import TENSORFLOW, record, texts, tf
+from tests.kit.tensorflow import TENSORFLOW, check, record, texts, tf
 
 X = floats(1, 6, 6, 3)
 SIGNATURE = {"inputs": {"image": {"name": "x0:0"}}, "outputs": {"result": {"name": "y0:0"}}}
@@ -107,6 +107,29 @@ def test_fused_operators_and_quantized_weights(tmp_path, network, quantized):
     nodes, values, runs = network
     where = {"signature": SIGNATURE} if quantized else {"userDefinedMetadata": {"signature": SIGNATURE}}
     assert_converts(write(tmp_path, nodes, values, quantized, **where), runs)
+
+
+def test_each_fused_operator_on_an_input(tmp_path):
+    def build(x, rows):
+        bias, slope = tf.constant(steps(3), name="bias"), tf.constant(steps(1, 1, 3), name="slope")
+        return [
+            tf.nn.relu(tf.nn.conv2d(x, steps(3, 3, 3, 3), 2, "VALID", name="conv") + bias, "conv_end"),
+            tf.add(
+                tf.nn.depthwise_conv2d(x, steps(2, 2, 3, 1), [1] * 4, "VALID", name="web"), bias, "web_end"
+            ),
+            tf.add(tf.matmul(rows, steps(4, 3), name="dense"), bias, "dense_end"),
+            tf.identity(tf.where(x > 0, x, x * slope), "prelu"),
+        ]
+
+    def rewrite(graph):
+        nodes, values = TENSORFLOW.call(as_json, graph)
+        fuse(nodes, "conv", "_FusedConv2D", ["bias"], ["BiasAdd", "Relu"])
+        fuse(nodes, "web", "FusedDepthwiseConv2dNative", ["bias"], ["BiasAdd"])
+        fuse(nodes, "dense", "_FusedMatMul", ["bias"], ["BiasAdd"])
+        next(node for node in nodes if node["name"] == "prelu").update(op="Prelu", input=["x0", "slope"])
+        return write(tmp_path, nodes, values)
+
+    check(build, X, floats(1, 4), rewrite=rewrite)
 
 
 @pytest.mark.parametrize("by_id", [False, True])

@@ -15,7 +15,9 @@ def function(name, *constants):
 
 
 def handle(net, name="total"):
-    return net.op("VAR_HANDLE", to="resource", VarHandle={"sharedName": name})
+    return net.op(
+        "VAR_HANDLE", to="resource", VarHandle={"sharedName": name, "container": "c" * (name == "fixed")}
+    )
 
 
 def initialised(net):

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from tests.kit import edges
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats
-from tests.kit.tflite import Net, record
+from tests.kit.tflite import Net, answered, record
 
 
 def boxes(count):
@@ -47,7 +48,8 @@ def test_ssd_postprocessing(regular, classes_per_box, threshold, background):
     operands = net.input(floats(1, 40, 6)), net.input(scores), floats(40, 4, low=0.2, high=0.8)
     model = net.emit("TFLite_Detection_PostProcess", *operands, to=["float32"] * 4, custom=options).build()
     runs = record(model, [net.examples])
-    *rows, count = runs[0][1]
-    for x in rows:
-        x[:, int(count[0]) * classes_per_box :] = 0  # LiteRT leaves these unwritten
-    assert_converts(model, runs)
+    variants = answered(model, edges.variants(net.examples, [False] * 2))
+    for *rows, count in filter(None, [runs[0][1], *(variant.outputs for variant in variants)]):
+        for x in rows:
+            x[:, int(count[0]) * classes_per_box :] = 0  # LiteRT leaves these unwritten
+    assert_converts(model, runs, edges=variants)

@@ -49,8 +49,9 @@ def test_transposed_and_3d_convolutions(padding):
     steps = {"padding": padding, "strideD": 2, "strideH": 1, "strideW": 3, "dilationHFactor": 2}
     y = net.op("CONV_3D", net.input(floats(1, 5, 6, 7, 2)), floats(2, 3, 3, 2, 4), floats(4), Conv3D=steps)
     shape = net.input(np.array([1, 5, 6, 7, 2], "int32"))
+    small = net.input(floats(1, 3, 6, 3, 4) if padding == SAME else floats(1, 2, 2, 2, 4))
     net.out(y).emit(
-        "CONV_3D_TRANSPOSE", shape, floats(2, 3, 3, 2, 4) / 9, y, floats(2), to="float32", Conv3D=steps
+        "CONV_3D_TRANSPOSE", shape, floats(2, 3, 3, 2, 4) / 9, small, floats(2), to="float32", Conv3D=steps
     )
     net.check(kernels=REFERENCE, atol=1e-4)
 

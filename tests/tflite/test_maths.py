@@ -176,7 +176,7 @@ def test_running_and_segment_sums():
 def test_random_numbers_have_the_same_distribution():
     net = Net()
     samples = [
-        net.op(name, [40000], to="float32", Random={})
+        net.op(name, [40000], to="float32", Random={"seed": 3, "seed2": 4})
         for name in ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL")
     ]
     drawn = net.op("MULTINOMIAL", net.input(floats(1, 3)), 40000, to="int64", Random={"seed": 1, "seed2": 2})

@@ -7,10 +7,13 @@ import pytest
 
 from tests.kit.compare import assert_converts, op_counts
 from tests.kit.data import floats, ints
+from tests.kit.edges import MIXED, NON_FINITE
 from tests.kit.tflite import REFERENCE, RELU, RELU6, RELU_N1_TO_1, XNNPACK, Net, const, record, slot
 
 activation_types = pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
 STEPS = {"strideH": 1, "strideW": 1}
+# A kernel that rounds its float activations to bytes takes their scale from the largest.
+UNSCALABLE = [*NON_FINITE, "extremes", MIXED]
 
 
 def codes(*shape, dtype="int8", seed=0):
@@ -166,7 +169,7 @@ def test_old_dynamic_range_weights_are_signed():
     x = np.concatenate([codes(2, 7), [[127], [-127]]], 1, dtype="float32") / 128
     net.emit("FULLY_CONNECTED", net.input(x), weights, floats(4), FullyConnected={})
     net.emit("EMBEDDING_LOOKUP", net.input(ints(3, high=4, dtype="int32")), weights, to="float32")
-    net.check(atol=0.02)
+    net.check(atol=0.02, skip=UNSCALABLE)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
@@ -182,7 +185,7 @@ def test_quantized_weights_in_a_loop(dtype, optimize):
     body.emit("SUB", turn, 1).emit("FULLY_CONNECTED", state, weights, None, FullyConnected={})
     options = {"condSubgraphIndex": cond, "bodySubgraphIndex": body}
     net.emit("WHILE", count, x, to=["int32", slot(dtype, **encoding)], While=options)
-    net.check(atol=0.02 if dtype == "float32" else 1, optimize=optimize)
+    net.check(atol=0.02 if dtype == "float32" else 1, skip=UNSCALABLE, optimize=optimize)
 
 
 def test_indices_have_no_scale():
@@ -217,7 +220,7 @@ def test_weights_of_a_float_model_stay_small(bits, opset, per_row, dequantize):
         x = np.concatenate([codes(2, 127), [[127], [-127]]], 1, dtype="float32") / 128
         net.emit("FULLY_CONNECTED", net.input(x), weights, floats(128), FullyConnected={})
     notice = f"the opset is {opset}" if opset > 18 and not dequantize else None
-    result = net.check(atol=0.05, warns=notice, dequantize=dequantize)
+    result = net.check(atol=0.05, skip=UNSCALABLE, warns=notice, dequantize=dequantize)
     if dequantize:
         assert "DequantizeLinear" not in op_counts(result.model)
     else:
@@ -250,7 +253,7 @@ def test_blockwise_weights(dequantize):
         to=slot("float32", [2, 1100]),
         FullyConnected={},
     )
-    net.check(atol=0.2, kernels=XNNPACK, opset=21, dequantize=dequantize)
+    net.check(atol=0.2, skip=UNSCALABLE, kernels=XNNPACK, opset=21, dequantize=dequantize)
 
 
 @activation_types

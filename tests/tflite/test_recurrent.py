@@ -62,7 +62,7 @@ def test_sequence_lstm(parts, options, native, time_major):
     options = {"fusedActivationFunction": TANH, "timeMajor": time_major} | options
     x = sequence(net, time_major)
     net.emit("UNIDIRECTIONAL_SEQUENCE_LSTM", x, *operands, *states, UnidirectionalSequenceLSTM=options)
-    counts = op_counts(net.check(calls=2).model)
+    counts = op_counts(net.check(calls=2, skip=["nan"] * ("projClip" in options)).model)  # a clamp loses NaN
     assert (counts["LSTM"], counts["Loop"]) == (native, not native)
 
 
@@ -149,17 +149,20 @@ def test_simple_recurrences(activation, time_major):
         )
     operands = row, weights(6, FEATURES), weights(6, 3), weights(3), variable(BATCH, 18)
     net.emit("SVDF", *operands, SVDF=fused | {"rank": 2})
-    net.check(calls=4)
+    # Two infinities make a NaN, whose sign is not defined and which a clamp loses.
+    net.check(calls=4, skip=() if activation in (NONE, TANH) else ["inf", "-inf"])
 
 
-def integer_lstm(encodings="same", projects=False, cell_scale=2**-12, peepholes=False, coupled=False):
+def integer_lstm(
+    encodings="same", projects=False, cell_scale=2**-12, peepholes=False, coupled=False, steps=STEPS
+):
     """The converter makes them differ where a concatenation follows, as in a bidirectional layer."""
 
     def quantized(values, scale, dtype="int8"):
         return const(np.round(values / scale).astype(dtype), scale=scale)
 
     net, step = Net(), 1 / 128
-    x = net.input((weights(BATCH, STEPS, FEATURES) * 127).astype("int8"), scale=step)
+    x = net.input((weights(BATCH, *[steps] * (steps > 1), FEATURES) * 127).astype("int8"), scale=step)
     operands = [quantized(w, step) for w in gates(UNITS, FEATURES) + gates(UNITS, UNITS)]
     operands += [quantized(w, 2**-14, "int16") if peepholes else None for w in gates(UNITS)[:3]]
     operands += [quantized(b, step * step, "int32") for b in gates(UNITS)]
@@ -174,11 +177,16 @@ def integer_lstm(encodings="same", projects=False, cell_scale=2**-12, peepholes=
         variable(BATCH, UNITS, dtype="int16", scale=cell_scale),
     )
     net.emit(
-        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM" if steps > 1 else "LSTM",
         *[x, *operands, *states, *[None] * 4],
         to=slot("int8", **output),
         intermediates=[slot("int16", scale=2**-12) for _ in range(4)] + [slot("int8", **hidden)],
-        UnidirectionalSequenceLSTM={"fusedActivationFunction": TANH, "cellClip": 10.0},
+        **{
+            "UnidirectionalSequenceLSTM" if steps > 1 else "LSTM": {
+                "fusedActivationFunction": TANH,
+                "cellClip": 10.0,
+            }
+        },
     )
     return net
 
@@ -187,6 +195,10 @@ def integer_lstm(encodings="same", projects=False, cell_scale=2**-12, peepholes=
 @pytest.mark.parametrize("encodings", ["same", "different"])
 def test_integer_lstm(encodings, projects):
     integer_lstm(encodings, projects).check(calls=3, atol=2)
+
+
+def test_one_integer_lstm_step():
+    integer_lstm(steps=1).check(calls=3, atol=2)
 
 
 @pytest.mark.parametrize("peepholes", [False, True])

@@ -39,11 +39,11 @@ def test_making_tensors():
     net.emit("FILL", net.input(int32(2, 3)), net.input(np.float32(1.5)), to="float32")
     net.emit("RANGE", net.input(np.int32(9)), 2, -3).emit("RANGE", 0.5, net.input(np.float32(3)), 0.75)
     net.emit("BROADCAST_ARGS", net.input(int32(4, 1, 0)), net.input(int32(3, 1)))
-    net.emit("SQUEEZE", net.input(floats(1, 3, 1)), Squeeze={})
+    net.emit("SQUEEZE", net.op("NEG", net.input(floats(1, 3, 1))), Squeeze={})
     net.emit("RESHAPE", net.input(floats(1, 1)), Reshape={"newShape": [0]})
     net.emit("MATRIX_DIAG", net.input(floats(2, 3)))
     for shape in ((2, 3, 5), (2, 5, 3)):
-        net.emit("MATRIX_SET_DIAG", net.input(floats(*shape)), floats(2, 3))
+        net.emit("MATRIX_SET_DIAG", net.input(floats(*shape)), net.input(floats(2, 3)))
     net.check()
 
 
@@ -72,7 +72,7 @@ def test_strided_slices(dynamic):
         "STRIDED_SLICE", x, net.input(int32(1, 2, 0)), [2, 2, 3], [1, 1, 1], StridedSlice={"offset": True}
     )
     net.emit("STRIDED_SLICE", x, [1], [3], [1], StridedSlice={})
-    net.check()
+    net.check(skip=["empty"])  # LiteRT would read a position of the empty axis
 
 
 @static_and_dynamic

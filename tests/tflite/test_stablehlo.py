@@ -20,10 +20,10 @@ def test_element_wise():
     )
     for name in ("ADD", "MAXIMUM", "MINIMUM", "MULTIPLY"):
         net.emit(f"STABLEHLO_{name}", a, b)
-    net.emit("STABLEHLO_AND", n, ints(2, 3, high=99, dtype="int32")).emit(
-        "STABLEHLO_AND", net.input(bools(5)), bools(5, seed=1)
+    net.emit("STABLEHLO_AND", n, net.input(ints(2, 3, high=99, dtype="int32"))).emit(
+        "STABLEHLO_AND", net.input(bools(5)), net.input(bools(5, seed=1))
     )
-    net.emit("STABLEHLO_SHIFT_LEFT", n, ints(2, 3, dtype="int32"))
+    net.emit("STABLEHLO_SHIFT_LEFT", n, net.op("ABS", ints(2, 3, dtype="int32")))
     options = {"edgePaddingLow": [1, -1], "edgePaddingHigh": [0, 2], "interiorPadding": [0, 2]}
     net.emit("STABLEHLO_PAD", a, 9.0, StablehloPad=options).check()
 

@@ -6,6 +6,7 @@ A rule is then an operator's spelling, and whatever its framework does different
 from onnxport.ops.arithmetic import (
     arctan2,
     copysign,
+    divide,
     floor_divide,
     fmax,
     fmin,
@@ -22,15 +23,19 @@ from onnxport.ops.arithmetic import (
     square,
 )
 from onnxport.ops.classification import isclose, isfinite, isinf, isnan, nan_to_num, signbit
+from onnxport.ops.extremes import amax, amin
 from onnxport.ops.movement import roll
 from onnxport.ops.rounding import ceil, floor, rint, trunc
 from onnxport.tensor import clip, maximum, minimum, where
 
 __all__ = [
+    "amax",
+    "amin",
     "arctan2",
     "ceil",
     "clip",
     "copysign",
+    "divide",
     "floor",
     "floor_divide",
     "fmax",

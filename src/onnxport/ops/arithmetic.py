@@ -1,8 +1,10 @@
 """Element-wise arithmetic, right at NaN, the infinities and the ends of a type's range."""
 
 import math
+import operator
+from collections.abc import Callable
 
-from onnxport.graph.dtypes import is_float
+from onnxport.graph.dtypes import INT32, INT64, is_float
 from onnxport.ops.classification import isinf, isnan, signbit
 from onnxport.tensor import Tensor, maximum, minimum, op, where
 
@@ -30,10 +32,24 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
     return where(base**whole == x, whole, y)
 
 
+def _dividing(function: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+    """The lowest integer over -1 wraps around, where the processor's division would end the process."""
+    is_of_sizes = any(operand.contents and None not in operand.contents for operand in (x, y))
+    if x.dtype not in (INT32, INT64) or is_of_sizes or (y.is_constant and -1 not in y.numpy()):
+        return function(x, y)
+    sign = 1 - 2 * (y == -1).astype(y.dtype)
+    return function(x * sign, y * sign)
+
+
+def divide(x: Tensor, y: Tensor) -> Tensor:
+    """As in C: the quotient of two integers is an integer, rounded toward zero."""
+    return _dividing(op.Div, x, y)
+
+
 def floor_divide(x: Tensor, y: Tensor) -> Tensor:
     """The floor of the true quotient, not of the rounded one: 1.0 // 0.1 is 9."""
     if not is_float(x.dtype):
-        return x // y
+        return _dividing(operator.floordiv, x, y)
     rest = fmod(x, y)
     toward_zero = op.Round((x - rest) / y)
     is_one_too_high = (rest != 0) & ((rest < 0) ^ (y < 0))
@@ -42,12 +58,12 @@ def floor_divide(x: Tensor, y: Tensor) -> Tensor:
 
 def remainder(x: Tensor, y: Tensor) -> Tensor:
     """It has the sign of `y`."""
-    return x % y
+    return _dividing(operator.mod, x, y)
 
 
 def fmod(x: Tensor, y: Tensor) -> Tensor:
     """It has the sign of `x`."""
-    return op.Mod(x, y, fmod=1)
+    return _dividing(lambda a, b: op.Mod(a, b, fmod=1), x, y)
 
 
 def left_shift(x: Tensor, distance: Tensor) -> Tensor:

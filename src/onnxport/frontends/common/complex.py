@@ -9,7 +9,8 @@ import numpy as np
 
 from onnxport.graph.dims import Dims
 from onnxport.graph.dtypes import Array, DType
-from onnxport.tensor import Operand, Size, Tensor, as_tensor, constant, full_like, op, stack, unstack
+from onnxport.ops.arithmetic import hypot
+from onnxport.tensor import Operand, Size, Tensor, as_tensor, constant, full_like, maximum, op, stack, unstack
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class Complex:
         return self.real * self.real + self.imag * self.imag
 
     def __abs__(self) -> Tensor:
-        return op.Sqrt(self.squared_magnitude())
+        return hypot(self.real, self.imag)
 
     def __neg__(self) -> Complex:
         return self.map(op.Neg)
@@ -88,7 +89,9 @@ class Complex:
 
     def __truediv__(self, other: Complex | Operand) -> Complex:
         if isinstance(other, Complex):
-            return self * other.conj() / other.squared_magnitude()
+            size = maximum(abs(other.real), abs(other.imag))
+            scaled = other / size  # so that its square neither overflows nor vanishes
+            return self * scaled.conj() / scaled.squared_magnitude() / size
         divisor = as_tensor(other, self.real)
         return self.map(lambda part: part / divisor)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from onnxport.errors import InvalidModelError
 from onnxport.graph.dtypes import INT32
-from onnxport.tensor import Tensor, concat, full, op, split, stack, where
+from onnxport.tensor import Tensor, arange, concat, full, minimum, op, split, stack, where
 
 
 class Cell(NamedTuple):
@@ -128,11 +128,38 @@ def _run(
         activation_beta=[f.beta for f in functions if f.beta is not None] or None,
         **attributes,
     )
+    if operator != "RNN":
+        backwards = [False, True] if len(cells) == 2 else [steps.reverse]
+        so_far, at_end = _nan_marks(x, starts[0], lengths, backwards)
+        y, states = y + so_far, [state + at_end for state in states]
     if lengths is not None:
         # ONNX leaves open what state an empty sequence ends in.
         empty = (lengths == 0).unsqueeze(1)
         states = [h if h0 is None else where(empty, h0, h) for h0, h in zip(starts, states, strict=True)]
     return Recurrence(_side_by_side(y, len(cells), units, steps.time_major), states)
+
+
+def _nan_marks(
+    x: Tensor, hidden: Tensor | None, lengths: Tensor | None, backwards: Sequence[bool]
+) -> tuple[Tensor, Tensor]:
+    """NaN wherever a sequence has met one, and zero elsewhere: for each step, and for the last states.
+
+    Fused gates clamp what they are given, which turns a NaN into a number that looks sound.
+    """
+
+    def marks(rows: Tensor) -> Tensor:
+        return minimum(rows.reduce("ReduceL1", 2, keepdims=True), 0)
+
+    def within_lengths(steps: Tensor) -> Tensor:
+        if lengths is None:
+            return steps
+        return where(arange(x.shape[0], dtype=INT32).reshape(-1, 1, 1, 1) < lengths[:, None], steps, 0)
+
+    each = within_lengths(marks(x).unsqueeze(1))
+    so_far, at_end = concat([op.CumSum(each, 0, reverse=flag) for flag in backwards], 1), each.sum(0)
+    if hidden is not None:
+        so_far, at_end = so_far + marks(hidden), at_end + marks(hidden)
+    return within_lengths(so_far), at_end
 
 
 def _reordered(weights: Tensor, order: Sequence[int]) -> Tensor:

@@ -52,7 +52,8 @@ def lgamma(x: Tensor) -> Tensor:
     series = _in_inverse_squares(z, [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) * z
     y = (z - 0.5) * op.Log(z) - z + math.log(2 * math.pi) / 2 + series - op.Log(_run_up(start)).sum(-1)
     reflected = math.log(math.pi) - op.Log(abs(op.Sin(math.pi * (wide - op.Round(wide))))) - y
-    return where(op.IsInf(wide), np.inf, where(wide > 0, y, reflected)).astype(x.dtype)
+    is_pole = (wide <= 0) & (wide == op.Round(wide))
+    return where(is_pole | op.IsInf(wide), np.inf, where(wide > 0, y, reflected)).astype(x.dtype)
 
 
 def digamma(x: Tensor) -> Tensor:
@@ -63,7 +64,7 @@ def digamma(x: Tensor) -> Tensor:
     y = op.Log(z) - 0.5 / z - series - (1 / _run_up(start)).sum(-1)
     angle = math.pi * (wide - op.Round(wide))
     reflected = where(angle == 0, np.nan, y - math.pi * op.Cos(angle) / op.Sin(angle))
-    return where(wide > 0, y, reflected).astype(x.dtype)
+    return where(wide > 0, y, where(wide == 0, -np.inf, reflected)).astype(x.dtype)
 
 
 def _run_up(x: Tensor) -> Tensor:
@@ -88,6 +89,6 @@ def scaled_bessel(x: Tensor, order: int) -> Tensor:
     size = abs(wide).unsqueeze(-1)
     end = minimum(12 / op.Sqrt(size), math.pi)
     t = (arange(points).astype(FLOAT64) + 0.5) * (end / points)
-    values = op.Exp(-2 * size * op.Sin(t / 2) ** 2) * op.Cos(order * t) * end
+    values = op.Exp(-2 * (op.Sqrt(size) * op.Sin(t / 2)) ** 2) * op.Cos(order * t) * end
     y = where(op.IsInf(wide), 0, values.mean(-1) / math.pi)
     return (y * op.Sign(wide) if order % 2 else y).astype(x.dtype)

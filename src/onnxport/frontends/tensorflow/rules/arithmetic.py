@@ -34,7 +34,7 @@ same_as({name: getattr(op, name) for name in _SAME_NAME.split()})
 same_as(
     {
         **dict.fromkeys(["Add", "AddV2"], operator.add),
-        **dict.fromkeys(["Div", "RealDiv"], op.Div),
+        **dict.fromkeys(["Div", "RealDiv"], ops.divide),
         **dict.fromkeys(["Mod", "TruncateMod"], ops.fmod),
         **dict.fromkeys(
             ["Reciprocal", "Inv"], lambda x: op.Reciprocal(x) if is_float(x.dtype) else op.Div(1, x)
@@ -93,7 +93,7 @@ def floor_div(x: Tensor, y: Tensor) -> Tensor:
 
 @rule("TruncateDiv")
 def truncate_div(x: Tensor, y: Tensor) -> Tensor:
-    return ops.trunc(op.Div(x, y))
+    return ops.trunc(ops.divide(x, y))
 
 
 @rule("Erfc")
@@ -109,9 +109,12 @@ def erfc(x: Tensor) -> Tensor:
 
 @rule("ClipByValue")
 def clip_by_value(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """Where the bounds cross, `low` wins."""
+    """Where the bounds cross, `low` wins. One that is NaN has no effect."""
     ordered = low.known is not None and high.known is not None and np.all(low.known <= high.known)
-    return clip(x, low, high) if ordered else maximum(minimum(x, high), low)
+    if ordered:
+        return clip(x, low, high)
+    x = where(high < x, high, x)
+    return where(x < low, low, x)
 
 
 @rule("Equal")

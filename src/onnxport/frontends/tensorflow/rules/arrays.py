@@ -116,7 +116,8 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 @rule("LinSpace")
 def linspace(start: Tensor, stop: Tensor, count: Size) -> Tensor:
     positions, last = arange(count), as_tensor(maximum(count - 1, 1))
-    return where(positions == last, stop, start + positions.astype(start.dtype) * ((stop - start) / last))
+    between = start + positions.astype(start.dtype) * ((stop - start) / last)
+    return where(positions == 0, start, where(positions == last, stop, between))
 
 
 @rule("Squeeze")
@@ -254,7 +255,7 @@ def is_channels_last(data_format: str) -> bool:
 
 @rule("DataFormatDimMap")
 def map_axes(axes: Tensor, *, src_format: str, dst_format: str) -> Tensor:
-    return op.Gather(constant(list(map(dst_format.index, src_format)), axes.dtype), axes)
+    return op.Gather(constant(list(map(dst_format.index, src_format)), axes.dtype), axes % len(src_format))
 
 
 @rule("DataFormatVecPermute")

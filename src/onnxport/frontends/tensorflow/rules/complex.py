@@ -66,7 +66,7 @@ def _power(base: Complex, exponent: Complex) -> Complex:
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Div", "RealDiv"], operator.truediv),
-    **dict.fromkeys(["Reciprocal", "Inv"], lambda z: z.conj() / z.squared_magnitude()),
+    **dict.fromkeys(["Reciprocal", "Inv"], lambda z: Complex.of(full_like(z.real, 1)) / z),
     "DivNoNan": lambda a, b: _unless_zero(b, a / b),
     "Exp": _exp,
     "Log": _log,

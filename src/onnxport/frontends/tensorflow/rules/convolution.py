@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes
+
 from onnxport.diagnostics import warn
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.common.conv import conv, conv_transpose
@@ -183,7 +185,8 @@ def dilation(
     window = list(map(int, weights.shape[:2]))
     taps = _taps(x, window, strides[1:-1], rates[1:-1], padding, lowest(x.dtype))
     if is_float(x.dtype):
-        return (taps + weights.flatten(0, 1)).max(-2)
+        sums, least = taps + weights.flatten(0, 1), ml_dtypes.finfo(x.dtype).min
+        return where(sums > least, sums, least).max(-2)  # NaN never wins
     return where(taps == lowest(x.dtype), taps, taps + weights.flatten(0, 1)).max(-2)
 
 

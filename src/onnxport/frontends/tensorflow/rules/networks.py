@@ -83,9 +83,12 @@ def fused_matmul(
 def _normalized(x: Tensor, parameters: Sequence[Tensor], epsilon: float, channels_last: bool) -> Tensor:
     """By a scale, an offset, a mean and a variance, in their type."""
     wide = to_channels_first(x, channels_last).astype(parameters[0].dtype)
-    return from_channels_first(
-        op.BatchNormalization(wide, *parameters, epsilon=epsilon).astype(x.dtype), channels_last
-    )
+    if all(parameter.is_constant for parameter in parameters):
+        y = op.BatchNormalization(wide, *parameters, epsilon=epsilon)
+    else:  # runtimes scale the mean before they subtract it, which an infinite scale turns to NaN
+        scale, offset, mean, variance = (p.unsqueeze(range(1, x.rank - 1)) for p in parameters)
+        y = (wide - mean) * (scale / op.Sqrt(variance + epsilon)) + offset
+    return from_channels_first(y.astype(x.dtype), channels_last)
 
 
 @rule("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
@@ -111,7 +114,7 @@ def batch_norm(
     statistics = [own_mean, own_variance * (count / maximum(count - 1, 1))]
     if exponential_avg_factor != 1:
         pairs = zip([mean, variance], statistics, strict=True)
-        statistics = [old + exponential_avg_factor * (new - old) for old, new in pairs]
+        statistics = [(1 - exponential_avg_factor) * old + exponential_avg_factor * new for old, new in pairs]
     if _is_layer_norm(wide, scale, offset):
         y = op.LayerNormalization(wide, full(wide.shape[2:], 1, wide.dtype), axis=2, epsilon=epsilon)
         y = from_channels_first(y.astype(x.dtype), last)

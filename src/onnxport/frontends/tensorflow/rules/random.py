@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.diagnostics import notify
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.philox import halves, joined, philox
@@ -30,6 +31,7 @@ from onnxport.tensor import (
     stack,
     unstack,
     vector,
+    where,
 )
 
 _PHILOX, _THREEFRY = 1, 2
@@ -79,7 +81,10 @@ def truncated_normal(shape: Tensor, *, dtype: DType, **seeds: int) -> Tensor:
 
 
 def _categories(logits: Tensor, drawn: Tensor, dtype: DType) -> Tensor:
-    totals = op.CumSum(op.Softmax(logits.astype(FLOAT64)), 1)
+    """A class whose logit is not finite is never drawn."""
+    is_possible = ops.isfinite(logits)
+    shares = op.Softmax(where(is_possible, logits.astype(FLOAT64), -np.inf))
+    totals = op.CumSum(where(is_possible, shares, 0), 1)
     return (totals[:, None] <= (drawn * totals[:, -1:])[:, :, None]).sum(2).astype(dtype)
 
 
@@ -102,12 +107,13 @@ def distorted_box(
     aspect_ratio_range: Sequence[float],
     area_range: Sequence[float],
     max_attempts: int,
-    **seeds: int,
+    seed: int,
+    seed2: int,
 ) -> list[Tensor]:
     """All attempts are made at once. The first that covers enough of a box wins, or else the whole image."""
     size = image_size[:2].astype(FLOAT64)
     height, width = unstack(size, count=2)
-    shape_draw, size_draw, *corner_draws = unstack(_draw([4, max_attempts], **seeds))
+    shape_draw, size_draw, *corner_draws = unstack(_draw([4, max_attempts], seed, seed2))
     ratio = aspect_ratio_range[0] + shape_draw * (aspect_ratio_range[1] - aspect_ratio_range[0])
     least, most = (share * height * width for share in area_range)
     tallest = minimum(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.frontends.common import segments
 from onnxport.frontends.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
@@ -30,12 +31,9 @@ from onnxport.tensor import (
 
 
 def _mean(x: Tensor, axes: Tensor, keep: bool) -> Tensor:
-    count = op.Gather(op.Shape(x), vector(axes)).prod()
-    # The mean of nothing is NaN, which ONNX leaves open. Images and halves are taken not to be empty.
-    if x.dtype in (FLOAT32, FLOAT64) and len(x.dims or ()) < 4 and not (count.is_constant and count):
-        return x.sum(axes, keep) / count
     if is_float(x.dtype):
         return x.mean(axes, keep)
+    count = op.Gather(op.Shape(x), vector(axes)).prod()
     return op.Div(x.astype(INT64).sum(axes, keep), maximum(count, 1)).astype(x.dtype)
 
 
@@ -53,8 +51,10 @@ def _norm(x: Tensor, axes: Tensor, keep: bool) -> Tensor:
     return op.Sqrt(squares if is_float(x.dtype) else squares.astype(FLOAT64)).astype(x.dtype)
 
 
-for _name in ("Sum", "Prod", "Max", "Min", "All", "Any"):
+for _name in ("Sum", "Prod", "All", "Any"):
     rule(_name)(_reducing(getattr(Tensor, _name.lower())))
+rule("Max")(_reducing(ops.amax))
+rule("Min")(_reducing(ops.amin))
 rule("Mean")(_reducing(_mean))
 rule("EuclideanNorm")(_reducing(_norm))
 same_as({"L2Loss": lambda x: (x * x).sum() / 2})

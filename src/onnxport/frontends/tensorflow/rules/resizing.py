@@ -43,13 +43,15 @@ def _scale(old: Size, new: Size, align_corners: bool) -> Tensor:
     return where(new > 1, _float(old - 1) / _float(new - 1), plain) if align_corners else plain
 
 
-def _resampled(x: Tensor, size: Sizes, taps: Taps) -> Tensor:
+def _resampled(x: Tensor, size: Sizes, taps: Taps, is_ragged: bool = False) -> Tensor:
     x = x.astype(FLOAT32).assume([None] * 4)
     for axis, new in enumerate(size, 1):
         old = x.shape[axis]
         positions, weights = taps(axis, old, new)
         sources = op.Gather(x, clip(positions.astype(INT64), 0, old - 1), axis=axis)
-        x = (sources * weights.unsqueeze(range(2, 5 - axis))).sum(axis + 1)
+        weights = weights.unsqueeze(range(2, 5 - axis))
+        # Rows of taps are filled up with weights of zero, through which no NaN may spread.
+        x = (where(weights == 0, 0, sources * weights) if is_ragged else sources * weights).sum(axis + 1)
     return x
 
 
@@ -95,9 +97,10 @@ def resize_area(x: Tensor, size: Sizes, *, align_corners: bool) -> Tensor:
         scale = _scale(old, new, align_corners)
         starts, ends = _column(new) * scale, (_column(new) + 1) * scale
         positions = op.Floor(starts) + _column(op.Ceil(scale) + 1).T
-        return positions, maximum(minimum(positions + 1, ends) - maximum(positions, starts), 0) / scale
+        weights = maximum(minimum(positions + 1, ends) - maximum(positions, starts), 0) / scale
+        return positions, weights
 
-    return _resampled(x, size, taps)
+    return _resampled(x, size, taps, is_ragged=True)
 
 
 def _lanczos(radius: float) -> tuple[float, Callable[[Tensor], Tensor]]:
@@ -157,7 +160,8 @@ def _sampled(
 
     def read(rows: Tensor, columns: Tensor) -> Tensor:
         row, column = (
-            clip(p, 0, _float(size - 1)).astype(INT64) for p, size in ((rows, height), (columns, width))
+            where(p > 0, minimum(p, _float(size - 1)), 0).astype(INT64)
+            for p, size in ((rows, height), (columns, width))
         )
         values = op.Gather(pixels, (image * height + row) * width + column).astype(FLOAT32)
         return values if fill is None else where(_inside(x, rows, columns), values, fill)

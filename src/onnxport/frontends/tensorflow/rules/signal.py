@@ -41,7 +41,8 @@ def spectrogram(audio: Tensor, *, window_size: int, stride: int, magnitude_squar
     # The kernel works in float64, and the quiet bins, whose logarithm follows, need that.
     window = np.hanning(window_size + 1)[:-1]
     power = fourier.rfft(frames * window, [1 << (window_size - 1).bit_length()]).squared_magnitude()
-    return (power if magnitude_squared else op.Sqrt(power)).astype(FLOAT32)
+    power = power.astype(FLOAT32)
+    return power if magnitude_squared else op.Sqrt(power)
 
 
 @rule("Mfcc")
@@ -64,7 +65,8 @@ def mfcc(
     filters = _mel_filters(bins, sample_rate, lower_frequency_limit, upper_frequency_limit, channels)
     angles = np.outer(np.arange(channels) + 0.5, np.arange(dct_coefficient_count)) * np.pi / channels
     cosines = np.cos(angles) * np.sqrt(2 / channels)
-    energies = op.MatMul(op.Sqrt(power), filters.astype(FLOAT32))
+    sizes = where((filters > 0).any(1), op.Sqrt(power), 0)  # a bin outside the limits is never read
+    energies = op.MatMul(sizes, filters.astype(FLOAT32))
     return op.MatMul(op.Log(maximum(energies, 1e-12)), cosines.astype(FLOAT32))
 
 

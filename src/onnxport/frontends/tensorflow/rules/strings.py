@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 
+import ml_dtypes
 import numpy as np
 
 from onnxport.diagnostics import warn
@@ -146,7 +147,7 @@ def as_string(
     if x.dtype == BOOL:
         return where(x, "true", "false")
     if is_float(x.dtype):
-        text = _fixed_notation(x.astype(FLOAT64), 6 if precision < 0 else precision)
+        text = _fixed_notation(x, 6 if precision < 0 else precision)
     else:
         text = x.astype(STRING)
     if width <= 0:
@@ -161,13 +162,28 @@ def as_string(
 def _fixed_notation(x: Tensor, digits: int) -> Tensor:
     if digits > 12:
         raise UnsupportedError("more than 12 decimals are not supported")
-    size = where(abs(x) < np.inf, abs(x), 0)
+    size = where(abs(x) < np.inf, abs(x), 0).astype(FLOAT64)
     decimals = op.Round((size % 1) * 10.0**digits) if digits else op.Round(size) - op.Floor(size)
-    whole = (op.Floor(size) + (decimals == 10.0**digits).astype(FLOAT64)).astype(INT64).astype(STRING)
+    whole = _whole_number(op.Floor(size) + (decimals == 10.0**digits).astype(FLOAT64), x.dtype)
     places = [(decimals.astype(INT64) // 10**place % 10).astype(STRING) for place in reversed(range(digits))]
     text = _joined([whole, _joined(places, "")], ".") if digits else whole
     text = where(op.IsInf(x), "inf", where(op.IsNaN(x), "nan", text))
     return where((x < 0) | (1 / x < 0), "-", "") + text
+
+
+def _whole_number(x: Tensor, dtype: DType) -> Tensor:
+    """All its digits, also past the range of an integer: those of its bytes' place values, added up."""
+    places = [256**k for k in range(ml_dtypes.finfo(dtype).maxexp // 8)]
+    width = len(str(places[-1] * 256))
+    table = np.array([list(map(int, f"{place:0{width}}"[::-1])) for place in places], FLOAT64)
+    sums = (op.Floor(x.unsqueeze(-1) / np.array(places, FLOAT64)) % 256) @ table
+
+    def prepend(place: Tensor, carry: Tensor, digits: Tensor, text: Tensor) -> Step:
+        total = carry + sums[..., place].astype(INT64)
+        digits = (total % 10).astype(STRING) + digits
+        return Step([total // 10, digits, where(total % 10 > 0, digits, text)])
+
+    return loop(prepend, [full_like(x, 0, INT64), full(x.shape, ""), full(x.shape, "0")], trips=width)[2]
 
 
 @rule("StringSplit")

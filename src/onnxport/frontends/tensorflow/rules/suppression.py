@@ -36,7 +36,8 @@ def suppress(
     *,
     pad_to_max_output_size: bool = False,
 ) -> list[Tensor]:
-    kept = non_max_suppression(boxes, scores, limit, iou_threshold, score_threshold)
+    least = np.finfo(FLOAT32).min if score_threshold is None else score_threshold
+    kept = non_max_suppression(boxes, scores, limit, iou_threshold, least)
     return _with_count([kept.astype(INT32)], limit if pad_to_max_output_size else None)
 
 
@@ -112,7 +113,11 @@ def suppress_in_each_class(
         ]
         return [], _with_count(columns, rows)
 
-    return scan(one_image, [], [boxes.assume([None, None, None, 4]), scores.assume([None] * 3)])[1]
+    images = [boxes.assume([None, None, None, 4]), scores.assume([None] * 3)]
+    results, batch = scan(one_image, [], images)[1], scores.shape[0]
+    # A scan over no image cannot tell the sizes of its rows.
+    shapes = [batch, rows, 4], [batch, rows], [batch, rows], [batch]
+    return [y.reshape(shape) for y, shape in zip(results, shapes, strict=True)]
 
 
 @rule("CTCGreedyDecoder")

@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Sequence
 
+import ml_dtypes
 import numpy as np
 
 from onnxport import ops
@@ -12,8 +13,8 @@ from onnxport.frontends.common.complex import Complex
 from onnxport.frontends.common.fake_quant import fake_quant
 from onnxport.frontends.common.fourier import rfft
 from onnxport.frontends.tflite.rules.table import Stored, rule, same_as
-from onnxport.graph.dtypes import FLOAT32, INT32, DType, is_float
-from onnxport.tensor import Sizes, Tensor, clip, op, unstack, where
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, DType, is_float, is_integer
+from onnxport.tensor import Sizes, Tensor, clip, maximum, op, unstack, where
 
 same_as(
     {
@@ -26,11 +27,10 @@ same_as(
         "COMPLEX_ABS": abs,
         "COS": op.Cos,
         "DENSIFY": op.Identity,  # sparse constants are expanded as they are read
-        "DIV": lambda a, b: a / b if isinstance(a, Complex) else op.Div(a, b),
+        "DIV": lambda a, b: a / b if isinstance(a, Complex) else ops.divide(a, b),
         "EQUAL": operator.eq,
         "EXP": op.Exp,
         "FLOOR": op.Floor,
-        "FLOOR_DIV": ops.floor_divide,
         "FLOOR_MOD": ops.remainder,
         "GREATER": operator.gt,
         "GREATER_EQUAL": operator.ge,
@@ -61,6 +61,13 @@ same_as(
 )
 
 
+@rule("FLOOR_DIV")
+def floor_div(x: Tensor, y: Tensor) -> Tensor:
+    if not is_float(x.dtype):
+        return ops.floor_divide(x, y)
+    return op.Floor(x.astype(FLOAT64) / y.astype(FLOAT64)).astype(x.dtype)
+
+
 @rule("RFFT2D")
 def rfft2d(x: Tensor, lengths: Sizes) -> Complex:
     return rfft(x, lengths)
@@ -75,7 +82,7 @@ def change_encoding(x: Tensor, *, stored_results: Stored) -> Tensor:
 
 @rule("FAKE_QUANT")
 def fake_quantize(x: Tensor, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Tensor:
-    return fake_quant(x, min, max, num_bits, narrow_range)
+    return fake_quant(where(ops.isnan(x), -np.inf, x), min, max, num_bits, narrow_range)
 
 
 @rule("CAST", ignore=["in_data_type", "out_data_type"])
@@ -83,7 +90,16 @@ def cast(x: Tensor | Complex, *, stored_results: Stored) -> Tensor | Complex:
     dtype = stored_results[0].type.dtype
     if dtype.kind == "c":
         return Complex.of(x).map(lambda part: part.astype(np.finfo(dtype).dtype))
-    return (x.real if isinstance(x, Complex) else x).astype(dtype)
+    x = x.real if isinstance(x, Complex) else x
+    return _saturated(x, dtype) if is_float(x.dtype) and is_integer(dtype) else x.astype(dtype)
+
+
+def _saturated(x: Tensor, dtype: DType) -> Tensor:
+    """A float past the integers' range gives their nearer end, and NaN the upper one."""
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    x = x if x.dtype == FLOAT64 else x.astype(FLOAT32)
+    fits = x < float(limits.max + 1)
+    return where(fits, maximum(x, float(limits.min)).astype(dtype), limits.max)
 
 
 @rule("BITCAST")

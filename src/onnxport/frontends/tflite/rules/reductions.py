@@ -35,7 +35,7 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
     if is_float(x.dtype):
         return x.mean(_axes(x, axes), keep_dims)
     total = x.astype(INT64).sum(_axes(x, axes), keep_dims)
-    return op.Div(total, as_tensor(x.size // maximum(total.size, 1), INT64)).astype(x.dtype)
+    return op.Div(total, as_tensor(maximum(x.size // maximum(total.size, 1), 1), INT64)).astype(x.dtype)
 
 
 @rule("ARG_MAX", ignore=["output_type"])

@@ -1,0 +1,56 @@
+"""What the census cannot ask of TensorFlow, by the reason."""
+
+NON_FINITE = "nan inf -inf"
+EVERY_EDGE = f"{NON_FINITE} -0 extremes empty"
+SCATTERS = "Scatter ScatterNd ResourceScatter ResourceScatterNd TensorScatter".split()
+EXEMPT = {
+    "The order of a sum or a product is not defined, and decides what overflows or is absorbed.": {
+        "Sum Mean Prod MatMul _FusedMatMul SparseMatMul AdjustContrastv2": "extremes",
+        "Conv2D _FusedConv2D FusedDepthwiseConv2dNative": "extremes",
+    },
+    "The steps of a Fourier transform are not defined, and decide where an infinity turns to NaN.": {
+        "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D RFFT RFFT2D RFFT3D": f"{NON_FINITE} extremes",
+        "AudioSpectrogram": "inf -inf",
+    },
+    "The order of elimination is not defined, nor which pivot a NaN is.": {
+        "MatrixInverse MatrixSolve LogMatrixDeterminant": "nan extremes",
+        "MatrixTriangularSolve": "extremes mixed",
+    },
+    "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
+        "ApproxTopK TopKV2 NthElement MaxPool MaxPool3D MaxPoolWithArgmax CumulativeLogsumexp": "nan",
+        "RGBToHSV AdjustHue AdjustSaturation": "nan",
+        " ".join(scatter + kind for scatter in SCATTERS for kind in ("Min", "Max")): "nan",
+        "QuantizeAndDequantizeV4": "mixed",
+    },
+    "With explicit padding the kernel starts from the lowest finite float, and otherwise from -inf.": {
+        "MaxPool": "-inf"
+    },
+    "A box that is not finite has an overlap of NaN, which each kernel compares in its own way.": {
+        " ".join(f"NonMaxSuppression{version}" for version in ("", "V2", "V3", "V4", "V5")): NON_FINITE
+    },
+    "TensorFlow's CPU kernels flush subnormal results to zero, and its GPU kernels do not.": {
+        "FloorDiv RGBToHSV AdjustSaturation": "extremes"
+    },
+    "The float64 kernel gives NaN for a huge operand, where the float32 one gives 1.": {
+        "Erf": "inf -inf extremes"
+    },
+    "The 3-D kernel takes the lowest float for padding, and the 2-D one does not.": {"AvgPool3D": "extremes"},
+    "Which neighbours a kernel multiplies by a weight of zero is not defined.": {
+        "LRN ResizeBilinear FusedResizeAndPadConv2D ScaleAndTranslate": f"{NON_FINITE} extremes",
+        "Mfcc": "inf",
+    },
+    "The kernel casts a position or a hue to an integer, which C++ leaves undefined for these.": {
+        "ImageProjectiveTransformV2 ImageProjectiveTransformV3": f"{NON_FINITE} extremes",
+        "SampleDistortedBoundingBox SampleDistortedBoundingBoxV2": f"{NON_FINITE} extremes",
+        "AdjustSaturation": "-inf",
+    },
+    "Indices outside the dense shape make no sparse tensor, and these kernels do not check them.": {
+        "SparseReshape SparseReorder SparseConcat SparseSoftmax": "extremes"
+    },
+    "The kernel leaves its result unwritten.": {"RFFT3D": "empty"},
+    "The kernel never returns.": {"AdjustHue": "inf -inf extremes"},
+    "It crashes on an id outside the vocabulary.": {"SentencepieceIdToStringOp": "extremes"},
+    "TensorFlow refuses it.": {"Reverse": "empty", "ResourceScatterDiv": "-0"},
+    "Its operands have fixed shapes.": {"ParallelConcat DataFormatVecPermute Mfcc": "empty"},
+    "It runs only on a GPU.": {"CudnnRNN CudnnRNNV2 CudnnRNNV3": EVERY_EDGE},
+}
