@@ -44,6 +44,7 @@ EXEMPT = {
         "MaxPoolingWithArgmax2D MaxUnpooling2D": "nan inf -0"
     },
     "Boxes that are not finite have an overlap of NaN.": {"TFLite_Detection_PostProcess": "mixed"},
+    "XNNPACK, which has their only kernels, refuses it.": {"MaxPoolingWithArgmax2D MaxUnpooling2D": "empty"},
     "It takes a batch of one.": {"TFLite_Detection_PostProcess": "empty"},
     "The result's shape is in the file, and does not follow the operands.": {
         "STABLEHLO_RNG_BIT_GENERATOR": "empty"

@@ -104,17 +104,11 @@ def test_cepstra():
     net.emit("Mfcc", rows(net, floats(2, 3, 129, low=0)), [16000], custom=bank).check()
 
 
-@pytest.mark.parametrize("is_pooled_fed", [False, True])
-def test_unpooling_an_input(is_pooled_fed):
+def test_unpooling_an_input():
     net, options = Net(), struct.pack("<10i", 2, *[2] * 4, *[0] * 5)
     whole, pooled = (1, 4, 6, 3), (1, 2, 3, 3)
     results = [slot("float32", pooled), slot("float32", pooled)]
-    largest, places = net.op(
-        "MaxPoolingWithArgmax2D",
-        net.input(floats(*whole), dynamic=[0] * (not is_pooled_fed)),
-        to=results,
-        custom=options,
-    )
-    operands = net.input(floats(*pooled), dynamic=[0] * is_pooled_fed), places
+    largest, places = net.op("MaxPoolingWithArgmax2D", rows(net, floats(*whole)), to=results, custom=options)
+    operands = rows(net, floats(*pooled)), places
     net.out(largest).emit("MaxUnpooling2D", *operands, to=slot("float32", whole), custom=options)
     net.check(kernels=XNNPACK)

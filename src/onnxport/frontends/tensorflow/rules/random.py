@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxport import ops
 from onnxport.diagnostics import notify
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.philox import halves, joined, philox
@@ -16,6 +15,7 @@ from onnxport.frontends.tensorflow.rules.sparse import ascending
 from onnxport.frontends.tensorflow.rules.table import rule
 from onnxport.frontends.tensorflow.rules.variables import Variable
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
+from onnxport.ops.sampling import categories
 from onnxport.tensor import (
     Size,
     Tensor,
@@ -31,7 +31,6 @@ from onnxport.tensor import (
     stack,
     unstack,
     vector,
-    where,
 )
 
 _PHILOX, _THREEFRY = 1, 2
@@ -80,17 +79,9 @@ def truncated_normal(shape: Tensor, *, dtype: DType, **seeds: int) -> Tensor:
     return _within_two_deviations(_draw(shape, **seeds), dtype)
 
 
-def _categories(logits: Tensor, drawn: Tensor, dtype: DType) -> Tensor:
-    """A class whose logit is not finite is never drawn."""
-    is_possible = ops.isfinite(logits)
-    shares = op.Softmax(where(is_possible, logits.astype(FLOAT64), -np.inf))
-    totals = op.CumSum(where(is_possible, shares, 0), 1)
-    return (totals[:, None] <= (drawn * totals[:, -1:])[:, :, None]).sum(2).astype(dtype)
-
-
 @rule("Multinomial")
 def multinomial(logits: Tensor, count: Size, *, output_dtype: DType, **seeds: int) -> Tensor:
-    return _categories(logits, _draw([logits.shape[0], count], **seeds), output_dtype)
+    return categories(logits, _draw([logits.shape[0], count], **seeds)).astype(output_dtype)
 
 
 @rule("RandomShuffle")
@@ -235,7 +226,7 @@ def key_and_counter(seed: Tensor) -> list[Tensor]:
 @rule("StatelessMultinomial")
 def stateless_multinomial(logits: Tensor, count: Size, seed: Tensor, *, output_dtype: DType) -> Tensor:
     drawn = _Stream.seeded(seed).alike(logits.shape[0] * count)
-    return _categories(logits, drawn.reshape(logits.shape[0], count), output_dtype)
+    return categories(logits, drawn.reshape(logits.shape[0], count)).astype(output_dtype)
 
 
 @rule("StatelessShuffle")

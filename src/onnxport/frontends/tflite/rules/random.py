@@ -7,8 +7,9 @@ from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.philox import halves, joined, philox
 from onnxport.frontends.tflite.rules.table import Stored, rule
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import FLOAT32, UINT64
-from onnxport.tensor import Tensor, arange, constant, full, op, stack
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, UINT64
+from onnxport.ops.sampling import categories
+from onnxport.tensor import Size, Tensor, arange, constant, full, op, stack
 
 
 def _seed(seed: int, seed_2: int) -> float | None:
@@ -30,10 +31,10 @@ def random_standard_normal(shape: Tensor, *, seed: int = 0, seed_2: int = 0) -> 
 
 @rule("MULTINOMIAL")
 def multinomial(
-    logits: Tensor, count: int, *, seed: int = 0, seed_2: int = 0, stored_results: Stored
+    logits: Tensor, count: Size, *, seed: int = 0, seed_2: int = 0, stored_results: Stored
 ) -> Tensor:
-    dtype = stored_results[0].type.dtype
-    return op.Multinomial(logits, sample_size=count, dtype=dtype, seed=_seed(seed, seed_2))
+    drawn = op.RandomUniformLike(full([logits.shape[0], count], 0, FLOAT64), seed=_seed(seed, seed_2))
+    return categories(logits, drawn).astype(stored_results[0].type.dtype)
 
 
 @rule("STABLEHLO_RNG_BIT_GENERATOR")
