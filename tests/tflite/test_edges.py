@@ -110,5 +110,6 @@ def test_unpooling_an_input():
     results = [slot("float32", pooled), slot("float32", pooled)]
     largest, places = net.op("MaxPoolingWithArgmax2D", rows(net, floats(*whole)), to=results, custom=options)
     operands = rows(net, floats(*pooled)), places
-    net.out(largest).emit("MaxUnpooling2D", *operands, to=slot("float32", whole), custom=options)
+    net.emit("NEG", largest, to=slot("float32", pooled))
+    net.emit("MaxUnpooling2D", *operands, to=slot("float32", whole), custom=options)
     net.check(kernels=XNNPACK)

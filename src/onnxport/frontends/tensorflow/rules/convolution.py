@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
-
+from onnxport import ops
 from onnxport.diagnostics import warn
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.common.conv import conv, conv_transpose
@@ -17,7 +16,7 @@ from onnxport.frontends.tensorflow.rules.arrays import is_channels_last
 from onnxport.frontends.tensorflow.rules.networks import fused
 from onnxport.frontends.tensorflow.rules.table import RULES, rule
 from onnxport.graph.dtypes import is_float, lowest
-from onnxport.tensor import Operand, Sizes, Tensor, arange, broadcast_to, op, pad, where
+from onnxport.tensor import Operand, Sizes, Tensor, arange, as_tensor, broadcast_to, op, pad, where
 
 
 def _spatial(values: Sequence[Any], channels_last: bool) -> list[Any]:
@@ -185,8 +184,10 @@ def dilation(
     window = list(map(int, weights.shape[:2]))
     taps = _taps(x, window, strides[1:-1], rates[1:-1], padding, lowest(x.dtype))
     if is_float(x.dtype):
-        sums, least = taps + weights.flatten(0, 1), ml_dtypes.finfo(x.dtype).min
-        return where(sums > least, sums, least).max(-2)  # NaN never wins
+        # NaN never wins, and the kernel starts from the lowest finite float.
+        return ops.nan_to_num(
+            ops.fmax(taps + weights.flatten(0, 1), as_tensor(-math.inf, x)), posinf=math.inf
+        ).max(-2)
     return where(taps == lowest(x.dtype), taps, taps + weights.flatten(0, 1)).max(-2)
 
 

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Sequence
 
-import ml_dtypes
 import numpy as np
 
 from onnxport.diagnostics import warn
@@ -13,7 +12,7 @@ from onnxport.frontends.tensorflow.rules.extensions import INTEGERS, STRINGS, el
 from onnxport.frontends.tensorflow.rules.ragged import lengths_of, rows_and_places, splits_of
 from onnxport.frontends.tensorflow.rules.sparse import ascending, sparse_of
 from onnxport.frontends.tensorflow.rules.table import rule
-from onnxport.graph.dtypes import BOOL, FLOAT64, INT32, INT64, STRING, Array, DType, is_float
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, STRING, Array, DType, is_float
 from onnxport.tensor import (
     Size,
     Step,
@@ -146,10 +145,7 @@ def as_string(
         raise UnsupportedError("only fixed notation, filled with spaces or zeros, is supported")
     if x.dtype == BOOL:
         return where(x, "true", "false")
-    if is_float(x.dtype):
-        text = _fixed_notation(x, 6 if precision < 0 else precision)
-    else:
-        text = x.astype(STRING)
+    text = _fixed_notation(x, 6 if precision < 0 else precision) if is_float(x.dtype) else x.astype(STRING)
     if width <= 0:
         return text
     if width > _MOST_REPEATS:
@@ -173,7 +169,7 @@ def _fixed_notation(x: Tensor, digits: int) -> Tensor:
 
 def _whole_number(x: Tensor, dtype: DType) -> Tensor:
     """All its digits, also past the range of an integer: those of its bytes' place values, added up."""
-    places = [256**k for k in range(ml_dtypes.finfo(dtype).maxexp // 8)]
+    places = [256**k for k in range(np.finfo(FLOAT64 if dtype == FLOAT64 else FLOAT32).maxexp // 8)]
     width = len(str(places[-1] * 256))
     table = np.array([list(map(int, f"{place:0{width}}"[::-1])) for place in places], FLOAT64)
     sums = (op.Floor(x.unsqueeze(-1) / np.array(places, FLOAT64)) % 256) @ table
