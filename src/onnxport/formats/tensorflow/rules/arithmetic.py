@@ -12,6 +12,7 @@ from onnxport.base.errors import InvalidModelError
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import BOOL, INT32, INT64, UINT8, DType, is_float
 from onnxport.ops import special
+from onnxport.ops.arithmetic import quotient
 from onnxport.ops.complex import Complex
 from onnxport.tensor import Tensor, clip, concat, constant, full, maximum, minimum, op, unstack, where
 from onnxport.tensor.simplify import producer
@@ -34,7 +35,7 @@ same_as({name: getattr(op, name) for name in _SAME_NAME.split()})
 same_as(
     {
         **dict.fromkeys(["Add", "AddV2"], operator.add),
-        **dict.fromkeys(["Div", "RealDiv"], op.Div),
+        **dict.fromkeys(["Div", "RealDiv"], quotient),
         **dict.fromkeys(["Mod", "TruncateMod"], ops.fmod),
         **dict.fromkeys(
             ["Reciprocal", "Inv"], lambda x: op.Reciprocal(x) if is_float(x.dtype) else op.Div(1, x)
@@ -93,7 +94,7 @@ def floor_div(x: Tensor, y: Tensor) -> Tensor:
 
 @rule("TruncateDiv")
 def truncate_div(x: Tensor, y: Tensor) -> Tensor:
-    return ops.trunc(op.Div(x, y))
+    return ops.trunc(quotient(x, y))
 
 
 @rule("Erfc")
@@ -109,9 +110,12 @@ def erfc(x: Tensor) -> Tensor:
 
 @rule("ClipByValue")
 def clip_by_value(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """Where the bounds cross, `low` wins."""
+    """Where the bounds cross, `low` wins. One that is NaN has no effect."""
     ordered = low.known is not None and high.known is not None and np.all(low.known <= high.known)
-    return clip(x, low, high) if ordered else maximum(minimum(x, high), low)
+    if ordered:
+        return clip(x, low, high)
+    x = where(high < x, high, x)
+    return where(x < low, low, x)
 
 
 @rule("Equal")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from onnxport import ops
 from onnxport.base.diagnostics import warn
 from onnxport.base.errors import InvalidModelError
 from onnxport.formats.tensorflow.rules.arrays import is_channels_last
@@ -15,7 +16,7 @@ from onnxport.ops.images import resize_bilinear
 from onnxport.ops.pool import average_pool, max_pool
 from onnxport.ops.slicing import mirror_pad
 from onnxport.ops.windows import Padding, explicit_padding, extents
-from onnxport.tensor import Operand, Sizes, Tensor, arange, broadcast_to, op, pad, where
+from onnxport.tensor import Operand, Sizes, Tensor, arange, as_tensor, broadcast_to, op, pad, where
 
 
 def _spatial(values: Sequence[Any], channels_last: bool) -> list[Any]:
@@ -183,7 +184,10 @@ def dilation(
     window = list(map(int, weights.shape[:2]))
     taps = _taps(x, window, strides[1:-1], rates[1:-1], padding, lowest(x.dtype))
     if is_float(x.dtype):
-        return (taps + weights.flatten(0, 1)).max(-2)
+        # NaN never wins, and the kernel starts from the lowest finite float.
+        return ops.nan_to_num(
+            ops.fmax(taps + weights.flatten(0, 1), as_tensor(-math.inf, x)), posinf=math.inf
+        ).max(-2)
     return where(taps == lowest(x.dtype), taps, taps + weights.flatten(0, 1)).max(-2)
 
 

@@ -13,6 +13,7 @@ from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.formats.tensorflow.rules.variables import Variable
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
 from onnxport.ops.philox import halves, joined, philox
+from onnxport.ops.sampling import categories
 from onnxport.ops.special import erfinv
 from onnxport.tensor import (
     Size,
@@ -78,14 +79,9 @@ def truncated_normal(shape: Tensor, *, dtype: DType, **seeds: int) -> Tensor:
     return _within_two_deviations(_draw(shape, **seeds), dtype)
 
 
-def _categories(logits: Tensor, drawn: Tensor, dtype: DType) -> Tensor:
-    totals = op.CumSum(op.Softmax(logits.astype(FLOAT64)), 1)
-    return (totals[:, None] <= (drawn * totals[:, -1:])[:, :, None]).sum(2).astype(dtype)
-
-
 @rule("Multinomial")
 def multinomial(logits: Tensor, count: Size, *, output_dtype: DType, **seeds: int) -> Tensor:
-    return _categories(logits, _draw([logits.shape[0], count], **seeds), output_dtype)
+    return categories(logits, _draw([logits.shape[0], count], **seeds)).astype(output_dtype)
 
 
 @rule("RandomShuffle")
@@ -102,12 +98,13 @@ def distorted_box(
     aspect_ratio_range: Sequence[float],
     area_range: Sequence[float],
     max_attempts: int,
-    **seeds: int,
+    seed: int,
+    seed2: int,
 ) -> list[Tensor]:
     """All attempts are made at once. The first that covers enough of a box wins, or else the whole image."""
     size = image_size[:2].astype(FLOAT64)
     height, width = unstack(size, count=2)
-    shape_draw, size_draw, *corner_draws = unstack(_draw([4, max_attempts], **seeds))
+    shape_draw, size_draw, *corner_draws = unstack(_draw([4, max_attempts], seed, seed2))
     ratio = aspect_ratio_range[0] + shape_draw * (aspect_ratio_range[1] - aspect_ratio_range[0])
     least, most = (share * height * width for share in area_range)
     tallest = minimum(
@@ -229,7 +226,7 @@ def key_and_counter(seed: Tensor) -> list[Tensor]:
 @rule("StatelessMultinomial")
 def stateless_multinomial(logits: Tensor, count: Size, seed: Tensor, *, output_dtype: DType) -> Tensor:
     drawn = _Stream.seeded(seed).alike(logits.shape[0] * count)
-    return _categories(logits, drawn.reshape(logits.shape[0], count), output_dtype)
+    return categories(logits, drawn.reshape(logits.shape[0], count)).astype(output_dtype)
 
 
 @rule("StatelessShuffle")
