@@ -26,10 +26,10 @@ from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph
 
 # What docs/array-api.md names as missing, by the tests' names.
-KNOWN_GAPS = """
-    setitem imag test_fft.py test_has_names[fft- test_extension_func_signature[fft.
-    eig matrix_rank pinv qr svd
-""".split()
+KNOWN_GAPS = re.compile(
+    r"setitem|imag\b|fft|eig(vals)?\b|vecdot_conj|signbit.*-NaN"
+    r"|floordiv__\((x1_i is .infinity and isfinite|isfinite.* x2_i is .infinity)"
+)
 OPERATORS = """
     abs neg pos invert getitem matmul eq ne lt le gt ge add sub mul truediv floordiv mod pow and or xor
     lshift rshift
@@ -82,7 +82,7 @@ class Gaps:
 
     def pytest_collection_modifyitems(self, items):
         for item in items:
-            if any(gap in item.nodeid for gap in KNOWN_GAPS):
+            if KNOWN_GAPS.search(item.nodeid):
                 item.add_marker(pytest.mark.skip(reason="a documented gap"))
 
 

@@ -7,23 +7,21 @@ import keyword
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from onnxport.api.calls import LoadCall
+from onnxport.api.weights import Copies, OpenModel
+from onnxport.base.errors import ConversionError, UnsupportedError, accounted_for
 from onnxport.base.options import takes
-from onnxport.conversion.reading import Bytes, job_for, read
-from onnxport.conversion.session import Session
-from onnxport.graph.dims import Symbol
+from onnxport.conversion.reading import Bytes, Reading, job_for, read
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import load as load_data
 from onnxport.passes import optimize
 from onnxport.scripting import Function, eager
-from onnxport.scripting.annotations import annotation
+from onnxport.scripting.annotations import annotation_of
+from onnxport.scripting.parameters import Cell, Parameters
+from onnxport.scripting.sessions import Recent, Runner, compiled
 from onnxport.scripting.signature import Signature
 from onnxport.scripting.structure import mapped
 from onnxport.tensor import Tensor, constant
@@ -35,8 +33,12 @@ from onnxport.writer.names import Names
 class LoadedModel(Function):
     """Takes its inputs in order or by name, and gives one result or a tuple."""
 
-    def __init__(self, model: Model, name: str):
+    def __init__(self, model: Model, name: str, opened: OpenModel | ConversionError):
+        """`opened` is the model with its weights as inputs, or the reason why it cannot be had so."""
         self._model = model
+        self._opened = opened
+        self._runners: Recent[Runner] = Recent(1)
+        self._metadata = model.metadata
         self.input_names = tuple(model.input_names)
         self.output_names = tuple(model.output_names)
         names = Names()
@@ -47,11 +49,32 @@ class LoadedModel(Function):
         parameters = [self._parameter(own, *each) for own, each in zip(onnx_names, inputs, strict=True)]
         super().__init__(Signature(_identifier(name), inspect.Signature(parameters), onnx_names))
 
+    @property
+    def weights(self) -> Parameters:
+        """Every weight of floats. Assigning one changes what the model computes and saves."""
+        return Parameters.of(self._open().weights)
+
+    @property
+    def parameters(self) -> Parameters:
+        """The weights that are learnt: not statistics, settings or those of frozen layers."""
+        return Parameters.of(self._open().parameters)
+
+    def _open(self) -> OpenModel:
+        if isinstance(self._opened, ConversionError):
+            raise UnsupportedError(f"this model converts only with fixed weights: {self._opened}")
+        return self._opened
+
+    def _live_cells(self) -> list[Cell]:
+        cells = self._opened.weights.values() if isinstance(self._opened, OpenModel) else ()
+        return [cell for cell in cells if cell.is_live]
+
+    def _reading(self, cells: Sequence[Cell]) -> Model:
+        return self._open().with_inputs(cells) if cells else self._model
+
     def _parameter(self, own_name: str, name: str, x: Tensor) -> inspect.Parameter:
         parameter = inspect.Parameter(own_name, inspect.Parameter.POSITIONAL_OR_KEYWORD)
         if isinstance(x.type, TensorType):
-            shape = [dim.name if isinstance(dim, Symbol) else dim for dim in x.dims or ()]
-            parameter = parameter.replace(annotation=annotation(x.dtype, None if x.dims is None else shape))
+            parameter = parameter.replace(annotation=annotation_of(x.type))
         defaults = self._model.defaults
         return parameter.replace(default=load_data(defaults[name])) if name in defaults else parameter
 
@@ -61,14 +84,13 @@ class LoadedModel(Function):
     def build(self, call: inspect.BoundArguments) -> Any:
         inputs = self._inputs(call)
         arguments = map(_conformed, map(inputs.get, self.input_names), self._model.graph.inputs)
-        return _one_or_all(inline(self._model.graph, list(arguments)))
-
-    @cached_property
-    def _session(self) -> Session:
-        return Session(optimize(self._model))
+        cells = self._live_cells()
+        return _one_or_all(inline(self._reading(cells).graph, [*arguments, *(x.tensor() for x in cells)]))
 
     def _run(self, call: inspect.BoundArguments) -> Any:
-        arrays = self._session.run(mapped(eager.to_numpy, self._inputs(call)))
+        inputs, cells = mapped(eager.to_numpy, self._inputs(call)), self._live_cells()
+        run = self._runners.get(tuple(cells), lambda: compiled(optimize(self._reading(cells)).graph))
+        arrays = run([*map(inputs.get, self.input_names), *(cell.array for cell in cells)])
         return _one_or_all(mapped(constant, arrays))
 
     def _output_names(self) -> Sequence[str]:
@@ -92,12 +114,13 @@ def _one_or_all(results: Sequence[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _in_memory(model: Model) -> Model:
-    """The function outlives this call, and its file may be overwritten meanwhile."""
-    for value in model.graph.users:
-        if value.data is not None:
-            value.data = np.array(value.numpy(), order="C")
-    return replace(model, defaults={name: np.array(load_data(data)) for name, data in model.defaults.items()})
+def _opened(reading: Reading, copies: Copies) -> OpenModel | ConversionError:
+    """A model that cannot be trained can still be run."""
+    try:
+        with accounted_for():
+            return OpenModel(reading, copies)
+    except ConversionError as error:
+        return UnsupportedError(*error.args)  # without the traceback, which holds the file open
 
 
 def _identifier(name: str) -> str:
@@ -114,7 +137,9 @@ def load(call: LoadCall) -> LoadedModel:
     with job_for(call) as job:
         reading = read(job, call.source)
         name = "model" if isinstance(call.source, Bytes) else Path(call.source).stem
-        loaded = LoadedModel(_in_memory(reading.translate(differentiable=True)), name)
+        copies = Copies()
+        model = copies.within(reading.translate(differentiable=True))
+        loaded = LoadedModel(model, name, _opened(reading, copies))
     for message in job.diagnostics.messages:
         warnings.warn(message, stacklevel=3)
     return loaded

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from onnxport import ops
+from onnxport.graph.dtypes import is_float
 from onnxport.tensor import Operand, Tensor, as_tensor
 from onnxport.tensor.arithmetic import promote
 
@@ -19,6 +20,11 @@ def _binary(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Operand, 
         return function(*promote(x1, x2))
 
     return binary
+
+
+def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """For floats the standard floors the rounded quotient, where `//` floors the true one as numpy does."""
+    return ops.floor(x / y) if is_float(x.dtype) else x // y
 
 
 def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
@@ -75,7 +81,7 @@ bitwise_xor = _binary(ops.bitwise_xor)
 copysign = _binary(ops.copysign)
 divide = _binary(ops.divide)
 equal = _binary(ops.equal)
-floor_divide = _binary(ops.floor_divide)
+floor_divide = _binary(_floor_divide)
 greater = _binary(ops.greater)
 greater_equal = _binary(ops.greater_equal)
 hypot = _binary(ops.hypot)

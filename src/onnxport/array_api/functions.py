@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from onnxport import ops
 from onnxport.graph.dtypes import DType
 from onnxport.ops.reductions import for_totals
@@ -16,7 +18,9 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
 
 
 def broadcast_shapes(*shapes: Sizes) -> tuple[Size, ...]:
-    return ops.broadcast_arrays(*map(ops.zeros, shapes))[0].shape if shapes else ()
+    if all(isinstance(size, int) for shape in shapes for size in shape):
+        return np.broadcast_shapes(*(tuple(map(int, shape)) for shape in shapes))
+    return ops.broadcast_arrays(*map(ops.zeros, shapes))[0].shape
 
 
 def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:

@@ -149,7 +149,7 @@ def _decomposed(
     twin.outputs = node.outputs
     with builder.originating(node.origin):
         results = decomposition(twin)
-    if results is None or _repeats(results[0].node, twin):
+    if results is None or (decomposition is not quantization.on_floats and _repeats(results[0].node, twin)):
         raise _InapplicableError
     return results
 

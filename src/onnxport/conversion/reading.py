@@ -26,6 +26,7 @@ from onnxport.translation.options import ReadOptions
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import SourceModel
 from onnxport.translation.translate import translate
+from onnxport.translation.weights import Weights
 
 Bytes: TypeAlias = bytes | bytearray | memoryview
 Options = TypeVar("Options", bound=ReadOptions, covariant=True)
@@ -79,9 +80,9 @@ class Reading:
     rules: RuleSet
     options: ReadOptions
 
-    def translate(self, *, differentiable: bool = False) -> Model:
+    def translate(self, *, differentiable: bool = False, weights: Weights | None = None) -> Model:
         with surrogates.kept(differentiable):
-            return translate(self.stored, self.rules)
+            return translate(self.stored, self.rules, weights)
 
 
 def read(job: Job[ReadOptions], source: object, input_signature: object = None) -> Reading:

@@ -77,6 +77,7 @@ from onnxport.ops.elementary import (
     tanh,
 )
 from onnxport.ops.extremes import amax, amin
+from onnxport.ops.factors import qr
 from onnxport.ops.fake_quant import fake_quant
 from onnxport.ops.fourier import fft, irfft, rfft
 from onnxport.ops.gathering import gather, gather_nd, one_hot, scatter_nd, take, take_along_axis
@@ -132,6 +133,7 @@ from onnxport.ops.resize import resize
 from onnxport.ops.rounding import ceil, floor, rint, round, trunc
 from onnxport.ops.solvers import cholesky, det, inv, solve
 from onnxport.ops.special import digamma, erfc, erfinv, lgamma
+from onnxport.ops.spectra import eigh, svd
 from onnxport.tensor import (
     arange,
     broadcast_to,
@@ -201,6 +203,7 @@ __all__ = [
     "digamma",
     "divide",
     "dot",
+    "eigh",
     "einsum",
     "equal",
     "erf",
@@ -275,6 +278,7 @@ __all__ = [
     "positive",
     "power",
     "prod",
+    "qr",
     "rad2deg",
     "ravel",
     "reciprocal",
@@ -308,6 +312,7 @@ __all__ = [
     "stop_gradient",
     "subtract",
     "sum",
+    "svd",
     "swapaxes",
     "take",
     "take_along_axis",

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 
-import ml_dtypes
+import numpy as np
 
 from onnxport.graph.dtypes import INT32, INT64, is_float
 from onnxport.ops.classification import isinf, isnan, signbit
@@ -93,12 +93,12 @@ def copysign(x: Tensor, y: Tensor) -> Tensor:
 
 def nextafter(x: Tensor, toward: Tensor) -> Tensor:
     """Floats of one sign are in the order of their bits."""
-    bits = op.BitCast(x, to=f"int{8 * x.dtype.itemsize}")
+    bits, target = (op.BitCast(value, to=f"int{8 * x.dtype.itemsize}") for value in (x, toward))
     is_outward = (toward > x) == (x > 0)
-    neighbour = op.BitCast(bits + (2 * is_outward.astype(bits.dtype) - 1), to=x.dtype)
-    from_zero = op.Sign(toward) * float(ml_dtypes.finfo(x.dtype).smallest_subnormal)
-    moved = where(x == 0, from_zero, neighbour)
-    return where(isnan(x) | isnan(toward), math.nan, where(x != toward, moved, toward))
+    from_zero = (target & np.iinfo(bits.dtype).min) + 1
+    moved = where(x == 0, from_zero, bits + (2 * is_outward.astype(bits.dtype) - 1))
+    chosen = where((x == toward) | isnan(toward), target, where(isnan(x), bits, moved))
+    return op.BitCast(chosen, to=x.dtype)
 
 
 def heaviside(x: Tensor, at_zero: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
 from onnxport.ops.classification import isnan
 from onnxport.tensor import (
@@ -131,6 +132,8 @@ def isin(x: Tensor, candidates: Tensor) -> Tensor:
 
 def nonzero(x: Tensor) -> tuple[Tensor, ...]:
     """For each axis, the positions along it."""
+    if x.dims == ():
+        raise InvalidModelError("a scalar has no axes to give positions along")
     return tuple(unstack(op.NonZero(x.astype(BOOL)), count=x.rank))
 
 

@@ -47,6 +47,11 @@ def annotation(dtype: DType, shape: Iterable[int | str | None] | None, *, bare: 
     return Annotation(name, (), {"__module__": "onnxport.types", "dtype": dtype, "shape": dims, "bare": bare})
 
 
+def annotation_of(type: TensorType) -> Annotation:
+    shape = None if type.dims is None else [dim if isinstance(dim, int) else dim.name for dim in type.dims]
+    return annotation(type.dtype, shape)
+
+
 def alternatives(hint: Any) -> list[Any]:
     """The members of a union or a constrained type variable, without None."""
     if isinstance(hint, TypeVar):

@@ -2,15 +2,22 @@
 
 import secrets
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy as np
 
+from onnxport.base.errors import UnsupportedError
+from onnxport.graph.dtypes import Array, is_float
 from onnxport.graph.families import RANDOM
 from onnxport.graph.types import TensorType
-from onnxport.tensor import Tensor, builder, constant
-from onnxport.tensor.nodes import Graph, Model, Node
+from onnxport.scripting.sessions import Recent, Runner, compiled, fingerprint
+from onnxport.tensor import Tensor, builder, constant, parameter
+from onnxport.tensor.nodes import Graph, Node
+from onnxport.tensor.rebuild import reapply
+
+_MOST_AXES = 16
+_SESSIONS: Recent[Runner] = Recent(64)
 
 
 def running() -> AbstractContextManager[object]:
@@ -30,15 +37,29 @@ def _evaluate(node: Node) -> Sequence[Tensor] | None:
         # Each new session would draw the same numbers.
         seed = secrets.randbits(24)
         node.attrs = {**node.attrs, "seed": seed if node.op == "Dropout" else float(seed)}
+    if node.op not in RANDOM and not node.subgraphs and all(x.is_constant for x in node.dependencies):
+        with suppress(UnsupportedError):  # it may run only if more of its operands are known
+            return list(map(constant, _run_alone(node)))
     return list(map(constant, run(Graph([], node.outputs), [])))
 
 
-def run(graph: Graph, arrays: Sequence[Any]) -> list[Any]:
-    from onnxport.conversion.session import Session
+def _run_alone(node: Node) -> list[Array]:
+    """In a session that later calls on other data use again."""
+    inputs = {x: parameter(x.type) for x in node.dependencies if _is_data(x)}
+    with builder.new_graph():
+        graph = Graph(
+            list(inputs.values()), reapply(node, [x if x is None else inputs.get(x, x) for x in node.inputs])
+        )
+    return _SESSIONS.get(fingerprint(graph), lambda: compiled(graph))([x.numpy() for x in inputs])
 
-    inputs = {f"input_{index}": array for index, array in enumerate(arrays)}
-    outputs = [f"output_{index}" for index in range(len(graph.outputs))]
-    return Session(Model(graph, list(inputs), outputs)).run(inputs)
+
+def _is_data(x: Tensor) -> bool:
+    """Short vectors of integers are axes and sizes, which lowering may need to know."""
+    return is_float(x.dtype) or x.rank > 1 or x.numpy().size > _MOST_AXES
+
+
+def run(graph: Graph, arrays: Sequence[Any]) -> list[Any]:
+    return compiled(graph)(arrays)
 
 
 def to_numpy(result: Any) -> Any:

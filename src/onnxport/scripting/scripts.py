@@ -26,6 +26,7 @@ class Settings:
     default_opset: Opset | None = None
     properties: Mapping[str, object] = field(default_factory=dict)
     onnx_arithmetic: bool = False
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for opset in (self.opset, self.default_opset):
@@ -59,6 +60,7 @@ class Script(Function):
         self._function = function
         self._without = frozenset(without)
         self._settings = settings
+        self._metadata = settings.metadata
         self._properties = settings.properties
         if settings.opset is not None and settings.opset.domain:
             self._domain = settings.opset.domain
@@ -113,9 +115,19 @@ def _as_script(function: Callable[..., Any], settings: Settings, scope: Mapping[
 def script(function: Callable[..., Any], /) -> Script: ...
 @overload
 def script(
-    opset: Opset | None = None, default_opset: Opset | None = None, **properties: object
+    opset: Opset | None = None,
+    default_opset: Opset | None = None,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    **properties: object,
 ) -> Decorator: ...
-def script(opset: Any = None, default_opset: Opset | None = None, **properties: object) -> Script | Decorator:
+def script(
+    opset: Any = None,
+    default_opset: Opset | None = None,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    **properties: object,
+) -> Script | Decorator:
     """Make a function of tensors one that runs on numpy arrays and exports to ONNX.
 
     A parameter annotated `float`, `int`, `bool`, `str` or a list of one is an attribute. Any other
@@ -126,4 +138,4 @@ def script(opset: Any = None, default_opset: Opset | None = None, **properties: 
     """
     if callable(opset):
         return _as_script(opset, _PLAIN, sys._getframe(1).f_locals)
-    return decorator(Settings(opset, default_opset, properties, onnx_arithmetic=default_opset is not None))
+    return decorator(Settings(opset, default_opset, properties, default_opset is not None, metadata or {}))

@@ -22,7 +22,7 @@ from onnxport.writer.functions import DeclaredAttribute
 from onnxport.writer.names import Names
 
 Build: TypeAlias = Callable[[BoundArguments], Any]
-Types: TypeAlias = Sequence[Any] | Mapping[str, Any]
+Types: TypeAlias = Sequence[Annotation | None] | Mapping[str, Annotation]
 
 # The function is traced once for each combination of present and absent inputs.
 _MOST_OPTIONAL = 6
@@ -49,6 +49,7 @@ def trace_model(
     signature: Signature,
     build: Build,
     input_types: Types,
+    input_names: Sequence[str],
     output_names: Sequence[str],
     attributes: Mapping[str, Any],
 ) -> Model:
@@ -63,8 +64,8 @@ def trace_model(
     inputs: dict[str, Tensor] = {}
     defaults, optionals = {}, []
     with builder.new_graph():
-        for each in signature.inputs:
-            name, annotation = signature.onnx_name(each), _annotation(each, given)
+        for each, name in zip(signature.inputs, _input_names(signature, input_names), strict=True):
+            annotation = _annotation(each, given)
             if each.default is None and annotation is None:
                 arguments[each.name] = None
                 continue
@@ -191,7 +192,7 @@ def _fixed_attributes(signature: Signature, attributes: Mapping[str, Any]) -> di
     return dict(attributes)
 
 
-def _given_types(signature: Signature, types: Types) -> dict[str, Annotation]:
+def _given_types(signature: Signature, types: Types) -> Mapping[str, Annotation | None]:
     names = [each.name for each in signature.inputs]
     if isinstance(types, Annotation) or len(types) > len(names):
         raise UsageError(f"input_types is a list with a type for each input of {signature.owner}: {names}")
@@ -204,8 +205,15 @@ def _given_types(signature: Signature, types: Types) -> dict[str, Annotation]:
     return given
 
 
-def _annotation(each: Input, given: Mapping[str, Annotation]) -> Annotation | None:
+def _annotation(each: Input, given: Mapping[str, Annotation | None]) -> Annotation | None:
     return given.get(each.name, each.allowed[0] if len(each.allowed) == 1 else None)
+
+
+def _input_names(signature: Signature, wanted: Sequence[str]) -> Sequence[str]:
+    count = len(signature.inputs)
+    if wanted and not len(wanted) == len(set(wanted)) == count:
+        raise UsageError(f"{signature.owner} needs {count} different input names, not {list(wanted)}")
+    return wanted or list(map(signature.onnx_name, signature.inputs))
 
 
 def _output_names(

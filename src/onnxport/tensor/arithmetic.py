@@ -73,7 +73,9 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
         # Floor(a / b) is one too large where the quotient rounds up, as for 1.0 // 0.1.
         rest = op.Mod(a, b, fmod=1)
         is_past = (rest != 0) & ((rest < 0) ^ (b < 0))
-        return op.Where(b == 0, a / b, op.Round((a - rest) / b) - is_past.astype(a.dtype))
+        whole, quotient = op.Round((a - rest) / b) - is_past.astype(a.dtype), a / b
+        # A zero has the sign of the quotient.
+        return op.Where(b == 0, quotient, op.Where(abs(whole) > 0, whole, quotient * 0))
     if a.dtype == UNKNOWN:
         return op.Div(a - a % b, b)
     truncated = op.Div(a, b)

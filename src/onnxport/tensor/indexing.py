@@ -15,6 +15,8 @@ _FIRST, _LAST = -(2**63), 2**63 - 1
 
 def getitem(x: Tensor, index: Any) -> Tensor:
     items = [_as_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+    if len(items) == 1 and isinstance(mask := items[0], Tensor) and (mask.dtype, mask.dims) == (BOOL, ()):
+        return x.unsqueeze(0)[mask.unsqueeze(0)]
     # Whether the array indices stand together is judged before masks and `...` are expanded.
     picking = [i for i, item in enumerate(items) if isinstance(item, Tensor)]
     adjacent = not picking or picking[-1] - picking[0] == len(picking) - 1

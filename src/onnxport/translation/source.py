@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -121,6 +121,7 @@ class SourceModel:
     own_rules: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[Path] = ()  # all that the model was read from, which no output may replace
+    untrained: Collection[str] = ()  # the constants that the framework's training would leave alone
     advice: str | None = None  # another way out, for the refusal of an unsupported operator
 
 

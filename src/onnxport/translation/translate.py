@@ -21,9 +21,11 @@ from onnxport.translation import state
 from onnxport.translation.registry import Rule, RuleSet
 from onnxport.translation.skeleton import unsupported
 from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
+from onnxport.translation.weights import Weights
 
 
-def translate(source: SourceModel, rules: RuleSet) -> Model:
+def translate(source: SourceModel, rules: RuleSet, weights: Weights | None = None) -> Model:
+    """With `weights`, the graph reads the inputs that those give in place of the model's weights."""
     own = {op: Rule(function) for op, function in source.own_rules.items()}
     rules = replace(rules, rules=own | rules.rules)
     _refuse_oversized(source)
@@ -32,7 +34,7 @@ def translate(source: SourceModel, rules: RuleSet) -> Model:
     # Variables are taken for constants until a translation shows that the model assigns them.
     mutable: dict[str, Type] = {}
     while True:
-        model, variables = _translate_call(source, rules, initial, mutable)
+        model, variables = _translate_call(source, rules, initial, mutable, weights)
         initial |= variables.declared
         seen = {
             name: _state_type(mutable.get(name, value.type), variables.values[name].type)
@@ -83,14 +85,21 @@ def _state_type(before: Type, after: Type) -> Type:
 
 
 def _translate_call(
-    source: SourceModel, rules: RuleSet, initial: Mapping[str, Any], mutable: Mapping[str, Type]
+    source: SourceModel,
+    rules: RuleSet,
+    initial: Mapping[str, Any],
+    mutable: Mapping[str, Type],
+    weights: Weights | None,
 ) -> tuple[Model, state.Variables]:
     graph = source.graph
     inputs = [parameter(graph.types[name], name) for name in graph.inputs]
     carried = {name: parameter(type, name) for name, type in mutable.items()}
-    variables = state.Variables({**initial, **carried}, list(mutable))
+    values = dict(initial)
+    if weights is not None:
+        values = {name: weights.input_for(name, value, is_variable=True) for name, value in initial.items()}
+    variables = state.Variables(values | carried, list(mutable))
     with builder.new_graph(), state.using(variables):
-        outputs = _Frame(source, rules, graph).run(inputs)
+        outputs = _Frame(source, rules, graph, weights=weights).run(inputs)
     output_names = list(source.output_names or graph.outputs)
     for name, output in zip(output_names, outputs, strict=True):
         if not isinstance(output, Tensor):
@@ -135,7 +144,21 @@ def _as_value(name: str, value: Any) -> Any:
 class _Frame:
     """One run through a source graph."""
 
-    def __init__(self, source: SourceModel, rules: RuleSet, graph: SourceGraph, outer: _Frame | None = None):
+    def __init__(
+        self,
+        source: SourceModel,
+        rules: RuleSet,
+        graph: SourceGraph,
+        outer: _Frame | None = None,
+        weights: Weights | None = None,
+    ):
+        self._weights = weights
+        # A frozen graph has neither variables nor stored constants. Its weights are the results of operators.
+        self._is_frozen = (
+            weights is not None
+            and not weights.inputs
+            and not any(isinstance(value, np.ndarray | Weight) for value in graph.constants.values())
+        )
         self._source = source
         self._rules = rules
         self._graph = graph
@@ -164,7 +187,8 @@ class _Frame:
                     results = around(node, operands, lambda operands: self._apply_rule(node, operands))
                 # A rule may leave out trailing results that only training reads.
                 for reference, result in zip(node.outputs, results, strict=False):
-                    self._bind(reference, result)
+                    is_weight = self._is_frozen and not node.inputs
+                    self._bind(reference, self._as_input(node.name, result) if is_weight else result)
         except ConversionError as error:
             error.locate(origin)
             raise
@@ -199,12 +223,16 @@ class _Frame:
             return None if reference is None else [self._look_up(name) for name in reference]
         if reference not in self._values:
             if reference in self._graph.constants:
-                self._values[reference] = _as_value(reference, self._graph.constants[reference])
+                stored = _as_value(reference, self._graph.constants[reference])
+                self._values[reference] = self._as_input(reference, stored)
             elif self._outer is not None:
                 return self._outer._look_up(reference)
             else:
                 raise UnsupportedError(f"tensor {reference!r} is needed, but nothing gives it a value")
         return self._values[reference]
+
+    def _as_input(self, name: str, value: object) -> object:
+        return value if self._weights is None else self._weights.input_for(name, value)
 
     def _bind(self, reference: Reference, value: Any) -> None:
         if isinstance(reference, tuple):

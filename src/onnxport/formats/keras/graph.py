@@ -14,6 +14,7 @@ from onnxport.formats.keras import masks
 from onnxport.formats.keras.calls import leaves, mapped, network_of
 from onnxport.formats.keras.config import EXPORT, MODELS, Layer, Port, Release, dtype_of
 from onnxport.formats.keras.files import Stored
+from onnxport.formats.keras.roles import FIXED
 from onnxport.formats.keras.rules import RULES, around
 from onnxport.graph.types import TensorType, Type, tensor_type
 from onnxport.translation.options import ReadOptions
@@ -78,6 +79,7 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
         list(inputs),
         list(outputs),
         around=around,
+        untrained=builder.constants.keys() - builder.trained,
         own_rules={_NEST: _nest, _STEP_MASK: lambda mask: mask.any(range(2, mask.rank))},
         files=[*stored.files, *filter(None, [options.weights])],
         advice=_ADVICE,
@@ -141,6 +143,7 @@ class _Builder:
         self._taken: set[str] = set()
         self.nodes: list[SourceNode] = []
         self.constants: dict[str, Any] = {}
+        self.trained: set[str] = set()
         self.types: dict[str, Type] = {}
         self._paths: dict[Layer, str] = {}
         self._weight_names: dict[int, list[str]] = {}
@@ -354,6 +357,8 @@ class _Builder:
             for own, data in zip(names, layer.weights.values(), strict=True):
                 self.constants[own] = data
                 self.types[own] = TensorType(data.dtype, data.shape)
+            if layer.is_trainable:
+                self.trained.update(own for own in names if own.rpartition("/")[2] not in FIXED)
         return names
 
     def _reference(self, name: str, value: Any) -> Reference:

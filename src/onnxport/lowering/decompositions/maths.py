@@ -91,7 +91,10 @@ def mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor | None:
         return None  # a - trunc(a / b) * b loses every digit of a large quotient
     else:
         rest = op.Mod(a, b, fmod=1)
-    return rest if fmod else where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+    if fmod:
+        return rest
+    rest = where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+    return abs(rest) * op.Sign(b) if is_float(a.dtype) else rest  # a zero has the divisor's sign too
 
 
 @decomposes("Pow")

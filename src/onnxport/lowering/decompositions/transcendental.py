@@ -1,4 +1,7 @@
-"""Exponential, circular and error functions, to the full precision of float64."""
+"""Exponential, circular and error functions, to the full precision of float64.
+
+onnxruntime's Where keeps the sign of a zero only in its last operand, so that is where a zero goes.
+"""
 
 import math
 from collections.abc import Sequence
@@ -22,14 +25,14 @@ _HUGE = 1e9
 def log1p(x: Tensor) -> Tensor:
     # The rounding error of 1 + x cancels in log(u) / (u - 1).
     u = 1 + x
-    return where(u == 1, x, op.Log(u) * where(x > 1, 1, x / (u - 1)))
+    return where(abs(u - 1) > 0, op.Log(u) * where(x > 1, 1, x / (u - 1)), x)
 
 
 @decomposes("Expm1")
 def expm1(x: Tensor) -> Tensor:
     # The rounding error of exp(x) cancels in (u - 1) / log(u).
     u = op.Exp(x)
-    return where(u == 1, x, (u - 1) * where(abs(x) < 1, x / op.Log(u), 1))
+    return where(abs(u - 1) > 0, (u - 1) * where(abs(x) < 1, x / op.Log(u), 1), x)
 
 
 @decomposes("Sigmoid")
@@ -71,7 +74,7 @@ def atan(x: Tensor) -> Tensor | None:
     slope = where(steep, 1 / x, x)
     guess = op.Atan(slope.astype(FLOAT32)).astype(FLOAT64)
     sin, cos = op.Sin(guess), op.Cos(guess)
-    angle = guess + (slope * cos - sin) / (cos + slope * sin)
+    angle = guess - (sin - slope * cos) / (cos + slope * sin)
     return where(steep, op.Sign(x) * (math.pi / 2) - angle, angle)
 
 
@@ -105,7 +108,8 @@ def _cosh_of_half(x: Tensor) -> Tensor:
 def asinh(x: Tensor) -> Tensor:
     size = abs(precise(x))
     moderate = op.Log1p(size + size * size / (1 + op.Sqrt(1 + size * size)))
-    return op.Sign(x) * where(size > _HUGE, op.Log(size) + math.log(2), moderate).astype(x.dtype)
+    y = op.Sign(x) * where(size > _HUGE, op.Log(size) + math.log(2), moderate).astype(x.dtype)
+    return where(size > 0, y, x)
 
 
 @decomposes("Acosh")
