@@ -36,7 +36,7 @@ def run_example(name, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["preprocess.py", "finetune.py"])
+@pytest.mark.parametrize("name", ["preprocess.py", "finetune.py", "new_head.py"])
 def test_an_example_reads_most_pictures_correctly(name, tmp_path):
     assert int(re.search(r"(\d+) of 200", run_example(name, tmp_path))[1]) >= 180
 

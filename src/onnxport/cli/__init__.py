@@ -12,13 +12,14 @@ from onnxport.cli.convert import convert
 from onnxport.cli.inspect import inspect
 from onnxport.cli.ops import ops
 from onnxport.cli.paddle2onnx import paddle2onnx
+from onnxport.cli.script import script
 from onnxport.cli.terminal import unwind_on_signals
 from onnxport.cli.tf2onnx import tf2onnx
 from onnxport.cli.verify import verify
 
 
 @click.group(
-    commands=[convert, verify, inspect, ops, tf2onnx, paddle2onnx, completion],
+    commands=[convert, verify, inspect, script, ops, tf2onnx, paddle2onnx, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="onnxport %(version)s")
