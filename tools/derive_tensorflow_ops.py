@@ -10,10 +10,12 @@ from pathlib import Path
 TARGET = Path(__file__).parent.parent / "src/onnxport/formats/tensorflow/operators.json"
 # Families that only training, input pipelines and accelerators use.
 LEFT_OUT = re.compile(
-    "Dataset|TPU|Xla|Apply|Collective|Nccl|Summary|Accumulator|BoostedTrees|Debug|SparseCore"
+    "Dataset|TPU|Xla(?!CallModule)|Apply|Collective|Nccl|Summary|Accumulator|BoostedTrees|Debug|SparseCore"
 )
-# What saved graphs hold besides tf.raw_ops: Grappler's operators and TensorFlow Text's.
-EXTRA = re.compile("_Fused|_SwitchN|_Arg|_Retval|HostConst|Sentencepiece|Wordpiece|RegexSplit|UTF8")
+# What saved graphs hold besides tf.raw_ops: Grappler's operators, TensorFlow Text's and JAX's.
+EXTRA = re.compile(
+    "_Fused|_SwitchN|_Arg|_Retval|HostConst|Sentencepiece|Wordpiece|RegexSplit|UTF8|XlaCallModule"
+)
 
 
 def default(value):

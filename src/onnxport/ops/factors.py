@@ -47,13 +47,13 @@ def lu(a: Tensor) -> LU:
 def qr(a: Tensor, complete: bool = False) -> tuple[Tensor, Tensor]:
     """Q is square if `complete`, and else no wider than `a`."""
     reflectors = householder(a)
-    width = a.shape[-2] if complete else minimum(*a.shape[-2:])
+    width = a.shape[-2] if complete else minimum(a.shape[-2], a.shape[-1])
     return householder_product(reflectors, width), op.Trilu(reflectors.packed[..., :width, :])
 
 
 def householder(a: Tensor) -> Reflectors:
     """The reflections that leave R."""
-    return _reflected(a, minimum(*a.shape[-2:]), both_sides=False)
+    return _reflected(a, minimum(a.shape[-2], a.shape[-1]), both_sides=False)
 
 
 def hessenberg(a: Tensor) -> Reflectors:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, FLOAT64
-from onnxport.tensor import Tensor, arange, maximum, minimum, op, where
+from onnxport.tensor import Tensor, arange, full_like, maximum, minimum, op, where
 
 # B(2), B(4) and so on, for Stirling's series, which is accurate once its argument is past _SHIFT.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
@@ -65,6 +65,26 @@ def digamma(x: Tensor) -> Tensor:
     angle = math.pi * (wide - op.Round(wide))
     reflected = where(angle == 0, np.nan, y - math.pi * op.Cos(angle) / op.Sin(angle))
     return where(wide > 0, y, where(wide == 0, -np.inf, reflected)).astype(x.dtype)
+
+
+def zeta(s: Tensor, q: Tensor) -> Tensor:
+    """Hurwitz's, the sum of (q + k) ** -s: its first terms, then the Euler-Maclaurin formula for the rest."""
+    power, start = s.astype(FLOAT64), q.astype(FLOAT64)
+    z = start + _SHIFT
+    rest, factor = z / (power - 1) + 0.5, power / z
+    for k, bernoulli in enumerate(_BERNOULLI, 1):
+        rest += factor * (bernoulli / math.factorial(2 * k))
+        factor *= (power + (2 * k - 1)) * (power + 2 * k) / (z * z)
+    y = (_run_up(start) ** -power.unsqueeze(-1)).sum(-1) + where(z**-power == 0, 0, z**-power * rest)
+    is_pole = (start <= 0) & (start == op.Floor(start))
+    y = where(is_pole, where(power % 2 == 0, np.inf, full_like(y, np.nan)), y)
+    return where(power == 1, np.inf, where(power < 1, np.nan, y)).astype(s.dtype)
+
+
+def polygamma(order: Tensor, x: Tensor) -> Tensor:
+    n, wide = order.astype(FLOAT64), x.astype(FLOAT64)
+    y = (2 * (n % 2) - 1) * op.Exp(lgamma(n + 1)) * zeta(n + 1, wide)
+    return where((n < 0) | (n != op.Floor(n)), np.nan, where(n == 0, digamma(wide), y)).astype(x.dtype)
 
 
 def _run_up(x: Tensor) -> Tensor:

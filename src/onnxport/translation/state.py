@@ -52,6 +52,9 @@ def read(name: str, initial: Any = None) -> Any:
 
 def assign(name: str, value: Any) -> None:
     variables = _current.get()
+    # Keras on JAX assigns every variable back on each call, changed or not.
+    if variables.values.get(name) is value and name not in variables.mutable:
+        return
     variables.values[name] = value
     variables.assigned[name] = None
 

@@ -51,6 +51,12 @@ def run_graph(source: SourceModel, rules: RuleSet, arguments: Sequence[Any]) -> 
     return _Frame(source, rules, source.graph).run(arguments)
 
 
+def run_model(source: SourceModel, rules: RuleSet, arguments: Sequence[Any]) -> list[Any]:
+    """The same for a whole model, which may have operators that no rule is for."""
+    _refuse_unsupported(source, rules)
+    return run_graph(source, rules, arguments)
+
+
 def _refuse_oversized(source: SourceModel) -> None:
     """A few functions that each call the next twice make more nodes than could ever be built."""
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from onnxport.formats.flatbuffer import Schema, Table, pick, span
 
-__all__ = ["TFLITE", "Table", "pick", "span"]
+__all__ = ["TFLITE", "Schema", "Table", "pick", "span"]
 
 
 def _load_schema() -> Schema:

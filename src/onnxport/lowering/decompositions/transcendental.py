@@ -20,6 +20,9 @@ from onnxport.tensor.rebuild import reapply
 # Past this, x * x + 1 is x * x even in float64, yet x * x does not overflow float32.
 _HUGE = 1e9
 
+# pi / 2 as a sum. The first two have so few bits that their multiples are exact.
+_QUARTER_TURN = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
+
 
 @decomposes("Log1p")
 def log1p(x: Tensor) -> Tensor:
@@ -62,7 +65,13 @@ def tanh(x: Tensor) -> Tensor:
 
 @decomposes("Tan")
 def tan(x: Tensor) -> Tensor:
-    return op.Sin(x) / op.Cos(x)
+    if x.dtype != FLOAT64:
+        return op.Sin(x) / op.Cos(x)
+    # Near a pole, Cos has few digits left. The distance to the pole, taken in parts, has them all.
+    quarters = op.Round(x * (2 / math.pi))
+    rest = x - quarters * _QUARTER_TURN[0] - quarters * _QUARTER_TURN[1] - quarters * _QUARTER_TURN[2]
+    is_near_a_pole = (abs(quarters) < 2**20) & (op.Floor(quarters / 2) * 2 != quarters)
+    return where(is_near_a_pole, -op.Cos(rest) / op.Sin(rest), op.Sin(x) / op.Cos(x))
 
 
 @decomposes("Atan")

@@ -29,6 +29,7 @@ from onnxport.formats.tensorflow.rules import (  # noqa: F401
     tables,
     text,
     variables,
+    xla,
 )
 from onnxport.formats.tensorflow.rules.table import RULES
 from onnxport.translation.source import Around, SourceNode

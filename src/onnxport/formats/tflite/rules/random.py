@@ -7,7 +7,7 @@ from onnxport.base.errors import UnsupportedError
 from onnxport.formats.tflite.rules.table import Stored, rule
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, UINT64
-from onnxport.ops.philox import halves, joined, philox
+from onnxport.ops.philox import halves, joined, philox, threefry
 from onnxport.ops.sampling import categories
 from onnxport.tensor import Size, Tensor, arange, constant, full, op, stack
 
@@ -47,7 +47,7 @@ def rng_bit_generator(state: Tensor, *, algorithm: str = "DEFAULT", stored_resul
     blocks = -(-words // (2 if algorithm == "THREEFRY" else 4))
     key, counters = halves(state[0]), halves(state[1] + arange(blocks).astype(UINT64))
     if algorithm == "THREEFRY":
-        block = _threefry(key, counters)
+        block = threefry(key, counters)
     else:
         upper = halves(op.Expand(state[2 if len(state) == 3 else 0], [blocks]))
         block = philox(key, [*counters, *upper])
@@ -56,15 +56,3 @@ def rng_bit_generator(state: Tensor, *, algorithm: str = "DEFAULT", stored_resul
         bits = joined(bits[::2], bits[1::2])
     advance = constant([0, blocks, 0][: len(state)], UINT64)
     return [state + advance, bits.astype(dtype).reshape(shape)]
-
-
-def _threefry(key: list[Tensor], counter: list[Tensor]) -> list[Tensor]:
-    """Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3")."""
-    keys = [*key, key[0] ^ key[1] ^ 0x1BD11BDA]
-    a, b = counter[0] + keys[0], counter[1] + keys[1]
-    for group in range(1, 6):
-        for distance in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
-            a += b
-            b = ((b << distance) | (b >> (32 - distance))) ^ a
-        a, b = a + keys[group % 3], b + (keys[(group + 1) % 3] + group)
-    return [a, b]

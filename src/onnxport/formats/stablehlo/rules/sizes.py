@@ -1,0 +1,73 @@
+"""The sizes in a tensor of them, which JAX puts together from int32 scalars."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from onnxport.formats.stablehlo.rules.table import for_each_axis, require
+from onnxport.graph.dims import Symbol, is_static
+from onnxport.graph.dtypes import INT32, INT64, is_integer
+from onnxport.graph.families import RESHAPING
+from onnxport.tensor import Size, Sizes, Tensor
+from onnxport.tensor.simplify import producer
+from onnxport.tensor.sizes import as_size, as_sizes
+
+_LONGEST = 64
+_DEEPEST = 8
+
+
+def sizes_in(x: Tensor, count: int) -> list[Size]:
+    """Those that are fixed come out as numbers."""
+    require(
+        is_integer(x.dtype) and is_static(x.dims) and math.prod(x.dims) == count <= _LONGEST,
+        f"it needs {count} sizes",
+    )
+    return _entries(x)
+
+
+def _entries(x: Tensor) -> list[Size]:
+    if (node := producer(x, *RESHAPING, "Concat")) and all(
+        is_static(part.dims) for part in node.dependencies
+    ):
+        if node.op != "Concat":
+            return _entries(node[0])
+        if node.attrs["axis"] == 0:
+            return [size for part in node.dependencies for size in _entries(part)]
+    return [as_size(x)] if x.size == 1 else as_sizes(x)
+
+
+def pairs(widths: Sequence[Size], rank: int) -> list[Sizes]:
+    """The padding before and after each axis, from one list that may be left out."""
+    flat = for_each_axis(widths, 2 * rank, 0)
+    return list(zip(flat[::2], flat[1::2], strict=True))
+
+
+def is_number(size: Size, number: int) -> bool:
+    return isinstance(size, int) and size == number
+
+
+def are_numbers(sizes: Sizes) -> bool:
+    return all(isinstance(size, int) for size in sizes)
+
+
+def difference(a: Size, b: Size) -> int | None:
+    """`a - b`, if it is the same in every run."""
+    terms = _terms(a, _DEEPEST)
+    terms.subtract(_terms(b, _DEEPEST))
+    fixed = terms.pop(None, 0)
+    return None if any(terms.values()) else fixed
+
+
+def _terms(size: Size, depth: int) -> Counter[Hashable]:
+    """The multiple of each unknown. That of None is the fixed part."""
+    if isinstance(size, int) or size.is_constant:
+        return Counter({None: int(size)})
+    if size.contents and isinstance(symbol := size.contents[0], Symbol):
+        return Counter({symbol.factors: symbol.scale})
+    node = producer(size, "Add", "Sub", "Cast", *RESHAPING)
+    if not (node and depth and node[0].dtype in (INT32, INT64) and node[0].dims in ((), (1,))):
+        return Counter({size.identity: 1})
+    terms = _terms(node[0], depth - 1)
+    if node.op in ("Add", "Sub"):
+        (terms.update if node.op == "Add" else terms.subtract)(_terms(node[1], depth - 1))
+    return terms
