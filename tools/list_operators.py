@@ -6,7 +6,13 @@ from pathlib import Path
 from onnxport import formats
 
 TARGET = Path(__file__).parent.parent / "docs/operators.md"
-TITLES = {"paddle": "Paddle", "tflite": "TFLite", "tensorflow": "TensorFlow", "keras": "Keras"}
+TITLES = {
+    "paddle": "Paddle",
+    "tflite": "TFLite",
+    "tensorflow": "TensorFlow",
+    "keras": "Keras",
+    "stablehlo": "StableHLO",
+}
 HEADER = """\
 # Supported operators
 

@@ -44,7 +44,7 @@ def tarred(name, size=1, kind=tarfile.REGTYPE):
         (tarred("model.pb", 5_000_000_000), "unpacks to over 256 MB"),
         (tarred("model.pb", 1 << 20), "truncated or damaged"),
         (tarred("link", 0, tarfile.SYMTYPE), "there is no model"),
-        (b"hello", "is not a Paddle, TFLite, Keras, TensorFlow or ONNX model"),
+        (b"hello", "is not a Paddle, TFLite, Keras, StableHLO, TensorFlow or ONNX model"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -8,6 +8,7 @@ from onnxport.ops.complex import Complex
 from onnxport.tensor import Size, Sizes, Tensor, concat, op, pad
 
 _LONGEST_BY_PRODUCTS = 2048
+_LONGEST_BY_TABLE = 128
 
 
 def fft(x: Complex, axes: int = 1, *, inverse: bool = False) -> Complex:
@@ -21,6 +22,8 @@ def rfft(x: Tensor, lengths: Sizes) -> Complex:
     length = lengths[-1]
     if isinstance(length, int) and length <= _LONGEST_BY_PRODUCTS and (width := _factor(length)) > 1:
         spectrum = _by_products(x, length // width, width)
+    elif isinstance(length, int) and length <= _LONGEST_BY_TABLE:
+        spectrum = _by_table(x, length)
     else:
         spectrum = op.DFT(x.unsqueeze(-1), None, last, onesided=True)
     spectrum.assume([*x.ranked_dims[:-1], _fixed(length // 2 + 1), 2])
@@ -41,6 +44,13 @@ def irfft(x: Complex, lengths: Sizes) -> Tensor:
 def _factor(length: int) -> int:
     """The largest that is no more than its square root."""
     return max((factor for factor in range(1, math.isqrt(length) + 1) if length % factor == 0), default=1)
+
+
+def _by_table(x: Tensor, length: int) -> Tensor:
+    """The definition. For a prime length, onnxruntime's DFT loses a digit to it."""
+    kept = length // 2 + 1
+    table = np.exp(-2j * np.pi * (np.outer(range(length), range(kept)) % length) / length)
+    return (x @ table.view(np.float64).astype(x.dtype)).reshape([*x.shape[:-1], kept, 2])
 
 
 def _by_products(x: Tensor, height: int, width: int) -> Tensor:
