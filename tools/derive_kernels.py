@@ -7,7 +7,7 @@ from pathlib import Path
 from onnx import defs
 from onnxruntime.capi import _pybind_state
 
-TARGET = Path(__file__).parent.parent / "src/onnxport/lowering/kernels.json"
+TARGET = Path(__file__).parent.parent / "src/onnxport/runtimes/onnxruntime/kernels.json"
 NEWEST_OPSET = 28
 OPEN_ENDED = 2**31 - 1
 

@@ -10,11 +10,10 @@ from onnx.backend import base
 
 from onnxport.base.errors import UsageError
 from onnxport.conversion.reading import job_for, read
-from onnxport.conversion.session import Session
 from onnxport.graph.dtypes import FLOAT32, INT32, STRING, DType, is_float
 from onnxport.graph.types import TensorType
-from onnxport.lowering import lower
-from onnxport.passes import optimize
+from onnxport.runtimes import HOST
+from onnxport.runtimes.session import Session
 from onnxport.tensor import Tensor, builder, op, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import inline
@@ -28,7 +27,9 @@ class _Prepared(base.BackendRep):
         self._inputs = dict(zip(model.input_names, model.graph.inputs, strict=True))
         self._required = [name for name in model.input_names if name not in model.defaults]
         self._outputs = model.graph.outputs
-        self._session = Session(*lower(optimize(_with_carriers(model)), opset, primitives=primitives))
+        self._session = Session(
+            *HOST.lower(HOST.optimize(_with_carriers(model)), opset, primitives=primitives)
+        )
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
         """The outputs, for inputs in order or by name."""

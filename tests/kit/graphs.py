@@ -3,8 +3,7 @@
 import onnx
 
 from onnxport.graph.types import tensor_type
-from onnxport.lowering import lower
-from onnxport.passes import optimize as run_passes
+from onnxport.runtimes import HOST
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.writer import files
@@ -30,7 +29,9 @@ def trace(function, *arrays, dynamic=False, dims=None):
 
 
 def export(model, *, opset=None, optimize=False, without=()):
-    skeleton = build_skeleton(*lower(run_passes(model) if optimize else model, opset, without=without))
+    skeleton = build_skeleton(
+        *HOST.lower(HOST.optimize(model) if optimize else model, opset, without=without)
+    )
     files.check(skeleton)
     return onnx.ModelProto.FromString(files.to_bytes(skeleton))
 

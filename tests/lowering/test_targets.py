@@ -5,8 +5,8 @@ import pytest
 
 from onnxport import OpsetError, UnsupportedError, UsageError
 from onnxport.base.diagnostics import Diagnostics, collecting
-from onnxport.lowering import lower
 from onnxport.lowering.target import PRIMITIVES
+from onnxport.runtimes import HOST
 from onnxport.tensor import op
 from tests.kit.compare import assert_same, op_counts, run
 from tests.kit.data import floats
@@ -20,18 +20,18 @@ def joined():
 
 def test_the_default_opset_is_raised_with_a_notice():
     with collecting(Diagnostics(strict=True)) as diagnostics:
-        assert lower(joined())[1] == 20
+        assert HOST.lower(joined())[1] == 20
     assert list(diagnostics.messages) == ["the opset is 20, not 18: opset 18 has no StringConcat"]
 
 
 def test_an_explicit_opset_is_never_changed():
     with pytest.raises(OpsetError, match=r"the lowest opset that works is 20$"):
-        lower(joined(), 18)
+        HOST.lower(joined(), 18)
 
 
 def test_an_opset_whose_version_of_an_operator_the_runtime_lacks():
     with pytest.raises(OpsetError, match=r"the highest opset that works is 21$"):
-        lower(trace(op.RandomUniformLike, floats(2)), 23)
+        HOST.lower(trace(op.RandomUniformLike, floats(2)), 23)
 
 
 @pytest.mark.parametrize(("opset", "ir_version"), [(7, 4), (11, 6), (13, 7), (18, 8), (21, 10)])
@@ -44,7 +44,7 @@ def test_the_lowest_ir_version_is_used(opset, ir_version):
 )
 def test_bad_targets(options, message):
     with pytest.raises(UsageError, match=message):
-        lower(joined(), **options)
+        HOST.lower(joined(), **options)
 
 
 def block(x):
@@ -60,11 +60,11 @@ def test_excluded_operators_are_decomposed():
 
 def test_an_excluded_operator_without_a_decomposition_is_refused():
     with pytest.raises(OpsetError, match="Exp is excluded"):
-        lower(trace(op.Exp, floats(2)), without=["Exp"])
+        HOST.lower(trace(op.Exp, floats(2)), without=["Exp"])
 
 
 def test_primitives():
-    model, _ = lower(trace(block, floats(3, 5), dynamic=True), primitives=True)
+    model, _ = HOST.lower(trace(block, floats(3, 5), dynamic=True), primitives=True)
     assert {node.op for node in model.graph.walk()} <= PRIMITIVES
 
 
@@ -76,7 +76,7 @@ def pooled_regions():
 
 def test_a_narrower_type_is_refused():
     with pytest.raises(UnsupportedError, match=r"MaxRoiPool cannot run on float64.*--no-strict"):
-        lower(pooled_regions())
+        HOST.lower(pooled_regions())
 
 
 def test_a_narrower_type_can_be_accepted():
@@ -91,7 +91,7 @@ def test_a_narrower_type_can_be_accepted():
 def test_a_higher_opset_comes_before_a_narrower_type(strict):
     model = trace(op.GridSample, np.ones((1, 1, 2, 2)), np.zeros((1, 1, 1, 2)))
     with collecting(Diagnostics(strict)):
-        assert lower(model)[1] == 20
+        assert HOST.lower(model)[1] == 20
 
 
 @pytest.mark.parametrize("tool", [derive_kernels, derive_op_stub])

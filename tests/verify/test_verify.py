@@ -190,7 +190,7 @@ def test_a_model_that_fails_to_run_is_a_mismatch(tmp_path):
     [
         ([1, np.nan, np.inf], [1, np.nan, np.inf], "match"),
         ([1, np.nan], [1, 2.0], "mismatch"),
-        ([1, 2.0], [1, np.nan], "mismatch"),
+        ([1, 2.0], [1, np.nan], "inconclusive"),  # the framework's own NaN is not the file's fault
         ([1, -np.inf], [1, np.inf], "mismatch"),
         ([2e-5, 0], [1e-5, 0], "mismatch"),  # small outputs get a small tolerance
         ([1, 3, 2, -1e9], [1, 2, 2, -1e9], "mismatch"),  # and a mask does not widen it
@@ -228,7 +228,7 @@ def test_data_goes_by_name_or_position_and_mistakes_are_named(tmp_path):
         ({"x": x}, "no array for input 'k'; it has 'x'"),
         ({"x": x.T, "k": [2]}, r"is float64\[2, 3\], but the model takes float32\[N, 2\]"),
         ({"x": x, "k": [2.5]}, "but the model takes int32"),
-        (tmp_path / "pickled.npz", "is not an .npz or .npy file"),
+        (tmp_path / "pickled.npz", "holds Python objects"),
         (tmp_path / "absent.npz", "cannot read"),
     ]:
         with pytest.raises(onnxport.UsageError, match=message):

@@ -17,7 +17,7 @@ from onnxport.base.options import takes
 from onnxport.conversion.reading import Bytes, Reading, job_for, read
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import load as load_data
-from onnxport.passes import optimize
+from onnxport.runtimes import HOST
 from onnxport.scripting import Function, eager
 from onnxport.scripting.annotations import annotation_of
 from onnxport.scripting.parameters import Cell, Parameters
@@ -89,7 +89,7 @@ class LoadedModel(Function):
 
     def _run(self, call: inspect.BoundArguments) -> Any:
         inputs, cells = mapped(eager.to_numpy, self._inputs(call)), self._live_cells()
-        run = self._runners.get(tuple(cells), lambda: compiled(optimize(self._reading(cells)).graph))
+        run = self._runners.get(tuple(cells), lambda: compiled(HOST.optimize(self._reading(cells)).graph))
         arrays = run([*map(inputs.get, self.input_names), *(cell.array for cell in cells)])
         return _one_or_all(mapped(constant, arrays))
 

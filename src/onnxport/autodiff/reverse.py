@@ -105,7 +105,7 @@ def _backward(
         found = RULES[node.op](node, seeds, wanted) if node.op in RULES else None
         if found is not None:
             return _needed(node, found, wanted)
-        for decomposition in (*EQUIVALENTS.get(node.op, ()), *decompositions_of(node.op)):
+        for decomposition in (*EQUIVALENTS.of(node.op), *decompositions_of(node.op)):
             try:
                 results = pullback(functools.partial(_decomposed, decomposition, node, wanted), wanted, seeds)
             except _InapplicableError:

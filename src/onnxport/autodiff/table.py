@@ -1,12 +1,11 @@
 """Registers gradient rules. One takes the result's gradient, the inputs, and attributes by keyword."""
 
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from onnxport.graph.dims import Symbol
-from onnxport.lowering.decompositions.table import Decomposition, decomposes
+from onnxport.lowering.decompositions.table import Decompositions
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
 
@@ -17,8 +16,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 RULES: dict[str, Rule] = {}
 # Forms of an operator that are fit only to be differentiated: far slower than its kernel, or not rounded.
-EQUIVALENTS: dict[str, list[Decomposition]] = {}
-equivalent = functools.partial(decomposes, table=EQUIVALENTS)
+EQUIVALENTS = Decompositions()
+equivalent = EQUIVALENTS.decomposes
 
 
 def differentiates(*ops: str) -> Callable[[Function], Function]:

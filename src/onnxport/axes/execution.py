@@ -14,10 +14,9 @@ from onnxport.axes.core import NamedTensor
 from onnxport.axes.leaves import Leaf, Placeholder, Variable, check_lengths, leaves_of
 from onnxport.axes.training import Assignment
 from onnxport.base.errors import UsageError
-from onnxport.conversion.session import Session
 from onnxport.graph.dtypes import Array
-from onnxport.lowering import lower
-from onnxport.passes import optimize
+from onnxport.runtimes import HOST
+from onnxport.runtimes.session import Session
 from onnxport.scripting.structure import leaves, mapped
 from onnxport.tensor import builder, constant
 from onnxport.tensor.nodes import Graph, Model
@@ -71,7 +70,7 @@ class Executor:
 
     @cached_property
     def _session(self) -> Session:
-        return Session(optimize(self._model(self._variables)))
+        return Session(HOST.optimize(self._model(self._variables)))
 
     def __call__(self, *arrays: Any) -> Any:
         if len(arrays) != len(self._placeholders):
@@ -97,7 +96,7 @@ class Executor:
     def _skeleton(self, opset: int | None) -> Skeleton:
         defaults = {self._names[x]: x.value for x in self._assigned}
         model = replace(self._model(list(self._assigned)), defaults=defaults)
-        skeleton = build_skeleton(*lower(optimize(model), opset))
+        skeleton = build_skeleton(*HOST.lower(HOST.optimize(model), opset))
         files.check(skeleton)
         return skeleton
 

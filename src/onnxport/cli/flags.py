@@ -10,7 +10,7 @@ from onnxport.base.options import Option, declared
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-debug = click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+debug = click.option("--debug", is_flag=True, help="Show what each pass does, and the traceback of an error.")
 
 
 def of(group: type, *only: str) -> Callable[[Command], Command]:

@@ -1,6 +1,7 @@
 """What every subcommand shows: errors without tracebacks, and progress on long runs."""
 
 import contextlib
+import logging
 import signal
 import sys
 import threading
@@ -40,9 +41,21 @@ def explanation(error: Exception) -> list[str]:
 
 
 @contextlib.contextmanager
+def _showing_the_log() -> Iterator[None]:
+    log, handler = logging.getLogger("onnxport"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+
+
+@contextlib.contextmanager
 def reporting_errors(debug: bool) -> Iterator[None]:
     try:
-        with accounted_for():
+        with accounted_for(), _showing_the_log() if debug else contextlib.nullcontext():
             yield
     except Exception as error:
         if debug:

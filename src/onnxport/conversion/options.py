@@ -4,7 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from onnxport.base import flag_values
-from onnxport.base.options import Names, Number, Option, Switch, as_names, group, names, number, switch
+from onnxport.base.options import (
+    Names,
+    Number,
+    Option,
+    Switch,
+    Text,
+    as_names,
+    group,
+    names,
+    number,
+    switch,
+    text,
+)
 from onnxport.translation.options import ReadOptions
 
 # One number or one for each channel; or those by input name.
@@ -46,6 +58,7 @@ class EditOptions(ReadOptions):
     mean: _Statistic = _statistic("Subtract this from the input: one value, or one a channel.")
     std: _Statistic = _statistic("Then divide the input by this.")
     fp16: Switch = switch("Compute in float16, but for inputs, outputs and what might overflow.")
+    target: Text = text("RUNTIME", "The runtime that is to run the model. [default: onnxruntime]")
 
 
 @group

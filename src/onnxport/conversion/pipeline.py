@@ -2,16 +2,18 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from onnxport import passes, runtimes
 from onnxport.base import limits
 from onnxport.conversion import edits
-from onnxport.conversion.options import ConvertOptions
+from onnxport.conversion.options import ConvertOptions, EditOptions
 from onnxport.conversion.reading import Job, Reading
 from onnxport.conversion.summary import Summary, summarize
-from onnxport.lowering import lower
-from onnxport.passes import optimize
+from onnxport.passes import Pass
 from onnxport.passes.half import foretold_large, to_float16
+from onnxport.passes.watching import log_stage
 from onnxport.tensor.nodes import Model
 from onnxport.writer import files
 from onnxport.writer.messages import Skeleton, build_skeleton
@@ -25,19 +27,32 @@ class Written:
     serialized: bytes  # the model itself, if there was no file to write it to
 
 
+def edited(model: Model, reading: Reading, options: EditOptions) -> Model:
+    model = edits.normalized(model, options.mean, options.std, reading.format.channels_first)
+    model = edits.as_nchw(model, options.inputs_as_nchw, options.outputs_as_nchw)
+    return edits.renamed(model, options.rename)
+
+
+def planned_passes(model: Model, options: EditOptions, *, optimize: bool = True) -> list[Pass]:
+    """For an edited model."""
+    planned = runtimes.named(options.target).passes if optimize else []
+    if options.fp16:
+        # What foretells a large value, such as a stored variance, is gone once it is folded.
+        planned.append(Pass("float16", partial(to_float16, large=foretold_large(model))))
+    return planned
+
+
 def compile_model(model: Model, reading: Reading, options: ConvertOptions) -> Skeleton:
     """The checked ONNX model, whose weights are still in the source's files."""
-    model = edits.normalized(model, options.mean, options.std, reading.format.channels_first)
-    model = edits.renamed(
-        edits.as_nchw(model, options.inputs_as_nchw, options.outputs_as_nchw), options.rename
+    model = edited(model, reading, options)
+    log_stage("rules", None, model)
+    model = passes.run(planned_passes(model, options, optimize=options.optimize), model)
+    lowered, opset = runtimes.named(options.target).lower(
+        model, options.opset, without=options.without, primitives=options.primitives
     )
-    large = foretold_large(model) if options.fp16 else set()
-    model = optimize(model) if options.optimize else model
-    model = to_float16(model, large) if options.fp16 else model
-    skeleton = build_skeleton(
-        *lower(model, options.opset, without=options.without, primitives=options.primitives)
-    )
-    limits.check_constants(sum(data.size * data.dtype.itemsize for data in skeleton.weights.values()))
+    log_stage(f"lowering to opset {opset}", model, lowered)
+    skeleton = build_skeleton(lowered, opset)
+    limits.check_constants(skeleton.weight_bytes)
     files.check(skeleton)
     return skeleton
 

@@ -10,7 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from onnxport.base.errors import UnsupportedError
+
 if TYPE_CHECKING:
+    from onnxport.formats.contents import Contents
+    from onnxport.oracles import Oracle, Subject
     from onnxport.translation.options import ReadOptions
     from onnxport.translation.registry import RuleSet
     from onnxport.translation.source import SourceModel
@@ -103,6 +107,15 @@ class Format(abc.ABC):
 
     def survey(self, path: Path, options: ReadOptions) -> Survey:
         return Survey()
+
+    def contents(self, model: SourceModel) -> Contents:
+        from onnxport.formats.contents import Contents
+
+        return Contents(model)
+
+    def oracle(self, subject: Subject) -> Oracle:
+        """Its framework, for `verify`."""
+        raise UnsupportedError(f"nothing runs {self.title} models here; check against a record with --expect")
 
     def save(self, model: object, folder: Path, signature: object) -> Saved | None:
         """Have a live model's own framework save it. None if it is not of this framework."""

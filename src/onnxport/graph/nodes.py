@@ -48,6 +48,7 @@ class Label(NamedTuple):
 
     name: str
     perm: tuple[int, ...] | None = None
+    is_unsigned: bool = False  # whether the value is a uint8 that is 128 larger than the source's int8
 
 
 class Domain(NamedTuple):

@@ -4,22 +4,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from onnxport.base.errors import ConversionError
 from onnxport.base.options import PathLike
 from onnxport.conversion.reading import job_for, locate, read_found
+from onnxport.formats.contents import Contents, Encoding
 from onnxport.formats.format import shown
 from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.types import TensorType, Type
-from onnxport.inspection.contents import parameters, quantization
 from onnxport.translation.options import ReadOptions
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import SourceModel, names_in
 from onnxport.translation.translate import translate
-
-# What TensorFlow's reader puts at the ends of a graph.
-_MARKERS = ("_Arg", "_Retval")
 
 
 @dataclass(frozen=True)
@@ -85,9 +81,10 @@ def inspect_model(source: PathLike, options: ReadOptions, *, with_tensors: bool 
         )
         reading = read_found(job, found, options)
         stored, all_rules = reading.stored, reading.rules
-        graph, counts, notes = stored.graph, parameters(stored), list(job.diagnostics.messages)
+        contents = found.format.contents(stored)
+        graph, counts, notes = stored.graph, contents.parameters(), list(job.diagnostics.messages)
         types = _types(stored, all_rules)
-        inputs = _ends(stored, stored.input_names, graph.inputs, types)
+        inputs = _ends(contents, stored.input_names, graph.inputs, types)
         return Inspection(
             stored.description,
             survey.version,
@@ -97,12 +94,12 @@ def inspect_model(source: PathLike, options: ReadOptions, *, with_tensors: bool 
             survey.signatures,
             options.signature,
             [end for end in inputs if end.name not in stored.defaults],
-            _ends(stored, stored.output_names, graph.outputs, types),
+            _ends(contents, stored.output_names, graph.outputs, types),
             sum(counts.values()),
             counts,
-            quantization(stored),
-            _operators(stored, all_rules),
-            _tensors(stored, types) if with_tensors else None,
+            contents.quantization(),
+            _operators(contents, all_rules),
+            _tensors(contents, types) if with_tensors else None,
             notes,
         )
 
@@ -118,42 +115,39 @@ def _types(model: SourceModel, rules: RuleSet) -> Mapping[str, Type]:
 
 
 def _ends(
-    model: SourceModel, names: Sequence[str] | None, tensors: Sequence[str], types: Mapping[str, Type]
+    contents: Contents, names: Sequence[str] | None, tensors: Sequence[str], types: Mapping[str, Type]
 ) -> list[End]:
-    sides = (
-        node.facts.get(side, ())
-        for node in model.graph.nodes
-        for side in ("stored_operands", "stored_results")
-    )
-    encodings = {x.name: x.quantization for side in sides for x in side if x is not None}
+    encodings = contents.encodings()
     return [
         _end(name, types.get(x), encodings.get(x)) for name, x in zip(names or tensors, tensors, strict=True)
     ]
 
 
-def _end(name: str, type: Type | None, encoding: Any) -> End:
+def _end(name: str, type: Type | None, encoding: Encoding | None) -> End:
     if not isinstance(type, TensorType):
         return End(name, None if type is None else str(type), None)
     shape = None if type.dims is None else tuple(x if isinstance(x, int) else x.name for x in type.dims)
     end = End(name, dtype_name(type.dtype), shape)
-    if encoding is None or encoding.scale.ndim or type.dtype != encoding.zero_point.dtype:
+    if encoding is None or type.dtype != encoding.dtype:
         return end
-    return replace(end, scale=float(encoding.scale), zero_point=int(encoding.zero_point))
+    return replace(end, scale=encoding.scale, zero_point=encoding.zero_point)
 
 
-def _operators(model: SourceModel, rules: RuleSet) -> list[Operator]:
+def _operators(contents: Contents, rules: RuleSet) -> list[Operator]:
     """Those that the outputs need, the unsupported first, and any unsupported that loading needs."""
+    model = contents.model
     known = {*rules.rules, *model.own_rules}
-    counts = Counter(node.op for node in model.graph.walk() if node.op not in _MARKERS)
+    counts = Counter(node.op for node in model.graph.walk() if node.op not in contents.markers)
     if model.initializer is not None:
         counts.update(node.op for node in model.initializer.walk() if node.op not in known)
     operators = (Operator(op, count, op in known) for op, count in counts.items())
     return sorted(operators, key=lambda x: (x.supported, -x.count, x.name))
 
 
-def _tensors(model: SourceModel, types: Mapping[str, Type]) -> list[InnerTensor]:
+def _tensors(contents: Contents, types: Mapping[str, Type]) -> list[InnerTensor]:
+    model = contents.model
     makers = dict.fromkeys(model.graph.inputs, "input")
-    for node in (node for node in model.graph.live_nodes if node.op not in _MARKERS):
+    for node in (node for node in model.graph.live_nodes if node.op not in contents.markers):
         makers |= dict.fromkeys(names_in(node.outputs), node.op)
     return [
         InnerTensor(name, op, str(types[name]) if name in types else None)

@@ -1,4 +1,4 @@
-"""Adapts a graph to a target opset, and to the kernels that onnxruntime really has."""
+"""Adapts a graph to a target opset, and to the kernels that a runtime really has."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,22 +7,27 @@ from onnxport.base.diagnostics import Diagnostics, accepts_differences, collecti
 from onnxport.base.errors import OpsetError, UsageError
 from onnxport.graph.schemas import OPSET, find_schema
 from onnxport.graph.types import OptionalType, SequenceType
+from onnxport.lowering.engine import Engine
 from onnxport.lowering.legalize import Legalizer
 from onnxport.lowering.target import Target
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import rebuild, without_surrogates
 
 LOWEST_OPSET = 7
-DEFAULT_OPSET = 18
 
 
 def lower(
-    model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
+    model: Model,
+    engine: Engine,
+    opset: int | None = None,
+    *,
+    without: Iterable[str] = (),
+    primitives: bool = False,
 ) -> tuple[Model, int]:
     """A model whose every node the opset can spell, and that opset. Only the default is ever raised."""
     if opset is not None and not LOWEST_OPSET <= opset <= OPSET:
         raise UsageError(f"the opset must be from {LOWEST_OPSET} to {OPSET}, not {opset}")
-    target = Target(opset or DEFAULT_OPSET, frozenset(without), primitives)
+    target = Target(engine, opset or engine.default_opset, frozenset(without), primitives)
     if unknown := sorted(name for name in target.without if not find_schema(name)):
         raise UsageError(f"ONNX has no operator {unknown[0]!r} to do without")
     report_progress("Lowering")
@@ -31,7 +36,7 @@ def lower(
         return _lower_to(model, target), target.opset
     except OpsetError as error:
         refusal = error
-    # Newer opsets express more, but onnxruntime lacks the newest version of a few operators.
+    # Newer opsets express more, but a runtime may lack the newest version of a few operators.
     older = range(target.opset - 1, LOWEST_OPSET - 1, -1) if opset else ()
     others = [*range(target.opset + 1, OPSET + 1), *older]
     exact = _first_that_works(model, target, others)

@@ -1,8 +1,8 @@
-"""Which element types an operator runs on: those that both its schema and onnxruntime have."""
+"""Which element types an operator runs on: those that both its schema and the runtime have."""
 
 import json
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,36 +12,58 @@ from onnxport.graph.types import OptionalType, SequenceType, Type
 from onnxport.tensor.nodes import Node
 
 Kernel: TypeAlias = Mapping[str, str]  # for each type variable, its types with spaces between
-
-# onnxruntime has no kernel for these, but expands them well.
-_EXPANDED: dict[str, list[Kernel]] = {"HardSwish": [{"T": "float"}], "CastLike": [{}]}
+_Operands: TypeAlias = tuple[tuple[str, DType] | None, ...]
 
 
-@cache
-def _table() -> dict[str, dict[str, list[Kernel]]]:
-    table: dict[str, dict[str, list[Kernel]]] = json.loads(
-        Path(__file__).with_name("kernels.json").read_bytes()
-    )
-    return table
+class Kernels:
+    """As it stands, every kernel that the standard has a schema for."""
+
+    widens_float16 = False  # whether the runtime computes float16 in float32 by itself
+
+    def of(self, op: str, opset: int) -> Sequence[Kernel]:
+        """A type variable that a kernel does not name may have any type."""
+        return [{}]
+
+    def lacking_types(
+        self, node: Node, op: str, opset: int, retyped: Mapping[str, DType] = {}
+    ) -> dict[str, DType]:
+        """The type variables of a node, spelt as `op`, whose element types cannot run."""
+        inputs = tuple(None if x is None else (_wrapper(x.type), x.dtype) for x in node.inputs)
+        outputs = tuple((_wrapper(x.type), x.dtype) for x in node.outputs)
+        return _lacking(self, node.op, op, opset, inputs, outputs, tuple(retyped.items()))
+
+    def takes(self, kernel: Kernel, formal: Parameter, wrapper: str, dtype: DType) -> bool:
+        if dtype == UNKNOWN:
+            return True
+        if wrapper.format(onnx_name(dtype)) not in formal.types:
+            return False
+        if formal.type_variable not in kernel or wrapper != "tensor({})":
+            return True
+        computed = FLOAT32 if dtype == FLOAT16 and self.widens_float16 else dtype
+        return not {onnx_name(dtype), onnx_name(computed)}.isdisjoint(kernel[formal.type_variable].split())
 
 
-@cache
-def _kernels(op: str, opset: int) -> list[Kernel]:
-    """For an opset that onnxruntime cannot load yet, the newest kernels stand in."""
-    schema, versions = find_schema(op, opset), _table().get(op, {})
-    known = [version for version in versions if schema and int(version) <= schema.version]
-    return _EXPANDED.get(op) or (versions[max(known, key=int)] if known else [])
+class KernelTable(Kernels):
+    """Those that a tool found in the real runtime: for each operator, the kernels from each version on."""
 
+    def __init__(self, path: Path, *, expanded: Mapping[str, Kernel] = {}, widens_float16: bool = False):
+        self._path, self._expanded, self.widens_float16 = path, expanded, widens_float16
+        self._found: dict[tuple[str, int], Sequence[Kernel]] = {}
 
-def exists(op: str, opset: int) -> bool:
-    return bool(_kernels(op, opset))
+    @cached_property
+    def _table(self) -> dict[str, dict[str, list[Kernel]]]:
+        return dict(json.loads(self._path.read_bytes()))
 
+    def of(self, op: str, opset: int) -> Sequence[Kernel]:
+        if (op, opset) not in self._found:
+            self._found[op, opset] = [self._expanded[op]] if op in self._expanded else self._listed(op, opset)
+        return self._found[op, opset]
 
-def lacking_types(node: Node, op: str, opset: int, retyped: Mapping[str, DType] = {}) -> dict[str, DType]:
-    """The type variables of a node, spelt as `op`, whose element types cannot run."""
-    inputs = tuple(None if x is None else (_wrapper(x.type), x.dtype) for x in node.inputs)
-    outputs = tuple((_wrapper(x.type), x.dtype) for x in node.outputs)
-    return _lacking(node.op, op, opset, inputs, outputs, tuple(retyped.items()))
+    def _listed(self, op: str, opset: int) -> Sequence[Kernel]:
+        """For an opset that the runtime cannot load yet, the newest kernels stand in."""
+        schema, versions = find_schema(op, opset), self._table.get(op, {})
+        known = [version for version in versions if schema and int(version) <= schema.version]
+        return versions[max(known, key=int)] if known else []
 
 
 def _wrapper(type: Type) -> str:
@@ -50,11 +72,9 @@ def _wrapper(type: Type) -> str:
     return "tensor({})"
 
 
-_Operands: TypeAlias = tuple[tuple[str, DType] | None, ...]
-
-
 @cache
 def _lacking(
+    kernels: Kernels,
     pinned_op: str,
     op: str,
     opset: int,
@@ -74,26 +94,12 @@ def _lacking(
         (own.type_variable, formal, wrapper, dict(retyped).get(own.type_variable, dtype))
         for own, formal, (wrapper, dtype) in uses
     ]
-    return min(
-        (
-            {
-                variable: dtype
-                for variable, formal, wrapper, dtype in typed
-                if not _runs(kernel, formal, wrapper, dtype)
-            }
-            for kernel in _kernels(op, opset)
-        ),
-        key=len,
-    )
 
+    def missed_by(kernel: Kernel) -> dict[str, DType]:
+        return {
+            name: dtype
+            for name, formal, wrapper, dtype in typed
+            if not kernels.takes(kernel, formal, wrapper, dtype)
+        }
 
-def _runs(kernel: Kernel, formal: Parameter, wrapper: str, dtype: DType) -> bool:
-    if dtype == UNKNOWN:
-        return True
-    if wrapper.format(onnx_name(dtype)) not in formal.types:
-        return False
-    if formal.type_variable not in kernel or wrapper != "tensor({})":
-        return True
-    # onnxruntime computes float16 in float32 by itself.
-    names = {onnx_name(dtype), onnx_name(FLOAT32 if dtype == FLOAT16 else dtype)}
-    return not names.isdisjoint(kernel[formal.type_variable].split())
+    return min(map(missed_by, kernels.of(op, opset)), key=len)

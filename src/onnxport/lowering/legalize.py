@@ -9,9 +9,8 @@ from onnxport.base.diagnostics import notify, warn
 from onnxport.base.errors import OpsetError, UnsupportedError
 from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.types import TensorType
-from onnxport.lowering import kernels, retyping
+from onnxport.lowering import retyping
 from onnxport.lowering.decompositions import decompositions_of
-from onnxport.lowering.faults import is_miscomputed
 from onnxport.lowering.spelling import spell
 from onnxport.lowering.target import PRIMITIVES, Target
 from onnxport.tensor import Tensor
@@ -30,6 +29,7 @@ class Legalizer:
     def __init__(self, target: Target):
         self._target = target
         self._opset = target.opset
+        self._kernels, self._faults = target.engine.kernels, target.engine.faults
         self._in_progress: set[Hashable] = set()
         self._inexact: dict[Tensor, str] = {}
 
@@ -42,16 +42,16 @@ class Legalizer:
             spelt = spell(node, self._opset).op
         except OpsetError as error:
             return Obstacle(str(error))
-        if not kernels.exists(spelt, self._opset):
-            return Obstacle(f"onnxruntime has no {spelt} at opset {self._opset}")
-        if lacking := kernels.lacking_types(node, spelt, self._opset):
+        if not self._kernels.of(spelt, self._opset):
+            return Obstacle(f"{self._target.engine.name} has no {spelt} at opset {self._opset}")
+        if lacking := self._kernels.lacking_types(node, spelt, self._opset):
             names = " and ".join(map(dtype_name, dict.fromkeys(lacking.values())))
             names += (
                 "" if all(isinstance(x.type, TensorType) for x in node.outputs) else " sequences or optionals"
             )
             return Obstacle(f"{spelt} cannot run on {names} at opset {self._opset}", tuple(lacking))
-        if is_miscomputed(node):
-            return Obstacle(f"onnxruntime miscomputes this {node.op}")
+        if self._faults.strike(node):
+            return Obstacle(f"{self._target.engine.name} miscomputes this {node.op}")
         if self._target.primitives and node.op not in PRIMITIVES:
             return Obstacle(f"{node.op} is not a primitive", tolerable=True)
         return None
@@ -84,11 +84,11 @@ class Legalizer:
         """The exact ways first."""
 
         def runs(dtypes: retyping.Retyping) -> bool:
-            return not kernels.lacking_types(node, spell(node, self._opset).op, self._opset, dtypes)
+            return not self._kernels.lacking_types(node, spell(node, self._opset).op, self._opset, dtypes)
 
         for dtypes in filter(runs, retyping.exact(node, obstacle.type_variables)):
             yield partial(retyping.computed_in, node, dtypes)
-        for decomposition in decompositions_of(node.op):
+        for decomposition in (*self._faults.workarounds.of(node.op), *decompositions_of(node.op)):
             yield partial(decomposition, node)
         # A part of a decomposition is never approximated, since the next one to be tried may be exact.
         if self._target.approximates and len(self._in_progress) == 1:

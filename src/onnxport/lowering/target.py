@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from onnxport.lowering.engine import Engine
+
 PRIMITIVES = frozenset(
     """Add And ArgMax Atan Cast Concat Conv ConvTranspose Cos CumSum Div Equal Erf Exp Expand Floor
     Gather If Less Log Loop MatMul Max Min Mod Mul NonZero Not Pad Pow Range ReduceMax ReduceSum
@@ -11,6 +13,7 @@ PRIMITIVES = frozenset(
 
 @dataclass(frozen=True)
 class Target:
+    engine: Engine
     opset: int
     without: frozenset[str] = frozenset()  # must not appear
     primitives: bool = False  # whether whatever can be lowered to PRIMITIVES is

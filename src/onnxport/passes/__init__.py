@@ -1,13 +1,11 @@
 """Optimisation. Each pass rebuilds a model into one that computes the same, as docs/limits.md defines it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from onnxport.base.diagnostics import report_progress
 from onnxport.passes.attention import FIND_ATTENTION, MERGE_HEADS
-from onnxport.passes.attention_order import ORDER_ATTENTION, SPELL_MASKS
 from onnxport.passes.fusions import FUSE
-from onnxport.passes.guards import guard_arithmetic
 from onnxport.passes.images import SPARE_IMAGES
 from onnxport.passes.integer_kernels import prepare_integer_kernels
 from onnxport.passes.layout import SETTLE_TRANSPOSES, sink_transposes
@@ -17,9 +15,8 @@ from onnxport.passes.scales import DROP_ZEROS, FOLD_SCALES
 from onnxport.passes.sharing import share_weights
 from onnxport.passes.sizes import share_sizes
 from onnxport.passes.strides import hoist_strides
-from onnxport.passes.thin import WIDEN_THIN_CONVS
-from onnxport.passes.unsigned import make_activations_unsigned
 from onnxport.passes.upsampling import DELAY_UPSAMPLING
+from onnxport.passes.watching import log_stage
 from onnxport.passes.windows import FIND_DILATIONS, MERGE_WINDOWS
 from onnxport.tensor.nodes import Model
 from onnxport.tensor.rebuild import without_surrogates
@@ -30,26 +27,32 @@ class Pass(NamedTuple):
     run: Callable[[Model], Model]
 
 
+# These are a gain on every runtime. A runtime's own tuning goes between them.
 PASSES = [
     Pass("drop-surrogates", without_surrogates),
     Pass("share-weights", share_weights),
     Pass("share-sizes", share_sizes),
     Pass("plain-forms", PLAIN_PRODUCTS | FIND_DILATIONS | DROP_ZEROS | DELAY_SQUEEZES),
     Pass("sink-transposes", sink_transposes),
-    Pass("fuse", FUSE | FIND_ATTENTION | ORDER_ATTENTION),
+    Pass("fuse", FUSE | FIND_ATTENTION),
     Pass("fold", FOLD_SCALES | MERGE_WINDOWS | TIDY_PRODUCTS | MERGE_RESHAPES | MERGE_HEADS),
     Pass("hoist-strides", hoist_strides),
-    Pass("spare-images", SPARE_IMAGES | DELAY_UPSAMPLING | SPELL_MASKS),
-    Pass("widen-thin-convs", WIDEN_THIN_CONVS),
+    Pass("spare-images", SPARE_IMAGES | DELAY_UPSAMPLING),
     Pass("settle-transposes", SETTLE_TRANSPOSES),
     Pass("integer-kernels", prepare_integer_kernels),
-    Pass("unsigned-activations", make_activations_unsigned),
-    Pass("guard-arithmetic", guard_arithmetic),
 ]
 
 
-def optimize(model: Model) -> Model:
-    for index, step in enumerate(PASSES):
-        report_progress("Optimising", index / len(PASSES))
-        model = step.run(model)
+def stages(passes: Sequence[Pass], model: Model) -> Iterator[tuple[str, Model]]:
+    """The name of each pass, and the model as it leaves it."""
+    for index, step in enumerate(passes):
+        report_progress("Optimising", index / len(passes))
+        before, model = model, step.run(model)
+        log_stage(step.name, before, model)
+        yield step.name, model
+
+
+def run(passes: Sequence[Pass], model: Model) -> Model:
+    for _, result in stages(passes, model):
+        model = result
     return model

@@ -13,8 +13,7 @@ import numpy as np
 import onnx
 
 from onnxport.base.errors import OpsetError
-from onnxport.lowering import lower
-from onnxport.passes import optimize
+from onnxport.runtimes import HOST
 from onnxport.scripting import eager, tracing
 from onnxport.scripting.annotations import Annotation
 from onnxport.scripting.parameters import feeding
@@ -170,7 +169,7 @@ class Function(abc.ABC):
         return ()
 
     def _skeleton(self, model: Model, opset: int | None) -> Skeleton:
-        skeleton = build_skeleton(*self._lowered(optimize(model), opset))
+        skeleton = build_skeleton(*self._lowered(HOST.optimize(model), opset))
         for name, value in self._properties.items():
             setattr(skeleton.proto, name, value)
         files.check(skeleton)
@@ -183,5 +182,5 @@ class Function(abc.ABC):
         if opset is None and (pinned := self._default_opset()) is not None:
             # Python's own operators, or a function that this one calls, may need a newer one.
             with suppress(OpsetError):
-                return lower(model, pinned, without=self._without)
-        return lower(model, opset, without=self._without)
+                return HOST.lower(model, pinned, without=self._without)
+        return HOST.lower(model, opset, without=self._without)

@@ -25,7 +25,7 @@ Runner = Callable[[Sequence[Any]], list[Any]]
 
 def compiled(graph: Graph) -> Runner:
     """A function from an array for each input to one for each output."""
-    from onnxport.conversion.session import Session
+    from onnxport.runtimes.session import Session
 
     inputs = [f"input_{index}" for index in range(len(graph.inputs))]
     session = Session(Model(graph, inputs, [f"output_{index}" for index in range(len(graph.outputs))]))

@@ -1,4 +1,4 @@
-"""Attention written out, in the one order of operations that onnxruntime's optimiser recognises."""
+"""Attention written out, in the order of operations that BERT made usual, and that optimisers recognise."""
 
 import math
 

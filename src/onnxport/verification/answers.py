@@ -1,134 +1,167 @@
 """Asks the framework for the right answers, and for how far its own answers lie apart."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from onnxport.base.errors import ConversionError, UnsupportedError, UsageError
-from onnxport.graph.dtypes import FLOAT32, Array
-from onnxport.verification.generation import Generator
+from onnxport.graph.dtypes import FLOAT32, Array, is_float
+from onnxport.graph.families import RESHAPING
+from onnxport.oracles import UNVERIFIED, Oracle, RunError, Values
+from onnxport.tensor.simplify import producer, source_through
 from onnxport.verification.measures import largest_gap
-from onnxport.verification.oracles import UNVERIFIED, Oracle
 from onnxport.verification.ports import Port
-from onnxport.verification.records import Record
-from onnxport.verification.sessions import RunError, Values
+from onnxport.verification.records import Answers, Record
 from onnxport.verification.sources import Source
+from onnxport.verification.witnesses import sample
 
-_STATEFUL_CALLS = 4
 # A few roundings in float32.
 _NUDGE = 4 * float(np.finfo(np.float32).eps)
 # Ours is one more set of kernels, so it may lie as far from each of the others as they do from one another.
 _KERNEL_GAPS, _FLOAT_KERNEL_GAPS = 2, 1.5
 
 
-@dataclass(frozen=True)
+class _Scores(NamedTuple):
+    """The tensor of which an output is the ArgMax or ArgMin."""
+
+    tensor: str
+    axis: int
+    sign: int
+
+    def rows(self, value: Array) -> Array:
+        rows = np.moveaxis(value, self.axis, -1).reshape(-1, value.shape[self.axis])
+        return self.sign * (rows if is_float(rows.dtype) else rows.astype(np.int64))
+
+
+def _scores_behind(source: Source, port: Port) -> _Scores | None:
+    choice = producer(source_through(source.outputs[port.tensor], "Cast", *RESHAPING), "ArgMax", "ArgMin")
+    if choice is None or port.is_nchw:
+        return None
+    for x in (choice[0], source_through(choice[0], "Cast", "DequantizeLinear")):
+        if x.label and source.inner.get(x.label.name) is x:
+            return _Scores(x.label.name, choice.attrs["axis"], 1 if choice.op == "ArgMax" else -1)
+    return None
+
+
 class Reference:
     """The framework, made to take and give what the ONNX model does."""
 
-    source: Source
-    oracle: Oracle
-    inputs: Sequence[Port]
-    outputs: Sequence[Port]
+    def __init__(
+        self,
+        source: Source,
+        oracle: Oracle,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        inner: Sequence[str],
+    ):
+        self.source, self.oracle, self.inputs, self.outputs = source, oracle, inputs, outputs
+        self._inner = list(inner)
+        self._scores = {y.name: scores for y in outputs if (scores := _scores_behind(source, y))}
 
     def to_source(self, call: Values) -> Values:
         return {x.tensor: self.source.as_stored(x.tensor, x.to_source(call[x.name])) for x in self.inputs}
 
-    def _answers(self, calls: Sequence[Values], variant: str = "default") -> list[Values]:
-        """For inputs as the source takes them."""
-        tensors = list(dict.fromkeys(port.tensor for port in self.outputs))
-        answers = self.oracle.run(calls, tensors, variant)
-        for tensor in (tensor for tensor in tensors for values in answers if tensor not in values):
-            raise UnsupportedError(f"{UNVERIFIED}{self.oracle.framework} cannot show {tensor!r}")
-        return [
-            {
-                y.name: y.from_source(self.source.as_converted(y.tensor, values[y.tensor]))
-                for y in self.outputs
-            }
-            for values in answers
-        ]
-
-    def _record(self, calls: Sequence[Values], answers: Sequence[Values]) -> Record:
-        steps = {y.name: self.source.step(y.tensor, self.source.outputs[y.tensor]) for y in self.outputs}
-        return Record(self.oracle.framework, calls, answers, {name: x for name, x in steps.items() if x})
-
     def on_data(self, calls: Sequence[Values]) -> Record:
         for port, call in itertools.product(self.inputs, calls):
-            encoding = self.source.encodings.get(port.tensor) if self.source.options.dequantize else None
+            encoding = self.source.removed_encoding(port.tensor)
             if encoding and not encoding.covers(port.to_source(call[port.name])):
                 raise UsageError(
                     f"the data for {port.name!r} lies outside the range of the quantized source; "
                     "with --dequantize it is real numbers, not the stored integers"
                 )
         try:
-            return self._record(calls, self._answers(list(map(self.to_source, calls))))
+            return self.record(calls)
         except RunError as error:
             raise UsageError(
                 f"{self.oracle.framework} cannot run the source on these inputs: {error}"
             ) from error
 
-    def on_generated(self, generator: Generator, notes: list[str]) -> Record:
-        """Two calls, at the first two sizes that the source takes. State needs more, all of one size."""
-        is_varied = generator.is_dynamic and not self.source.variables
-        count = 1 if is_varied else _STATEFUL_CALLS if self.source.variables else 2
-        calls, answers, refusals = list[Values](), list[Values](), []
-        taken: list[dict[str, tuple[int, ...]]] = []
-        # Every other call has zeros and negative numbers, unless the source takes none with them.
-        for is_bold, shapes in itertools.product((True, False), generator.shapes()):
-            if shapes in taken:
-                continue
-            signs = (is_bold and (len(calls) + k) % 2 == 0 for k in range(count))
-            tried = [generator.call(shapes, is_signed) for is_signed in signs]
-            try:
-                answers += self._answers(list(map(self.to_source, tried)))
-            except RunError as error:
-                refusals.append(str(error))
-                continue
-            calls += tried
-            taken.append(shapes)
-            if len(calls) > 1:
-                break
-        if not calls:
-            raise UsageError(
-                f"{UNVERIFIED}{self.oracle.framework} takes none of the made-up inputs; "
-                f"give real ones with --data. It says: {refusals[0]}"
+    def record(self, calls: Sequence[Values]) -> Record:
+        """A framework that fails only when it shows inner tensors is asked for no more of them."""
+        try:
+            return self._record(calls)
+        except (RunError, UnsupportedError):
+            if not (self._inner or self._scores):
+                raise
+        plain = Reference(self.source, self.oracle, self.inputs, self.outputs, [])
+        plain._scores = {}
+        record = plain._record(calls)
+        self._inner, self._scores = [], {}
+        return record
+
+    def _record(
+        self, calls: Sequence[Values], variant: str = "default", change: Callable[[Array], Array] = np.asarray
+    ) -> Record:
+        source, ends = self.source, [port.tensor for port in self.outputs]
+        tensors = list(dict.fromkeys([*ends, *self._inner, *(x.tensor for x in self._scores.values())]))
+        fed = [{tensor: change(x) for tensor, x in self.to_source(call).items()} for call in calls]
+        found = self.oracle.run(fed, tensors, variant)
+        shown = {tensor for tensor in tensors if all(tensor in values for values in found)}
+        for tensor in (tensor for tensor in ends if tensor not in shown):
+            raise UnsupportedError(f"{UNVERIFIED}{self.oracle.framework} cannot show {tensor!r}")
+
+        def answers(wanted: Iterator[tuple[str, str, Callable[[Array], Array]]]) -> Answers:
+            kept = [(name, tensor, shaped) for name, tensor, shaped in wanted if tensor in shown]
+            values = source.inner | source.outputs
+            steps = {name: source.step(tensor, values[tensor]) for name, tensor, _ in kept}
+            return Answers(
+                [
+                    {name: shaped(source.as_converted(x, call[x])) for name, x, shaped in kept}
+                    for call in found
+                ],
+                {name: step for name, step in steps.items() if step},
             )
-        if len(calls) == 1:
-            notes.append("the source took only one of the sizes that were tried; give others with --data")
-        return self._record(calls, answers)
+
+        return Record(
+            self.oracle.framework,
+            calls,
+            answers((y.name, y.tensor, y.from_source) for y in self.outputs),
+            answers((tensor, tensor, sample) for tensor in self._inner),
+            answers((name, x.tensor, x.rows) for name, x in self._scores.items()),
+            frozenset(y.name for y in self.outputs if source.outputs[y.tensor] not in source.varying),
+        )
 
     def with_spreads(self, record: Record) -> Record:
         """A model runs on each set of kernels, and a float one also on inputs with other last bits."""
-        calls, kernels, others = list(map(self.to_source, record.inputs)), [record.outputs], []
-        if self.source.has_quantized_kernels:
-            kernels += self._variants(calls, ["optimised", "reference"])
-            others += self._variants(calls, ["ideal", *["unrounded"] * self.source.options.dequantize])
-        else:
-            kernels += self._variants(
-                [{x: _nudged(value) for x, value in call.items()} for call in calls], ["default"]
-            )
-            if self.source.stored.format in ("tensorflow", "keras"):
-                kernels += self._variants(calls, ["onednn", "eigen"])
+        kernels = [record]
+        if not self.source.contents.has_quantized_kernels:
+            kernels += self._variants(record.inputs, ["default"], _nudged)
+        kernels += self._variants(record.inputs, self.oracle.kernel_sets)
         pairs = [
             *((_KERNEL_GAPS, *pair) for pair in itertools.combinations(kernels, 2)),
-            *((_FLOAT_KERNEL_GAPS, record.outputs, other) for other in others),
+            *((_FLOAT_KERNEL_GAPS, record, x) for x in self._variants(record.inputs, self.oracle.idealised)),
         ]
 
-        def spread(name: str) -> float:
-            gaps = (k * largest_gap((x[name] for x in a), (x[name] for x in b)) for k, a, b in pairs)
-            return max(gaps, default=0.0)
+        def spread(part: Callable[[Record], Answers]) -> Answers:
+            def of(name: str) -> float:
+                both = ((k, part(a), part(b)) for k, a, b in pairs)
+                gaps = (
+                    k * largest_gap(a.of(name), b.of(name)) for k, a, b in both if name in a.names & b.names
+                )
+                return max(gaps, default=0.0)
 
-        return replace(record, spreads={port.name: spread(port.name) for port in self.outputs})
+            return replace(part(record), spreads={name: of(name) for name in part(record).names})
 
-    def _variants(self, calls: Sequence[Values], variants: Sequence[str]) -> list[Sequence[Values]]:
+        return replace(
+            record,
+            outputs=spread(lambda x: x.outputs),
+            inner=spread(lambda x: x.inner),
+            scores=spread(lambda x: x.scores),
+        )
+
+    def _variants(
+        self, calls: Sequence[Values], variants: Sequence[str], change: Callable[[Array], Array] = np.asarray
+    ) -> list[Record]:
         """One that cannot run the model widens nothing."""
-        answers: list[Sequence[Values]] = []
+        records = []
         for variant in variants:
             with suppress(ConversionError):
-                answers.append(self._answers(calls, variant))
-        return answers
+                records.append(self._record(calls, variant, change))
+        return records
 
 
 def _nudged(x: Array) -> Array:

@@ -1,29 +1,38 @@
 """One verification, from the inputs to the verdict, its cause and the files that tell of it."""
 
+import math
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from onnxport import runtimes
 from onnxport.base.diagnostics import Diagnostics, collecting, report_progress
 from onnxport.base.errors import ConversionError, UsageError
 from onnxport.conversion.reading import Reading
-from onnxport.verification import page
+from onnxport.oracles import UNVERIFIED
+from onnxport.tensor import Tensor
+from onnxport.verification import page, seeking
 from onnxport.verification.answers import Reference
+from onnxport.verification.bisection import blame
+from onnxport.verification.candidates import Candidate
 from onnxport.verification.diagnosis import diagnose, wrong_operator
 from onnxport.verification.generation import Generator
-from onnxport.verification.measures import Limits, compare
+from onnxport.verification.judging import judge
+from onnxport.verification.measures import Limits
 from onnxport.verification.options import VerifyOptions
-from onnxport.verification.oracles import UNVERIFIED, open_oracle
 from onnxport.verification.ports import find_ports
 from onnxport.verification.records import Record, fitted, load_data, load_record, save_record
 from onnxport.verification.reproducer import save_reproducer
 from onnxport.verification.results import Diagnosis, Step, Verification
-from onnxport.verification.sessions import FileSession, RunError, Values, consecutively
 from onnxport.verification.sources import Source
-from onnxport.verification.tracing import Trace, trace
+from onnxport.verification.tracing import Trace, file_values, trace
 from onnxport.writer.files import replacing
+
+# Both sides hold each inner tensor whole before it is sampled.
+_LARGEST_INNER_TENSOR = 1 << 23
 
 
 def check_conversion(reading: Reading, path: Path, options: VerifyOptions) -> Verification:
@@ -31,9 +40,14 @@ def check_conversion(reading: Reading, path: Path, options: VerifyOptions) -> Ve
     report_progress("Verifying")
     if options.expect is not None:
         return check_record(path, options)
-    with collecting(Diagnostics(strict=False)):  # the conversion has given its warnings already
-        source = Source(reading.format, reading.stored, reading.rules, reading.translate(), reading.options)
-        return _check_source(source, path, options)
+    # The conversion has given its warnings already.
+    with (
+        collecting(Diagnostics(strict=False)),
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+    ):
+        result, traced = _check_source(Source(reading, reading.translate()), path, options, Path(scratch))
+    _write_report(result, traced, f"{path.name} against {reading.stored.files[0].name}", options)
+    return result
 
 
 def _limits(options: VerifyOptions) -> Limits:
@@ -43,11 +57,13 @@ def _limits(options: VerifyOptions) -> Limits:
 def check_record(path: Path, options: VerifyOptions) -> Verification:
     if options.expect is None:
         raise UsageError("give the source model, or a record of its answers with --expect")
-    record, session = load_record(options.expect), FileSession(path)
-    _require_names("outputs", record.outputs[0], session.output_names, f"the record {options.expect}")
+    record = load_record(options.expect)
+    candidate = Candidate(path, runtimes.named(options.target), record.inner.names)
+    session = candidate.session
+    _require_names("outputs", record.outputs.names, session.output_names, f"the record {options.expect}")
     inputs = [fitted(call, session.inputs, str(options.expect)) for call in record.inputs]
     record = replace(record, framework=f"the record of {record.framework}", inputs=inputs)
-    result = _judge(record, _run(session, inputs), _limits(options))
+    result = judge(candidate, record, _limits(options))
     if result.verdict == "mismatch":
         result = replace(
             result, notes=["finding the cause takes the source and its framework, without --expect"]
@@ -56,34 +72,45 @@ def check_record(path: Path, options: VerifyOptions) -> Verification:
     return result
 
 
-def _check_source(source: Source, path: Path, options: VerifyOptions) -> Verification:
-    session, (inputs, outputs) = FileSession(path), find_ports(source, options)
-    _require_names("inputs", [port.name for port in inputs], session.inputs, "the source")
-    _require_names("outputs", [port.name for port in outputs], session.output_names, "the source")
+def _check_source(
+    source: Source, path: Path, options: VerifyOptions, scratch: Path
+) -> tuple[Verification, Trace | None]:
+    showable = [tensor for tensor, x in source.inner.items() if _is_showable(x)]
+    candidate = Candidate(path, runtimes.named(options.target), set(showable))
+    inputs, outputs = find_ports(source, options)
+    _require_names("inputs", [port.name for port in inputs], candidate.session.inputs, "the source")
+    _require_names("outputs", [port.name for port in outputs], candidate.session.output_names, "the source")
     notes: list[str] = []
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-        closing(open_oracle(source, options.python, Path(scratch))) as oracle,
-    ):
-        reference = Reference(source, oracle, inputs, outputs)
-        if options.data:
-            record = reference.on_data(
-                load_data(options.data, {x.name: session.inputs[x.name] for x in inputs})
-            )
-        else:
-            record = reference.on_generated(
-                Generator(source, inputs, session.inputs, options.seed or 0), notes
-            )
-        answers = _run(session, record.inputs)
-        if options.record or _judge(record, answers, _limits(options)).verdict == "mismatch":
+    with closing(source.oracle(options.python, scratch)) as oracle:
+        inner = list(filter(set(candidate.tensors.values()).__contains__, showable))
+        reference = Reference(source, oracle, inputs, outputs, inner)
+        record = _answered(reference, candidate, options, notes)
+        result = None if options.record else judge(candidate, record, _limits(options))
+        if result is None or result.verdict == "mismatch":
             record = reference.with_spreads(record)
+            result = judge(candidate, record, _limits(options))
         if options.record:
             save_record(record, options.record)
-        result, traced = replace(_judge(record, answers, _limits(options)), notes=notes), None
+        result = replace(result, notes=notes)
         if result.verdict == "mismatch" or options.report:
-            result, traced = _explained(result, reference, record, path, options)
-    _write_report(result, traced, f"{path.name} against {source.path.name}", options)
-    return result
+            return _explained(result, reference, record, path, options, scratch)
+        return result, None
+
+
+def _is_showable(x: Tensor) -> bool:
+    if x.dims is None:
+        return False
+    return math.prod(dim for dim in x.dims if isinstance(dim, int)) <= _LARGEST_INNER_TENSOR
+
+
+def _answered(reference: Reference, candidate: Candidate, options: VerifyOptions, notes: list[str]) -> Record:
+    session = candidate.session
+    if options.data:
+        declared = {x.name: session.inputs[x.name] for x in reference.inputs}
+        return reference.on_data(load_data(options.data, declared, session.optional_inputs))
+    generator = Generator(reference.source, reference.inputs, session.inputs, options.seed or 0)
+    record, shapes = seeking.first_record(reference, generator, notes)
+    return seeking.livelier(record, reference, generator, shapes, candidate)
 
 
 def _require_names(what: str, wanted: Iterable[str], present: Iterable[str], origin: str) -> None:
@@ -97,41 +124,21 @@ def _require_names(what: str, wanted: Iterable[str], present: Iterable[str], ori
         )
 
 
-def _run(session: FileSession, calls: Sequence[Values]) -> Sequence[Values] | RunError:
-    try:
-        return list(consecutively(session.run, session.output_names, session.variables, calls))
-    except RunError as error:
-        return error
-
-
-def _judge(record: Record, answers: Sequence[Values] | RunError, limits: Limits) -> Verification:
-    if isinstance(answers, RunError):
-        return Verification(
-            record.framework, len(record.inputs), (), f"the ONNX model fails to run: {answers}"
-        )
-    comparisons = [
-        compare(
-            name,
-            [values[name] for values in answers],
-            [values[name] for values in record.outputs],
-            limits.tolerance(first.dtype, record.steps.get(name), record.spreads.get(name, 0.0)),
-        )
-        for name, first in record.outputs[0].items()
-    ]
-    return Verification(record.framework, len(record.inputs), comparisons)
-
-
 def _explained(
-    result: Verification, reference: Reference, record: Record, path: Path, options: VerifyOptions
+    result: Verification,
+    reference: Reference,
+    record: Record,
+    path: Path,
+    options: VerifyOptions,
+    scratch: Path,
 ) -> tuple[Verification, Trace | None]:
     source, tensors = reference.source, {port.name: port.tensor for port in reference.outputs}
     failures = [output for output in result.outputs if output.verdict == "mismatch"]
-    number = min((output.call for output in failures), default=len(record.inputs) - 1)
+    number = min((x.call for x in failures or result.wrong_inside), default=len(record.inputs) - 1)
     calls = record.inputs[0 if source.variables else number : number + 1]
+    in_file = partial(file_values, path, runtimes.named(options.target), calls)
     try:
-        traced = trace(
-            source, reference.oracle, list(map(reference.to_source, calls)), path, calls, options.fp16
-        )
+        traced = trace(source, reference.oracle, list(map(reference.to_source, calls)), in_file, options.fp16)
     except ConversionError as error:
         reason = f"the inner tensors could not be compared: {str(error).removeprefix(UNVERIFIED)}"
         if result.verdict != "mismatch":
@@ -140,8 +147,16 @@ def _explained(
     if result.verdict != "mismatch":
         return result, traced
     first = {tensors[output.name]: output for output in failures if output.call == number}
-    diagnosis, notes = diagnose(source, traced, first, record.spreads), list(result.notes)
-    notes += filter(None, [source.caveat(result.framework)])
+    diagnosis, notes = diagnose(source, traced, first, record.outputs.spreads), list(result.notes)
+    if diagnosis.cause == "file":
+        name, finding = blame(source, record, options, _limits(options), scratch)
+        diagnosis = replace(
+            diagnosis,
+            cause="optimisation" if name else "file",
+            explanation=f"{diagnosis.explanation} {finding}",
+            optimisation=name,
+        )
+    notes += filter(None, [reference.oracle.caveat()])
     if options.reproducer and (culprit := wrong_operator(traced)):
         save_reproducer(options.reproducer, traced, culprit, diagnosis, result.framework)
         notes.append(f"saved the wrong operator by itself in {options.reproducer}")

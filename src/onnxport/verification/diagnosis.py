@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from onnxport.graph.families import RANDOM
 from onnxport.graph.nodes import Origin
 from onnxport.translation.source import SourceGraph, names_in
 from onnxport.verification.measures import Comparison, describe
-from onnxport.verification.results import Diagnosis
+from onnxport.verification.results import Cause, Diagnosis
 from onnxport.verification.sources import Source
 from onnxport.verification.tracing import Measurement, Trace
 
@@ -62,17 +61,15 @@ def diagnose(
             f"{sound}, so this is accumulated rounding: small errors grow along the graph{where}. "
             "If that is acceptable, allow it with --rtol, --atol or --steps.",
         )
-    causes = (
-        "Either it was converted from another model or with other flags or rules, or an optimisation is at "
-        "fault, as converting with --no-optimize would show."
-    )
-    if departure := _departure(measurements, _QUANTIZED_NOISE if source.has_quantized_kernels else 0):
+    if departure := _departure(
+        measurements, _QUANTIZED_NOISE if source.contents.has_quantized_kernels else 0
+    ):
         assert departure.in_file is not None
         where = (
             f"the ONNX file first diverges at {_subject(departure)}, whose result {_error(departure.in_file)}"
         )
-        return _at(source, trace, departure, "file", f"{sound}, but {where}. {causes}")
-    return Diagnosis("file", f"{sound}, so the fault is in the ONNX file and not in the rules. {causes}")
+        return _at(source, trace, departure, "file", f"{sound}, but {where}.")
+    return Diagnosis("file", f"{sound}, so the fault is in the ONNX file and not in the rules.")
 
 
 def _is_rounding(in_file: Comparison, rebuilt: Comparison | None, spread: float) -> bool:
@@ -102,7 +99,7 @@ def _error(comparison: Comparison) -> str:
     return f"is off by {comparison.absolute:.3g}, which is {comparison.relative:.2g} of its scale"
 
 
-def _at(source: Source, trace: Trace, measurement: Measurement, cause: Any, explanation: str) -> Diagnosis:
+def _at(source: Source, trace: Trace, measurement: Measurement, cause: Cause, explanation: str) -> Diagnosis:
     node, graph = measurement.node, source.stored.graph
     attrs = {**node.attrs, **({"activation": node.facts["activation"]} if "activation" in node.facts else {})}
 
@@ -116,12 +113,12 @@ def _at(source: Source, trace: Trace, measurement: Measurement, cause: Any, expl
         explanation,
         node.op,
         node.name,
-        {name: _spelt(value) for name, value in attrs.items() if name not in source.rules.harmless},
+        {name: _spelt(value) for name, value in attrs.items() if name not in source.reading.rules.harmless},
         list(map(operand, names_in([*node.inputs, *node.keywords.values()]))),
     )
 
 
-def _spelt(value: Any) -> str:
+def _spelt(value: object) -> str:
     if isinstance(value, np.ndarray):
         return _SHORT.repr(value.tolist()) if value.size <= _SHORT.maxlist else describe(value)
     if isinstance(value, SourceGraph) or callable(value):

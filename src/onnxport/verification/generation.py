@@ -8,39 +8,35 @@ from onnx import TypeProto
 
 from onnxport.base.errors import UsageError
 from onnxport.graph.dims import Dim, Symbol
-from onnxport.graph.dtypes import BOOL, STRING, Array, is_float, is_integer
+from onnxport.graph.dtypes import BOOL, STRING, Array, DType, is_float, is_integer
 from onnxport.graph.protos import type_from_proto
 from onnxport.graph.types import TensorType
+from onnxport.oracles import Values
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph
 from onnxport.verification.ports import Port
-from onnxport.verification.sessions import Values
+from onnxport.verification.sizes import Shapes, choices, works_out
 from onnxport.verification.sources import Source
 
 
-class Sizes(NamedTuple):
-    """For dynamic dims. Those after the batch grow along the axes, so that a height is no width."""
+class Style(NamedTuple):
+    """How the numbers of a call are drawn."""
 
-    batch: int
-    first: int
-    growth: int = 0
+    is_signed: bool  # otherwise they are in [0, 1), where logarithms and roots exist
+    gain: float = 1.0
+    patch: int = 1  # how many neighbours along a long axis are alike, as in a picture
 
 
-# In the order of trying. Most models take the first two, and some of the rest suits nearly any other.
-SIZES = (
-    Sizes(2, 32, 32),
-    Sizes(1, 64, 32),
-    Sizes(1, 32),
-    Sizes(1, 64),
-    Sizes(2, 3),
-    Sizes(3, 2),
-    Sizes(1, 224),
-    Sizes(1, 320),
-    Sizes(1, 16000),
-    Sizes(16000, 1),
-    Sizes(1, 1),
-)
-_MOST_ELEMENTS = 1 << 24
+SIGNED, POSITIVE = Style(True), Style(False)
+# White noise averages out in a deep network, and saturates one that expects other magnitudes.
+FURTHER_STYLES = [
+    Style(is_signed, gain, patch)
+    for gain in (1, 0.1, 255, 4, 0.01, 32)
+    for patch in (8, 1, 32)
+    for is_signed in (False, True)
+]
+_SHORTEST_PATCHED_AXIS = 8
+_LEAST_NORMALISING_FACTOR, _LARGEST_NORMALISING_FACTOR = 16, 1 << 16
 _WORDS = ("the", "model", "is", "good", "a", "bad", "film", "of", "to", "and", "Zebra", "42")
 # An index that goes through these is an index still.
 _KEEPING_INDICES = frozenset(
@@ -57,35 +53,33 @@ class Generator:
             port.name: _dims(port, source.inputs[port.tensor], declared[port.name]) for port in ports
         }
         self._bounds = {x: _index_bound(source.model.graph, x) for x in source.inputs.values()}
+        self._ranges = {x: _expected_range(source.model.graph, x) for x in source.inputs.values()}
 
     @property
     def is_dynamic(self) -> bool:
         return any(isinstance(dim, Symbol) for dims in self._dims.values() for dim in dims)
 
-    def shapes(self) -> Iterator[dict[str, tuple[int, ...]]]:
-        """Each distinct choice of the inputs' shapes."""
-        seen: list[dict[str, tuple[int, ...]]] = []
-        for sizes in SIZES:
-            named: dict[str, int] = {}
-            shapes = {name: _shape(dims, sizes, named) for name, dims in self._dims.items()}
-            is_huge = any(np.prod(shape, dtype=float) > _MOST_ELEMENTS for shape in shapes.values())
-            if shapes not in seen and not (seen and is_huge):
-                seen.append(shapes)
-                yield shapes
+    def shapes(self) -> Iterator[Shapes]:
+        values = {port.name: self._source.inputs[port.tensor] for port in self._ports}
+        graph = self._source.model.graph
 
-    def call(self, shapes: Mapping[str, tuple[int, ...]], is_signed: bool) -> Values:
-        """Floats are in [-1, 1) if `is_signed`, and otherwise in [0, 1), where logarithms and roots exist."""
+        def fits(shapes: Shapes) -> bool:
+            return not self.is_dynamic or works_out(graph, {values[x]: shape for x, shape in shapes.items()})
+
+        return choices(self._dims, graph, fits)
+
+    def call(self, shapes: Shapes, style: Style) -> Values:
         return {
-            port.name: port.from_source(self._values(port.tensor, shapes[port.name], is_signed))
+            port.name: port.from_source(self._values(port.tensor, shapes[port.name], style))
             for port in self._ports
         }
 
-    def _values(self, tensor: str, shape: tuple[int, ...], is_signed: bool) -> Array:
+    def _values(self, tensor: str, shape: tuple[int, ...], style: Style) -> Array:
         x, random = self._source.inputs[tensor], self._random
         if encoding := self._source.encodings.get(tensor):
-            limits = np.iinfo(encoding.dtype)
-            stored = random.integers(limits.min, limits.max, shape, encoding.dtype, endpoint=True)
-            return self._source.as_converted(tensor, np.asarray(stored))
+            return self._source.as_converted(
+                tensor, self._codes(shape, style, encoding.dtype, encoding.zero_point)
+            )
         if x.dtype == STRING:
             phrases = [" ".join(random.choice(_WORDS, random.integers(1, 6))) for _ in np.ndindex(shape)]
             return np.array(phrases, str).reshape(shape)
@@ -98,13 +92,45 @@ class Generator:
                 0, min(bound, np.iinfo(x.dtype).max) if is_integer(x.dtype) else bound, shape
             )
         elif is_float(x.dtype):
-            values = random.uniform(-1 if is_signed and shape else 0, 1, shape)
+            fractions = self._fractions(shape, style)
+            values = (
+                (2 * fractions - 1 if style.is_signed and shape else fractions) * style.gain * self._ranges[x]
+            )
         elif x.dtype.itemsize == 1:
-            values = random.integers(0, 256, shape)
+            values = self._codes(shape, style, x.dtype, 0 if style.is_signed else 127)
         else:
             # Small enough for a count or a size, and if not signed fit to divide by.
-            values = random.integers(0, 4, shape) if is_signed else random.integers(1, 3, shape)
+            values = random.integers(0, 4, shape) if style.is_signed else random.integers(1, 3, shape)
         return np.asarray(values).astype(x.dtype)
+
+    def _fractions(self, shape: tuple[int, ...], style: Style) -> Array:
+        """In [0, 1)."""
+        patches = [min(style.patch, size // 2) if size >= _SHORTEST_PATCHED_AXIS else 1 for size in shape]
+        coarse = self._random.random([-(-size // patch) for size, patch in zip(shape, patches, strict=True)])
+        places = (np.arange(size) // patch for size, patch in zip(shape, patches, strict=True))
+        return np.asarray(coarse[np.ix_(*places)] if style.patch > 1 else coarse)
+
+    def _codes(self, shape: tuple[int, ...], style: Style, dtype: DType, centre: int) -> Array:
+        """Integers of the whole range. A gain other than 1 narrows them: around `centre`, if it is signed."""
+        limits = np.iinfo(dtype)
+        whole = limits.min + self._fractions(shape, style) * (limits.max - limits.min + 1.0)
+        share = style.gain if style.gain <= 1 else style.gain**-0.5
+        anchor = centre if style.is_signed else self._random.uniform(limits.min, limits.max)
+        return np.asarray(np.clip(np.floor(anchor + (whole - anchor) * share), limits.min, limits.max), dtype)
+
+
+def _expected_range(graph: Graph, x: Tensor) -> float:
+    """An input that the graph begins by dividing by 255, or by taking 127 from, has pixels."""
+    while len(users := graph.users[x]) == 1 and (node := users[0]) is not None:
+        number = next((y.known for y in node.dependencies if y.known is not None and is_float(y.dtype)), None)
+        if node.op in ("Add", "Div", "Mul", "Sub") and number is not None and number.any():
+            size = float(np.abs(number).max())
+            expected = {"Div": size, "Mul": 1 / size}.get(node.op, 2 * size)
+            return expected if _LEAST_NORMALISING_FACTOR <= expected <= _LARGEST_NORMALISING_FACTOR else 1.0
+        if node.op not in _KEEPING_INDICES | {"Resize"}:
+            break
+        x = node.output
+    return 1.0
 
 
 def _dims(port: Port, x: Tensor, declared: TypeProto) -> list[Dim]:
@@ -125,18 +151,6 @@ def _dims(port: Port, x: Tensor, declared: TypeProto) -> list[Dim]:
             "give the flags that it was converted with"
         )
     return [own if isinstance(own, int) else dim for dim, own in zip(dims, x.dims, strict=True)]
-
-
-def _shape(dims: Sequence[Dim], sizes: Sizes, named: dict[str, int]) -> tuple[int, ...]:
-    shape, size = [], sizes.first
-    for axis, dim in enumerate(dims):
-        if isinstance(dim, int):
-            shape.append(dim)
-            continue
-        chosen = size if axis else sizes.batch
-        shape.append(named.setdefault(dim.name, chosen) if dim.name else chosen)
-        size += sizes.growth if axis else 0
-    return tuple(shape)
 
 
 def _index_bound(graph: Graph, x: Tensor) -> int | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, DType, dtype_name, is
 Verdict: TypeAlias = Literal["match", "inconclusive", "mismatch"]
 # A result that should be zero comes out as noise of about this size, which no share of it covers.
 _NOISE_OF_ZERO = 1e-6
+_PLAIN_MOVE = 2  # as a multiple of the tolerance
 _STEP_ROUNDING = 1.001  # whole steps are not quite whole as floats
 
 
@@ -30,6 +31,9 @@ class Tolerance:
     def scaled(self, factor: float) -> "Tolerance":
         return replace(self, rtol=self.rtol * factor, share=self.share * factor)
 
+    def allowed(self, magnitudes: Array, scale: Array | float) -> Array:
+        return np.asarray(self.rtol * magnitudes + self.atol + self.share * scale)
+
 
 class Limits(NamedTuple):
     """What the user chose. Where one applies, the framework's spread is not allowed besides."""
@@ -38,6 +42,10 @@ class Limits(NamedTuple):
     atol: float | None = None
     steps: float | None = None
     fp16: bool = False
+
+    @property
+    def are_chosen(self) -> bool:
+        return any(x is not None for x in (self.rtol, self.atol, self.steps))
 
     def tolerance(self, dtype: DType, step: float | None = None, spread: float = 0.0) -> Tolerance:
         if step is not None and self.steps is not None:
@@ -65,18 +73,6 @@ class Comparison:
     steps: float | None = None  # the largest error, for a quantized tensor
     remark: str = ""
     call: int = 0  # the first that mismatches
-
-
-def as_array(value: Any) -> Array:
-    """A value from a runtime or a file, with text in one form and a sequence as one array."""
-    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
-        is_even = len({item.shape for item in value}) == 1
-        value = np.stack(value) if is_even else np.concatenate([item.ravel() for item in value])
-    array = np.asarray([] if value is None else value)
-    if array.dtype.kind in "OS":
-        texts = [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in array.flat]
-        return np.array(texts, str).reshape(array.shape)
-    return array
 
 
 def describe(array: Array) -> str:
@@ -130,8 +126,11 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
         return Comparison(name, "inconclusive", 0.0, 0.0, None, 0.0, None, remark)
 
     error, magnitudes = errors(got, want), _magnitudes(want)
+    # Where the framework itself makes a NaN, its kernels disagree on how far that spreads.
+    is_undefined = np.isnan(want) & (error > 0) if is_float(want.dtype) else np.zeros(want.shape, bool)
+    error[is_undefined] = 0
     scales = np.repeat([_scale(part) for part in np.split(magnitudes, np.cumsum(sizes)[:-1])], sizes)
-    allowed = tolerance.rtol * magnitudes + tolerance.atol + tolerance.share * scales
+    allowed = tolerance.allowed(magnitudes, scales)
     verdict: Verdict = "match"
     remark = ""
     if (error > allowed).any():
@@ -145,6 +144,11 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
             verdict, remark = "inconclusive", "varies no more than the framework's own rounding does"
         else:
             remark = "is within the spread of the framework's own answers"
+    if verdict == "mismatch" and np.isinf(error).any():
+        remark = _not_finite(got[np.isinf(error)], want[np.isinf(error)])
+    elif verdict == "match" and is_undefined.any():
+        verdict = "inconclusive"
+        remark = f"is NaN in the framework in {is_undefined.sum()} places where the ONNX model has a number"
     with np.errstate(divide="ignore", invalid="ignore"):
         worst = (np.nan_to_num(error / allowed, nan=0) if verdict == "mismatch" else error).argmax()
     absolute, scale = float(error.max()), float(scales[error.argmax()])
@@ -159,6 +163,27 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
         remark,
         int(np.searchsorted(np.cumsum(sizes), (error > allowed).argmax(), "right")),
     )
+
+
+def _not_finite(got: Array, want: Array) -> str:
+    return f"is {got[0]:.3g} in the ONNX model where the framework has {want[0]:.3g}, in {got.size} places"
+
+
+def varies(wants: Sequence[Array], tolerance: Tolerance) -> bool:
+    """Whether the calls move a tensor plainly. With only one call, whether its elements differ."""
+    first, *others = (want.ravel() for want in wants)
+    if not others:
+        others = [np.roll(first, 1) if first.size > 1 else np.zeros_like(first)]
+    if not first.size:
+        return any(other.size for other in others)
+    magnitudes = _magnitudes(first)
+    least = _PLAIN_MOVE * tolerance.allowed(magnitudes, _scale(magnitudes))
+
+    def moves(other: Array) -> bool:
+        size = min(first.size, other.size)
+        return not size or bool((errors(other[:size], first[:size]) > least[:size]).any())
+
+    return any(map(moves, others))
 
 
 def _extent(want: Array) -> float:

@@ -38,7 +38,7 @@ def find_ports(source: Source, chosen: EditOptions) -> tuple[list[Port], list[Po
     renamed = edits.renamed(model, chosen.rename)
     names = dict(zip(model.input_names, renamed.input_names, strict=True))
     nchw_inputs, nchw_outputs = edits.nchw_names(model, chosen.inputs_as_nchw, chosen.outputs_as_nchw)
-    means, stds = edits.statistics(model, chosen.mean, chosen.std, source.format.channels_first)
+    means, stds = edits.statistics(model, chosen.mean, chosen.std, source.reading.format.channels_first)
     inputs = [
         Port(names[name], tensor, name in nchw_inputs, means.get(name), stds.get(name))
         for tensor, name in source.input_names.items()

@@ -1,14 +1,14 @@
 """Arrays in .npz files: a user's inputs, and records of inputs with the framework's answers.
 
-A record holds `0/in/NAME` and `0/out/NAME` for its first call, and so on, as the ONNX model names
-and lays them out. `about` is JSON.
+A record holds `0/in/NAME` and `0/out/NAME` for its first call, and so on, as the ONNX model names and lays
+them out. `about` is JSON. Version 2 adds `0/inner/TENSOR` and `0/scores/NAME`.
 """
 
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, KeysView, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,49 +20,81 @@ from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import STRING, Array, is_float
 from onnxport.graph.protos import type_from_proto
 from onnxport.graph.types import TensorType
-from onnxport.verification.measures import as_array, describe, errors
+from onnxport.oracles import Values, as_array
+from onnxport.verification.measures import describe, errors
 from onnxport.verification.options import Data
-from onnxport.verification.sessions import Values
 from onnxport.writer.files import replacing
 
-_ENTRY = re.compile(r"(\d{1,6})/(in|out)/(.*)", re.DOTALL)
+_VERSION = 2
+_ENTRY = re.compile(r"(\d{1,6})/(in|out|inner|scores)/(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the framework gave for some tensors, in each call."""
+
+    calls: Sequence[Values] = ()
+    # By tensor: the size of a quantization step, and how far the framework's own answers lie apart.
+    steps: Mapping[str, float] = field(default_factory=dict)
+    spreads: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def names(self) -> KeysView[str]:
+        return (self.calls[0] if self.calls else {}).keys()
+
+    def of(self, name: str) -> list[Array]:
+        return [call[name] for call in self.calls]
 
 
 @dataclass(frozen=True)
 class Record:
     framework: str
     inputs: Sequence[Values]
-    outputs: Sequence[Values]
-    # By output: the size of a quantization step, and how far the framework's own answers lie apart.
-    steps: Mapping[str, float] = field(default_factory=dict)
-    spreads: Mapping[str, float] = field(default_factory=dict)
+    outputs: Answers
+    inner: Answers = field(default_factory=Answers)  # a sample of each, by the source's name for it
+    scores: Answers = field(default_factory=Answers)  # for an output that is an ArgMax, a row for each index
+    fixed: frozenset[str] = frozenset()  # the outputs that no input's elements can move
 
 
 def save_record(record: Record, path: Path) -> None:
-    about = {"framework": record.framework, "steps": record.steps, "spreads": record.spreads}
+    parts = {"out": record.outputs, "inner": record.inner, "scores": record.scores}
+    limits = {side: {"steps": x.steps, "spreads": x.spreads} for side, x in parts.items()}
+    about = {"version": _VERSION, "framework": record.framework, "fixed": sorted(record.fixed)}
     arrays: dict[str, Any] = {
         f"{number}/{side}/{name}": value
-        for side, calls in (("in", record.inputs), ("out", record.outputs))
+        for side, calls in [("in", record.inputs), *((side, x.calls) for side, x in parts.items())]
         for number, call in enumerate(calls)
         for name, value in call.items()
     }
     with replacing(path) as file:
-        np.savez_compressed(file, about=json.dumps(about), **arrays)
+        np.savez_compressed(file, about=json.dumps({**about, **limits.pop("out"), **limits}), **arrays)
 
 
 def load_record(path: Path) -> Record:
     arrays = _load(path)
-    inputs, outputs = _calls(arrays)
-    if not outputs or any(call.keys() != outputs[0].keys() for call in outputs) or not outputs[0]:
+    outputs, inner, scores = (_calls(arrays, side) for side in ("out", "inner", "scores"))
+    is_even = all(call.keys() == calls[0].keys() for calls in (outputs, inner, scores) for call in calls)
+    if not (outputs and outputs[0] and is_even):
         raise UsageError(f"{path} is no record of a framework's answers; make one with --record")
     try:
         about = json.loads(str(arrays.get("about", "{}")))
-        steps, spreads = (
-            {k: float(x) for k, x in about.get(key, {}).items()} for key in ("steps", "spreads")
+        if about.get("version", 1) > _VERSION:
+            raise UsageError(f"{path} is a record of a later version of onnxport; upgrade to read it")
+        return Record(
+            str(about.get("framework", path.name)),
+            _calls(arrays, "in"),
+            _answers(outputs, about),
+            _answers(inner, about.get("inner", {})),
+            _answers(scores, about.get("scores", {})),
+            frozenset(about.get("fixed", ())),
         )
-        return Record(str(about.get("framework", path.name)), inputs, outputs, steps, spreads)
     except (ValueError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} is damaged: {error}") from error
+
+
+def _answers(calls: Sequence[Values], about: Mapping[str, Mapping[str, float]]) -> Answers:
+    steps, spreads = ({k: float(x) for k, x in about.get(key, {}).items()} for key in ("steps", "spreads"))
+    return Answers(calls, steps, spreads)
 
 
 def _load(path: Path) -> dict[str, Array]:
@@ -75,25 +107,33 @@ def _load(path: Path) -> dict[str, Array]:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if "Object arrays" in str(error):
+            raise UsageError(
+                f"{path} holds Python objects, which are never unpickled; save text with x.astype(str)"
+            ) from error
         raise UsageError(
             f"{path} is not an .npz or .npy file of numbers and text, as numpy.savez writes"
         ) from error
 
 
-def _calls(arrays: Values) -> tuple[list[Values], list[Values]]:
-    calls: dict[int, dict[str, dict[str, Array]]] = {}
-    for key, value in arrays.items():
-        if entry := _ENTRY.fullmatch(key):
-            calls.setdefault(int(entry[1]), {"in": {}, "out": {}})[entry[2]][entry[3]] = as_array(value)
-    return [calls[k]["in"] for k in sorted(calls)], [calls[k]["out"] for k in sorted(calls)]
+def _calls(arrays: Values, side: str) -> list[Values]:
+    entries = list(filter(None, map(_ENTRY.fullmatch, arrays)))
+    calls = {number: dict[str, Array]() for number in sorted(int(entry[1]) for entry in entries)}
+    for entry in (entry for entry in entries if entry[2] == side):
+        calls[int(entry[1])][entry[3]] = as_array(arrays[entry[0]])
+    return list(calls.values())
 
 
-def load_data(data: Sequence[Data], declared: Mapping[str, TypeProto]) -> list[Values]:
+def load_data(
+    data: Sequence[Data], declared: Mapping[str, TypeProto], optional: Collection[str]
+) -> list[Values]:
     """A call for each file or mapping, or for each call of a record."""
     calls = []
     for item in data:
         arrays, origin = (item, "the data") if isinstance(item, Mapping) else (_load(Path(item)), str(item))
-        calls += [fitted(call, declared, origin) for call in _calls(arrays)[0] or [arrays]]
+        for name in filter(arrays.__contains__, optional):
+            raise UsageError(f"{origin} has {name!r}, but verify runs that optional input at its default")
+        calls += [fitted(call, declared, origin) for call in _calls(arrays, "in") or [arrays]]
     return calls
 
 

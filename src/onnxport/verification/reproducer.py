@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from onnxport.lowering import lower
+from onnxport.runtimes import HOST
 from onnxport.tensor.nodes import Graph
-from onnxport.verification.records import Record, save_record
+from onnxport.verification.records import Answers, Record, save_record
 from onnxport.verification.results import Diagnosis
 from onnxport.verification.tracing import Measurement, Trace, result_name
 from onnxport.writer import files
@@ -30,15 +30,16 @@ def save_reproducer(
     record = Record(
         framework,
         [{key: value for key, value in trace.feeds.items() if key in inputs}],
-        [{name: trace.values[culprit.tensor]}],
-        {} if step is None else {name: step},
+        Answers([{name: trace.values[culprit.tensor]}], {} if step is None else {name: step}),
     )
     limits = "" if culprit.is_far_off else f" --rtol 0 --atol {culprit.alone.allowed:.3g}"
     command = f"onnxport verify operator.onnx --expect case.npz{limits}"
 
     folder.mkdir(parents=True, exist_ok=True)
     files.save(
-        build_skeleton(*lower(model, None), needs_ranks=False), folder / "operator.onnx", external_data=False
+        build_skeleton(*HOST.lower(model, None), needs_ranks=False),
+        folder / "operator.onnx",
+        external_data=False,
     )
     save_record(record, folder / "case.npz")
     with files.replacing(folder / "operator.txt") as file:

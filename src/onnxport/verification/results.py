@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from onnxport.base import text
 from onnxport.verification.measures import Comparison, Verdict
+
+Cause: TypeAlias = Literal["operator", "rounding", "optimisation", "file", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,15 @@ class Step:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Why the outputs differ: a wrong `operator`, `rounding`, or a fault of the `file` alone."""
+    """Why the outputs differ: a wrong `operator`, `rounding`, an `optimisation`, or the `file` alone."""
 
-    cause: Literal["operator", "rounding", "file", "unknown"]
+    cause: Cause
     explanation: str
     op: str | None = None
     name: str | None = None
     attributes: Mapping[str, str] = field(default_factory=dict)
     operands: Sequence[str] = ()
+    optimisation: str | None = None  # the name of the pass
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -53,13 +56,19 @@ class Verification:
     failure: str | None = None  # why the ONNX model gave no outputs
     diagnosis: Diagnosis | None = None
     notes: Sequence[str] = ()
+    inner: Sequence[Comparison] = ()  # samples of the source's tensors that the file still has
+    hidden: Sequence[str] = ()  # the weights whose effect these inputs do not show
 
     @property
     def verdict(self) -> Verdict:
         verdicts = {output.verdict for output in self.outputs}
-        if self.failure or "mismatch" in verdicts:
+        if self.failure or "mismatch" in verdicts or self.wrong_inside:
             return "mismatch"
-        return "match" if verdicts == {"match"} else "inconclusive"
+        return "match" if verdicts == {"match"} and not self.hidden else "inconclusive"
+
+    @property
+    def wrong_inside(self) -> list[Comparison]:
+        return [x for x in self.inner if x.verdict == "mismatch"]
 
     def __bool__(self) -> bool:
         return self.verdict == "match"
@@ -85,15 +94,25 @@ def table(outputs: Sequence[Comparison]) -> list[list[str]]:
 
 
 def remarks(result: Verification) -> list[str]:
-    return [*(f"{x.name!r} {x.remark}" for x in result.outputs if x.remark), *result.notes]
+    found = [f"{x.name!r} {x.remark}" for x in result.outputs if x.remark]
+    if wrong := result.wrong_inside:
+        found.append(
+            f"{len(wrong)} of {len(result.inner)} inner tensors differ; "
+            f"the first is {wrong[0].name!r}, by {wrong[0].relative:.2g} of its scale"
+        )
+    elif result.hidden and result.verdict == "inconclusive":
+        count, first = len(result.hidden), result.hidden[0]
+        found.append(f"these inputs would not show a fault in {count} of the weights, such as {first!r}")
+    return [*found, *result.notes]
 
 
 def conclusion(result: Verification) -> str:
     against = f"{result.framework} on {result.calls} call{'s' * (result.calls != 1)}"
     if result.failure:
         return f"MISMATCH with {against}: {result.failure}"
+    inside = f", and in {len(result.inner)} inner tensor{'s' * (len(result.inner) != 1)}" * bool(result.inner)
     return {
-        "match": f"MATCH with {against}",
+        "match": f"MATCH with {against}{inside}",
         "mismatch": f"MISMATCH with {against}",
         "inconclusive": f"INCONCLUSIVE against {against}; give inputs that exercise every output with --data",
     }[result.verdict]

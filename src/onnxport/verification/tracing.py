@@ -4,34 +4,33 @@ Alone, an operator gets the framework's own operands, so its error is its own. O
 of them so: each result is an output, and those who read it read a new input in its place.
 """
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from onnxport.base.errors import ConversionError
-from onnxport.conversion.session import Session
 from onnxport.graph.dtypes import STRING, Array
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import SMALL
+from onnxport.oracles import Oracle, Values
+from onnxport.oracles.sessions import FileSession, consecutively, read_proto
 from onnxport.passes.half import to_float16
+from onnxport.runtimes import HOST
+from onnxport.runtimes.runtime import Runtime
+from onnxport.runtimes.session import Session
 from onnxport.tensor import Tensor, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.translation.source import Reference, SourceNode, names_in
 from onnxport.translation.state import NEXT
 from onnxport.translation.translate import translate
 from onnxport.verification.measures import Comparison, Limits, Tolerance, compare, describe
-from onnxport.verification.oracles import Oracle
-from onnxport.verification.sessions import FileSession, Values, consecutively, read_proto
 from onnxport.verification.sources import Source
+from onnxport.verification.witnesses import as_source, exposed
+from onnxport.writer.names import label_of
 
 # One operator rounds far less than a whole model does.
 _SHARE_FOR_ONE = 0.1
-_REORDERED = re.compile(r"(.*)/perm((?:_\d+)+)", re.DOTALL)
 
 
 class Probe(NamedTuple):
@@ -71,8 +70,7 @@ def trace(
     source: Source,
     oracle: Oracle,
     calls: Sequence[Values],
-    path: Path,
-    file_calls: Sequence[Values],
+    in_file: Callable[[Collection[str]], Sequence[Values]],
     fp16: bool,
 ) -> Trace:
     """The first of the calls in which an operator is wrong, or else the last. Their inputs go by tensor."""
@@ -96,12 +94,12 @@ def trace(
         fed,
         _run(source, isolated, fed),
         _run(source, to_float16(chain) if fp16 else chain, own),
-        _file_values(path, file_calls, probes),
+        in_file(probes),
         strict=True,
     )
-    for values, feeds, alone, chained, in_file in runs:
+    for values, feeds, alone, chained, written in runs:
         measurements = [
-            _measure(source, probe, name, values[name], alone[name], chained[name], in_file.get(name), fp16)
+            _measure(source, probe, name, values[name], alone[name], chained[name], written.get(name), fp16)
             for name, probe in probes.items()
         ]
         # Constants that are right say nothing of how errors travel.
@@ -121,15 +119,8 @@ def _framework_values(
     # The framework shows a name's last value, which a dead operator might give it.
     dead = set(graph.nodes).difference(graph.live_nodes)
     hidden = {name for node in dead for name in names_in(node.outputs)}
-    answers = None
-    if source.stored.format == "tflite":
-        # Each float kernel is within a step of the right answer, which integer ones need not be.
-        with suppress(ConversionError):
-            variant = "ideal" if source.has_quantized_kernels else "optimised"
-            answers = oracle.run(calls, [name for name in probes if name not in hidden], variant)
-        # XNNPACK, the last resort, keeps the constants that it computes to itself.
-        hidden.update(name for name, probe in probes.items() if probe.value.is_constant)
-    answers = answers or oracle.run(calls, [name for name in probes if name not in hidden])
+    constants = {name for name, probe in probes.items() if probe.value.is_constant}
+    answers = oracle.trace(calls, [name for name in probes if name not in hidden], constants)
     return [{name: source.as_converted(name, x) for name, x in values.items()} for values in answers]
 
 
@@ -163,7 +154,7 @@ def _translate(
                 del probes[name]
         return watched
 
-    return translate(replace(stored, around=around), source.rules), probes
+    return translate(replace(stored, around=around), source.reading.rules), probes
 
 
 def _is_weight(value: Tensor, operands: Sequence[Any]) -> bool:
@@ -215,36 +206,27 @@ def result_name(tensor: str) -> str:
 
 
 def _run(source: Source, model: Model, calls: Sequence[Values]) -> Iterator[Values]:
-    """Without onnxruntime's rewrites, which are no part of a rule."""
-    session = Session(model, optimize=False)
+    """Without the runtime's rewrites, which are no part of a rule."""
+    session = Session(model, runtime=HOST.literal)
     for outputs in consecutively(session.run, model.output_names, source.variables, calls):
         yield {name.removesuffix(result_name("")): value for name, value in outputs.items()}
 
 
-def _file_values(path: Path, calls: Sequence[Values], probes: Mapping[str, Probe]) -> list[Values]:
-    """The tensors that the ONNX file still has by name, in the source's layout."""
+def file_values(
+    path: Path, runtime: Runtime, calls: Sequence[Values], tensors: Collection[str]
+) -> list[Values]:
+    """Those of the source's tensors that the ONNX file still has by name, in the source's layout."""
     proto = read_proto(path)
-    found: dict[str, tuple[str, list[int] | None]] = {}
-    for name in (name for node in proto.graph.node for name in node.output):
-        if name in probes:
-            found[name] = (name, None)
-        elif (reordered := _REORDERED.fullmatch(name)) and reordered[1] in probes:
-            found.setdefault(reordered[1], (name, list(map(int, reordered[2].split("_")[1:]))))
     # The model's own outputs may have been edited.
     own = {value.name for value in proto.graph.output}
-    found = {tensor: place for tensor, place in found.items() if place[0] not in own}
-    for name, _ in found.values():
-        proto.graph.output.add(name=name)
+    made = (name for node in proto.graph.node for name in node.output if name not in own)
+    found = {tensor: name for name in made if (tensor := label_of(name).name) in tensors}
     try:
-        session = FileSession(path, proto)
+        session = FileSession(path, runtime, exposed(proto, list(found.values())))
         return [
-            {
-                tensor: np.transpose(outputs[name], perm) if perm else outputs[name]
-                for tensor, (name, perm) in found.items()
-            }
-            for outputs in consecutively(session.run, session.output_names, session.variables, calls)
+            {x: as_source(name, outputs[name]) for x, name in found.items()} for outputs in session.run(calls)
         ]
-    except (ConversionError, ValueError):
+    except ConversionError:
         return [{} for _ in calls]
 
 

@@ -32,6 +32,10 @@ class Skeleton:
     proto: ModelProto
     weights: dict[str, Data]  # the initializers that `proto` lacks
 
+    @property
+    def weight_bytes(self) -> int:
+        return sum(data.size * data.dtype.itemsize for data in self.weights.values())
+
 
 def build_skeleton(model: Model, opset: int, *, needs_ranks: bool = True) -> Skeleton:
     """A valid model declares the ranks of its inputs and outputs; a run or a function body need not."""

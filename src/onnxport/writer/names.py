@@ -1,9 +1,13 @@
 """Names for values and nodes: the source's own where there is one, and always unique."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
 from onnxport.graph.nodes import Label
+
+_UNSIGNED = "/unsigned"
+_REORDERED = re.compile(r"(.*)/perm_(\d+(?:_\d+)*)", re.DOTALL)
 
 
 class Names:
@@ -22,6 +26,13 @@ class Names:
 
 def label_name(label: Label) -> str:
     """`relu/perm_0_2_3_1` is the value that, transposed so, is the source's tensor `relu`."""
-    if label.perm is None:
-        return label.name
-    return f"{label.name}/perm_{'_'.join(map(str, label.perm))}"
+    perm = "" if label.perm is None else f"/perm_{'_'.join(map(str, label.perm))}"
+    return label.name + perm + _UNSIGNED * label.is_unsigned
+
+
+def label_of(name: str) -> Label:
+    """The inverse of `label_name`."""
+    bare, is_unsigned = name.removesuffix(_UNSIGNED), name.endswith(_UNSIGNED)
+    if reordered := _REORDERED.fullmatch(bare):
+        return Label(reordered[1], tuple(map(int, reordered[2].split("_"))), is_unsigned)
+    return Label(bare, None, is_unsigned)

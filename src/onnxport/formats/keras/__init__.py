@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from onnxport.formats.format import TEXT_START, Format, Glimpse, Saved, Survey, packages_of
 
 if TYPE_CHECKING:
+    from onnxport.oracles import Oracle, Subject
     from onnxport.translation.options import ReadOptions
     from onnxport.translation.registry import RuleSet
     from onnxport.translation.source import SourceModel
@@ -40,6 +41,11 @@ class Keras(Format):
         from onnxport.formats.keras.survey import survey
 
         return survey(path, options)
+
+    def oracle(self, subject: Subject) -> Oracle:
+        from onnxport.formats.keras.oracle import oracle
+
+        return oracle(subject)
 
     def save(self, model: object, folder: Path, signature: object) -> Saved | None:
         if packages_of(model).isdisjoint({"keras", "tf_keras"}):

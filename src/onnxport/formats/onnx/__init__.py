@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from onnxport.formats.format import Format, Glimpse, Survey
 
 if TYPE_CHECKING:
+    from onnxport.formats.contents import Contents
+    from onnxport.oracles import Oracle, Subject
     from onnxport.translation.options import ReadOptions
     from onnxport.translation.registry import RuleSet
     from onnxport.translation.source import SourceModel
@@ -39,3 +41,13 @@ class Onnx(Format):
         from onnxport.formats.onnx.survey import survey
 
         return survey(path, options)
+
+    def contents(self, model: SourceModel) -> Contents:
+        from onnxport.formats.onnx.contents import OnnxContents
+
+        return OnnxContents(model)
+
+    def oracle(self, subject: Subject) -> Oracle:
+        from onnxport.formats.onnx.oracle import OnnxOracle
+
+        return OnnxOracle(subject)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from onnxport.formats.format import TEXT_START, VARINT, Format, Glimpse, Saved, Survey, packages_of
 
 if TYPE_CHECKING:
+    from onnxport.oracles import Oracle, Subject
     from onnxport.translation.options import ReadOptions
     from onnxport.translation.registry import RuleSet
     from onnxport.translation.source import SourceModel
@@ -43,6 +44,11 @@ class Paddle(Format):
         from onnxport.formats.paddle.survey import survey
 
         return survey(path, options)
+
+    def oracle(self, subject: Subject) -> Oracle:
+        from onnxport.formats.paddle.oracle import PaddleOracle
+
+        return PaddleOracle(subject)
 
     def mistake(self, file: Glimpse) -> str | None:
         if file.begins(rb"[\x01\x02]\0(v?\d+\.\d+|[0-9a-f]{7})"):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from onnxport.formats.format import TEXT_START, VARINT, Format, Glimpse, Saved, Survey, packages_of
 
 if TYPE_CHECKING:
+    from onnxport.formats.contents import Contents
+    from onnxport.oracles import Oracle, Subject
     from onnxport.translation.options import ReadOptions
     from onnxport.translation.registry import RuleSet
     from onnxport.translation.source import SourceModel
@@ -46,6 +48,16 @@ class TensorFlow(Format):
         from onnxport.formats.tensorflow.survey import survey
 
         return survey(path, options)
+
+    def contents(self, model: SourceModel) -> Contents:
+        from onnxport.formats.tensorflow.contents import TensorFlowContents
+
+        return TensorFlowContents(model)
+
+    def oracle(self, subject: Subject) -> Oracle:
+        from onnxport.formats.tensorflow.oracle import oracle
+
+        return oracle(subject)
 
     def save(self, model: object, folder: Path, signature: object) -> Saved | None:
         if "tensorflow" not in packages_of(model) or not callable(model):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from onnxport.formats.format import Format, Glimpse, Survey
 
 if TYPE_CHECKING:
+    from onnxport.formats.contents import Contents
+    from onnxport.oracles import Oracle, Subject
     from onnxport.translation.options import ReadOptions
     from onnxport.translation.registry import RuleSet
     from onnxport.translation.source import SourceModel
@@ -37,3 +39,13 @@ class TFLite(Format):
         from onnxport.formats.tflite.survey import survey
 
         return survey(path, options)
+
+    def contents(self, model: SourceModel) -> Contents:
+        from onnxport.formats.tflite.contents import TFLiteContents
+
+        return TFLiteContents(model)
+
+    def oracle(self, subject: Subject) -> Oracle:
+        from onnxport.formats.tflite.oracle import LiteRT
+
+        return LiteRT(subject)

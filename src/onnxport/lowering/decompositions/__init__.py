@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from onnxport.lowering.decompositions.table import TABLE, Decomposition
 
-# Quantization comes first, so that a Gemm whose weights need another type stays a Gemm.
 _FAMILIES = """quantization ordering activations convolutions indexing linear maths movement norms pools
     recurrent reductions resize transcendental""".split()
 
@@ -18,4 +17,4 @@ def decompositions_of(op: str) -> Sequence[Decomposition]:
 
     for family in _FAMILIES:
         importlib.import_module(f"{__name__}.{family}")
-    return [*TABLE.get(op, []), expand_body]
+    return [*TABLE.of(op), expand_body]

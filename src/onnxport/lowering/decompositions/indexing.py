@@ -7,9 +7,7 @@ import numpy as np
 
 from onnxport.graph.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT64, is_integer
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.lowering.faults import copies_one_string_of_each_block
 from onnxport.tensor import Size, Sizes, Tensor, arange, broadcast_to, full_like, op, scan, stack, where
-from onnxport.tensor.nodes import Node
 
 _COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": op.Add,
@@ -39,14 +37,6 @@ def _flat_index(coordinates: list[Tensor], sizes: Sizes) -> Tensor:
     for coordinate, size in zip(coordinates[1:], sizes[1:], strict=False):
         index = index * size + coordinate
     return index
-
-
-@decomposes("Gather")
-def gather_single_strings(x: Tensor, indices: Tensor, *, axis: int, node: Node) -> Tensor | None:
-    if not copies_one_string_of_each_block(node):
-        return None
-    positions = op.Gather(arange(x.size).reshape(x.shape), indices, axis=axis)
-    return op.Gather(x.flatten(), positions)
 
 
 @decomposes("Gather")

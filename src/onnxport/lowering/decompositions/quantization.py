@@ -1,4 +1,4 @@
-"""Quantization where the target has no form for it, and products whose integer kernels would overflow.
+"""Quantization where the target has no form for it.
 
 Weights of under a byte have no decomposition: they would grow, so the opset is raised instead.
 """
@@ -9,11 +9,8 @@ from onnxport.graph.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, UINT16, to
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import TensorType
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.lowering.faults import activation_type, rounds_activations, saturates
-from onnxport.tensor import Tensor, arange, builder, clip, constant, full_like, op
+from onnxport.tensor import Tensor, arange, builder, clip, constant, op
 from onnxport.tensor.nodes import Node
-from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import producer
 
 _WHOLE_BYTES = (INT8, UINT8, INT16, UINT16, INT32)
 
@@ -26,7 +23,7 @@ def along(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tenso
     return parameter if parameter.dims == () else parameter.reshape(-1, *[1] * (x.rank - 1 - x.axis(axis)))
 
 
-def _as_arithmetic(node: Node, steps: Tensor) -> Tensor:
+def as_arithmetic(node: Node, steps: Tensor) -> Tensor:
     """A DequantizeLinear, given its integers as floats."""
     x, zero_point, placing = node[0], node.input(2), (node.attrs["axis"], node.attrs["block_size"])
     if zero_point is not None:
@@ -34,29 +31,29 @@ def _as_arithmetic(node: Node, steps: Tensor) -> Tensor:
     return (steps * along(node[1], x, *placing)).astype(node.output.dtype)
 
 
-def _widened_on_load(x: Tensor) -> Tensor:
+def widened_on_load(x: Tensor) -> Tensor:
     """A Cast that the runtime folds. Were it folded here, the file would grow."""
     attrs = {**schema_of("Cast").defaults, "to": to_onnx(FLOAT32)}
     return builder.declare("Cast", [x], attrs, [TensorType(FLOAT32, x.dims)])[0]
 
 
-def _widened_in_each_run(x: Tensor) -> Tensor:
-    """Between quantized activations, onnxruntime would round weights that it can fold to one scale."""
+def widened_in_each_run(x: Tensor) -> Tensor:
+    """Between quantized activations, a runtime may round weights that it can fold to one scale."""
     return op.DequantizeLinear(x, constant(1.0))
 
 
 @decomposes("DequantizeLinear")
 def dequantize_weights(x: Tensor, scale: Tensor, *_: Tensor | None, node: Node) -> Tensor | None:
     has_many_scales = x.is_constant and x.dtype in (INT8, UINT8) and scale.dims != ()
-    return _as_arithmetic(node, _widened_in_each_run(x)) if has_many_scales else None
+    return as_arithmetic(node, widened_in_each_run(x)) if has_many_scales else None
 
 
 @decomposes("DequantizeLinear")
 def dequantize(x: Tensor, *_: Tensor | None, node: Node) -> Tensor | None:
     if x.dtype not in _WHOLE_BYTES:
         return None
-    return _as_arithmetic(
-        node, _widened_on_load(x) if x.is_constant and x.dtype != INT32 else x.astype(FLOAT32)
+    return as_arithmetic(
+        node, widened_on_load(x) if x.is_constant and x.dtype != INT32 else x.astype(FLOAT32)
     )
 
 
@@ -71,29 +68,3 @@ def quantize(
     if zero_point is not None:
         steps += along(zero_point, x, axis, block_size)
     return clip(steps, int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)).astype(dtype)
-
-
-@decomposes("Conv", "Gemm", "MatMul")
-def with_unsigned_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
-    """The same numbers as uint8, which onnxruntime widens before it multiplies."""
-    signed = producer(node[1], "DequantizeLinear")
-    if signed is None or not saturates(node):
-        return None
-    weights, scale, zero_point = signed[0], signed[1], signed.input(2)
-    zero_point = _unsigned(full_like(scale, 0, INT8) if zero_point is None else zero_point)
-    return reapply(
-        node, [inputs[0], reapply(signed, [_unsigned(weights), scale, zero_point])[0], *inputs[2:]]
-    )
-
-
-@decomposes("Gemm", "MatMul")
-def with_float_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
-    weights = producer(node[1], "DequantizeLinear")
-    if weights is None or not rounds_activations(node):
-        return None
-    widen = _widened_on_load if activation_type(node) is None else _widened_in_each_run
-    return reapply(node, [inputs[0], _as_arithmetic(weights, widen(weights[0])), *inputs[2:]])
-
-
-def _unsigned(x: Tensor) -> Tensor:
-    return (x.astype(INT32) + 128).astype(UINT8)

@@ -11,25 +11,38 @@ from onnxport.tensor.nodes import Node
 Decomposition: TypeAlias = Callable[[Node], Sequence[Tensor] | None]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-TABLE: dict[str, list[Decomposition]] = {}
+
+class Decompositions:
+    def __init__(self) -> None:
+        self._by_op: dict[str, list[Decomposition]] = {}
+
+    def of(self, op: str) -> Sequence[Decomposition]:
+        return self._by_op.get(op, ())
+
+    def decomposes(self, *ops: str) -> Callable[[Function], Function]:
+        """The function gets the attributes that it names, and the node itself if it names `node`."""
+
+        def register(function: Function) -> Function:
+            for op in ops:
+                self._by_op.setdefault(op, []).append(_on_nodes(function))
+            return function
+
+        return register
 
 
-def decomposes(*ops: str, table: dict[str, list[Decomposition]] = TABLE) -> Callable[[Function], Function]:
-    """The function gets the attributes that it names, and the node itself if it names `node`."""
+def _on_nodes(function: Callable[..., Tensor | Sequence[Tensor] | None]) -> Decomposition:
+    wanted = inspect.signature(function).parameters
 
-    def register(function: Function) -> Function:
-        wanted = inspect.signature(function).parameters
+    def decompose(node: Node) -> Sequence[Tensor] | None:
+        offered = {**node.attrs, "node": node}
+        result = function(*node.inputs, **{name: offered[name] for name in wanted if name in offered})
+        if result is None:
+            return None
+        results = [result] if isinstance(result, Tensor) else result[: len(node.outputs)]
+        return results if len(results) == len(node.outputs) else None
 
-        def decompose(node: Node) -> Sequence[Tensor] | None:
-            offered = {**node.attrs, "node": node}
-            result = function(*node.inputs, **{name: offered[name] for name in wanted if name in offered})
-            if result is None:
-                return None
-            results = [result] if isinstance(result, Tensor) else result[: len(node.outputs)]
-            return results if len(results) == len(node.outputs) else None
+    return decompose
 
-        for op in ops:
-            table.setdefault(op, []).append(decompose)
-        return function
 
-    return register
+TABLE = Decompositions()
+decomposes = TABLE.decomposes

@@ -4,18 +4,14 @@ onnxruntime's Where keeps the sign of a zero only in its last operand, so that i
 """
 
 import math
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, Array
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.lowering.faults import magnifies_a_sigmoid
 from onnxport.lowering.retyping import precise
 from onnxport.tensor import Tensor, constant, op, where
-from onnxport.tensor.nodes import Node
-from onnxport.tensor.rebuild import reapply
 
 # Past this, x * x + 1 is x * x even in float64, yet x * x does not overflow float32.
 _HUGE = 1e9
@@ -41,20 +37,6 @@ def expm1(x: Tensor) -> Tensor:
 @decomposes("Sigmoid")
 def sigmoid(x: Tensor) -> Tensor:
     return 1 / (1 + op.Exp(-x))
-
-
-@decomposes("Div", "Log", "Pow", "Reciprocal", "Sqrt")
-def of_a_precise_sigmoid(*inputs: Tensor, node: Node) -> Sequence[Tensor] | None:
-    def rebuilt(x: Tensor) -> Tensor:
-        assert x.node is not None
-        first, rest = x.node[0], x.node.inputs[1:]
-        return sigmoid(first) if x.node.op == "Sigmoid" else reapply(x.node, [rebuilt(first), *rest])[0]
-
-    if not magnifies_a_sigmoid(node):
-        return None
-    return reapply(
-        node, [inputs[0], rebuilt(inputs[1])] if node.op == "Div" else [rebuilt(inputs[0]), *inputs[1:]]
-    )
 
 
 @decomposes("Tanh")

@@ -1,7 +1,6 @@
 """Nodes that onnxruntime accepts and gets wrong, or fails on in a run. Each is decomposed instead."""
 
-from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,27 +11,21 @@ from onnxport.graph.dtypes import (
     FLOAT16,
     FLOAT32,
     FLOAT64,
-    INT8,
-    INT16,
     INT32,
     INT64,
-    STRING,
-    UINT8,
     UINT64,
-    DType,
     is_float,
     is_integer,
 )
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_PRESERVING
-from onnxport.graph.tiles import tiles
 from onnxport.graph.window import POOLS, Window
+from onnxport.lowering.engine import Faults
 from onnxport.tensor import Tensor
 from onnxport.tensor.emptiness import may_be_empty, may_reduce_nothing
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import producer, source_through
 
-Fault: TypeAlias = Callable[[Node], bool]
-_FAULTS: dict[str, list[Fault]] = {}
+FAULTS = Faults()
 _LONGEST_SEARCH = 256
 _ANY_LAYOUT = (
     SHAPE_PRESERVING
@@ -42,19 +35,6 @@ _ANY_LAYOUT = (
         "Concat DequantizeLinear LogSoftmax Pad QuantizeLinear Resize Slice Softmax Split Tile".split()
     )
 )
-
-
-def is_miscomputed(node: Node) -> bool:
-    return any(fault(node) for fault in _FAULTS.get(node.op, ()))
-
-
-def _fault(*ops: str) -> Callable[[Fault], Fault]:
-    def register(fault: Fault) -> Fault:
-        for op in ops:
-            _FAULTS.setdefault(op, []).append(fault)
-        return fault
-
-    return register
 
 
 def _are_sizes(x: Tensor) -> bool:
@@ -70,69 +50,69 @@ def _may_be_large(x: Tensor) -> bool:
     return x.dtype in (INT32, INT64, UINT64) and not (_are_sizes(x) or are_counts)
 
 
-@_fault("ReduceL1", "ReduceSum", "ReduceSumSquare")
+@FAULTS.of("ReduceL1", "ReduceSum", "ReduceSumSquare")
 def _sums_in_float64(node: Node) -> bool:
     """That rounds an int64, and makes an int32 saturate where it should wrap around."""
     return _may_be_large(node[0])
 
 
-@_fault("Einsum")
+@FAULTS.of("Einsum")
 def _sums_an_unshared_axis_in_float64(node: Node) -> bool:
     return is_integer(node[0].dtype)
 
 
-@_fault("Pow", "ReduceProd")
+@FAULTS.of("Pow", "ReduceProd")
 def _multiplies_in_float64(node: Node) -> bool:
     if node.op == "Pow":
         return is_integer(node[0].dtype) and is_integer(node[1].dtype)
     return is_integer(node[0].dtype) and not _are_sizes(node[0])
 
 
-@_fault("Mod", "ReduceMean")
+@FAULTS.of("Mod", "ReduceMean")
 def _divides_in_float64(node: Node) -> bool:
     return bool(node.attrs.get("fmod", True)) and node[0].dtype != INT32 and _may_be_large(node[0])
 
 
-@_fault("ReduceMean")
+@FAULTS.of("ReduceMean")
 def _mean_of_nothing_is_zero(node: Node) -> bool:
     return is_float(node[0].dtype) and may_reduce_nothing(node)
 
 
-@_fault("GlobalAveragePool")
+@FAULTS.of("GlobalAveragePool")
 def _refuses_an_empty_image(node: Node) -> bool:
     x = node[0]
     return x.dims is not None and any(may_be_empty(x, axis) for axis in range(2, x.rank))
 
 
-@_fault("GlobalMaxPool")
+@FAULTS.of("GlobalMaxPool")
 def _starts_from_the_lowest_finite_float(node: Node) -> bool:
     return node[0].dims is not None
 
 
-@_fault("ReduceLogSumExp")
+@FAULTS.of("ReduceLogSumExp")
 def _mishandles_minus_infinity(node: Node) -> bool:
     """Beside one, it does not shift the others, whose exponentials then underflow."""
     return is_float(node[0].dtype)
 
 
-@_fault("Clip")
+@FAULTS.of("Clip")
 def _absent_bound_is_finite(node: Node) -> bool:
     return is_float(node[0].dtype) and (node.input(1) is None or node.input(2) is None)
 
 
-@_fault("Clip")
+@FAULTS.of("Clip")
 def _ignores_a_bound_of_nan(node: Node) -> bool:
     bounds = [bound.known for bound in node.dependencies[1:]]
     return is_float(node[0].dtype) and any(bound is None or np.isnan(bound).any() for bound in bounds)
 
 
-@_fault("Clip")
+@FAULTS.of("Clip")
 def _fails_to_fuse_with_a_relu(node: Node) -> bool:
     x = source_through(node[0], "Cast", "Transpose", *RESHAPING)
     return node[0].dtype not in (FLOAT16, FLOAT32) and producer(x, "Relu") is not None
 
 
-@_fault("Range")
+@FAULTS.of("Range")
 def _adds_up_its_steps(node: Node) -> bool:
     """So each rounding error stays in all the later elements."""
     start, delta = node[0].known, node[2].known
@@ -140,41 +120,34 @@ def _adds_up_its_steps(node: Node) -> bool:
     return is_float(node[0].dtype) and not are_whole
 
 
-@_fault("LogSoftmax", "Sigmoid")
+@FAULTS.of("LogSoftmax", "Sigmoid")
 def _is_careless_in_float64(node: Node) -> bool:
     """The one loses NaN, and the other the digits of a small result."""
     return node[0].dtype == FLOAT64
 
 
-@_fault("Div", "Log", "Pow", "Reciprocal", "Sqrt")
-def magnifies_a_sigmoid(node: Node) -> bool:
-    """Sigmoid is right to 1e-7, which is not one digit of sigmoid(-17). These make that show."""
-    x = source_through(node[node.op == "Div"], "Add", "Clip", "Max", "Min", "Mul", "Transpose", *RESHAPING)
-    return producer(x, "Sigmoid") is not None
-
-
-@_fault("BatchNormalization", "Celu", "Gemm", "LayerNormalization", "RMSNormalization")
+@FAULTS.of("BatchNormalization", "Celu", "Gemm", "LayerNormalization", "RMSNormalization")
 def _has_float32_attributes(node: Node) -> bool:
     factors = [value for value in node.attrs.values() if isinstance(value, float)]
     return node[0].dtype == FLOAT64 and any(np.float32(factor).item() != factor for factor in factors)
 
 
-@_fault("GRU", "LSTM", "RNN")
+@FAULTS.of("GRU", "LSTM", "RNN")
 def _recurrence_is_a_stub(node: Node) -> bool:
     return bool(node.attrs["layout"]) or node[0].dtype == FLOAT64
 
 
-@_fault(*POOLS)
+@FAULTS.of(*POOLS)
 def _pads_reach_past_the_window(node: Node) -> bool:
     return not Window.of(node).pads_are_narrower_than_kernel
 
 
-@_fault(*POOLS, "Conv", "ConvInteger")
+@FAULTS.of(*POOLS, "Conv", "ConvInteger")
 def _has_no_same_padding_with_dilation(node: Node) -> bool:
     return node.output.dims is not None and (window := Window.of(node)).is_dilated and bool(window.same)
 
 
-@_fault(*POOLS)
+@FAULTS.of(*POOLS)
 def _same_padding_may_be_negative(node: Node) -> bool:
     """Where the stride passes the window, it refuses to run or shifts the windows."""
     window = Window.of(node)
@@ -182,7 +155,7 @@ def _same_padding_may_be_negative(node: Node) -> bool:
     return bool(window.same) and any(stride + growth > 0 for stride, growth in pairs)
 
 
-@_fault(*POOLS)
+@FAULTS.of(*POOLS)
 def _disagrees_with_onnx_on_the_windows(node: Node) -> bool:
     """It keeps a lone window that overhangs, and drops a last one that starts in the padding.
 
@@ -201,7 +174,7 @@ def _disagrees_with_onnx_on_the_windows(node: Node) -> bool:
     return False
 
 
-@_fault("AveragePool")
+@FAULTS.of("AveragePool")
 def _counts_what_a_lone_window_overhangs(node: Node) -> bool:
     """Before opset 19, if the padded image turns out to be smaller than the window."""
     window = Window.of(node)
@@ -222,7 +195,7 @@ def _growths(pool: Window) -> list[int]:
     ]
 
 
-@_fault("Resize")
+@FAULTS.of("Resize")
 def _disagrees_with_onnx_on_the_size(node: Node) -> bool:
     """It scales in float32, and ONNX's checker in float64: 10 times 0.7 is 7 to one, 6 to the other."""
     dims, scales = node[0].dims, node.input(2)
@@ -235,17 +208,17 @@ def _disagrees_with_onnx_on_the_size(node: Node) -> bool:
     )
 
 
-@_fault("MaxUnpool")
+@FAULTS.of("MaxUnpool")
 def _has_over_three_spatial_axes(node: Node) -> bool:
     return Window.of(node).rank > 3
 
 
-@_fault("MeanVarianceNormalization")
+@FAULTS.of("MeanVarianceNormalization")
 def _divides_by_zero(node: Node) -> bool:
     return True
 
 
-@_fault("Pad")
+@FAULTS.of("Pad")
 def _wraps_or_reflects_only_once(node: Node) -> bool:
     if node.attrs["mode"] not in ("wrap", "reflect") or node[0].dims is None or node.input(3) is not None:
         return False
@@ -255,13 +228,13 @@ def _wraps_or_reflects_only_once(node: Node) -> bool:
     return any(width < 0 or (isinstance(size, int) and width >= max(size, 1)) for width, size in pairs)
 
 
-@_fault("Resize")
+@FAULTS.of("Resize")
 def _cubic_is_moved_to_channels_last(node: Node) -> bool:
     """The optimiser pushes a Transpose through, and the cubic kernel then refuses to shrink."""
     return node.attrs["mode"] == "cubic" and any(_perms_before(node[0]))
 
 
-@_fault("Resize")
+@FAULTS.of("Resize")
 def _linear_is_moved_to_axes_apart(node: Node) -> bool:
     """The same push can leave it to scale axes 1 and 3, for which the linear kernel refuses to load."""
     if node[0].dims is None or node.output.dims is None:
@@ -284,77 +257,34 @@ def _perms_before(x: Tensor) -> Iterator[tuple[int, ...]]:
             seen.update(node.dependencies)
 
 
-@_fault("BatchNormalization")
+@FAULTS.of("BatchNormalization")
 def _is_fused_across_a_reshape(node: Node) -> bool:
     """It goes into the MatMul's weights, though the value between them may be an output."""
     x = source_through(node[0], "Reshape", "Transpose")
     return x is not node[0] and producer(x, "MatMul") is not None
 
 
-@_fault("ConvInteger")
+@FAULTS.of("ConvInteger")
 def _takes_one_zero_point(node: Node) -> bool:
     return (zero := node.input(3)) is not None and zero.dims not in ((), (1,))
 
 
-@_fault("Conv", "Gemm", "MatMul")
-def saturates(node: Node) -> bool:
-    """Without VNNI, the fused kernel adds each two products of a uint8 and an int8 in only 16 bits."""
-    weights = producer(node[1], "DequantizeLinear")
-    if weights is None or weights[0].dtype != INT8 or activation_type(node) not in (INT8, UINT8):
-        return False
-    dims = node[1].dims
-    if node.op == "Conv" and dims is not None and dims[:2] == (node.attrs["group"], 1):
-        return False  # the depthwise kernel widens first
-    if not weights[0].is_constant or node[1].rank < 2:
-        return True
-    values = weights[0]
-    if node.op == "Conv":
-        rows = values.moveaxis(1, -1).reshape(len(values), -1)
-    else:
-        rows = values if node.attrs.get("transB") else values.mT
-    # With an odd number of channels, where the pairs start depends on the kernel.
-    step = 1 if node.op == "Conv" and values.shape[1] % 2 else 2
-    sums = (rows[..., :-1:step].astype(INT16) + rows[..., 1::step].astype(INT16)).data
-    assert sums is not None
-    return any(int(np.abs(tile).max()) * 255 > np.iinfo(INT16).max for tile in tiles(sums))
-
-
-@_fault("Gemm", "MatMul")
-def rounds_activations(node: Node) -> bool:
-    """With dequantized weights it becomes MatMulNBits, which rounds the other operand to 8 bits."""
-    weights = producer(node[1], "DequantizeLinear")
-    return weights is not None and weights[0].is_constant and activation_type(node) not in (INT8, UINT8)
-
-
-def activation_type(node: Node) -> DType | None:
-    """What a product's first operand is dequantized from, past whatever onnxruntime moves that over."""
-    x = source_through(node[0], "MaxPool", "Slice", "Transpose", *RESHAPING)
-    dequantize = producer(x, "DequantizeLinear")
-    return None if dequantize is None else dequantize[0].dtype
-
-
-@_fault("Shrink")
+@FAULTS.of("Shrink")
 def _rounds_to_float32(node: Node) -> bool:
     return node[0].dtype == FLOAT64
 
 
-@_fault("Gather")
-def copies_one_string_of_each_block(node: Node) -> bool:
-    dims = node[0].dims
-    return node[0].dtype == STRING and (dims is None or node.attrs["axis"] not in (-1, len(dims) - 1))
-
-
-@_fault("ScatterND")
+@FAULTS.of("ScatterND")
 def _threads_race_where_indices_repeat(node: Node) -> bool:
     depth = (node[1].dims or [None])[-1]
     return node.attrs["reduction"] != "none" and node[0].dims is not None and isinstance(depth, int)
 
 
-@_fault("ScatterElements")
+@FAULTS.of("ScatterElements")
 def _cannot_reduce_16_bit_floats(node: Node) -> bool:
     return node.attrs["reduction"] != "none" and node[0].dtype in (FLOAT16, BFLOAT16)
 
 
-@_fault("ReduceMax", "ReduceMin")
+@FAULTS.of("ReduceMax", "ReduceMin")
 def _refuses_no_booleans(node: Node) -> bool:
     return node[0].dtype == BOOL and not (is_static(node[0].dims) and all(node[0].dims))

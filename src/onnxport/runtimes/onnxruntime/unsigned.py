@@ -39,6 +39,20 @@ class _Twins:
         self._twins: dict[Tensor, tuple[Tensor, Encoding]] = {}
 
     def rewrite(self, node: Node, inputs: Inputs) -> Tensor | list[Tensor] | None:
+        results = self._rewritten(node, inputs)
+        if results is not None:
+            for old, new in zip(
+                node.outputs, [results] if isinstance(results, Tensor) else results, strict=True
+            ):
+                self._name_the_twin(old, new)
+        return results
+
+    def _name_the_twin(self, old: Tensor, new: Tensor) -> None:
+        """So that the file still shows the source's tensor."""
+        if old.label and new in self._twins and (twin := self._twins[new][0]).label is None:
+            twin.label = old.label._replace(is_unsigned=True)
+
+    def _rewritten(self, node: Node, inputs: Inputs) -> Tensor | list[Tensor] | None:
         x = inputs[0] if inputs and node.domain is None else None
         if x is None or INT8 not in (x.dtype, node.output.dtype):
             return None

@@ -1,8 +1,15 @@
-"""Answers requests, a line of JSON each. Arrays travel in .npz files, which any numpy can read."""
+"""Answers requests, a line of JSON each. Arrays travel in .npz files, which any numpy can read.
+
+This runs in a framework's own Python, which may be an old one and need not have onnxport. So does the
+script that it is given. That has a `Runner`, made from a description of the model and from the tensors to
+feed and to fetch. Its `run` takes the inputs of consecutive calls and gives the fetched values of each,
+with None for a tensor that the framework cannot show.
+"""
 
 from __future__ import annotations
 
-import importlib
+import functools
+import importlib.util
 import json
 import os
 import sys
@@ -32,7 +39,15 @@ def _run(runner: Any, request: dict[str, Any]) -> None:
     np.savez(request["arrays"], **results)
 
 
-def main(format: str) -> None:
+@functools.lru_cache(None)
+def _imported(script: str) -> Any:
+    spec: Any = importlib.util.spec_from_file_location("runner", script)
+    module = sys.modules["runner"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def main(script: str) -> None:
     # Frameworks print as they please, so the replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -40,13 +55,13 @@ def main(format: str) -> None:
     for line in sys.stdin:
         request, stage = json.loads(line), "import"
         try:
-            module = importlib.import_module(f"run_{format}")
+            module = _imported(script)
             stage, wanted = "load", [request[key] for key in ("model", "inputs", "outputs")]
             if wanted != loaded:
                 loaded, runner = wanted, module.Runner(*wanted)
             stage = "run"
             _run(runner, request)
-            reply = {"framework": getattr(runner, "framework", format)}
+            reply = {"framework": getattr(runner, "framework", "")}
         except Exception as error:
             reply = {"stage": "import" if isinstance(error, ImportError) else stage, "error": str(error)}
         print(json.dumps(reply), file=replies, flush=True)

@@ -1,0 +1,48 @@
+"""LiteRT as the judge of a conversion."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from onnxport.base.errors import ConversionError
+from onnxport.formats.tflite.contents import TFLiteContents
+from onnxport.formats.tflite.reader import entry_subgraph
+from onnxport.formats.tflite.storage import Storage
+from onnxport.formats.tflite.tensors import read_tensors
+from onnxport.oracles import Subject, Values
+from onnxport.oracles.process import ProcessOracle
+
+
+class LiteRT(ProcessOracle):
+    framework, packages = "LiteRT", "ai-edge-litert"
+    runner = Path(__file__).with_name("runner.py")
+
+    def __init__(self, subject: Subject):
+        self._storage = Storage(subject.path, subject.options.member)
+        self._subgraph = entry_subgraph(self._storage.model, subject.options.signature)
+        tensors = read_tensors(self._storage.model.subgraphs[self._subgraph], self._storage)
+        self._indices = {tensor.name: index for index, tensor in enumerate(tensors)}
+        if TFLiteContents(subject.stored).has_quantized_kernels:
+            self.kernel_sets = ["optimised", "reference"]
+            self.idealised = ["ideal", "unrounded"] if subject.options.dequantize else ["ideal"]
+        super().__init__(subject)
+
+    def describe(self, subject: Subject) -> dict[str, object]:
+        path, signatures = subject.path, self._storage.model.signature_defs
+        if len(self._storage.data) != path.stat().st_size:
+            path = subject.scratch / "member.tflite"
+            path.write_bytes(self._storage.data)
+        keys = (entry.signature_key for entry in signatures if entry.subgraph_index == self._subgraph)
+        return {"path": str(path), "subgraph": self._subgraph, "signature": next(keys, None)}
+
+    def key(self, tensor: str) -> str | int:
+        return self._indices[tensor]
+
+    def trace(
+        self, calls: Sequence[Values], tensors: Sequence[str], constants: Collection[str]
+    ) -> list[Values]:
+        # Each float kernel is within a step of the right answer, which integer ones need not be.
+        with suppress(ConversionError):
+            return self.run(calls, tensors, "ideal" if self.idealised else "optimised")
+        # XNNPACK, the last resort, keeps the constants that it computes to itself.
+        return self.run(calls, [name for name in tensors if name not in constants])

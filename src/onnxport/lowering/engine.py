@@ -1,0 +1,45 @@
+"""What lowering must know of a runtime: the kernels that it lacks, and the nodes that it gets wrong."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from onnxport.lowering.decompositions.table import Decompositions
+from onnxport.lowering.kernels import Kernels
+from onnxport.tensor.nodes import Node
+
+Fault: TypeAlias = Callable[[Node], bool]
+
+
+class Faults:
+    """Nodes that a runtime accepts and gets wrong, or fails on in a run. Each is decomposed instead."""
+
+    def __init__(self) -> None:
+        self._by_op: dict[str, list[Fault]] = {}
+        # Decompositions that make sense only for this runtime. They are tried before the common ones.
+        self.workarounds = Decompositions()
+
+    def of(self, *ops: str) -> Callable[[Fault], Fault]:
+        def register(fault: Fault) -> Fault:
+            for op in ops:
+                self._by_op.setdefault(op, []).append(fault)
+            return fault
+
+        return register
+
+    def strike(self, node: Node) -> bool:
+        return any(fault(node) for fault in self._by_op.get(node.op, ()))
+
+
+class Engine:
+    """As it stands, one that runs all that the standard allows."""
+
+    name: str
+    default_opset: int = 18
+
+    @property
+    def kernels(self) -> Kernels:
+        return Kernels()
+
+    @property
+    def faults(self) -> Faults:
+        return Faults()

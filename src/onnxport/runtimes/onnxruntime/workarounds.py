@@ -1,0 +1,121 @@
+"""Faults of onnxruntime that no common decomposition avoids, each with its own way round."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxport.graph.dtypes import INT8, INT16, INT32, STRING, UINT8, DType
+from onnxport.graph.families import RESHAPING
+from onnxport.graph.tiles import tiles
+from onnxport.lowering.decompositions.quantization import as_arithmetic, widened_in_each_run, widened_on_load
+from onnxport.runtimes.onnxruntime.faults import FAULTS
+from onnxport.tensor import Tensor, arange, full_like, op
+from onnxport.tensor.nodes import Node
+from onnxport.tensor.rebuild import reapply
+from onnxport.tensor.simplify import producer, source_through
+
+__all__ = ["FAULTS"]
+
+_instead_of = FAULTS.workarounds.decomposes
+
+
+@FAULTS.of("Div", "Log", "Pow", "Reciprocal", "Sqrt")
+def _magnifies_a_sigmoid(node: Node) -> bool:
+    """Sigmoid is right to 1e-7, which is not one digit of sigmoid(-17). These make that show."""
+    x = source_through(node[node.op == "Div"], "Add", "Clip", "Max", "Min", "Mul", "Transpose", *RESHAPING)
+    return producer(x, "Sigmoid") is not None
+
+
+@_instead_of("Div", "Log", "Pow", "Reciprocal", "Sqrt")
+def of_a_precise_sigmoid(*inputs: Tensor, node: Node) -> Sequence[Tensor] | None:
+    def rebuilt(x: Tensor) -> Tensor:
+        assert x.node is not None
+        first, rest = x.node[0], x.node.inputs[1:]
+        return (
+            1 / (1 + op.Exp(-first))
+            if x.node.op == "Sigmoid"
+            else reapply(x.node, [rebuilt(first), *rest])[0]
+        )
+
+    if not _magnifies_a_sigmoid(node):
+        return None
+    return reapply(
+        node, [inputs[0], rebuilt(inputs[1])] if node.op == "Div" else [rebuilt(inputs[0]), *inputs[1:]]
+    )
+
+
+@FAULTS.of("Gather")
+def _copies_one_string_of_each_block(node: Node) -> bool:
+    dims = node[0].dims
+    return node[0].dtype == STRING and (dims is None or node.attrs["axis"] not in (-1, len(dims) - 1))
+
+
+@_instead_of("Gather")
+def gather_single_strings(x: Tensor, indices: Tensor, *, axis: int, node: Node) -> Tensor | None:
+    if not _copies_one_string_of_each_block(node):
+        return None
+    positions = op.Gather(arange(x.size).reshape(x.shape), indices, axis=axis)
+    return op.Gather(x.flatten(), positions)
+
+
+@FAULTS.of("Conv", "Gemm", "MatMul")
+def _saturates(node: Node) -> bool:
+    """Without VNNI, the fused kernel adds each two products of a uint8 and an int8 in only 16 bits."""
+    weights = producer(node[1], "DequantizeLinear")
+    if weights is None or weights[0].dtype != INT8 or _activation_type(node) not in (INT8, UINT8):
+        return False
+    dims = node[1].dims
+    if node.op == "Conv" and dims is not None and dims[:2] == (node.attrs["group"], 1):
+        return False  # the depthwise kernel widens first
+    if not weights[0].is_constant or node[1].rank < 2:
+        return True
+    values = weights[0]
+    if node.op == "Conv":
+        rows = values.moveaxis(1, -1).reshape(len(values), -1)
+    else:
+        rows = values if node.attrs.get("transB") else values.mT
+    # With an odd number of channels, where the pairs start depends on the kernel.
+    step = 1 if node.op == "Conv" and values.shape[1] % 2 else 2
+    sums = (rows[..., :-1:step].astype(INT16) + rows[..., 1::step].astype(INT16)).data
+    assert sums is not None
+    return any(int(np.abs(tile).max()) * 255 > np.iinfo(INT16).max for tile in tiles(sums))
+
+
+@_instead_of("Conv", "Gemm", "MatMul")
+def with_unsigned_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
+    """The same numbers as uint8, which onnxruntime widens before it multiplies."""
+    signed = producer(node[1], "DequantizeLinear")
+    if signed is None or not _saturates(node):
+        return None
+    weights, scale, zero_point = signed[0], signed[1], signed.input(2)
+    zero_point = _unsigned(full_like(scale, 0, INT8) if zero_point is None else zero_point)
+    return reapply(
+        node, [inputs[0], reapply(signed, [_unsigned(weights), scale, zero_point])[0], *inputs[2:]]
+    )
+
+
+def _unsigned(x: Tensor) -> Tensor:
+    return (x.astype(INT32) + 128).astype(UINT8)
+
+
+@FAULTS.of("Gemm", "MatMul")
+def _rounds_activations(node: Node) -> bool:
+    """With dequantized weights it becomes MatMulNBits, which rounds the other operand to 8 bits."""
+    weights = producer(node[1], "DequantizeLinear")
+    return weights is not None and weights[0].is_constant and _activation_type(node) not in (INT8, UINT8)
+
+
+@_instead_of("Gemm", "MatMul")
+def with_float_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
+    weights = producer(node[1], "DequantizeLinear")
+    if weights is None or not _rounds_activations(node):
+        return None
+    widen = widened_on_load if _activation_type(node) is None else widened_in_each_run
+    return reapply(node, [inputs[0], as_arithmetic(weights, widen(weights[0])), *inputs[2:]])
+
+
+def _activation_type(node: Node) -> DType | None:
+    """What a product's first operand is dequantized from, past whatever onnxruntime moves that over."""
+    x = source_through(node[0], "MaxPool", "Slice", "Transpose", *RESHAPING)
+    dequantize = producer(x, "DequantizeLinear")
+    return None if dequantize is None else dequantize[0].dtype

@@ -1,0 +1,53 @@
+"""Runs a graph of ours in the host runtime."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from onnxport.base.errors import ConversionError, UnsupportedError, UsageError
+from onnxport.runtimes import HOST
+from onnxport.runtimes.runtime import Runtime
+from onnxport.tensor.nodes import Model
+from onnxport.writer import files
+from onnxport.writer.messages import build_skeleton
+
+# Past this, weights go through a file: a message in memory is copied twice, and ends at 2 GB.
+_LARGEST_IN_MEMORY = 1 << 28
+
+
+@contextmanager
+def loading_in(runtime: Runtime) -> Iterator[None]:
+    try:
+        yield
+    except ConversionError:
+        raise
+    except Exception as error:  # a runtime's errors have no base class of their own
+        raise UnsupportedError(f"{runtime.name} cannot load the model: {error}") from error
+
+
+class Session:
+    """A model that is lowered and loaded once, and then run any number of times."""
+
+    def __init__(self, model: Model, opset: int | None = None, runtime: Runtime = HOST):
+        skeleton = build_skeleton(*runtime.lower(model, opset), needs_ranks=False)
+        if skeleton.weight_bytes <= _LARGEST_IN_MEMORY:
+            message = onnx.ModelProto.FromString(files.to_bytes(skeleton))
+            with loading_in(runtime):
+                self._run = runtime.load_message(message)
+            return
+        # A runtime may map the weights, so the folder lives as long as the session.
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        path, *_ = files.save(skeleton, Path(self._folder.name, "model.onnx"), external_data=True)
+        with loading_in(runtime):
+            self._run = runtime.load(path)
+
+    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        """Every output, for inputs by name. A sequence is a list of arrays, and an empty optional None."""
+        try:
+            return list(self._run(inputs))
+        except Exception as error:
+            raise UsageError(f"the model fails on these inputs: {error}") from error

@@ -1,0 +1,99 @@
+"""The verdict: whether the file's answers are the framework's, and whether that proves anything."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnxport.graph.dtypes import FLOAT64, Array, is_float
+from onnxport.oracles import RunError, Values
+from onnxport.verification.candidates import Candidate
+from onnxport.verification.measures import Comparison, Limits, Tolerance, compare, describe, varies
+from onnxport.verification.records import Answers, Record
+from onnxport.verification.results import Verification
+
+# An error inside the graph may shrink again on its way out, so only one far past the tolerance counts.
+_INNER_ROOM = 10
+
+
+def judge(candidate: Candidate, record: Record, limits: Limits) -> Verification:
+    count = len(record.inputs)
+    try:
+        answers = candidate.outputs(record.inputs)
+    except RunError as error:
+        return Verification(record.framework, count, (), f"the ONNX model fails to run: {error}")
+    outputs = {
+        name: _output(name, [x[name] for x in answers], record, limits) for name in record.outputs.names
+    }
+    # The user's tolerances are in the outputs' units, and say what they accept of the whole model.
+    inner = {} if limits.are_chosen else _inner(candidate.inner(record.inputs), record.inner, limits)
+    telling = _telling(outputs, record.outputs, limits) | record.fixed
+    telling_inner = _telling(inner, record.inner, limits)
+    telling |= {name for name, tensor in candidate.tensors.items() if tensor in telling_inner}
+    # A variable's next value is never compared, but shows in the calls that follow.
+    compared = set(outputs).union(candidate.tensors)
+    hidden = [x for x, ys in candidate.witnesses.of_weights.items() if ys & compared and not ys & telling]
+    results = [
+        _doubted(x, record.outputs.of(name))
+        if x.verdict == "match" and not candidate.witnesses.of_outputs[name] & telling
+        else x
+        for name, x in outputs.items()
+    ]
+    return Verification(record.framework, count, results, inner=list(inner.values()), hidden=hidden)
+
+
+def _tolerance(answers: Answers, name: str, limits: Limits) -> Tolerance:
+    first = answers.calls[0][name]
+    return limits.tolerance(first.dtype, answers.steps.get(name), answers.spreads.get(name, 0.0))
+
+
+def _telling(comparisons: Mapping[str, Comparison], answers: Answers, limits: Limits) -> set[str]:
+    """Those that matched, on inputs which moved them."""
+    matched = (name for name, x in comparisons.items() if x.verdict != "inconclusive")
+    usual = Limits(fp16=limits.fp16)
+    return {name for name in matched if varies(answers.of(name), _tolerance(answers, name, usual))}
+
+
+def _doubted(comparison: Comparison, wants: Sequence[Array]) -> Comparison:
+    is_zero = wants[0].dtype.kind != "U" and not any(want.any() for want in wants)
+    remark = "is always zero on these inputs" if is_zero else "hardly varies on these inputs"
+    return replace(comparison, verdict="inconclusive", remark=remark)
+
+
+def _output(name: str, gots: Sequence[Array], record: Record, limits: Limits) -> Comparison:
+    wants, tolerance = record.outputs.of(name), _tolerance(record.outputs, name, limits)
+    if name not in record.scores.names or list(map(describe, gots)) != list(map(describe, wants)):
+        return compare(name, gots, wants, tolerance)
+    margin = _tolerance(record.scores, name, limits)
+    ties = [_is_tied(got, scores, margin) for got, scores in zip(gots, record.scores.of(name), strict=True)]
+    excused = sum(int((tie & (got != want)).sum()) for tie, got, want in zip(ties, gots, wants, strict=True))
+    result = compare(name, list(map(np.where, ties, wants, gots)), wants, replace(tolerance, spread=0.0))
+    if not excused or result.verdict != "match":
+        return result
+    remark = f"picks another class in {excused} of {sum(x.size for x in wants)} places, where the scores tie"
+    return replace(result, remark=remark)
+
+
+def _is_tied(chosen: Array, scores: Array, tolerance: Tolerance) -> Array:
+    """Whether each index has a score that two right computations could both find the best."""
+    scores, indices = scores.astype(FLOAT64), chosen.reshape(-1, 1).astype(np.int64)
+    best = scores.max(-1, keepdims=True)
+    allowed = np.maximum(tolerance.allowed(np.abs(best), np.abs(best).max(initial=0)), tolerance.spread)
+    own = np.take_along_axis(scores, np.clip(indices, 0, scores.shape[-1] - 1), -1)
+    is_a_class = (indices >= 0) & (indices < scores.shape[-1])
+    return np.asarray(is_a_class & (best - own <= 2 * allowed)).reshape(chosen.shape)
+
+
+def _inner(found: Sequence[Values], answers: Answers, limits: Limits) -> dict[str, Comparison]:
+    comparisons = {}
+    for tensor in filter(found[0].__contains__, answers.names):
+        wants = answers.of(tensor)
+        dtype = wants[0].dtype
+        gots = [
+            x[tensor].astype(dtype) if is_float(x[tensor].dtype) and is_float(dtype) else x[tensor]
+            for x in found
+        ]
+        if list(map(describe, gots)) == list(map(describe, wants)):
+            tolerance = _tolerance(answers, tensor, limits).scaled(_INNER_ROOM)
+            comparisons[tensor] = compare(tensor, gots, wants, tolerance)
+    return comparisons

@@ -1,0 +1,91 @@
+"""Looks for made-up inputs that the source takes, and that move every value which is to be compared."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from onnxport.base.errors import UsageError
+from onnxport.graph.dtypes import is_float
+from onnxport.oracles import UNVERIFIED, RunError, Values
+from onnxport.verification.answers import Reference
+from onnxport.verification.candidates import Candidate
+from onnxport.verification.generation import FURTHER_STYLES, POSITIVE, SIGNED, Generator
+from onnxport.verification.measures import Limits, varies
+from onnxport.verification.records import Record
+from onnxport.verification.sizes import Shapes
+
+_STATEFUL_CALLS = 4
+_MOST_FURTHER_ROUNDS = 6
+
+
+def first_record(reference: Reference, generator: Generator, notes: list[str]) -> tuple[Record, Shapes]:
+    """Two calls, at the first two sizes that the source takes. State needs more, all of one size."""
+    is_stateful = bool(reference.source.variables)
+    count = _STATEFUL_CALLS if is_stateful else 1 if generator.is_dynamic else 2
+    calls, refusals, taken = list[Values](), list[str](), list[Shapes]()
+    record = None
+    # Every other call has zeros and negative numbers, unless the source takes none with them.
+    for is_bold, shapes in ((is_bold, x) for is_bold in (True, False) for x in generator.shapes()):
+        if shapes in taken:
+            continue
+        styles = (SIGNED if is_bold and (len(calls) + k) % 2 == 0 else POSITIVE for k in range(count))
+        try:
+            record = reference.record([*calls, *(generator.call(shapes, style) for style in styles)])
+        except RunError as error:
+            refusals.append(str(error))
+            continue
+        if is_bold and not is_stateful and not _is_finite(record.outputs.calls[0]):
+            # Negative numbers are outside what this model is for, as with a logarithm.
+            with suppress(RunError):
+                record = reference.record([generator.call(shapes, POSITIVE) for _ in record.inputs])
+        calls = list(record.inputs)
+        taken.append(shapes)
+        if len(calls) > 1:
+            break
+    if record is None:
+        raise UsageError(
+            f"{UNVERIFIED}{reference.oracle.framework} takes none of the made-up inputs; "
+            f"give real ones with --data. It says: {refusals[0]}"
+        )
+    if len(calls) == 1:
+        notes.append("the source took only one of the sizes that were tried; give others with --data")
+        with suppress(RunError):
+            record = reference.record([*calls, generator.call(taken[0], POSITIVE)])
+    return record, taken[0]
+
+
+def livelier(
+    record: Record, reference: Reference, generator: Generator, shapes: Shapes, candidate: Candidate
+) -> Record:
+    """With further calls that move what the first ones left still. The file is quick, so it tries them."""
+    is_stateful = bool(reference.source.variables)
+    steps = {**record.inner.steps, **record.outputs.steps}
+
+    def answers(calls: Sequence[Values]) -> list[Values]:
+        return [{**x, **y} for x, y in zip(candidate.inner(calls), candidate.outputs(calls), strict=True)]
+
+    def still(seen: Sequence[Values], names: set[str]) -> set[str]:
+        tolerances = {name: Limits().tolerance(seen[0][name].dtype, steps.get(name)) for name in names}
+        return {name for name in names if not varies([x[name] for x in seen], tolerances[name])}
+
+    calls = list(record.inputs)
+    with suppress(RunError):
+        seen = answers(calls)
+        dull = still(seen, {*record.inner.names, *record.outputs.names}.intersection(seen[0]) - record.fixed)
+        rounds = 0
+        for style in FURTHER_STYLES:
+            if not dull or rounds == _MOST_FURTHER_ROUNDS:
+                break
+            tried = [generator.call(shapes, style) for _ in range(_STATEFUL_CALLS if is_stateful else 1)]
+            with suppress(RunError):
+                grown = answers([*calls, *tried]) if is_stateful else [*seen, *answers(tried)]
+                if (remaining := still(grown, dull)) != dull and _is_finite(grown[-1]):
+                    calls, seen, dull, rounds = [*calls, *tried], grown, remaining, rounds + 1
+        if rounds:
+            return reference.record(calls)
+    return record
+
+
+def _is_finite(values: Values) -> bool:
+    return not any(np.isnan(x).any() for x in values.values() if is_float(x.dtype))
