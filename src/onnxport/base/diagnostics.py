@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from onnxport.base.errors import UnsupportedError, callers_code
+from onnxport.base.watching import require_unchanged
 
 Progress: TypeAlias = Callable[[str, float], None]
 Level: TypeAlias = Literal["notice", "warning"]
@@ -19,6 +20,7 @@ class Diagnostics:
     progress: Progress | None = None
     # A dict keeps the order, and drops the repeats that tracing a loop twice makes.
     messages: dict[str, Level] = field(default_factory=dict)
+    stage: str = ""
 
 
 _current: ContextVar[Diagnostics | None] = ContextVar("diagnostics", default=None)
@@ -55,6 +57,11 @@ def warn(message: str) -> None:
 
 
 def report_progress(stage: str, fraction: float = 0.0) -> None:
-    if (diagnostics := _current.get()) and diagnostics.progress:
+    if (diagnostics := _current.get()) is None:
+        return
+    if diagnostics.progress:
         with callers_code():
             diagnostics.progress(stage, fraction)
+    if stage != diagnostics.stage:
+        diagnostics.stage = stage
+        require_unchanged()

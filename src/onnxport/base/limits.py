@@ -33,6 +33,11 @@ def allow_for(files: Iterable[Path]) -> None:
         _allowed_bytes.set(max(ALWAYS_ALLOWED_BYTES, MOST_GROWTH * stored))
 
 
+def check_nodes(count: int) -> None:
+    if count > MOST_NODES:
+        raise UnsupportedError(f"the model has over {MOST_NODES:,} nodes once its calls are expanded")
+
+
 def check_constants(size: int) -> None:
     """`size` is in bytes, of one constant or of all."""
     allowed = _allowed_bytes.get()

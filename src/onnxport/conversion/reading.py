@@ -14,6 +14,7 @@ from onnxport.base import limits
 from onnxport.base.diagnostics import Diagnostics, Progress, collecting, report_progress
 from onnxport.base.errors import UsageError, accounted_for
 from onnxport.base.options import PathLike, given
+from onnxport.base.watching import watching
 from onnxport.conversion.paths import Paths
 from onnxport.conversion.user_rules import extended, with_custom_ops
 from onnxport.formats.archives import is_archive, unpack
@@ -65,7 +66,7 @@ def job_for(
 ) -> Iterator[Job[_Chosen]]:
     """`paths` has those that the command has entered already."""
     diagnostics = Diagnostics(options.strict, progress)
-    with accounted_for(), collecting(diagnostics), limits.enforced(), ExitStack() as cleanup:
+    with accounted_for(), collecting(diagnostics), limits.enforced(), watching(), ExitStack() as cleanup:
         job = Job(options, diagnostics, paths or Paths(), cleanup)
         job.paths.enter_options(options)
         yield job

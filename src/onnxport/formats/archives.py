@@ -66,6 +66,8 @@ def _members(archive: Path) -> Iterator[_Member]:
                 if not info.is_dir():
                     yield _Member(info.filename, info.file_size, partial(bundle.open, info))
         return
+    if not tarfile.is_tarfile(archive) and (inner := _lone_compressed_file(archive)):
+        raise UsageError(f"{archive} is one compressed file; decompress it, and convert {inner}")
     with tarfile.open(archive) as tar:
         sizes: dict[str, int] = {}
         for entry in tar:
@@ -73,6 +75,12 @@ def _members(archive: Path) -> Iterator[_Member]:
             if entry.isfile() or entry.islnk():
                 sizes[entry.name] = sizes[entry.linkname] if entry.islnk() else entry.size
                 yield _Member(entry.name, sizes[entry.name], partial(tar.extractfile, entry))
+
+
+def _lone_compressed_file(archive: Path) -> str | None:
+    """Its name once decompressed. A damaged tar is told from it by its own name."""
+    is_compressed = archive.suffix.lower() in (".gz", ".bz2", ".xz")
+    return archive.stem if is_compressed and not archive.stem.lower().endswith(".tar") else None
 
 
 def _extract(member: _Member, folder: Path, archive: Path) -> None:

@@ -2,16 +2,13 @@
 
 from pathlib import Path
 
+from onnxport.base.mistakes import not_the_file
 from onnxport.formats import FORMATS
 from onnxport.formats.format import Format, Glimpse
-from onnxport.graph.mapping import GIT_LFS_ADVICE, GIT_LFS_MARK
 
 _MISTAKES = {
     rb"\Z": "is empty; download it again",
-    GIT_LFS_MARK: GIT_LFS_ADVICE,
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|\?xml)": (
-        "is a web page, probably a download's error page; fetch the raw file"
-    ),
+    rb"(\xff\xfe.\0|\xfe\xff\0.).": "is text in UTF-16; save it as UTF-8",
     rb"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19|PK\x03\x04.{26}[^\0]{0,200}data\.pkl": (
         "is a PyTorch file; export it with torch.onnx.export"
     ),
@@ -29,7 +26,7 @@ def mistake_in(path: Path) -> str | None:
     """Why a file is no model, and the way out, if it is of a kind that people mistake for one."""
     file = Glimpse(path)
     reasons = [reason for pattern, reason in _MISTAKES.items() if file.begins(pattern)]
-    reasons += filter(None, (format.mistake(file) for format in FORMATS))
+    reasons += filter(None, [not_the_file(file.head), *(format.mistake(file) for format in FORMATS)])
     if file.begins(b"PK\x03\x04") and not file.zipped:
         reasons.append("is a truncated zip file; download it again")
     return f"{path} {reasons[0]}" if reasons else None

@@ -1,43 +1,87 @@
 """Source files as memory. Their pages are clean, yet count as ours until they are given back."""
 
+import ctypes
 import mmap
+import os
+import sys
+import threading
 import weakref
 from pathlib import Path
 
 from numpy.lib.array_utils import byte_bounds
 
+from onnxport.base import watching
 from onnxport.base.errors import InvalidModelError
+from onnxport.base.mistakes import not_the_file
 from onnxport.graph.dtypes import Array
 
-GIT_LFS_MARK = b"version https://git-lfs"
-GIT_LFS_ADVICE = "is a Git LFS pointer, not the file itself; run `git lfs pull`"
 # Reading one byte may make the system map a whole huge page.
 PAGE_BYTES = 2 << 20
 _MOST_PAGES = 12
+_HEAD_BYTES = 256
 
-_mappings: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
+_lock = threading.RLock()  # a mapping may be finalised in the middle of anything
+_mappings: dict[int, tuple[int, Path]] = {}  # by address, the size and the file
 _pages: set[int] = set()
 
 
 def map_file(path: Path) -> memoryview:
-    """A file's bytes, read by the system only when they are touched."""
+    """A file's bytes, read by the system only when they are touched. It holds no descriptor."""
     with path.open("rb") as file:
-        if not path.stat().st_size:
-            return memoryview(b"")
-        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if mapping[: len(GIT_LFS_MARK)] == GIT_LFS_MARK:
-        raise InvalidModelError(f"{path} {GIT_LFS_ADVICE}")
-    _mappings.add(mapping)
-    return memoryview(mapping)
+        size = watching.watch(path, os.fstat(file.fileno())).st_size
+        if reason := size and not_the_file(file.read(_HEAD_BYTES)):
+            raise InvalidModelError(f"{path} {reason}")
+        return _mapped(file.fileno(), size, path) if size else memoryview(b"")
+
+
+if sys.platform == "win32":
+
+    def _mapped(descriptor: int, size: int, path: Path) -> memoryview:
+        return memoryview(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ))
+
+    def _give_back(address: int, size: int) -> None:
+        pass
+
+else:
+    # Python's own mmap keeps a descriptor for each file, and a model may have thousands.
+    _libc = ctypes.CDLL(None, use_errno=True)
+    _libc.mmap.restype = ctypes.c_ssize_t
+    _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+    _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+    def _mapped(descriptor: int, size: int, path: Path) -> memoryview:
+        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+        if address == -1:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
+        content = (ctypes.c_ubyte * size).from_address(address)
+        with _lock:
+            _mappings[address] = size, path
+        weakref.finalize(content, _unmap, address).atexit = False
+        return memoryview(content).cast("B").toreadonly()
+
+    def _unmap(address: int) -> None:
+        with _lock:
+            _libc.munmap(address, _mappings.pop(address)[0])
+
+    def _give_back(address: int, size: int) -> None:
+        _libc.madvise(address, size, mmap.MADV_DONTNEED)
 
 
 def to_read(array: Array) -> Array:
     """The array, once the pages read before are given back, if with its own they would be too many."""
     start, end = byte_bounds(array)
     own = range(start // PAGE_BYTES, end // PAGE_BYTES + 1)
-    _pages.update(own)
-    if len(_pages) > _MOST_PAGES and hasattr(mmap, "MADV_DONTNEED"):
-        for mapping in list(_mappings):
-            mapping.madvise(mmap.MADV_DONTNEED)
-        _pages.intersection_update(own)
+    with _lock:
+        if _pages.issuperset(own):
+            return array
+        _pages.update(own)
+        is_full = len(_pages) > _MOST_PAGES
+        for address, (size, path) in _mappings.copy().items():
+            if address <= start < address + size:
+                watching.require_unchanged(path)  # to read past a file's new end would kill the process
+            if is_full and address in _mappings:
+                _give_back(address, size)
+        if is_full:
+            _pages.intersection_update(own)
     return array

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from onnxport.base.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.graph.dims import Dim, Dims, fresh, fresh_dims, is_static
-from onnxport.graph.nodes import AttributeReference, Attributes, Node
+from onnxport.graph.nodes import AttributeReference, Attributes, Node, Value
 
 PerAxis: TypeAlias = tuple[int, ...]
 
@@ -140,9 +140,15 @@ def canonical_attributes(node: Node) -> Attributes:
     return unpadded | {"auto_pad": "NOTSET", "pads": window.pads}
 
 
+def _length(vector: Value) -> int:
+    if vector.dims is None or not isinstance(length := vector.dims[0], int):
+        raise UnsupportedError("the number of a window's axes must be known")
+    return length
+
+
 def _kernel_dims(node: Node) -> Dims:
     if node.op == "Col2Im":
-        return fresh_dims(len(node[2]))
+        return fresh_dims(_length(node[2]))
     if node.op not in _KERNEL_INPUT:
         raise InvalidModelError(f"{node.op} needs a kernel_shape")
     dims = node[_KERNEL_INPUT[node.op]].dims

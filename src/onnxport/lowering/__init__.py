@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from onnxport.base.diagnostics import Diagnostics, accepts_differences, collecting, notify, report_progress
 from onnxport.base.errors import OpsetError, UsageError
+from onnxport.graph.dtypes import UNKNOWN, dtype_name, onnx_name
 from onnxport.graph.schemas import OPSET, find_schema
 from onnxport.graph.types import OptionalType, SequenceType
 from onnxport.lowering.engine import Engine
@@ -74,6 +75,7 @@ def _lower_to(model: Model, target: Target) -> Model:
         model = rebuild(model, intercept=legalizer)
         legalizer.report(model.graph)
     _check_copies(model.graph, target.opset)
+    _check_interface(model.graph, target.opset)
     return model
 
 
@@ -84,6 +86,15 @@ def _check_copies(main: Graph, opset: int) -> None:
             needed = {SequenceType: 14, OptionalType: 16}.get(type(value.type), LOWEST_OPSET)
             if opset < needed and value.node not in graph.nodes:
                 raise OpsetError(f"opset {opset} cannot pass on a {value.type}")
+
+
+def _check_interface(graph: Graph, opset: int) -> None:
+    """A type may be newer than the opset though no node computes with it."""
+    identity = find_schema("Identity", opset)
+    assert identity is not None
+    for value in (*graph.inputs, *graph.outputs):
+        if value.dtype != UNKNOWN and f"tensor({onnx_name(value.dtype)})" not in identity.inputs[0].types:
+            raise OpsetError(f"opset {opset} has no type {dtype_name(value.dtype)}")
 
 
 def _lowers_to(model: Model, target: Target) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxport.base.diagnostics import notify, report_progress, warn
 from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError
-from onnxport.base.limits import DEEPEST_NESTING, MOST_NODES
+from onnxport.base.limits import DEEPEST_NESTING, check_nodes
 from onnxport.graph.nodes import Label, Origin
 from onnxport.graph.types import TensorType, Type, covers, join, symbols
 from onnxport.graph.weights import Weight
@@ -67,8 +67,7 @@ def _refuse_oversized(source: SourceModel) -> None:
         nested = (inner for graphs in graph.subgraphs.values() for inner in graphs)
         return len(graph.nodes) + sum(count(inner, depth + 1) for inner in nested)
 
-    if sum(count(graph, 0) for graph in (source.graph, source.initializer) if graph) > MOST_NODES:
-        raise UnsupportedError(f"the model has over {MOST_NODES:,} nodes once its calls are expanded")
+    check_nodes(sum(count(graph, 0) for graph in (source.graph, source.initializer) if graph))
 
 
 def _refuse_unsupported(source: SourceModel, rules: RuleSet) -> None:

@@ -15,7 +15,7 @@ from onnxport.oracles import Values
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph
 from onnxport.verification.ports import Port
-from onnxport.verification.sizes import Shapes, choices, works_out
+from onnxport.verification.sizes import Shapes, choices, named_in, works_out
 from onnxport.verification.sources import Source
 
 
@@ -59,14 +59,19 @@ class Generator:
     def is_dynamic(self) -> bool:
         return any(isinstance(dim, Symbol) for dims in self._dims.values() for dim in dims)
 
-    def shapes(self) -> Iterator[Shapes]:
+    def shapes(self, refusals: Sequence[str]) -> Iterator[Shapes]:
+        """`refusals` are the framework's so far. It may know sizes that the file does not tell."""
         values = {port.name: self._source.inputs[port.tensor] for port in self._ports}
         graph = self._source.model.graph
 
         def fits(shapes: Shapes) -> bool:
             return not self.is_dynamic or works_out(graph, {values[x]: shape for x, shape in shapes.items()})
 
-        return choices(self._dims, graph, fits)
+        for shapes in choices(self._dims, graph, fits):
+            told = len(refusals)
+            yield shapes
+            if len(refusals) > told and (hint := named_in(refusals[-1], self._dims, shapes)):
+                yield hint
 
     def call(self, shapes: Shapes, style: Style) -> Values:
         return {

@@ -27,15 +27,22 @@ def judge(candidate: Candidate, record: Record, limits: Limits) -> Verification:
     }
     # The user's tolerances are in the outputs' units, and say what they accept of the whole model.
     inner = {} if limits.are_chosen else _inner(candidate.inner(record.inputs), record.inner, limits)
+    witnesses = candidate.witnesses
+    excusable = {candidate.tensors.get(name) for name in witnesses.after_a_choice}
+    unsure = {tensor for tensor, x in inner.items() if x.verdict == "mismatch" and tensor in excusable}
+    inner = {tensor: x for tensor, x in inner.items() if tensor not in unsure}
     telling = _telling(outputs, record.outputs, limits) | record.fixed
     telling_inner = _telling(inner, record.inner, limits)
     telling |= {name for name, tensor in candidate.tensors.items() if tensor in telling_inner}
     # A variable's next value is never compared, but shows in the calls that follow.
     compared = set(outputs).union(candidate.tensors)
-    hidden = [x for x, ys in candidate.witnesses.of_weights.items() if ys & compared and not ys & telling]
+    doubtful = {name for name, tensor in candidate.tensors.items() if tensor in unsure}
+    hidden = [
+        x for x, ys in witnesses.of_weights.items() if ys & doubtful or (ys & compared and not ys & telling)
+    ]
     results = [
         _doubted(x, record.outputs.of(name))
-        if x.verdict == "match" and not candidate.witnesses.of_outputs[name] & telling
+        if x.verdict == "match" and not witnesses.of_outputs[name] & telling
         else x
         for name, x in outputs.items()
     ]
@@ -94,6 +101,17 @@ def _inner(found: Sequence[Values], answers: Answers, limits: Limits) -> dict[st
             for x in found
         ]
         if list(map(describe, gots)) == list(map(describe, wants)):
-            tolerance = _tolerance(answers, tensor, limits).scaled(_INNER_ROOM)
-            comparisons[tensor] = compare(tensor, gots, wants, tolerance)
+            comparisons[tensor] = _inner_tensor(tensor, gots, wants, _tolerance(answers, tensor, limits))
     return comparisons
+
+
+def _inner_tensor(
+    name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance: Tolerance
+) -> Comparison:
+    """A wrong weight shows in most calls. An odd input may make the framework itself lose digits in one."""
+    strict = tolerance.scaled(_INNER_ROOM)
+    result = compare(name, gots, wants, strict)
+    if result.verdict != "mismatch":
+        return result
+    wrong = [compare(name, [x], [y], strict).verdict == "mismatch" for x, y in zip(gots, wants, strict=True)]
+    return result if 2 * sum(wrong) >= len(wrong) else compare(name, gots, wants, strict.scaled(_INNER_ROOM))

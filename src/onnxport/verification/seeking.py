@@ -26,7 +26,7 @@ def first_record(reference: Reference, generator: Generator, notes: list[str]) -
     calls, refusals, taken = list[Values](), list[str](), list[Shapes]()
     record = None
     # Every other call has zeros and negative numbers, unless the source takes none with them.
-    for is_bold, shapes in ((is_bold, x) for is_bold in (True, False) for x in generator.shapes()):
+    for is_bold, shapes in ((is_bold, x) for is_bold in (True, False) for x in generator.shapes(refusals)):
         if shapes in taken:
             continue
         styles = (SIGNED if is_bold and (len(calls) + k) % 2 == 0 else POSITIVE for k in range(count))

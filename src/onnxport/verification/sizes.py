@@ -1,6 +1,8 @@
 """Sizes for the dynamic dims of made-up inputs: first those with which the graph's shapes work out."""
 
+import itertools
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -80,6 +82,18 @@ def _shape(dims: Sequence[Dim], sizes: _Sizes, named: dict[str, int]) -> tuple[i
         shape.append(named.setdefault(dim.name, chosen) if dim.name else chosen)
         size += sizes.growth if axis else 0
     return tuple(shape)
+
+
+def named_in(refusal: str, dims: Mapping[str, Sequence[Dim]], refused: Shapes) -> Shapes | None:
+    """The shapes with a refused one replaced, if the refusal names it beside another that could be meant."""
+    told = [tuple(map(int, text.split(","))) for text in re.findall(r"[(\[](\d+(?:, ?\d+)+)[)\]]", refusal)]
+    for name, shape in itertools.product(dims, told):
+        is_possible = len(shape) == len(dims[name]) and all(
+            size == dim for size, dim in zip(shape, dims[name], strict=True) if isinstance(dim, int)
+        )
+        if refused[name] in told and shape != refused[name] and is_possible:
+            return {**refused, name: shape}
+    return None
 
 
 def works_out(graph: Graph, shapes: Mapping[Tensor, tuple[int, ...]]) -> bool:

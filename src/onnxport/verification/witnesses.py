@@ -34,6 +34,7 @@ class Witnesses(NamedTuple):
 
     of_weights: dict[str, frozenset[str]]
     of_outputs: dict[str, frozenset[str]]
+    after_a_choice: frozenset[str]  # these may differ with no fault, where two scores nearly tie
 
     @property
     def values(self) -> set[str]:
@@ -46,13 +47,13 @@ def find_witnesses(model: ModelProto, tensors: Collection[str]) -> Witnesses:
     outputs = [value.name for value in graph.output]
     varying, selected = _reach(graph)
     # In another tool's file, a name need not mean the source's tensor in the source's layout.
-    named = varying - selected if model.producer_name == "onnxport" else set()
+    named = varying if model.producer_name == "onnxport" else set()
     shown = {name for name in named if label_of(name).name in tensors}.union(outputs)
     first = _first_shown(graph, shown)
     makers = {name: node for node in graph.node for name in node.output}
     weights = {x.name: first[x.name] for x in graph.initializer if _is_weight(x) and first[x.name] & varying}
     behind = {name: frozenset(shown.intersection(_squashed_into(name, makers))) for name in outputs}
-    return Witnesses(weights, behind)
+    return Witnesses(weights, behind, frozenset(selected & shown))
 
 
 def _is_weight(tensor: TensorProto) -> bool:

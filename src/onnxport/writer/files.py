@@ -14,6 +14,7 @@ from onnx import GraphProto, ModelProto, StringStringEntryProto, TensorProto, ch
 
 from onnxport.base.diagnostics import notify
 from onnxport.base.errors import InvalidModelError, UsageError
+from onnxport.base.watching import require_unchanged
 from onnxport.graph.dtypes import to_onnx
 from onnxport.graph.protos import place_outside
 from onnxport.graph.weights import Data
@@ -45,6 +46,7 @@ def to_bytes(skeleton: Skeleton) -> bytes:
         raise UsageError("the model is over 2 GB, so it needs an output path for its external data")
     buffer = BytesIO()
     write_parts(buffer, parts)
+    require_unchanged()
     return buffer.getvalue()
 
 
@@ -112,6 +114,7 @@ def _save_pair(skeleton: Skeleton, path: Path, data_path: Path) -> None:
 def _write(path: Path, parts: list[Part], like: Path | None = None) -> None:
     with replacing(path, like) as file:
         write_parts(file, parts)
+        require_unchanged()
 
 
 @contextmanager

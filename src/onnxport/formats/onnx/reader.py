@@ -18,6 +18,7 @@ from onnx import (
 )
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.base.limits import check_nodes
 from onnxport.formats.onnx import rules
 from onnxport.formats.onnx.tensors import TensorReader, parse_model
 from onnxport.formats.protobuf import require_text
@@ -49,6 +50,8 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
         raise InvalidModelError(f"{path.name} is damaged: its opsets are {versions}")
     if versions[""] > OPSET:
         raise UnsupportedError(f"the model's opset is {versions['']}, and the newest known is {OPSET}")
+    if model.functions:
+        check_nodes(_expanded_size(model))
     graph = reader.graph(model.graph, _Context(versions))
     for value in model.graph.input:
         type_from_proto(value.type)  # refuses a type that has no counterpart here
@@ -64,6 +67,21 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
         metadata={entry.key: entry.value for entry in model.metadata_props},
         files=list(reader.tensors.files),
     )
+
+
+def _expanded_size(model: ModelProto) -> int:
+    """Counted before any body is read, since calls with other attributes share none."""
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+
+    def size(node: NodeProto) -> int:
+        key = node.domain, node.op_type, node.overload
+        if key in functions and key not in sizes:
+            sizes[key] = 0  # a function that calls itself is refused as it is read
+            sizes[key] = sum(map(size, functions[key].node))
+        return 1 + sizes.get(key, 0) + sum(size(x) for attribute in node.attribute for x in attribute.g.node)
+
+    return sum(map(size, model.graph.node))
 
 
 def _domain(name: str) -> str:
@@ -100,7 +118,7 @@ def _check_attributes(node: SourceNode, attributes: Mapping[str, AttributeProto]
 @cache
 def _declared_attributes(op: str, opset: int) -> dict[str, tuple[int, bool]]:
     declared = defs.get_schema(op, opset).attributes if defs.has(op, opset) else {}
-    return {name: (int(attribute.type), attribute.required) for name, attribute in declared.items()}
+    return {name: (x.type.value, x.required) for name, x in declared.items()}  # type: ignore[attr-defined]
 
 
 class _Reader:

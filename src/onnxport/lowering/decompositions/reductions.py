@@ -122,7 +122,8 @@ def sum_by_digits(x: Tensor, *_: Tensor, node: Node) -> Tensor | None:
         digits = rest % 2**16
         totals.append(_like(node, "ReduceSum", digits.astype(FLOAT64)).astype(INT64) * 2**shift)
         rest = op.Div(rest - digits, 2**16)
-    return sum(totals[1:], totals[0]).astype(x.dtype)
+    total: Tensor = sum(totals[1:], totals[0])
+    return total.astype(x.dtype)
 
 
 @decomposes("ReduceProd")
