@@ -121,7 +121,7 @@ def _straight_through(
     is_looked_up = node.op.startswith("Gather") and node[1] in steps
     if node.subgraphs or node.domain or is_looked_up or node.op.startswith("Bit"):
         raise UnsupportedError(f"{_subject(node)} has no gradient for quantized values; {_ADVICE}")
-    (form,) = EQUIVALENTS.get(node.op, [quantization.on_floats])
+    (form,) = EQUIVALENTS.of(node.op) or [quantization.on_floats]
     floats = [x.astype(FLOAT32) if x in steps else x for x in wanted]
     results = pullback(functools.partial(_decomposed, form, node, wanted), floats, seeds)
     return list(zip(wanted, results, strict=True))

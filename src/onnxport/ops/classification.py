@@ -37,6 +37,6 @@ def nan_to_num(
 ) -> Tensor:
     if not is_float(x.dtype):
         return x
-    largest = float(ml_dtypes.finfo(x.dtype).max)
+    largest = float(ml_dtypes.finfo(x.dtype).max)  # type: ignore[no-untyped-call]
     y = where(x == math.inf, largest if posinf is None else posinf, where(op.IsNaN(x), nan, x))
     return where(x == -math.inf, -largest if neginf is None else neginf, y)
