@@ -5,9 +5,12 @@ import runpy
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
+
+from tests.kit.command import command
 
 ROOT = Path(__file__).parents[1]
 # A block that follows the comment `<!-- not run -->` is left out.
@@ -26,6 +29,13 @@ def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(path), run_name="__main__")
+
+
+def test_the_graphs_of_the_architecture_page_are_what_debug_prints(tmp_path):
+    printed = command("convert", ROOT / "examples/tiny.tflite", "-o", tmp_path / "x", "--opset", 13, "--debug")
+    graphs = re.findall(r"^```text\n(.*?)^```", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE | re.DOTALL)
+    assert graphs and all(textwrap.indent(graph, "    ") in printed.stderr for graph in graphs)
+    assert "fuse: no change" in printed.stderr
 
 
 def run_example(name, folder):

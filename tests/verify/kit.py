@@ -4,6 +4,7 @@ import json
 
 import onnx
 
+import onnxport
 from tests.kit.command import command
 from tests.kit.data import floats
 from tests.kit.tflite import RELU, Net, slot
@@ -18,6 +19,14 @@ import onnxport
 def wrong(x, **_):
     return onnxport.op.Softsign(x)
 """
+
+
+def verified(source, **options):
+    """The verification of a conversion, whatever its verdict."""
+    try:
+        return onnxport.convert(source, verify=True, **options).verification
+    except onnxport.VerificationError as error:
+        return error.conversion.verification
 
 
 def wrong_rules(folder):

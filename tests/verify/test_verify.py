@@ -16,15 +16,7 @@ from onnxport.verification.measures import Limits, compare
 from tests.kit.command import DIGITS, command
 from tests.kit.data import floats, ints
 from tests.kit.tflite import Net, const, slot, variable
-from tests.verify.kit import image_model, onnx_model, planted, saved, wrong_rules
-
-
-def verified(source, **options):
-    """The verification of a conversion, whatever its verdict."""
-    try:
-        return onnxport.convert(source, verify=True, **options).verification
-    except onnxport.VerificationError as error:
-        return error.conversion.verification
+from tests.verify.kit import image_model, onnx_model, planted, saved, verified, wrong_rules
 
 
 def test_the_command_prints_each_output_and_exits_by_the_verdict(tmp_path):

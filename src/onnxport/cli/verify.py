@@ -35,9 +35,9 @@ Examples:
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @flags.debug
 def verify(models: Sequence[Path], as_json: bool, debug: bool, **given: Any) -> None:
-    """Run SOURCE in its own framework and MODEL.onnx in onnxruntime, and compare their outputs.
+    """Run SOURCE in its own framework and MODEL.onnx in its runtime, and compare their outputs.
 
-    Give the flags from --inputs to --fp16 as convert had them. The exit status is 0 only for a match.
+    Give the flags from --inputs to --target as convert had them. The exit status is 0 only for a match.
     """
     if len(models) > 2 or (len(models) == 1 and not given["expect"]):
         raise click.UsageError("give SOURCE and MODEL.onnx, or MODEL.onnx and --expect")

@@ -96,10 +96,13 @@ class Generator:
             values = random.integers(
                 0, min(bound, np.iinfo(x.dtype).max) if is_integer(x.dtype) else bound, shape
             )
+        elif is_float(x.dtype) and not shape:
+            # A lone number is a setting, such as a threshold or a factor, and an extreme one may never finish.
+            values = random.uniform(0.25, 0.75, shape) * self._ranges[x]
         elif is_float(x.dtype):
             fractions = self._fractions(shape, style)
             values = (
-                (2 * fractions - 1 if style.is_signed and shape else fractions) * style.gain * self._ranges[x]
+                (2 * fractions - 1 if style.is_signed else fractions) * style.gain * self._ranges[x]
             )
         elif x.dtype.itemsize == 1:
             values = self._codes(shape, style, x.dtype, 0 if style.is_signed else 127)
@@ -128,6 +131,8 @@ def _expected_range(graph: Graph, x: Tensor) -> float:
     """An input that the graph begins by dividing by 255, or by taking 127 from, has pixels."""
     while len(users := graph.users[x]) == 1 and (node := users[0]) is not None:
         number = next((y.known for y in node.dependencies if y.known is not None and is_float(y.dtype)), None)
+        if node.op == "Div" and node[1] is x and number is not None:
+            return 4 * float(np.abs(number).max()) or 1.0  # so that the quotient is below 1
         if node.op in ("Add", "Div", "Mul", "Sub") and number is not None and number.any():
             size = float(np.abs(number).max())
             expected = {"Div": size, "Mul": 1 / size}.get(node.op, 2 * size)

@@ -1,0 +1,69 @@
+"""Source files are mapped: from many threads, in any number, and while someone saves them again."""
+
+import gzip
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import onnxport
+from onnxport.graph.mapping import map_file
+
+
+def save(path, count=2, size=4096, **options):
+    steps = " ".join(f"s{i} = Add(x{i}, w{i}) x{i + 1} = Sin(s{i})" for i in range(count))
+    header = '<ir_version: 8, opset_import: ["": 18]>'
+    model = onnx.parser.parse_model(
+        f"{header} g (float[{size}] x0) => (float[{size}] x{count}) {{ {steps} }}"
+    )
+    weights = (numpy_helper.from_array(np.arange(size, dtype="float32") + i, f"w{i}") for i in range(count))
+    model.graph.initializer.extend(weights)
+    onnx.save(model, path, **options)
+    return path
+
+
+@pytest.mark.skipif(not Path("/dev/fd").exists(), reason="cannot count descriptors")
+def test_a_mapped_file_holds_no_descriptor(tmp_path):
+    path, before = save(tmp_path / "net.onnx"), len(os.listdir("/dev/fd"))
+    views = [map_file(path) for _ in range(50)]
+    assert len(os.listdir("/dev/fd")) <= before and views[-1] == path.read_bytes()
+
+
+def test_threads_convert_at_once(tmp_path):
+    large = save(tmp_path / "large.onnx", 4, 1 << 21)
+    parts = save(tmp_path / "parts.onnx", 40, 300, save_as_external_data=True, all_tensors_to_one_file=False)
+    with ThreadPoolExecutor(4) as threads:
+        sizes = list(threads.map(lambda path: onnxport.convert(path).summary.size, [large, parts] * 4))
+    assert sizes == sizes[:2] * 4
+
+
+@pytest.mark.parametrize("stage", ["Converting", "Lowering", "Writing"])
+def test_a_source_that_shrinks_during_the_run_is_refused(tmp_path, stage):
+    source = save(tmp_path / "net.onnx", 4, 1 << 21)
+
+    def save_again(now, _):
+        if now == stage:
+            save(source, 1, 8)
+
+    with pytest.raises(onnxport.UsageError, match="changed while it was being read"):
+        onnxport.convert(source, tmp_path / "out.onnx", progress=save_again)
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_weights_that_are_a_web_page(tmp_path):
+    source = save(tmp_path / "net.onnx", save_as_external_data=True, location="weights")
+    (tmp_path / "weights").write_text("<!DOCTYPE html>\n" + "<p>Please sign in</p>\n" * 9000)
+    with pytest.raises(onnxport.InvalidModelError, match="weights is a web page"):
+        onnxport.convert(source)
+
+
+def test_an_odd_file_is_named_for_what_it_is(tmp_path):
+    (tmp_path / "net.onnx.gz").write_bytes(gzip.compress(save(tmp_path / "net.onnx").read_bytes()))
+    (tmp_path / "graph.pbtxt").write_text('node { name: "x" op: "Placeholder" }', "utf-16")
+    for name, cause in [("net.onnx.gz", "decompress it"), ("graph.pbtxt", "UTF-16")]:
+        with pytest.raises(onnxport.ConversionError, match=cause):
+            onnxport.convert(tmp_path / name)
