@@ -32,8 +32,12 @@ def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
 
 
 def test_the_graphs_of_the_architecture_page_are_what_debug_prints(tmp_path):
-    printed = command("convert", ROOT / "examples/tiny.tflite", "-o", tmp_path / "x", "--opset", 13, "--debug")
-    graphs = re.findall(r"^```text\n(.*?)^```", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE | re.DOTALL)
+    printed = command(
+        "convert", ROOT / "examples/tiny.tflite", "-o", tmp_path / "x", "--opset", 13, "--debug"
+    )
+    graphs = re.findall(
+        r"^```text\n(.*?)^```", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE | re.DOTALL
+    )
     assert graphs and all(textwrap.indent(graph, "    ") in printed.stderr for graph in graphs)
     assert "fuse: no change" in printed.stderr
 

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -67,3 +68,13 @@ def test_an_odd_file_is_named_for_what_it_is(tmp_path):
     for name, cause in [("net.onnx.gz", "decompress it"), ("graph.pbtxt", "UTF-16")]:
         with pytest.raises(onnxport.ConversionError, match=cause):
             onnxport.convert(tmp_path / name)
+
+
+def test_a_path_leads_on_into_an_archive(tmp_path):
+    with zipfile.ZipFile(tmp_path / "both.zip", "w") as archive:
+        for count, name in enumerate("ab", 1):
+            archive.write(save(tmp_path / "net.onnx", count), f"{name}/net.onnx")
+        archive.writestr("b/labels.json", '{"0": {"class_name": "cat"}}')
+    with pytest.raises(onnxport.UsageError, match=r"name one: both.zip/a/net.onnx, both.zip/b/net.onnx$"):
+        onnxport.convert(tmp_path / "both.zip")
+    assert onnxport.convert(tmp_path / "both.zip/b").summary.nodes == 4

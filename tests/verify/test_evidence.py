@@ -59,7 +59,7 @@ def test_quantized_inner_tensors_are_compared(tmp_path):
     for size in (12, 8):
         weights = const(ints(size, 16 if size == 12 else 12, low=-127, high=128, dtype="int8"), scale=1 / 256)
         x = net.op("FULLY_CONNECTED", x, weights, None, to=slot("int8", scale=1 / 32), FullyConnected={})
-    assert [x.verdict for x in verified(saved(net.out(x), tmp_path)).inner] == ["match"]
+    assert {x.verdict for x in verified(saved(net.out(x), tmp_path)).inner} == {"match"}
 
 
 @pytest.mark.parametrize(("threshold", "verdict"), [(20, "match"), (1e9, "inconclusive")])

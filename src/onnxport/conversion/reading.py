@@ -12,7 +12,7 @@ from typing import Generic, TypeAlias, TypeVar
 from onnxport import formats
 from onnxport.base import limits
 from onnxport.base.diagnostics import Diagnostics, Progress, collecting, report_progress
-from onnxport.base.errors import UsageError, accounted_for
+from onnxport.base.errors import ConversionError, UsageError, accounted_for
 from onnxport.base.options import PathLike, given
 from onnxport.base.watching import watching
 from onnxport.conversion.paths import Paths
@@ -106,12 +106,20 @@ def locate(job: Job[ReadOptions], source: PathLike | Bytes) -> Found:
     else:
         path = Path(source)
         job.paths.will_read([path], _SOURCE)
-    if is_archive(path):
-        archive, path = path, job.scratch() / path.name
-        path.mkdir()
-        report_progress("Unpacking")
-        unpack(archive, path)
-    return find_model(path)
+    # A path may lead on into an archive, to choose one of its models.
+    archive = next(filter(is_archive, [path, *path.parents]), None)
+    if archive is None:
+        return find_model(path)
+    job.paths.will_read([archive], _SOURCE)
+    folder = job.scratch() / archive.name
+    folder.mkdir()
+    report_progress("Unpacking")
+    unpack(archive, folder)
+    try:
+        return find_model(folder / path.relative_to(archive))
+    except ConversionError as error:
+        error.args = tuple(str(line).replace(str(folder), str(archive)) for line in error.args)
+        raise
 
 
 def read_found(job: Job[ReadOptions], found: Found, options: ReadOptions) -> Reading:

@@ -92,7 +92,12 @@ def _in_folder(folder: Path) -> Found:
         names = ", ".join(str(f.path.absolute().relative_to(folder.absolute().parent)) for f in found[:10])
         raise UsageError(f"{folder} holds several models; name one: {names}{', ...' * (len(found) > 10)}")
     if not found:
-        files = (path for pattern in ("*", "*/*") for path in sorted(folder.glob(pattern)) if path.is_file())
+        files = (
+            path
+            for pattern in ("*", "*/*", "*/*/*", "*/*/*/*")
+            for path in sorted(folder.glob(pattern))
+            if path.is_file()
+        )
         mistakes = (
             mistake_in(path) for path in files if path.stat().st_size and not path.name.startswith(".")
         )

@@ -101,9 +101,7 @@ class Generator:
             values = random.uniform(0.25, 0.75, shape) * self._ranges[x]
         elif is_float(x.dtype):
             fractions = self._fractions(shape, style)
-            values = (
-                (2 * fractions - 1 if style.is_signed else fractions) * style.gain * self._ranges[x]
-            )
+            values = (2 * fractions - 1 if style.is_signed else fractions) * style.gain * self._ranges[x]
         elif x.dtype.itemsize == 1:
             values = self._codes(shape, style, x.dtype, 0 if style.is_signed else 127)
         else:

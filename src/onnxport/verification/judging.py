@@ -25,8 +25,9 @@ def judge(candidate: Candidate, record: Record, limits: Limits) -> Verification:
     outputs = {
         name: _output(name, [x[name] for x in answers], record, limits) for name in record.outputs.names
     }
-    # The user's tolerances are in the outputs' units, and say what they accept of the whole model.
-    inner = {} if limits.are_chosen else _inner(candidate.inner(record.inputs), record.inner, limits)
+    inner = _inner(candidate.inner(record.inputs), record.inner, Limits(fp16=limits.fp16))
+    if limits.are_chosen:  # they say what the user accepts of the whole model
+        inner = {tensor: x for tensor, x in inner.items() if x.verdict != "mismatch"}
     witnesses = candidate.witnesses
     excusable = {candidate.tensors.get(name) for name in witnesses.after_a_choice}
     unsure = {tensor for tensor, x in inner.items() if x.verdict == "mismatch" and tensor in excusable}
@@ -35,7 +36,7 @@ def judge(candidate: Candidate, record: Record, limits: Limits) -> Verification:
     telling_inner = _telling(inner, record.inner, limits)
     telling |= {name for name, tensor in candidate.tensors.items() if tensor in telling_inner}
     # A variable's next value is never compared, but shows in the calls that follow.
-    compared = set(outputs).union(candidate.tensors)
+    compared = set(outputs).union(name for name, tensor in candidate.tensors.items() if tensor in inner)
     doubtful = {name for name, tensor in candidate.tensors.items() if tensor in unsure}
     hidden = [
         x for x, ys in witnesses.of_weights.items() if ys & doubtful or (ys & compared and not ys & telling)

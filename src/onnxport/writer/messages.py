@@ -25,6 +25,8 @@ from onnxport.writer.names import Names, label_name
 _INLINE = 256
 # Initializers that are not also inputs came with IR version 4.
 _LOWEST_IR_VERSION = 4
+# Protobuf reads messages 100 deep. Each subgraph takes three of those, and the shape of its output six.
+_DEEPEST_SUBGRAPH = 31
 
 
 @dataclass(frozen=True)
@@ -114,11 +116,13 @@ class _Encoder:
                 self._symbols.setdefault(dim, dim.name or f"{name}_dim{axis}")
         return helper.make_value_info(name, type_proto(type, self._symbols.get))
 
-    def _encode_subgraph(self, graph: Graph, name: str) -> GraphProto:
+    def _encode_subgraph(self, graph: Graph, name: str, depth: int) -> GraphProto:
+        if depth > _DEEPEST_SUBGRAPH:
+            raise UnsupportedError(f"branches and loops are nested more than {_DEEPEST_SUBGRAPH} deep")
         proto = GraphProto(name=name)
         for value in graph.inputs:
             proto.input.append(helper.make_value_info(self._name(value, name), type_proto(value.type)))
-        self._encode_nodes(graph, proto)
+        self._encode_nodes(graph, proto, depth)
         given: set[Tensor] = set()
         for value in graph.outputs:
             # Each output must be a value of its own, made inside the subgraph.
@@ -135,14 +139,14 @@ class _Encoder:
         source, node_name = self._name(value), self._node_names.unique(f"{name}/Identity")
         proto.node.add(op_type="Identity", input=[source], output=[name], name=node_name)
 
-    def _encode_nodes(self, graph: Graph, proto: GraphProto) -> None:
+    def _encode_nodes(self, graph: Graph, proto: GraphProto, depth: int = 0) -> None:
         for node in graph.nodes:
-            self._encode_node(node, proto.node.add())
+            self._encode_node(node, proto.node.add(), depth)
         proto.value_info.extend(
             helper.make_value_info(self._name(x), type_proto(x.type)) for x in _opaque(graph)
         )
 
-    def _encode_node(self, node: Node, proto: NodeProto) -> None:
+    def _encode_node(self, node: Node, proto: NodeProto, depth: int) -> None:
         if node.domain is None:
             spelling = spell(node, self._opset)
         else:
@@ -156,7 +160,7 @@ class _Encoder:
         schema = None if node.domain else find_schema(spelling.op, self._opset)
         for key, value in sorted(spelling.attrs.items()):
             if isinstance(value, nodes.Graph):
-                value = self._encode_subgraph(value, f"{name}/{key}")
+                value = self._encode_subgraph(value, f"{name}/{key}", depth + 1)
             proto.attribute.append(
                 attribute_proto(key, value, schema.attribute_kinds[key] if schema else None)
             )

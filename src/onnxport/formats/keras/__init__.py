@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from onnxport.translation.registry import RuleSet
     from onnxport.translation.source import SourceModel
 
+# A file of labels may have a "class_name" too, but no "config" beside it.
+_CONFIGURATION = rb'\{((?=.*"class_name"\s*:).*"config"\s*:|.*"layers-model")'
+
 
 class Keras(Format):
     name = "keras"
@@ -24,7 +27,7 @@ class Keras(Format):
     def recognises(self, file: Glimpse) -> bool:
         if "config.json" in file.zipped:
             return any(name.startswith("model.weights.") for name in file.zipped)
-        return file.begins(rb"\x89HDF\r\n\x1a\n", TEXT_START + rb'\{.*("class_name"\s*:|"layers-model")')
+        return file.begins(rb"\x89HDF\r\n\x1a\n", TEXT_START + _CONFIGURATION)
 
     def read(self, path: Path, options: ReadOptions) -> SourceModel:
         from onnxport.formats.keras.reader import read
