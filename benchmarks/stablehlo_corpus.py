@@ -23,8 +23,7 @@ from onnxport.formats.stablehlo.rules import RULES
 from onnxport.formats.stablehlo.text import read_text
 from onnxport.graph.dtypes import is_float
 from onnxport.graph.weights import load
-from onnxport.lowering import lower
-from onnxport.passes import optimize
+from onnxport.runtimes import HOST
 from onnxport.translation.translate import translate
 from onnxport.writer import files
 from onnxport.writer.messages import build_skeleton
@@ -162,7 +161,9 @@ def outcome(module, function):
 
 def converted(module):
     with collecting(Diagnostics()):
-        skeleton = build_skeleton(*lower(optimize(translate(source_model(Stored(module, "")), RULES))))
+        skeleton = build_skeleton(
+            *HOST.lower(HOST.optimize(translate(source_model(Stored(module, "")), RULES)))
+        )
     files.check(skeleton)
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
