@@ -97,7 +97,7 @@ class Generator:
                 0, min(bound, np.iinfo(x.dtype).max) if is_integer(x.dtype) else bound, shape
             )
         elif is_float(x.dtype) and not shape:
-            # A lone number is a setting, such as a threshold or a factor, and an extreme one may never finish.
+            # A lone number is a setting, such as a factor. With an extreme one, a loop may never finish.
             values = random.uniform(0.25, 0.75, shape) * self._ranges[x]
         elif is_float(x.dtype):
             fractions = self._fractions(shape, style)
