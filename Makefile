@@ -3,13 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 export UV_NATIVE_TLS := 1
+export NODE_PATH := $(CURDIR)/build/node/node_modules
+# The quick tests among those that need no framework.
+QUICK := $(addprefix tests/,axes core extending files/test_mapping.py lowering ops passes script test_reference.py)
 
-.PHONY: demo test test-slow lint benchmark
+.PHONY: demo check test test-slow lint benchmark
 
 demo: .venv/.runtime
 	$(BIN)/python examples/demo.py
 
-test: .venv/.test .venv-paddle2/.ready
+check: lint
+	$(BIN)/pytest -q -n 2 -m "not slow and not long" $(QUICK)
+
+test: .venv/.test .venv-paddle2/.ready build/node/.ready
 	rm -rf build/census
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not slow and not census"
 	$(BIN)/pytest -q -m census
@@ -21,7 +27,7 @@ benchmark: .venv/.test
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/scaling.py
 
-lint: .venv/.test
+lint: .venv/.check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -35,6 +41,10 @@ $(BIN)/uv:
 	$(INSTALL) --python .venv --editable .
 	touch $@
 
+.venv/.check: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --python .venv --editable . --group check
+	touch $@
+
 .venv/.test: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --python .venv --editable . --group test
 	touch $@
@@ -42,4 +52,10 @@ $(BIN)/uv:
 .venv-paddle2/.ready: pyproject.toml | $(BIN)/uv
 	$(BIN)/python -m venv --without-pip .venv-paddle2
 	$(INSTALL) --python .venv-paddle2 --group paddle2
+	touch $@
+
+# Without npm, the one test that runs TensorFlow.js is skipped.
+build/node/.ready:
+	mkdir -p build/node
+	if command -v npm; then npm install --silent --no-audit --prefix build/node @tensorflow/tfjs@4.22.0; fi
 	touch $@

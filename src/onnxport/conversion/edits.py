@@ -11,6 +11,7 @@ from onnxport.graph.dtypes import Array, is_float
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import inline
+from onnxport.tensor.simplify import dims_of
 from onnxport.translation.cutting import find_name
 from onnxport.translation.state import NEXT
 
@@ -54,7 +55,7 @@ def _by_input(model: Model, statistic: Statistic | None, flag: str) -> dict[str,
     if statistic is None:
         return {}
     if not isinstance(statistic, Mapping):
-        images = [name for name, x in inputs.items() if len(x.dims or ()) > 2] or list(inputs)
+        images = [name for name, x in inputs.items() if x.dims is not None and x.rank > 2] or list(inputs)
         if len(images) != 1:
             raise UsageError(f"say which input {flag} is for, as in {flag} NAME=1,2,3: {', '.join(images)}")
         statistic = {images[0]: statistic}
@@ -66,7 +67,7 @@ def _per_channel(values: list[float], x: Tensor, name: str, channels_first: bool
         raise UsageError(f"input {name!r} is {x.type}; --mean and --std need floats, as --dequantize gives")
     if len(values) == 1:
         return np.array(values[0], x.dtype)
-    dims = x.dims or ()
+    dims = dims_of(x)
     candidates = [axis for axis in ((1, -1) if channels_first else (-1, 1)) if len(dims) > max(axis, 0)]
     axis = next((axis for axis in candidates if dims[axis] == len(values)), None)
     if axis is None:
@@ -105,13 +106,13 @@ def nchw_names(
 
 def _images(values: Mapping[str, Tensor], chosen: bool | Sequence[str], what: str) -> list[str]:
     if isinstance(chosen, bool):
-        names = [name for name, x in values.items() if chosen and len(x.dims or ()) == 4]
+        names = [name for name, x in values.items() if chosen and x.known_rank == 4]
         if chosen and not names:
             raise UsageError(f"the model has no {what} of rank 4 to make NCHW")
         return names
     names = [find_name(name, values, what) for name in chosen]
     for name in names:
-        if len(values[name].dims or ()) < 3:
+        if values[name].known_rank in (None, 0, 1, 2):
             raise UsageError(f"{what} {name!r} is {values[name].type}, which is no image")
     return names
 

@@ -51,9 +51,9 @@ def summarize(format: str, sources: Sequence[str], model: ModelProto, size: int,
 
 def _describe(value: ValueInfoProto) -> TensorInfo:
     type = type_from_proto(value.type)
-    if not isinstance(type, TensorType):
+    if not isinstance(type, TensorType) or type.dims is None:
         return TensorInfo(value.name, str(type), ())
-    shape = tuple(repr(dim) if isinstance(dim, Symbol) else dim for dim in type.dims or ())
+    shape = tuple(repr(dim) if isinstance(dim, Symbol) else dim for dim in type.dims)
     return TensorInfo(value.name, dtype_name(type.dtype), shape)
 
 

@@ -100,6 +100,10 @@ class Value:
         return len(self.ranked_dims)
 
     @property
+    def known_rank(self) -> int | None:
+        return None if self.dims is None else len(self.dims)
+
+    @property
     def is_constant(self) -> bool:
         return self.data is not None
 

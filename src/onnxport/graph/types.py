@@ -70,7 +70,8 @@ def covers(wide: Type, narrow: Type, free: frozenset[Symbol] = frozenset()) -> b
 
 
 def symbols(type: Type) -> list[Symbol]:
-    return [dim for dim in innermost(type).dims or () if isinstance(dim, Symbol)]
+    dims = innermost(type).dims
+    return [] if dims is None else [dim for dim in dims if isinstance(dim, Symbol)]
 
 
 def join(a: Type, b: Type) -> Type:

@@ -116,7 +116,7 @@ def _before(version: int, *ops: str) -> Callable[[Respelling], Respelling]:
 
 @_before(29, "Gemm")
 def _gemm_of_matrices(draft: _Draft) -> None:
-    draft.require(len(draft.node[0].dims or ()) == 2, "of other than matrices")
+    draft.require(draft.node[0].known_rank == 2, "of other than matrices")
 
 
 @_before(11, "Gemm")
@@ -127,7 +127,8 @@ def _gemm_needs_bias(draft: _Draft) -> None:
 
 @_before(29, "ScatterND")
 def _scatter_into_slices(draft: _Draft) -> None:
-    draft.require((draft.node[1].dims or ())[-1:] != (0,), "of whole tensors")
+    indices = draft.node[1].dims
+    draft.require(indices is None or indices[-1:] != (0,), "of whole tensors")
 
 
 @_before(29, "HammingWindow")
@@ -166,7 +167,7 @@ def _group_normalization(draft: _Draft) -> None:
 
 @_before(20, "GridSample")
 def _grid_sample(draft: _Draft) -> None:
-    draft.require(len(draft.node[0].dims or ()) == 4, "of other than images")
+    draft.require(draft.node[0].known_rank == 4, "of other than images")
     draft.attrs["mode"] = {"linear": "bilinear", "cubic": "bicubic"}.get(draft.attrs["mode"], "nearest")
 
 
@@ -256,7 +257,7 @@ def _roi_align(draft: _Draft) -> None:
 @_before(14, "Reshape")
 def _reshape(draft: _Draft) -> None:
     # A computed 0 copies the input's size instead; if that differs, the run fails on the count.
-    is_empty = 0 in (*(draft.node[0].dims or ()), *(draft.node.output.dims or ()))
+    is_empty = any(x.dims is not None and 0 in x.dims for x in (draft.node[0], draft.node.output))
     draft.require(not (draft.attrs.pop("allowzero") and is_empty), "to size 0")
 
 

@@ -236,7 +236,7 @@ def _hamming_window(call: _Call) -> None:
 @_before(_ALWAYS, "STFT")
 def _real_signal(call: _Call) -> None:
     """PyTorch leaves out the axis of real and imaginary parts, and onnxruntime lets it."""
-    if len(as_tensor(call.inputs[0]).dims or ()) == 2:
+    if as_tensor(call.inputs[0]).known_rank == 2:
         call.inputs[0] = as_tensor(call.inputs[0]).unsqueeze(2)
 
 

@@ -19,6 +19,7 @@ from onnxport.base.errors import ConversionError, InvalidModelError
 from onnxport.graph.dims import Dim, Dims, Symbol, matching_runs, product, quotient
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Size, Tensor
+from onnxport.tensor.simplify import dims_of
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import Around, SourceModel, SourceNode
 from onnxport.translation.translate import translate
@@ -84,19 +85,18 @@ def _changed_axes(old: Dims, new: Dims) -> list[int]:
 
 def _refit(operands: list[Any], rule: Rule, before: Dims, after: Dims, change: _Change) -> list[Any]:
     x: Tensor = operands[0]
-    changed = _changed_axes(before, x.dims or ())
-    if not changed or x.rank != len(before):
+    if x.dims is None or x.rank != len(before) or not (changed := _changed_axes(before, x.dims)):
         return rule(operands)
     with suppress(InvalidModelError):
         results = rule(operands)
-        if _still_holds(x.dims or (), results[0].dims or (), before[0] == 1 and 0 in changed):
+        if _still_holds(x.dims, dims_of(results[0]), before[0] == 1 and 0 in changed):
             return results
     if (shape := _intended_shape(x, before, after, changed, change)) is not None:
         notify("the Reshapes that name the model's saved sizes now follow those of --shape")
         return [x.reshape(shape)]
     warn(
         f"it reshapes {list(before)} to {list(after)}, which holds only for the sizes that the model "
-        f"was saved with; what it should make of {list(x.dims or ())} is not plain"
+        f"was saved with; what it should make of {list(x.dims)} is not plain"
     )
     return rule(operands)
 

@@ -111,7 +111,7 @@ class _Encoder:
                 f"the rank of output {name!r} is known only at run time; it is declared with an empty shape"
             )
             type = TensorType(type.dtype, ())
-        for axis, dim in enumerate(value.dims or ()):
+        for axis, dim in enumerate(() if value.dims is None else value.dims):
             if isinstance(dim, Symbol):
                 self._symbols.setdefault(dim, dim.name or f"{name}_dim{axis}")
         return helper.make_value_info(name, type_proto(type, self._symbols.get))
