@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnxport import tensor as t
-from onnxport.passes import thin
+from onnxport.runtimes.onnxruntime import thin
 from onnxport.tensor import op
 from tests.kit.compare import op_counts
 from tests.kit.data import floats, rng
