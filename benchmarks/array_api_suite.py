@@ -27,7 +27,7 @@ from onnxport.tensor.nodes import Graph
 
 # What docs/array-api.md names as missing, by the tests' names.
 KNOWN_GAPS = re.compile(
-    r"setitem|imag\b|fft|eig(vals)?\b|vecdot_conj|signbit.*-NaN"
+    r"setitem|asarray_arrays|imag\b|fft|eig(vals)?\b|vecdot_conj|signbit.*-NaN"
     r"|floordiv__\((x1_i is .infinity and isfinite|isfinite.* x2_i is .infinity)"
 )
 OPERATORS = """

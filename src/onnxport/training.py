@@ -89,7 +89,7 @@ class Optimizer(abc.ABC):
 
     def next_values(self, gradients: Mapping[Cell, Tensor]) -> dict[Cell, Tensor]:
         """What the parameters, and all that is remembered of them, are after one step."""
-        values = {}
+        values: dict[Cell, Tensor] = {}
         for cell, gradient in zip(gradients, self._clipped(list(gradients.values())), strict=True):
             weight, cells = cell.tensor(), self.state_of(cell)
             rate = self.rate.tensor().astype(weight.dtype)

@@ -83,7 +83,7 @@ class LoadedModel(Function):
 
     def build(self, call: inspect.BoundArguments) -> Any:
         inputs = self._inputs(call)
-        arguments = map(_conformed, map(inputs.get, self.input_names), self._model.graph.inputs)
+        arguments = map(_conformed, (inputs[name] for name in self.input_names), self._model.graph.inputs)
         cells = self._live_cells()
         return _one_or_all(inline(self._reading(cells).graph, [*arguments, *(x.tensor() for x in cells)]))
 
@@ -97,7 +97,7 @@ class LoadedModel(Function):
         return self.output_names
 
 
-def _conformed(x: Any, declared: Tensor) -> Any:
+def _conformed(x: Tensor, declared: Tensor) -> Tensor:
     """The model was built for its input's fixed sizes, so a run must fail if `x` has others."""
     if declared.dims is None:
         return x
@@ -110,7 +110,7 @@ def _conformed(x: Any, declared: Tensor) -> Any:
     )
 
 
-def _one_or_all(results: Sequence[Any]) -> Any:
+def _one_or_all(results: Sequence[object]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 

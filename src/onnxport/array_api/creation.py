@@ -9,6 +9,8 @@ from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
 from onnxport.tensor import Operand, Size, Sizes, Tensor, as_tensor
 from onnxport.tensor.methods import require_device
 
+_FAR = 2**62  # past every diagonal, and within an int64
+
 
 def asarray(
     obj: Operand, /, *, dtype: DType | None = None, device: object = None, copy: bool | None = None
@@ -97,6 +99,7 @@ def eye(
     device: object = None,
 ) -> Tensor:
     require_device(device)
+    k = max(-_FAR, min(k, _FAR)) if isinstance(k, int) else k
     return ops.eye(n_rows, n_cols, k, FLOAT32 if dtype is None else dtype)
 
 

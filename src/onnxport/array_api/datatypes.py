@@ -29,9 +29,7 @@ def astype(x: Tensor, dtype: DType, /, *, copy: builtins.bool = True, device: ob
 
 
 def can_cast(from_: DType | Tensor, to: DType, /) -> builtins.bool:
-    """Only within the booleans, the integers or the floats, as promotion goes."""
-    kinds = {_dtype_of(from_).kind, to.kind}
-    return (len(kinds) == 1 or kinds == {"i", "u"}) and np.can_cast(_dtype_of(from_), to)
+    return np.can_cast(_dtype_of(from_), to)
 
 
 def isdtype(dtype: DType, kind: Kind) -> builtins.bool:

@@ -38,8 +38,8 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
 def expand_dims(x: Tensor, /, axis: int | Sequence[int] = 0) -> Tensor:
     axes = [axis] if isinstance(axis, int) else axis
     rank = x.rank + len(axes)
-    if not all(-rank <= new < rank for new in axes):
-        raise IndexError(f"{axis} is not among the {rank} axes of the result")
+    if len({new % rank for new in axes if -rank <= new < rank}) < len(axes):
+        raise IndexError(f"{axis} must be different axes among the {rank} of the result")
     return x.unsqueeze(axes) if axes else x
 
 

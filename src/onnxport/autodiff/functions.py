@@ -65,7 +65,7 @@ class Gradient(Function):
             repr((asked, self._output, self._with_value)),
         )
 
-    def _inner_call(self, arguments: Mapping[str, Any]) -> BoundArguments:
+    def _inner_call(self, arguments: Mapping[str, object]) -> BoundArguments:
         return self._function.signature.bind_named(arguments)
 
     def build(self, call: BoundArguments) -> Any:
@@ -104,7 +104,7 @@ class Gradient(Function):
         return x
 
 
-def _filled(structure: Any, values: Sequence[Tensor]) -> Any:
+def _filled(structure: object, values: Sequence[Tensor]) -> Any:
     remaining = iter(values)
     return mapped(lambda _: next(remaining), structure)
 

@@ -27,7 +27,7 @@ def _binary(function: Callable[[Any, Any], Any]) -> tuple[_Method, _Method]:
 class NamedTensor:
     __array_ufunc__ = None  # so that `np.float32(2) * tensor` comes here
 
-    def __new__(cls, *_: Any, **__: Any) -> Self:
+    def __new__(cls, *_: object, **__: object) -> Self:
         # Python turns `a < b` round if b's class derives from a's, which would reorder the result's axes.
         return object.__new__(Computed if cls is NamedTensor else cls)  # type: ignore[return-value]
 
@@ -58,7 +58,7 @@ class NamedTensor:
     def __bool__(self) -> bool:
         raise UsageError("a named tensor has a value only in an executor; choose by it with `where`")
 
-    def __getitem__(self, index: Any) -> NamedTensor:
+    def __getitem__(self, index: object) -> NamedTensor:
         """By position, or by axis as in `x[{H: slice(1, 3), W: 0}]`. A slice keeps its axis's name."""
         if not isinstance(index, Mapping):
             items = index if isinstance(index, tuple) else (index,)
@@ -100,7 +100,7 @@ class NamedTensor:
         return elementwise(operator.ne, self, other)
 
     def __onnxport_call__(
-        self, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+        self, function: Callable[..., Any], args: Sequence[object], keywords: Mapping[str, object]
     ) -> Any:
         """A loaded model or a script function, which takes each tensor in the order of its axes."""
         given = [x for x in leaves([args, keywords]) if isinstance(x, NamedTensor)]
@@ -142,7 +142,7 @@ def as_named(value: Operand) -> NamedTensor:
     return value if isinstance(value, NamedTensor) else NamedTensor(as_tensor(_scalar(value)), ())
 
 
-def _scalar(value: Any) -> Any:
+def _scalar(value: object) -> Any:
     if not isinstance(value, int | float | np.generic | np.ndarray) or np.ndim(value):
         raise UsageError(f"a {type(value).__name__} has no axes; name them with constant(value, axes)")
     return value

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 
 from onnxport.axes.core import NamedTensor
 from onnxport.axes.leaves import Leaf, Placeholder, Variable, check_lengths, leaves_of
@@ -30,7 +31,7 @@ from onnxport.writer.names import Names
 class Executor:
     """Takes an array for each placeholder. Gives one for each result, and None for each assignment."""
 
-    def __init__(self, results: Any, placeholders: Sequence[Placeholder]):
+    def __init__(self, results: object, placeholders: Sequence[Placeholder]):
         self._results = results
         self._outputs: list[NamedTensor] = []
         self._assigned: dict[Variable, NamedTensor] = {}
@@ -72,7 +73,7 @@ class Executor:
     def _session(self) -> Session:
         return Session(HOST.optimize(self._model(self._variables)))
 
-    def __call__(self, *arrays: Any) -> Any:
+    def __call__(self, *arrays: ArrayLike) -> Any:
         if len(arrays) != len(self._placeholders):
             raise UsageError(f"the executor takes {len(self._placeholders)} arrays, not {len(arrays)}")
         lengths: dict[str, int] = {}
@@ -110,6 +111,6 @@ def _fed(array: Array, x: Placeholder, lengths: dict[str, int], name: str) -> Ar
     return array.astype(x.dtype, copy=False)
 
 
-def executor(results: Any, *placeholders: Placeholder) -> Executor:
+def executor(results: object, *placeholders: Placeholder) -> Executor:
     """A function of arrays for a result, or for lists and dicts of results and assignments."""
     return Executor(results, placeholders)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from onnxport import tensor
 from onnxport.axes.axis import Axes, AxesLike
@@ -42,7 +42,7 @@ class Placeholder(Leaf):
 class Variable(Leaf):
     """A tensor that keeps its `value` between calls, and shares it among executors."""
 
-    def __init__(self, axes: Axes, value: Any, dtype: DTypeLike, name: str | None, trainable: bool):
+    def __init__(self, axes: Axes, value: ArrayLike, dtype: DTypeLike, name: str | None, trainable: bool):
         super().__init__(axes, dtype, name)
         self.trainable = trainable
         self.value = value
@@ -52,7 +52,7 @@ class Variable(Leaf):
         return self._value
 
     @value.setter
-    def value(self, value: Any) -> None:
+    def value(self, value: ArrayLike) -> None:
         self._value = np.array(_filling(np.asarray(value, self.dtype), self.axes))
 
 
@@ -95,7 +95,7 @@ def placeholder(axes: AxesLike = (), dtype: DTypeLike = FLOAT32, name: str | Non
     return Placeholder(Axes(axes), dtype, name)
 
 
-def constant(value: Any, axes: AxesLike = (), dtype: DTypeLike | None = None) -> NamedTensor:
+def constant(value: ArrayLike, axes: AxesLike = (), dtype: DTypeLike | None = None) -> NamedTensor:
     """An array keeps its element type, and Python's floats are float32."""
     array = np.array(tensor.constant(value, dtype).numpy())
     return with_lengths_of(tensor.constant(_filling(array, Axes(axes))), Axes(axes))
@@ -103,7 +103,7 @@ def constant(value: Any, axes: AxesLike = (), dtype: DTypeLike | None = None) ->
 
 def variable(
     axes: AxesLike = (),
-    initial_value: Any | Callable[[tuple[int, ...]], Any] = 0,
+    initial_value: ArrayLike | Callable[[tuple[int, ...]], ArrayLike] = 0,
     dtype: DTypeLike = FLOAT32,
     name: str | None = None,
     *,

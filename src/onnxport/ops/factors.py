@@ -37,7 +37,7 @@ def lu(a: Tensor) -> LU:
         factors = m[..., k, None] / where(pivot == 0, 1, pivot)
         reduced = where(columns == k, factors, m - factors * leading)
         m = where((rows > k) & (columns >= k), reduced, m)
-        return Step([m.assume(a.dims or ()), swapped(order, k, best)], [best.squeeze([-2, -1])])
+        return Step([m.assume(a.ranked_dims), swapped(order, k, best)], [best.squeeze([-2, -1])])
 
     steps = minimum(height, width)
     packed, order, pivots = loop(turn, [a, broadcast_to(rows, [*batch, height, 1])], trips=steps)
@@ -86,7 +86,7 @@ def _reflected(a: Tensor, steps: Size, *, both_sides: bool) -> Reflectors:
             reflected -= scale * (reflected @ v) * v.mT
         finished = where(rows > top, v, where(rows == top, length, column))
         m = where(columns > k, reflected, where(columns == k, finished, m))
-        return Step([m.assume(a.dims or ())], [scale.squeeze([-2, -1])])
+        return Step([m.assume(a.ranked_dims)], [scale.squeeze([-2, -1])])
 
     packed, scales = loop(turn, [a], trips=steps)
     return Reflectors(packed, scales.moveaxis(0, -1).reshape([*a.shape[:-2], steps]))

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from onnxport.base.errors import InvalidModelError
+from onnxport.graph.dims import is_static
 from onnxport.ops.movement import moveaxis
 from onnxport.tensor import Operand, Tensor, op
 from onnxport.tensor.arithmetic import promote
@@ -39,8 +41,10 @@ def dot(a: Operand, b: Operand) -> Tensor:
 
 def vecdot(a: Operand, b: Operand, *, axis: int = -1) -> Tensor:
     """The other axes broadcast."""
-    left, right = promote(a, b)
-    return (left.moveaxis(axis, -1) * right.moveaxis(axis, -1)).sum(-1)
+    left, right = (x.moveaxis(axis, -1) for x in promote(a, b))
+    if is_static(lengths := (left.ranked_dims[-1], right.ranked_dims[-1])) and lengths[0] != lengths[1]:
+        raise InvalidModelError(f"vectors of {lengths[0]} and {lengths[1]} elements have no dot product")
+    return (left * right).sum(-1)
 
 
 def outer(a: Operand, b: Operand) -> Tensor:

@@ -24,7 +24,7 @@ class Annotation(type):
     shape: Shape | None  # None for any rank
     bare: bool  # written without brackets
 
-    def __getitem__(cls, shape: Any) -> Annotation:
+    def __getitem__(cls, shape: object) -> Annotation:
         if not cls.bare:
             raise UsageError(f"{cls} has a shape already")
         return annotation(cls.dtype, None if shape is ... else shape if type(shape) is tuple else (shape,))
@@ -52,7 +52,7 @@ def annotation_of(type: TensorType) -> Annotation:
     return annotation(type.dtype, shape)
 
 
-def alternatives(hint: Any) -> list[Any]:
+def alternatives(hint: object) -> list[Any]:
     """The members of a union or a constrained type variable, without None."""
     if isinstance(hint, TypeVar):
         members = hint.__constraints__ or (hint.__bound__ or Any,)
@@ -63,7 +63,7 @@ def alternatives(hint: Any) -> list[Any]:
     return [option for member in members for option in alternatives(member)]
 
 
-def annotations_in(hint: Any) -> list[Annotation]:
+def annotations_in(hint: object) -> list[Annotation]:
     options = alternatives(hint)
     return options if all(isinstance(option, Annotation) for option in options) else []
 

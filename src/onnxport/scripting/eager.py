@@ -58,11 +58,11 @@ def _is_data(x: Tensor) -> bool:
     return is_float(x.dtype) or x.rank > 1 or x.numpy().size > _MOST_AXES
 
 
-def run(graph: Graph, arrays: Sequence[Any]) -> list[Any]:
+def run(graph: Graph, arrays: Sequence[object]) -> list[Any]:
     return compiled(graph)(arrays)
 
 
-def to_numpy(result: Any) -> Any:
+def to_numpy(result: object) -> Any:
     """An array that is the caller's to keep and change."""
     if not isinstance(result, Tensor):
         return np.asarray(result) if isinstance(result, int | float) else result

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from onnxport.base.errors import UnsupportedError
-from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, UNKNOWN, is_integer
+from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, UNKNOWN, Array, DType, is_integer
 from onnxport.scripting import merging
 from onnxport.scripting.structure import leaves
 from onnxport.tensor import Size, Tensor, as_tensor, constant, maximum, minimum, op
@@ -23,12 +23,12 @@ from onnxport.tensor.literals import is_weak, scalar_bool
 Lazy = Callable[[], Any]
 
 
-def is_dynamic(value: Any) -> bool:
+def is_dynamic(value: object) -> bool:
     """Whether only a run of the model can tell a value."""
     return isinstance(value, Tensor) and not value.is_constant
 
 
-def truth(value: Any) -> Any:
+def truth(value: object) -> Any:
     return value.astype(BOOL) if isinstance(value, Tensor) else bool(value)
 
 
@@ -49,26 +49,26 @@ def conditional(test: Any, then: Lazy, otherwise: Lazy) -> Any:
     return merging.selected(predicate(test), form, first, second)
 
 
-def _is_mask(value: Any) -> bool:
+def _is_mask(value: object) -> bool:
     return isinstance(value, Tensor) and value.dtype == BOOL and value.dims != ()
 
 
-def both(left: Any, right: Lazy) -> Any:
+def both(left: object, right: Lazy) -> Any:
     """A scalar decides whether `right` is computed at all. Masks are combined element by element."""
     return left & truth(right()) if _is_mask(left) else conditional(left, right, lambda: left)
 
 
-def either(left: Any, right: Lazy) -> Any:
+def either(left: object, right: Lazy) -> Any:
     return left | truth(right()) if _is_mask(left) else conditional(left, lambda: left, right)
 
 
-def negated(value: Any) -> Any:
+def negated(value: object) -> Any:
     if not isinstance(value, Tensor):
         return not value
     return Number.of(~truth(value)) if isinstance(value, Number) else ~truth(value)
 
 
-def chained(left: Any, *links: tuple[Callable[[Any, Any], Any], Lazy]) -> Any:
+def chained(left: object, *links: tuple[Callable[[Any, Any], Any], Lazy]) -> Any:
     """`a < b < c`, in which `b` is computed once."""
     (compare, operand), *rest = links
     right = operand()
@@ -83,7 +83,7 @@ def onnx_arithmetic(name: str, a: Any, b: Any) -> Any:
     return op.Div(a, b) if name == "truediv" else op.Mod(a, b, fmod=not is_integer(a.dtype))
 
 
-def augmented(name: str, target: Any, value: Any) -> Any:
+def augmented(name: str, target: object, value: object) -> Any:
     """`target += value`. An array is replaced, as a tensor is, since the graph may hold it."""
     return getattr(operator, f"__{name}__" if isinstance(target, np.ndarray) else f"__i{name}__")(
         target, value
@@ -99,7 +99,7 @@ def unpacked(function: Callable[..., Any], count: int) -> Callable[..., Any]:
 
 @dataclass(frozen=True)
 class _Table:
-    array: Any
+    array: Array
 
     def __getitem__(self, index: Any) -> Any:
         bounds = [(x.start, x.stop, x.step) if isinstance(x, slice) else x for x in leaves(index)]
@@ -107,12 +107,12 @@ class _Table:
         return (constant(self.array) if has_tensor else self.array)[index]
 
 
-def indexable(value: Any) -> Any:
+def indexable(value: object) -> Any:
     """Lets a tensor index a numpy array."""
     return _Table(value) if isinstance(value, np.ndarray) else value
 
 
-def attribute(owner: Any, name: str) -> Any:
+def attribute(owner: object, name: str) -> Any:
     """`shape` and `size`, whose sizes act as Python's integers whether or not they are fixed."""
     value = getattr(owner, name)
     if not isinstance(owner, Tensor):
@@ -120,7 +120,7 @@ def attribute(owner: Any, name: str) -> Any:
     return tuple(map(_as_number, value)) if isinstance(value, tuple) else _as_number(value)
 
 
-def _as_number(value: Any) -> Any:
+def _as_number(value: object) -> Any:
     if not isinstance(value, Tensor) or value.dims != ():
         return value
     return value.item() if value.is_constant else Number.of(value)
@@ -156,7 +156,7 @@ def _range(*bounds: Any) -> Span:
     return Span(start, stop, *(step or [1]))
 
 
-def _scalar(dtype: Any, x: Tensor) -> Any:
+def _scalar(dtype: DType, x: Tensor) -> Any:
     return _as_number(as_tensor(x).astype(dtype).reshape(()))
 
 
@@ -179,6 +179,6 @@ _BUILTINS: dict[Any, Callable[..., Any]] = {
 BUILTIN_NAMES = frozenset(function.__name__ for function in _BUILTINS)
 
 
-def builtin(function: Callable[..., Any], *arguments: Any) -> Any:
+def builtin(function: Callable[..., Any], *arguments: object) -> Any:
     is_replaced = any(map(is_dynamic, arguments)) and any(function is known for known in _BUILTINS)
     return (_BUILTINS[function] if is_replaced else function)(*arguments)

@@ -89,7 +89,7 @@ class Function(abc.ABC):
         arrays = iter(run([*(x.numpy() for x in inputs), *(cell.array for cell in feeds)]))
         return mapped(lambda _: constant(next(arrays)), structure)
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
         """On arrays, gives arrays. Inside another function, becomes part of it."""
         given = leaves([args, keywords])
         for value in given:

@@ -30,7 +30,7 @@ _JUMPING = (ast.Return, ast.Break, ast.Continue)
 _Block = Callable[[], None]
 
 
-def trace(source: Source, arguments: Mapping[str, Any]) -> Any:
+def trace(source: Source, arguments: Mapping[str, object]) -> Any:
     for node in _own_nodes(source.definition.body):
         if isinstance(node, ast.stmt | ast.expr) and type(node) in _UNSUPPORTED:
             raise ScriptError(f"`{_UNSUPPORTED[type(node)]}` cannot be exported", source.code, node.lineno)
@@ -139,7 +139,7 @@ class _Interpreter:
                 raise UnsupportedError(f"{error.name!r} has no value here: {reason}") from error
             raise UnsupportedError(str(error)) from error
 
-    def _assign(self, target: ast.expr, value: Any) -> None:
+    def _assign(self, target: ast.expr, value: object) -> None:
         self._values["<item>"] = value
         assignment = ast.Assign([target], ast.copy_location(ast.Name("<item>", ast.Load()), target))
         self._evaluate(ast.copy_location(assignment, target))
@@ -170,7 +170,7 @@ class _Interpreter:
 
         self._branch(self._jumped(), skip, proceed, last)
 
-    def _turn(self, node: ast.For | ast.While, item: Any = None) -> None:
+    def _turn(self, node: ast.For | ast.While, item: object = None) -> None:
         if isinstance(node, ast.For):
             self._assign(node.target, item)
         self.block(node.body)

@@ -55,7 +55,7 @@ class Group:
 Form: TypeAlias = Fixed | Slot | Group
 
 
-def widened(form: Form, value: Any) -> Form:
+def widened(form: Form, value: object) -> Form:
     """The form that also holds `value`. It is `form` itself if that does."""
     if value is UNSET:
         return form
@@ -73,7 +73,7 @@ def widened(form: Form, value: Any) -> Form:
     return form if wider == form.parts else Group(container, wider)
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(a: object, b: object) -> bool:
     return a is b or (type(a) is type(b) and type(a) in (*_NUMBERS, str) and a == b)
 
 
@@ -81,14 +81,14 @@ def _keys(container: Any) -> list[Any]:
     return list(container if isinstance(container, dict) else range(len(container)))
 
 
-def _detached(value: Any) -> Form:
+def _detached(value: object) -> Form:
     """The form of a value that only one path has, and whose tensors cannot leave it by themselves."""
     if (parts := parts_of(value)) is not None:
         return Group(value, list(map(_detached, parts)))
     return _slot(value) or Fixed(value) if isinstance(value, Tensor) else Fixed(value)
 
 
-def _opened(value: Any, other: Any) -> Form:
+def _opened(value: object, other: object) -> Form:
     if (parts := parts_of(value)) is not None:
         return Group(value, list(map(Fixed, parts)))
     if (slot := _slot(value)) is None:
@@ -96,7 +96,7 @@ def _opened(value: Any, other: Any) -> Form:
     return slot
 
 
-def _slot(value: Any) -> Slot | None:
+def _slot(value: object) -> Slot | None:
     if type(value) in _NUMBERS:
         return Slot(_NUMBERS[type(value)], (), is_number=True)
     if not isinstance(value, Tensor | np.ndarray | np.generic):
@@ -115,7 +115,7 @@ def _generic_input(x: Tensor) -> Tensor | None:
     return x if x.dtype == UNKNOWN else None
 
 
-def _wider_slot(slot: Slot, value: Any) -> Slot:
+def _wider_slot(slot: Slot, value: object) -> Slot:
     other = _slot(value)
     if other is not None:
         if _holds(slot, other):
@@ -135,7 +135,7 @@ def _generality(dtype: DType) -> int:
     return 2 if is_float(dtype) or dtype == UNKNOWN else int(dtype != BOOL)
 
 
-def _conflict(a: Any, b: Any) -> ConflictError:
+def _conflict(a: object, b: object) -> ConflictError:
     return ConflictError(f"{_described(a)} on one path and {_described(b)} on another")
 
 

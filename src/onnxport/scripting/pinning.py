@@ -52,7 +52,7 @@ class Opset:
         /,
         *inputs: Operand | None,
         output_types: Sequence[Annotation] = (),
-        **attributes: Any,
+        **attributes: object,
     ) -> Tensor | tuple[Tensor, ...]:
         if not output_types or not all(isinstance(type, Annotation) for type in output_types):
             raise InvalidModelError(f'{name} of {self} needs output_types, such as [FLOAT["N", 3]]')
@@ -92,7 +92,7 @@ class Opset:
         return results[0] if outputs is None and count == 1 else results
 
 
-def _foreign_attribute(name: str, value: Any) -> AttributeProto:
+def _foreign_attribute(name: str, value: object) -> AttributeProto:
     if isinstance(value, AttributeProto):
         return value
     is_array = isinstance(value, np.ndarray | Tensor)

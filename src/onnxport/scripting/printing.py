@@ -138,7 +138,7 @@ class _Printer:
     def _statement(self, node: Node, graph: Graph) -> list[str]:
         lines, keywords = [], []
         for name, value in node.attrs.items():
-            if isinstance(value, Graph):
+            if node.subgraphs:
                 function = self._names.unique(name)
                 inputs = [self._name(x, hint) for x, hint in zip(value.inputs, _loop_inputs(), strict=False)]
                 lines += [*_call(f"def {function}", inputs, ":"), *_indented(self._body(value)), ""]

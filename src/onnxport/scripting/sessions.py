@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from onnx import AttributeProto
 
+from onnxport.graph import nodes
 from onnxport.graph.dtypes import STRING
 from onnxport.graph.nodes import frozen
 from onnxport.graph.weights import SMALL
@@ -61,7 +62,7 @@ def fingerprint(graph: Graph) -> Hashable:
         return _contents(x) if x.is_constant else numbers.setdefault(x, len(numbers))
 
     def attribute(item: object) -> Hashable:
-        if isinstance(item, Graph):
+        if isinstance(item, nodes.Graph):
             return whole(item)
         if isinstance(item, AttributeProto):
             return item.SerializeToString()
@@ -69,12 +70,12 @@ def fingerprint(graph: Graph) -> Hashable:
 
     def whole(graph: Graph) -> Hashable:
         inputs = tuple((value(x), str(x.type)) for x in graph.inputs)
-        nodes = tuple(
+        steps = tuple(
             (node.op, node.domain, tuple(map(value, node.inputs)), tuple(map(value, node.outputs)))
             + tuple((name, attribute(item)) for name, item in node.attrs.items())
             for node in graph.nodes
         )
-        return inputs, nodes, tuple(map(value, graph.outputs))
+        return inputs, steps, tuple(map(value, graph.outputs))
 
     return whole(graph)
 

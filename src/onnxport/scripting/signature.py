@@ -43,7 +43,7 @@ class Attribute:
     def kind(self) -> int:
         return _KINDS[self.element][self.is_list]
 
-    def converted(self, value: Any) -> Any:
+    def converted(self, value: object) -> Any:
         """`2` for a float is `2.0`, and a numpy number is a Python one, which has no precision to impose."""
         if isinstance(value, Tensor) and value.is_constant:
             value = value.numpy()
@@ -67,7 +67,7 @@ class Signature:
     def onnx_name(self, parameter: Input) -> str:
         return self.onnx_names.get(parameter.name, parameter.name)
 
-    def bind(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> inspect.BoundArguments:
+    def bind(self, args: Sequence[object], keywords: Mapping[str, object]) -> inspect.BoundArguments:
         own_names = {name: parameter for parameter, name in self.onnx_names.items()}
         try:
             call = self.python.bind(*args, **{own_names.get(name, name): x for name, x in keywords.items()})
@@ -76,7 +76,7 @@ class Signature:
         call.apply_defaults()
         return self._converted(call)
 
-    def bind_named(self, arguments: Mapping[str, Any]) -> inspect.BoundArguments:
+    def bind_named(self, arguments: Mapping[str, object]) -> inspect.BoundArguments:
         """A call with an argument for each parameter, even for those that take no keyword."""
         call = self.python.bind_partial()
         call.arguments.update(arguments)
@@ -104,14 +104,14 @@ class Signature:
                 arguments[name] = mapped(_from_array, arguments[name])
         return call
 
-    def checked_results(self, call: inspect.BoundArguments, results: Any, hint: Any = None) -> Any:
+    def checked_results(self, call: inspect.BoundArguments, results: object, hint: object = None) -> Any:
         hint = self.python.return_annotation if hint is None else hint
         sizes: dict[str, int] = {}
         for parameter in self.inputs:
             if parameter.allowed and call.arguments[parameter.name] is not None:
                 checked(call.arguments[parameter.name], parameter.allowed, sizes, parameter.name)
 
-        def check(value: Any, hint: Any, subject: str) -> Any:
+        def check(value: object, hint: object, subject: str) -> Any:
             if not (allowed := annotations_in(hint)):
                 return value
             tensor = checked(value, allowed, sizes, f"{subject} of {self.owner}")
@@ -136,11 +136,11 @@ def _describe(parameter: inspect.Parameter) -> Input | Attribute:
     return Input(parameter.name, parameter.default, annotations_in(parameter.annotation))
 
 
-def _is_numbers(value: Any) -> bool:
+def _is_numbers(value: object) -> bool:
     return not isinstance(value, dict) and all(type(leaf) in (bool, int, float) for leaf in leaves(value))
 
 
-def _from_array(value: Any) -> Any:
+def _from_array(value: object) -> Any:
     if not isinstance(value, np.ndarray | np.generic):
         return value
     return constant(value, STRING if value.dtype.kind in "SU" else value.dtype.newbyteorder("="))

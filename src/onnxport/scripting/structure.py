@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
-def parts_of(value: Any) -> list[Any] | None:
+def parts_of(value: object) -> list[Any] | None:
     """None for anything that is not a container."""
     if isinstance(value, dict):
         return list(value.values())
@@ -18,11 +18,11 @@ def rebuilt(container: Any, parts: Iterable[Any]) -> Any:
     return getattr(container, "_make", type(container))(parts)
 
 
-def leaves(value: Any) -> list[Any]:
+def leaves(value: object) -> list[Any]:
     parts = parts_of(value)
     return [value] if parts is None else [leaf for part in parts for leaf in leaves(part)]
 
 
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def mapped(function: Callable[[Any], Any], value: object) -> Any:
     parts = parts_of(value)
     return function(value) if parts is None else rebuilt(value, [mapped(function, part) for part in parts])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from onnxport.base.errors import UnsupportedError, UsageError
-from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING, UNKNOWN, is_float
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING, UNKNOWN, Array, is_float
 from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.types import OptionalType, TensorType, tensor_type
 from onnxport.scripting.annotations import Annotation
@@ -39,7 +39,7 @@ class _Optional(NamedTuple):
     default: Any
 
 
-def as_result(value: Any) -> Tensor:
+def as_result(value: object) -> Tensor:
     if not isinstance(value, Tensor | np.ndarray | np.generic | int | float):
         raise UnsupportedError(f"a result must be a tensor or a number, not {value!r}")
     return as_tensor(value if isinstance(value, Tensor) else np.asarray(value))
@@ -51,7 +51,7 @@ def trace_model(
     input_types: Types,
     input_names: Sequence[str],
     output_names: Sequence[str],
-    attributes: Mapping[str, Any],
+    attributes: Mapping[str, object],
 ) -> Model:
     """An input with a default is an initializer too, and one that defaults to None is an ONNX optional."""
     arguments = _fixed_attributes(signature, attributes)
@@ -100,7 +100,7 @@ def _model_input_type(
     return tensor_type(dtype if annotation is None else annotation.dtype, np.shape(each.default))
 
 
-def _default_array(default: Any, type: TensorType) -> Any:
+def _default_array(default: object, type: TensorType) -> Array:
     array = constant(default, type.dtype).numpy()
     assert type.dims is not None
     dims = type.dims
@@ -109,7 +109,7 @@ def _default_array(default: Any, type: TensorType) -> Any:
 
 
 def trace_function(
-    signature: Signature, build: Build, input_types: Types, attributes: Mapping[str, Any]
+    signature: Signature, build: Build, input_types: Types, attributes: Mapping[str, object]
 ) -> tuple[Model, list[DeclaredAttribute]]:
     """A model whose inputs are the function's, and a constant for each attribute."""
     arguments, given = _fixed_attributes(signature, attributes), _given_types(signature, input_types)
@@ -169,7 +169,7 @@ def _attribute_input(signature: Signature, attribute: Attribute) -> tuple[Tensor
 
 
 def _with_optionals(
-    signature: Signature, build: Build, arguments: Mapping[str, Any], optionals: Sequence[_Optional]
+    signature: Signature, build: Build, arguments: Mapping[str, object], optionals: Sequence[_Optional]
 ) -> Any:
     """Each branch sees a tensor or the default, so the function tests for None as Python does."""
     if len(optionals) > _MOST_OPTIONAL:
@@ -178,7 +178,7 @@ def _with_optionals(
         return mapped(as_result, build(signature.bind_named(arguments)))
     first, *rest = optionals
 
-    def given(value: Any) -> Any:
+    def given(value: object) -> Any:
         return _with_optionals(signature, build, {**arguments, first.name: value}, rest)
 
     return conditional(
@@ -186,7 +186,7 @@ def _with_optionals(
     )
 
 
-def _fixed_attributes(signature: Signature, attributes: Mapping[str, Any]) -> dict[str, Any]:
+def _fixed_attributes(signature: Signature, attributes: Mapping[str, object]) -> dict[str, Any]:
     for name in attributes.keys() - {attribute.name for attribute in signature.attributes}:
         raise UsageError(f"{signature.owner} has no attribute {name!r}")
     return dict(attributes)
@@ -217,7 +217,7 @@ def _input_names(signature: Signature, wanted: Sequence[str]) -> Sequence[str]:
 
 
 def _output_names(
-    signature: Signature, results: Any, wanted: Sequence[str], inputs: Sequence[str]
+    signature: Signature, results: object, wanted: Sequence[str], inputs: Sequence[str]
 ) -> list[str]:
     count = len(leaves(results))
     if wanted and len(wanted) != count:

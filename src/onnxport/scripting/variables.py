@@ -24,7 +24,7 @@ class _StaleTraceError(Exception):
 
 
 class Variables:
-    def __init__(self, source: Source, arguments: Mapping[str, Any]):
+    def __init__(self, source: Source, arguments: Mapping[str, object]):
         function = source.function
         self._source = source
         self._own = source.local_names | _HIDDEN
