@@ -213,3 +213,36 @@ def test_dropout_in_training():
     y, gradient = grad(dropped, with_value=True)(np.ones(100, "float32"))
     assert_same(gradient, y)
     assert 0 < np.count_nonzero(y) < 100
+
+
+def test_which_constants_are_parameters(tmp_path):
+    text = """<ir_version: 9, opset_import: ["": 18]> g (float[1, 1, 2] x) => (float[1, 1, 4] y)
+        <float[3] scales = {1, 1, 2}, float half = {0.5}> {
+            wide = Cast<to = 1>(narrow)  a = Mul(x, wide)  b = Mul(a, half)  y = Resize(b, "", scales) }"""
+    proto = onnx.parser.parse_model(text)
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.float16([1, 2]), "narrow"))
+    onnx.save(proto, tmp_path / "model.onnx")
+    model = onnxport.load(tmp_path / "model.onnx")
+    (tmp_path / "model.onnx").write_bytes(b"")
+    assert (list(model.weights), list(model.parameters)) == (["narrow", "scales"], ["narrow"])
+    assert_same(grad(model, model.parameters)(np.float32([[[1e6, 3]]]))["narrow"], np.float32([1e6, 3]))
+
+
+def test_a_weight_that_a_rule_reads_stays_a_constant(trained):
+    @onnxport.rule("keras", "Dense", ignore=["activation", "units", "use_bias"])
+    def dense(x, kernel, bias):
+        return x @ kernel + (2 * bias).numpy()
+
+    model = onnxport.load(trained[0] / "cnn.keras", rules=dense, strict=False)
+    assert list(model.parameters.matching("head/*")) == ["head/kernel"]
+
+
+def test_a_model_that_cannot_be_trained_still_runs(trained):
+    @onnxport.rule("keras", "Dense", ignore=["activation", "units", "use_bias"])
+    def dense(x, kernel, bias):
+        return op.Softmax(x @ kernel + bias.known.copy())
+
+    model = onnxport.load(trained[0] / "cnn.keras", rules=dense, strict=False)
+    assert_same(model(IMAGES[0]), onnxport.load(trained[0] / "cnn.keras")(IMAGES[0]))
+    with pytest.raises(onnxport.UnsupportedError, match="only with fixed weights: AttributeError"):
+        list(model.parameters)

@@ -12,7 +12,7 @@ from typing import Any
 
 from onnxport.api.calls import LoadCall
 from onnxport.api.weights import Copies, OpenModel
-from onnxport.base.errors import ConversionError, UnsupportedError, accounted_for
+from onnxport.base.errors import UnsupportedError
 from onnxport.base.options import takes
 from onnxport.conversion.reading import Bytes, Reading, job_for, read
 from onnxport.graph.types import TensorType
@@ -33,7 +33,7 @@ from onnxport.writer.names import Names
 class LoadedModel(Function):
     """Takes its inputs in order or by name, and gives one result or a tuple."""
 
-    def __init__(self, model: Model, name: str, opened: OpenModel | ConversionError):
+    def __init__(self, model: Model, name: str, opened: OpenModel | str):
         """`opened` is the model with its weights as inputs, or the reason why it cannot be had so."""
         self._model = model
         self._opened = opened
@@ -60,7 +60,7 @@ class LoadedModel(Function):
         return Parameters.of(self._open().parameters)
 
     def _open(self) -> OpenModel:
-        if isinstance(self._opened, ConversionError):
+        if isinstance(self._opened, str):
             raise UnsupportedError(f"this model converts only with fixed weights: {self._opened}")
         return self._opened
 
@@ -114,13 +114,12 @@ def _one_or_all(results: Sequence[object]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _opened(reading: Reading, copies: Copies) -> OpenModel | ConversionError:
+def _opened(reading: Reading, copies: Copies) -> OpenModel | str:
     """A model that cannot be trained can still be run."""
     try:
-        with accounted_for():
-            return OpenModel(reading, copies)
-    except ConversionError as error:
-        return UnsupportedError(*error.args)  # without the traceback, which holds the file open
+        return OpenModel(reading, copies)
+    except Exception as error:  # a user's rule that counts on constant weights may raise anything
+        return f"{type(error).__name__}: {error}"
 
 
 def _identifier(name: str) -> str:

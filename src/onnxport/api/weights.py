@@ -8,17 +8,19 @@ import numpy as np
 
 from onnxport.base.diagnostics import Diagnostics, collecting
 from onnxport.conversion.reading import Reading
-from onnxport.graph.dtypes import Array
+from onnxport.graph import nodes
+from onnxport.graph.dtypes import FLOAT32, Array
 from onnxport.graph.families import RESHAPING
+from onnxport.graph.nodes import NotConstantError
 from onnxport.graph.weights import Data
 from onnxport.graph.weights import load as load_data
 from onnxport.scripting.parameters import Cell, read_only
 from onnxport.scripting.sessions import Recent
-from onnxport.tensor import Tensor, builder, constant
+from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import inline
 from onnxport.tensor.simplify import source_through
-from onnxport.translation.weights import NeededAsConstantError, Weights
+from onnxport.translation.weights import Weights
 
 # The frameworks' names for the statistics of a batch normalization.
 _STATISTIC = re.compile(r"(moving|running)_(mean|var)")
@@ -58,6 +60,7 @@ class OpenModel:
 
     def __init__(self, reading: Reading, copies: Copies):
         self._model, weights = _translated(reading)
+        self._model = _with_wide_weights(self._model, weights)
         read = self._model.graph.users
         self._inputs = {
             Cell(name, copies.of(data)): x
@@ -102,6 +105,25 @@ def _named(cell: Cell, like: Tensor) -> Tensor:
     return value
 
 
+def _with_wide_weights(model: Model, weights: Weights) -> Model:
+    """A weight that is narrow only in the file becomes float32, where a gradient fits and a step counts."""
+    users, own = model.graph.users, list(weights.inputs.values())
+    narrow = [
+        name
+        for name, x in weights.inputs.items()
+        if x.dtype.itemsize < FLOAT32.itemsize
+        and all(node and node.op == "Cast" and node.output.dtype == FLOAT32 for node in users.get(x, [None]))
+    ]
+    if not narrow:
+        return model
+    with builder.new_graph():
+        for name in narrow:
+            weights.values[name] = wide = weights.values[name].astype(FLOAT32)
+            weights.inputs[name] = parameter(wide.type, name)
+        outputs = inline(Graph(own, model.graph.outputs), list(weights.inputs.values()))
+    return replace(model, graph=Graph(model.graph.inputs, outputs))
+
+
 def _translated(reading: Reading) -> tuple[Model, Weights]:
     """A weight that some rule must know the value of stays a constant."""
     kept: set[str] = set()
@@ -111,5 +133,9 @@ def _translated(reading: Reading) -> tuple[Model, Weights]:
             # The first translation has said all that there is to say.
             with collecting(Diagnostics(reading.options.strict)):
                 return reading.translate(differentiable=True, weights=weights), weights
-        except NeededAsConstantError as error:
-            kept.add(error.name)
+        except NotConstantError as error:
+            sources = nodes.Graph([], [error.value]).used
+            needed = {name for name, x in weights.inputs.items() if x in sources}
+            if not needed:
+                raise
+            kept |= needed

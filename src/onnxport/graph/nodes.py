@@ -63,6 +63,13 @@ class AttributeReference(NamedTuple):
     kind: int
 
 
+class NotConstantError(UnsupportedError):
+    value: Value
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return UnsupportedError, self.args  # and not the graph that the value reaches
+
+
 class Value:
     """A node's result, a constant (`data`), or a graph's input (neither)."""
 
@@ -116,7 +123,9 @@ class Value:
         """The value of any constant."""
         if self.data is None:
             subject = repr(self.label.name) if self.label else "a value"
-            raise UnsupportedError(f"{subject} is computed at run time, but must be a constant here")
+            error = NotConstantError(f"{subject} is computed at run time, but must be a constant here")
+            error.value = self
+            raise error
         return load(self.data)
 
     @property

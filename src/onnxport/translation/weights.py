@@ -2,26 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from onnxport.base.errors import UnsupportedError
-from onnxport.graph.dtypes import Array, is_float
-from onnxport.graph.nodes import Label
-from onnxport.tensor import Tensor
-
-
-class NeededAsConstantError(UnsupportedError):
-    """A rule asked for the value of a weight."""
-
-    def __init__(self, name: str):
-        super().__init__(f"the weight {name!r} must be a constant")
-        self.name = name
-
-
-class _Input(Tensor):
-    __slots__ = ()
-
-    def numpy(self) -> Array:
-        assert self.label is not None
-        raise NeededAsConstantError(self.label.name)
+from onnxport.graph.dtypes import is_float
+from onnxport.tensor import Tensor, parameter
 
 
 @dataclass
@@ -39,6 +21,5 @@ class Weights:
         if name in self.kept or (value.dims == () and not is_variable):
             return value
         if name not in self.inputs:
-            self.inputs[name], self.values[name] = _Input(value.type), value
-            self.inputs[name].label = Label(name)
+            self.inputs[name], self.values[name] = parameter(value.type, name), value
         return self.inputs[name]
