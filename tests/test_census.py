@@ -15,6 +15,4 @@ def test_every_rule_is_compared_with_its_framework(format):
 
 @EVERY_FORMAT
 def test_every_attribute_and_edge_value_is_compared(format):
-    if not census.exemptions(format):
-        pytest.skip("its kit runs no edge values")
     assert census.owed(format) == {}

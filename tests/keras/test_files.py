@@ -390,6 +390,25 @@ def test_a_custom_layer_takes_a_rule(tmp_path, version, suffix, class_name):
     assert_converts(path, runs, rules=filled_in(path, "return x0**power * x2 + x1"))
 
 
+@pytest.mark.parametrize("suffix", ["h5", "keras"])
+def test_a_rule_gets_the_weights_of_inner_layers_in_the_order_of_their_names(tmp_path, suffix):
+    def build(keras, x):
+        class Block(keras.layers.Layer):
+            def build(self, shape):
+                self.a = keras.layers.Dense(4, use_bias=False, name="step_10")
+                self.b = keras.layers.Dense(4, use_bias=False, name="step_9")
+                self.z = self.add_weight(name="z", shape=(4, 4), trainable=False)
+
+            def call(self, x):
+                return self.a(self.b(x @ self.z))
+
+        return Block()(x)
+
+    path = tmp_path / f"model.{suffix}"
+    runs = save(3, path, build, X)
+    assert_converts(path, runs, rules=filled_in(path, "return x0 @ x1 @ x2 @ x3"))
+
+
 @both
 def test_a_lambda_takes_a_rule_and_is_never_run(tmp_path, version):
     def build(keras, x):

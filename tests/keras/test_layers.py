@@ -7,12 +7,12 @@ from tests.kit.data import floats, ints
 from tests.kit.keras import FORMATS, both, check, check_layers, grid
 
 ACTIVATIONS = """
-    linear relu elu selu gelu sigmoid hard_sigmoid tanh softmax softplus softsign swish mish exponential
-    leaky_relu relu6 log_softmax
+    linear relu elu selu gelu sigmoid hard_sigmoid tanh softplus softsign swish mish exponential
+    leaky_relu relu6
 """.split()
 ACTIVATIONS_OF_3 = """
     celu glu hard_shrink hard_silu hard_swish hard_tanh log_sigmoid silu soft_shrink sparse_plus
-    sparse_sigmoid sparsemax squareplus tanh_shrink
+    sparse_sigmoid squareplus tanh_shrink
 """.split()
 
 
@@ -35,6 +35,8 @@ def test_activations(version):
     if version == 2:
         layers["ThresholdedReLU"] = grid(theta=[1.0, 0.2])
     check_layers(version, layers, floats(2, 3, 4, low=-7, high=7))
+    by_name = {"Activation": grid(activation=["softmax", "log_softmax"] + ["sparsemax"] * (version == 3))}
+    check_layers(version, by_name, floats(2, 3, 4), edges=False)  # as in the exemptions
 
 
 @both
@@ -83,6 +85,8 @@ def test_reversible_embedding():
         return [layer(layer(ids), reverse=True) for layer in layers]
 
     check(3, build, ints(2, 5))
+    wide = {"reverse_dtype": "float64"}
+    check(3, lambda keras, x: keras.layers.ReversibleEmbedding(10, 3, **wide)(x, reverse=True), floats(2, 3))
 
 
 @both
@@ -118,7 +122,7 @@ def test_convolutions(version, rank):
         layers[f"SeparableConv{rank}D"] = [
             {"filters": 3, "depth_multiplier": 1 + k % 3, **one} for k, one in enumerate(windows)
         ]
-    check_layers(version, layers, image(rank))
+    check_layers(version, layers, image(rank), edges=version == 2)  # Keras 3 compiles them anew for each run
 
 
 @both
@@ -133,7 +137,7 @@ def test_transposed_convolutions(version, rank):
         settings += grid(
             kernel_size=[3, 5], strides=[2], output_padding=[0, 1], filters=[2], padding=["same"]
         )
-    check_layers(version, {f"Conv{rank}DTranspose": settings}, image(rank))
+    check_layers(version, {f"Conv{rank}DTranspose": settings}, image(rank), edges=version == 2)
 
 
 @both
@@ -185,7 +189,7 @@ def test_normalization(version, shape):
     if version == 3:
         layers["LayerNormalization"] += [{"rms_scaling": True}]
         layers["BatchNormalization"] += [{"renorm": True}]
-        layers["RMSNormalization"] = grid(epsilon=[1e-6, 0.1])
+        layers["RMSNormalization"] = grid(epsilon=[1e-6, 0.1], axis=[-1, [-2, -1]][: len(shape) - 1])
 
     check_layers(version, layers, floats(*shape))
 

@@ -59,7 +59,7 @@ def test_binary(version, dtype):
         else ["truediv", "floordiv", "floormod", "squared_difference"]
     )
     if dtype == "float32":
-        names += ["arctan2", "hypot", "logaddexp"] if version == 3 else ["atan2"]
+        names += ["arctan2", "hypot", "logaddexp", "power"] if version == 3 else ["atan2", "pow"]
     else:
         names.remove("divide_no_nan")
 
@@ -244,7 +244,15 @@ def test_more_of_keras_3():
             ops.batch_normalization(x, matrix[:, 0], abs(matrix[:, 1]), -1, matrix[:, 2], matrix[:, 3]),
         ]
 
-    check(3, build, X, Y, ints(2, 3, high=4, dtype="int32"), free=())
+    check(3, build, X, Y, ints(2, 3, high=4, dtype="int32"))
+
+
+def test_a_squeeze_with_no_axis_drops_a_batch_of_one():
+    def build(keras, x):
+        y = keras.ops.squeeze(x)
+        return keras.ops.exp(y), keras.ops.flip(y)
+
+    check(3, build, floats(2, 1, 4), more=[[floats(1, 1, 4)]], warns="rank of output")
 
 
 def test_networks_of_keras_3():

@@ -174,7 +174,7 @@ def test_convolutional_lstm(version, rank):
         {"dilation_rate": 2},
     ]
     layers = {f"ConvLSTM{rank}D": [{"filters": 2, "kernel_size": 2, **one} for one in settings]}
-    check_layers(version, layers, floats(2, 3, *[4] * rank, 3))
+    check_layers(version, layers, floats(2, 3, *[4] * rank, 3), edges=version == 2)
 
 
 @pytest.mark.parametrize(("version", "suffix"), [(2, "h5"), (2, "keras"), (3, "h5"), (3, "keras")])

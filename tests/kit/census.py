@@ -2,8 +2,9 @@
 
 Each rule owes a comparison, one with each of its attributes away from the default, and one for each kind
 of edge (see edges.py) that its run-time operands have. An edge is paid by a comparison in which it reaches
-the rule from an input, at most moved about on its way, or by the framework's refusal of such a run where
-it reaches no other rule. Operators that share a rule pay for each other's attributes and edges.
+the rule from an input, at most moved about on its way, or by the framework's refusal of such a run, or
+of one output, where it reaches no other rule. Operators that share a rule pay for each other's attributes
+and edges.
 
 What cannot be paid is listed in tests/FORMAT/exemptions.py, under its reason:
 
@@ -22,6 +23,7 @@ import os
 import sys
 from collections import defaultdict
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from unittest import mock
 
@@ -115,9 +117,14 @@ class Observation:
         reached = {reader for k in positions for reader in self._readers[graph.inputs[k]]}
         if variant.outputs is None and len(reached) > 1:
             return
-        seen, unseen = set(), set()
-        for output, is_compared in zip(graph.outputs, self.comparable(variant.kind), strict=True):
-            (seen if is_compared else unseen).update(self._operators_behind(output))
+        seen, unseen, readers = set(), set(), {op for _, op in reached}
+        answers = zip_longest(
+            graph.outputs, self.comparable(variant.kind), variant.outputs or (), fillvalue=...
+        )
+        for output, is_compared, answer in answers:
+            behind = self._operators_behind(output)
+            is_evidence = len(behind & readers) == 1 if answer is None else is_compared
+            (seen if is_evidence else unseen).update(behind)
         self._entries.update((format, op, variant.kind) for format, op in reached if op not in unseen - seen)
 
     def enter(self):
@@ -141,8 +148,8 @@ def _inputs_behind(x):
     return [source for operand in moved for source in _inputs_behind(operand)]
 
 
-def _defaults(rule):
-    parameters = inspect.signature(rule.function).parameters.values()
+def _defaults(function):
+    parameters = inspect.signature(function).parameters.values()
     return {p.name: p.default for p in parameters if p.kind not in _VARIADIC and p.default is not p.empty}
 
 
@@ -151,7 +158,7 @@ def _away_from_default(rule, node, positional):
     slots = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     given = {**node.facts, **node.attrs, **{name: ... for name, x in node.keywords.items() if x is not None}}
     given |= {name: x for name, x in zip(slots, positional, strict=False) if x is not None}
-    return [name for name, default in _defaults(rule).items() if _differs(given.get(name), default)]
+    return [name for name, default in _defaults(rule.function).items() if _differs(given.get(name), default)]
 
 
 def _differs(value, default):
@@ -178,11 +185,11 @@ def owed(format):
         paid[format, op].add(item)
     sharing = defaultdict(list)
     for op, rule in sorted(front_end(format).RULES.rules.items()):
-        sharing[rule].append(op)
+        sharing[rule.function].append(op)
     debts = {op: [_USED] for ops in sharing.values() for op in ops if _USED not in paid[format, op]}
-    for rule, ops in sharing.items():
+    for function, ops in sharing.items():
         items = set().union(*(paid[format, op] for op in ops))
-        due = [*_defaults(rule), *(kind for kind in edges.KINDS if _OWES + kind in items)]
+        due = [*_defaults(function), *(kind for kind in edges.KINDS if _OWES + kind in items)]
         if missing := [item for item in due if item not in items]:
             debts.setdefault(" ".join(ops), []).extend(missing)
     return debts

@@ -25,7 +25,7 @@ class Variant(NamedTuple):
     kind: str
     inputs: list
     changed: frozenset  # the positions of the inputs that have the edge
-    outputs: list | None = None  # None if the framework refuses these inputs
+    outputs: list | None = None  # None if the framework refuses these inputs, or for each output that it does
 
 
 def kinds_for(dtype):

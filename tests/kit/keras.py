@@ -1,6 +1,8 @@
 """Builds models in real Keras 3 and in tf-keras, runs them there, and compares their conversions."""
 
+import contextlib
 import itertools
+import re
 import tempfile
 from pathlib import Path
 
@@ -8,6 +10,8 @@ import numpy as np
 import pytest
 
 from tests.kit.compare import assert_converts
+from tests.kit.edges import answered
+from tests.kit.edges import variants as variants_of
 from tests.kit.remote import Process, module
 
 tf = module("tensorflow")
@@ -60,7 +64,7 @@ def answers(model, runs):
     return results
 
 
-def _record(keras, build, runs, shapes, path):
+def _record(keras, build, runs, shapes, path, variants):
     keras.backend.clear_session()
     dtypes = ["string" if x.dtype == object else x.dtype.name for x in runs[0]]
     inputs = [
@@ -70,20 +74,40 @@ def _record(keras, build, runs, shapes, path):
     model = keras.Model(inputs[0] if len(inputs) == 1 else inputs, tf.nest.flatten(build(keras, *inputs)))
     randomize(model)
     model.save(path)
-    return answers(model, runs)
+    if any(re.match("LSTM|GRU", type(layer).__name__) for layer in model._flatten_layers()):
+        variants = [x for x in variants if x.kind != "empty"]  # as in the exemptions
+    return answers(model, runs), answered(variants, lambda run: _answer_on_edge(keras, model, run))
+
+
+def _answer_on_edge(keras, model, run):
+    """One layer's refusal must not hide what the others make of an edge."""
+    with contextlib.suppress(Exception):
+        return answers(model, [run])[0]
+    outputs = [None] * len(model.outputs)
+    for index, output in enumerate(model.outputs):
+        with contextlib.suppress(Exception):
+            (outputs[index],) = answers(keras.Model(model.input, output), [run])[0]
+    return outputs
+
+
+def _saved(version, path, build, runs, free, variants=()):
+    shapes = [[None if axis in free else size for axis, size in enumerate(x.shape)] for x in runs[0]]
+    outputs, answers_on_edges = in_keras(version, _record, build, runs, shapes, str(path), variants)
+    return list(zip(runs, outputs, strict=True)), answers_on_edges
 
 
 def save(version, path, build, *arrays, more=(), free=(0,)):
     """Save the model `build(keras, *inputs)`, whose `free` axes are dynamic. Gives its runs."""
-    runs = [arrays, *more]
-    shapes = [[None if axis in free else size for axis, size in enumerate(x.shape)] for x in arrays]
-    return list(zip(runs, in_keras(version, _record, build, runs, shapes, str(path)), strict=True))
+    return _saved(version, path, build, [arrays, *more], free)[0]
 
 
-def check(version, build, *arrays, more=(), free=(0,), suffix=None, **options):
+def check(version, build, *arrays, more=(), free=(0,), suffix=None, edges=True, skip=(), **options):
+    """Compare on `arrays`, on the runs in `more`, and on every kind of edge but those in `skip`."""
+    variants = variants_of(arrays, [0 in free] * len(arrays), skip) if edges else []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"model.{suffix or SUFFIXES[version]}")
-        return assert_converts(path, save(version, path, build, *arrays, more=more, free=free), **options)
+        runs, answers_on_edges = _saved(version, path, build, [arrays, *more], free, variants)
+        return assert_converts(path, runs, edges=answers_on_edges, **options)
 
 
 def check_layers(version, layers, *arrays, **options):

@@ -3,13 +3,16 @@
 check(lambda x: [F.softplus(x, 2.5)], floats(3, 4))
 """
 
+import contextlib
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from tests.kit.remote import ROOT, Process, module
+from tests.kit.edges import answered
+from tests.kit.edges import variants as variants_of
+from tests.kit.remote import ROOT, FrameworkError, Process, module
 
 paddle = module("paddle")
 F = module("paddle.nn.functional")
@@ -25,6 +28,7 @@ TRANSLATED = "translated"  # built by 2.6, then saved as PIR and run by 3.3, as 
 RESAVED = "resaved"  # the same file with 2.6's answers, where 3.3 runs the wrong kernel
 BOTH = (LEGACY, PIR)
 RAW = (LEGACY, TRANSLATED)
+UNBOUNDED = ("nan", "inf", "-inf", "extremes", "mixed")  # the edges to skip where a value becomes a position
 
 
 class Sequence(NamedTuple):
@@ -33,40 +37,67 @@ class Sequence(NamedTuple):
     steps: np.ndarray
 
 
-def check(build, *arrays, also=(), dialects=BOTH, dynamic=False, traced=False, **options):
+def check(
+    build, *arrays, also=(), dialects=BOTH, dynamic=False, traced=False, edges=True, skip=(), **options
+):
     """Compare `build`, a function from Paddle's variables to a list of them, in each dialect.
 
     `also` has the inputs of further runs. Sizes that differ between runs are saved as dynamic, and
     with `dynamic` all are. With `traced`, `build` gives a layer or function for `paddle.jit.save`.
-    Gives the last conversion.
+    Each kind of edge that is not in `skip` is compared too. Gives the last conversion.
     """
+    feeds, dialects = [arrays, *also], [dialects] if isinstance(dialects, str) else dialects
+    declarations = _declarations(feeds, dynamic)
+    variants = variants_of(list(map(_plain, arrays)), [True] * len(arrays), skip) if edges else []
+    valued = [_with_sound_indices(variant, arrays) for variant in variants if variant.kind != "empty"]
+    for dialect in dialects:
+        result = _compare(build, declarations, feeds, valued, dialect, traced, options)
+    for variant in (variant for variant in variants if variant.kind == "empty"):
+        # A second model, whose batch is dynamic. Not every test's can be built so.
+        with contextlib.suppress(FrameworkError):
+            batched = _declarations([*feeds, _like(arrays, variant.inputs)], dynamic)
+            _compare(build, batched, feeds[:1], [variant], dialects[-1], traced, options)
+    return result
+
+
+def _with_sound_indices(variant, arrays):
+    """Beside floats, integers are indices, and many kernels would follow a huge one out of their memory."""
+    reals = {k for k in variant.changed if variant.inputs[k].dtype.kind == "f"} or variant.changed
+    inputs = [x if k in reals else _plain(arrays[k]) for k, x in enumerate(variant.inputs)]
+    return variant._replace(inputs=inputs, changed=frozenset(reals))
+
+
+def _compare(build, declarations, feeds, variants, dialect, traced, options):
     from tests.kit.compare import assert_converts
 
-    feeds = [arrays, *also]
-    for dialect in [dialects] if isinstance(dialects, str) else dialects:
-        with tempfile.TemporaryDirectory() as folder:
-            model, outputs = save(build, feeds, Path(folder), dialect, dynamic, traced)
-            runs = [(list(map(_plain, feed)), output) for feed, output in zip(feeds, outputs, strict=True)]
-            try:
-                result = assert_converts(model, runs, **options)
-            except Exception as error:
-                error.add_note(f"in the {dialect} dialect")
-                raise
-    return result
+    with tempfile.TemporaryDirectory() as folder:
+        model, outputs, answers_on_edges = _saved(
+            build, declarations, feeds, variants, Path(folder), dialect, traced
+        )
+        runs = [(list(map(_plain, feed)), output) for feed, output in zip(feeds, outputs, strict=True)]
+        try:
+            return assert_converts(model, runs, edges=answers_on_edges, **options)
+        except Exception as error:
+            error.add_note(f"in the {dialect} dialect, with the inputs {declarations}")
+            raise
 
 
 def save(build, feeds, folder, dialect, dynamic=False, traced=False):
     """The saved model, and Paddle's outputs for each feed after loading it again."""
+    return _saved(build, _declarations(feeds, dynamic), feeds, [], folder, dialect, traced)[:2]
+
+
+def _saved(build, declarations, feeds, variants, folder, dialect, traced):
     prefix = str(folder / "model")
     writer = PADDLE3 if dialect == PIR else PADDLE2
-    writer.call(_trace if traced else _build, build, _declarations(feeds, dynamic), prefix)
+    writer.call(_trace if traced else _build, build, declarations, prefix)
     if dialect in (LEGACY, RESAVED):
-        outputs = PADDLE2.call(_run, prefix, feeds)
+        answers = PADDLE2.call(_run, prefix, feeds, variants)
     if dialect in (TRANSLATED, RESAVED):
         prefix = PADDLE3.call(_translate, prefix, str(folder / "translated"))
     if dialect in (PIR, TRANSLATED):
-        outputs = PADDLE3.call(_run, prefix, feeds)
-    return Path(prefix + (".pdmodel" if dialect == LEGACY else ".json")), outputs
+        answers = PADDLE3.call(_run, prefix, feeds, variants)
+    return Path(prefix + (".pdmodel" if dialect == LEGACY else ".json")), *answers
 
 
 def edit(model, change):
@@ -78,6 +109,10 @@ def edit(model, change):
         return program.SerializeToString()
 
     model.write_bytes(PADDLE2.call(apply, model.read_bytes()))
+
+
+def run_legacy(model, feed):
+    return PADDLE2.call(_run, str(model.with_suffix("")), [feed], [])[0][0]
 
 
 def raw(op, inputs, outputs="Out", dtype=None, **attrs):
@@ -112,6 +147,10 @@ def is_pir():
 
 def _plain(value):
     return value.steps if isinstance(value, Sequence) else value
+
+
+def _like(feed, arrays):
+    return [Sequence(x) if isinstance(old, Sequence) else x for old, x in zip(feed, arrays, strict=True)]
 
 
 def _declarations(feeds, dynamic):
@@ -181,19 +220,44 @@ def _translate(source, prefix):
     return prefix
 
 
-def _run(prefix, feeds):
+def _run(prefix, feeds, variants):
+    """Consecutive runs of one loaded model, so that a parameter which it updates carries over."""
     paddle.enable_static()
-    place, results = paddle.CPUPlace(), []
-    for feed in feeds:
-        with paddle.static.scope_guard(paddle.static.Scope()):
-            executor = paddle.static.Executor(place)
-            program, _, fetches = paddle.static.load_inference_model(prefix, executor)
-            values = {
-                f"x{index}": paddle.base.create_lod_tensor(x.steps, [[len(x.steps)]], place)
-                if isinstance(x, Sequence)
-                else x
-                for index, x in enumerate(feed)
-            }
-            outputs = executor.run(program, feed=values, fetch_list=fetches, return_numpy=False)
-            results.append([np.array(output) for output in outputs])
-    return results
+    place = paddle.CPUPlace()
+
+    def run(feed, program, fetches):
+        values = {
+            f"x{index}": paddle.base.create_lod_tensor(x.steps, [[len(x.steps)]], place)
+            if isinstance(x, Sequence)
+            else x
+            for index, x in enumerate(feed)
+        }
+        executor = paddle.static.Executor(place)  # one that is used again has freed its tensor arrays
+        outputs = executor.run(program, feed=values, fetch_list=fetches, return_numpy=False)
+        return [np.array(output) for output in outputs]
+
+    def run_edge(arrays):
+        """One operator's refusal must not hide what the others make of an edge."""
+        feed = _like(feeds[0], arrays)
+        with contextlib.suppress(Exception):
+            return run(feed, program, fetches)
+        outputs = [None] * len(fetches)
+        for index in range(len(fetches)):
+            part = _pruned(program, fetches, index)
+            with contextlib.suppress(Exception):
+                (outputs[index],) = run(feed, *part)
+        return outputs
+
+    with paddle.static.scope_guard(paddle.static.Scope()):
+        program, _, fetches = paddle.static.load_inference_model(prefix, paddle.static.Executor(place))
+        return [run(feed, program, fetches) for feed in feeds], answered(variants, run_edge)
+
+
+def _pruned(program, fetches, index):
+    """A program for one of the outputs, and its list of fetches."""
+    if not is_pir():
+        return program._prune([fetches[index]]), [fetches[index].name]
+    copies = paddle.pir.IrMapping()
+    part, result = program.clone(copies), copies.look_up(fetches[index])
+    paddle.static.pir_io.pir_prune_with_input(part, [], [result])
+    return part, [result]

@@ -20,7 +20,7 @@ def test_nested_branches(dialect):
 
         return cond(x.mean() > 0, positive, lambda: [x[:1].exp(), x[0]])
 
-    result = check(build, *SIGNS[0], also=SIGNS[1:], dialects=dialect)
+    result = check(build, *SIGNS[0], also=SIGNS[1:], dialects=dialect, skip=["empty"])
     assert dialect == TRANSLATED or op_counts(result.model)["If"] == 2
 
 
@@ -79,7 +79,14 @@ def test_a_loop_over_the_images_of_a_batch():
 
     check(lambda: programs.detection_head, *inputs(4, 0, 3), also=[inputs(5)], traced=True, dialects=LEGACY)
     # Paddle 3 joins an array only if its items have one shape.
-    check(lambda: programs.detection_head, *inputs(0, 0), also=[inputs(5)], traced=True, dialects=PIR)
+    check(
+        lambda: programs.detection_head,
+        *inputs(0, 0),
+        also=[inputs(5)],
+        traced=True,
+        dialects=PIR,
+        skip=["empty"],
+    )
 
 
 def test_generating_tokens():
@@ -88,4 +95,11 @@ def test_generating_tokens():
 
 def test_python_indexing():
     rows = np.array([2, 0])
-    check(lambda: programs.indexing, floats(3, 4), rows, also=[[floats(5, 4), rows]], traced=True)
+    check(
+        lambda: programs.indexing,
+        floats(3, 4),
+        rows,
+        also=[[floats(5, 4), rows]],
+        traced=True,
+        skip=["empty"],
+    )

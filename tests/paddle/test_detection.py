@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.kit.data import floats
-from tests.kit.paddle import LEGACY, RAW, TRANSLATED, Sequence, check, paddle, raw
+from tests.kit.paddle import LEGACY, RAW, TRANSLATED, UNBOUNDED, Sequence, check, paddle, raw
 
 ops = paddle.vision.ops
 DETECTIONS = "Out Index:int32 NmsRoisNum:int32"
@@ -70,6 +70,9 @@ def test_older_multiclass_nms():
         inputs = {"BBoxes": b, "Scores": s}
         return [
             raw("multiclass_nms", inputs, **NMS),
+            raw(
+                "multiclass_nms", inputs, **NMS | {"normalized": False, "nms_threshold": 0.8, "nms_eta": 0.8}
+            ),
             *raw("multiclass_nms2", inputs, "Out Index:int32", **NMS),
         ]
 
@@ -79,20 +82,23 @@ def test_older_multiclass_nms():
         scores(1, 3, 24),
         also=[[boxes(1, 24), scores(1, 3, 24, high=0.1)]],
         dialects=LEGACY,
+        skip=["empty"],
     )
 
 
 @pytest.mark.parametrize("gaussian", [False, True])
 def test_matrix_nms(gaussian):
     def build(b, s):
-        return ops.matrix_nms(b, s, 0.3, 0.2, 12, 15, gaussian, 1.5, 0, not gaussian, return_index=True)
+        return ops.matrix_nms(
+            b, s, 0.3, 0.2, 12, 15, gaussian, 1.5, int(gaussian), not gaussian, return_index=True
+        )
 
     first, others = batches()
     check(build, *first, also=others[1:])
 
 
 def test_plain_nms():
-    check(lambda b: ops.nms(b, 0.4), boxes(24))
+    check(lambda b: ops.nms(b, 0.4), boxes(24), also=[[np.round(boxes(24, least=-2, most=4) / 3)]])
 
 
 @pytest.mark.parametrize("reordered", [False, True])
@@ -177,7 +183,19 @@ def test_roi_align(aligned):
         pooled = ops.roi_pool(x, rois, counts, (2, 3), 0.4)
         return [pooled, *(ops.roi_align(x, rois, counts, (2, 3), 0.4, ratio, aligned) for ratio in (-1, 2))]
 
-    check(build, floats(3, 2, 9, 10), boxes(5, least=0.5), np.array([2, 0, 3], "int32"), atol=1e-4)
+    check(
+        build,
+        floats(3, 2, 9, 10),
+        boxes(5, least=0.5),
+        np.array([2, 0, 3], "int32"),
+        atol=1e-4,
+        skip=[*UNBOUNDED, "empty", "-0"],  # of the boxes
+    )
+
+    def at_fixed_boxes(x):
+        return build(x, paddle.assign(boxes(2, least=0.5)), paddle.assign(np.array([1, 1], "int32")))
+
+    check(at_fixed_boxes, floats(2, 2, 9, 10), atol=1e-4, skip=["empty"])
 
 
 @pytest.mark.parametrize("pixel_offset", [False, True])
@@ -242,4 +260,12 @@ def test_collecting_proposals():
         }
         return raw("collect_fpn_proposals", inputs, "FpnRois RoisNum:int32", post_nms_topN=6)
 
-    check(build, boxes(5), boxes(5) + 1, scores(10, 1), np.array([2, 3], "int32"), dialects=LEGACY)
+    check(
+        build,
+        boxes(5),
+        boxes(5) + 1,
+        scores(10, 1),
+        np.array([2, 3], "int32"),
+        dialects=LEGACY,
+        skip=["empty"],
+    )

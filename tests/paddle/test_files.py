@@ -61,7 +61,7 @@ def test_an_unknown_release_is_reported_where_it_matters(tmp_path):
     a, b = np.array([-7]), np.array([2])
     model, _ = save(lambda a, b: [a // b, a + b], [[a, b]], tmp_path, LEGACY)
     edit(model, lambda program: program.ClearField("version"))
-    assert_converts(model, [([a, b], [[-4], [-5]])], warns="--paddle-version")
+    assert_converts(model, [([a, b], [[-4], [-5]])], warns="--paddle-version", strict=False)
     assert_converts(model, [([a, b], [[-3], [-5]])], paddle_version="2.4")
     with pytest.raises(UnsupportedError, match="--no-strict"):
         onnxport.convert(model, strict=True)
@@ -150,7 +150,7 @@ def test_unsupported_operators_keep_the_files_name(dialect, name, tmp_path):
 def test_an_unknown_attribute_is_reported(tmp_path):
     model, (outputs,) = save(lambda x: F.elu(x), [[X]], tmp_path, PIR)
     model.write_text(model.read_text().replace('"alpha"', '"omega"'))
-    assert_converts(model, [([X], outputs)], warns="'omega' of pd_op.elu")
+    assert_converts(model, [([X], outputs)], warns="'omega' of pd_op.elu", strict=False)
 
 
 def test_tracebacks_stay_out_of_the_result(original):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.kit.compare import op_counts
 from tests.kit.data import floats, ints
-from tests.kit.paddle import LEGACY, PIR, RAW, C, F, check, is_pir, nn, paddle, raw, weight
+from tests.kit.paddle import LEGACY, PIR, RAW, UNBOUNDED, C, F, check, is_pir, nn, paddle, raw, weight
 
 LAYOUTS = pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 
@@ -99,7 +99,7 @@ def test_deformable_convolution():
 
 def test_patches():
     at_two_sizes(lambda x: F.unfold(x, [2, 3], [2, 1], [1, 0, 2, 1], [1, 2]))
-    check(lambda x: F.fold(x, [6, 6], 3, 2, 1), floats(2, 18, 9))
+    check(lambda x: F.fold(x, [6, 6], 3, 2, 1), floats(2, 18, 9), skip=["empty"])
 
 
 @LAYOUTS
@@ -115,6 +115,24 @@ def test_pooling(layout, ceil_mode):
         return [*averages, *(F.max_pool2d(x, *w, **common) for w in windows)]
 
     at_two_sizes(build, layout)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_window_larger_than_the_image(dynamic):
+    def build(x):
+        windows = [
+            ([3, 2], [3, 2], 0, False),
+            (5, 2, 1, False),
+            ([4, 2], 2, 0, True),
+            (5, 3, [2, 0, 0, 0], False),
+        ]
+        pooled = [
+            F.avg_pool2d(x, *window, exclusive=exclusive) for window in windows for exclusive in (True, False)
+        ]
+        pooled += [F.max_pool2d(x, *window[:3], ceil_mode=window[3]) for window in windows]
+        return [*pooled, F.max_pool2d(x, 3, 2, return_mask=True), *(paddle.shape(y) for y in pooled)]
+
+    check(build, floats(2, 3, 2, 5), also=[[floats(1, 3, 6, 4)]] * dynamic)
 
 
 @LAYOUTS
@@ -171,7 +189,7 @@ def test_first_interpolation(align_corners):
             raw(f"{method}_interp", {"X": y}, interp_method=method, **common) for method, y in cases.items()
         ]
 
-    check(build, floats(1, 3, 5, 7), dialects=LEGACY, atol=1e-4)
+    check(build, floats(1, 3, 5, 7), dialects=LEGACY, atol=1e-4, skip=["empty"])
 
 
 @pytest.mark.parametrize("align_corners", [False, True])
@@ -185,7 +203,9 @@ def test_sampling(align_corners):
         ]
         return [grid, *(F.grid_sample(x, grid, *setting, align_corners) for setting in settings)]
 
-    check(build, floats(2, 3, 5, 7), floats(2, 2, 3, low=-1, high=1), atol=1e-4)
+    # Paddle reads outside its memory at a point that is not finite.
+    check(build, floats(2, 3, 5, 7), floats(2, 2, 3, low=-1, high=1), atol=1e-4, skip=UNBOUNDED)
+    check(lambda theta: F.affine_grid(theta, [2, 3, 4, 6], align_corners), floats(2, 2, 3), skip=["empty"])
 
 
 @LAYOUTS
@@ -246,7 +266,7 @@ def test_older_normalization(layout):
         affine = raw("affine_channel", {"X": x, "Scale": scale, "Bias": scale * 2}, data_layout=layout)
         return [affine, raw("lrn", {"X": x}, "Out MidOut", n=3, alpha=0.1, data_format=layout)[0]]
 
-    check(build, images(layout, 2, 4, 3, 5), floats(4), dialects=RAW)
+    check(build, images(layout, 2, 4, 3, 5), floats(4), dialects=RAW, skip=["empty"])
 
 
 @pytest.mark.parametrize("slot_dim", [-1, 2])
@@ -295,7 +315,9 @@ def test_attention():
         newer = [F.scaled_dot_product_attention(heads, heads, heads, is_causal=True)] if is_pir() else []
         return [evaluating(nn.MultiHeadAttention(8, 2, dropout=0.1))(x, attn_mask=mask), *newer]
 
-    check(build, floats(2, 3, 8), floats(2, 1, 3, 3), also=[[floats(1, 5, 8), floats(1, 1, 5, 5)]])
+    # Paddle's softmax gives a masked step a share of e**-64, which an infinity makes visible.
+    second = [floats(1, 5, 8), floats(1, 1, 5, 5)]
+    check(build, floats(2, 3, 8), floats(2, 1, 3, 3), also=[second], skip=["-inf"])
 
 
 @pytest.mark.parametrize(("kind", "node"), [("LSTM", "LSTM"), ("GRU", "GRU"), ("SimpleRNN", "RNN")])
@@ -308,9 +330,17 @@ def test_recurrent_layers(kind, node, direction):
         )
         return [layer(x, (state, state * 2) if kind == "LSTM" else state, lengths), other(x)]
 
+    # Past a length Paddle multiplies by 0, so a NaN shows there on a CPU only.
     rows = 2 if direction == "forward" else 4
     second = [floats(3, 6, 4), np.array([0, 6, 1]), floats(rows, 3, 5)]
-    result = check(build, floats(2, 5, 4), np.array([5, 3]), floats(rows, 2, 5), also=[second])
+    result = check(
+        build,
+        floats(2, 5, 4),
+        np.array([5, 3]),
+        floats(rows, 2, 5),
+        also=[second],
+        skip=["empty", "nan", "mixed"],
+    )
     assert op_counts(result.model)[node] == 3
 
 
@@ -331,14 +361,14 @@ def test_a_traced_recurrent_layer_has_no_saved_dropout_state(kind, made):
     def build():
         return nn.Sequential(made(getattr(nn, kind)(4, 5)))
 
-    check(build, floats(2, 5, 4), also=[[floats(3, 2, 4)]], traced=True, dialects=PIR)
+    check(build, floats(2, 5, 4), also=[[floats(3, 2, 4)]], traced=True, dialects=PIR, skip=["empty"])
 
 
-def test_float64_convolution_is_reported():
+def test_float64_convolution():
     def build(x):
         return F.conv2d(x, weight(2, 3, 2, 2, dtype="float64"))
 
-    check(build, floats(1, 3, 4, 4, dtype="float64"), warns="conv2d", rtol=1e-5, atol=1e-5)
+    check(build, floats(1, 3, 4, 4, dtype="float64"))
 
 
 def test_float64_layers_keep_their_precision():

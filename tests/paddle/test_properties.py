@@ -143,7 +143,8 @@ def test_products(seed):
     x_shape = pick(random, [inner], [batch, *([inner, rows] if flip_x else [rows, inner])])
     y_shape = [*pick(random, [], [1], [2, batch]), *([columns, inner] if flip_y else [inner, columns])]
     x, y = draw(random, x_shape, dtype), draw(random, y_shape, dtype)
-    check(lambda x, y: paddle.matmul(x, y, flip_x, flip_y), x, y)
+    # Paddle broadcasts an empty batch against a batch of 1 to 1.
+    check(lambda x, y: paddle.matmul(x, y, flip_x, flip_y), x, y, skip=["empty"])
 
 
 @SEEDS

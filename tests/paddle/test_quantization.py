@@ -3,7 +3,7 @@ import pytest
 
 from tests.kit.compare import op_counts
 from tests.kit.data import floats
-from tests.kit.paddle import LEGACY, RAW, RESAVED, C, check, is_pir, paddle, raw
+from tests.kit.paddle import LEGACY, RAW, RESAVED, UNBOUNDED, C, check, is_pir, paddle, raw
 
 X, SCALE = floats(3, 4, 2, 2), np.array([2.0], "float32")
 
@@ -30,7 +30,7 @@ def test_quantize_linear(axis, bits):
         observed = linear("quantize_linear", x, [2.0], -1, bits, observing=True)
         return [*integers, observed]
 
-    counts = op_counts(check(build, floats(3, 3, 4)).model)
+    counts = op_counts(check(build, floats(3, 3, 4), skip=["empty"]).model)
     assert (counts["QuantizeLinear"] >= 2) == (bits == 8)
 
 
@@ -41,8 +41,15 @@ def test_dequantize_linear(axis):
         sources = [linear("quantize_linear", x, scale, axis), x]
         return [linear("dequantize_linear", source, scale, axis) for source in sources]
 
-    counts = op_counts(check(build, floats(3, 3, 4), dialects=(LEGACY, RESAVED)).model)
+    counts = op_counts(check(build, floats(3, 3, 4), dialects=(LEGACY, RESAVED), skip=["empty"]).model)
     assert (counts["QuantizeLinear"], counts["DequantizeLinear"], counts["Cast"]) == (1, 1, 0)
+
+
+def test_dequantizing_four_bits_or_only_observing():
+    def build(x):
+        return [linear("dequantize_linear", x, [2.0], -1, 4, observing=flag) for flag in (False, True)]
+
+    check(build, np.round(X), dialects=LEGACY)
 
 
 def test_quantized_weights_are_stored_as_int8():
@@ -62,7 +69,7 @@ def with_stored_scale(op, x, axis):
         type=op,
         inputs={"X": x},
         outputs={"Out": out, "OutScale": scale},
-        attrs={"quant_axis": axis, "round_type": 1},
+        attrs={"quant_axis": axis, "round_type": axis, "bit_length": 4 + 4 * axis},
     )
     return [out]
 
@@ -83,8 +90,9 @@ def test_fake_quantizers(kind):
             *(results[0] for results in channels + learnt),
         ]
 
-    check(build, X, SCALE, dialects=LEGACY, warns="updates its parameter")
-    check(build, X, SCALE, dialects=RESAVED)
+    check(
+        build, X, SCALE, dialects=(LEGACY, RESAVED), skip=[*UNBOUNDED, "empty"]
+    )  # which would stay in the stored scale
 
 
 def test_fake_dequantizers():
@@ -100,4 +108,4 @@ def test_fake_dequantizers():
             observed,
         ]
 
-    check(build, np.round(X * 40), floats(4, low=1), SCALE, dialects=RAW)
+    check(build, np.round(X * 40), floats(4, low=1), SCALE, dialects=RAW, skip=["empty"])

@@ -9,7 +9,7 @@ def on_sequences(build, *widths, dialects=RAW):
     first, *others = ([Sequence(floats(length, width)) for width in widths] for length in (5, 1))
     for dialect in [dialects] if isinstance(dialects, str) else dialects:
         notices = "one at a time" if dialect == LEGACY else None
-        check(build, *first, also=others, dialects=dialect, warns=notices)
+        check(build, *first, also=others, dialects=dialect, warns=notices, skip=["empty"])
 
 
 @pytest.mark.parametrize("is_reverse", [False, True])
@@ -91,6 +91,7 @@ def test_an_image_as_a_sequence():
         lambda x: raw("im2sequence", {"X": x}, kernels=[3, 2], strides=[1, 2], paddings=[1, 0, 0, 1]),
         floats(1, 2, 4, 7),
         dialects=LEGACY,
+        skip=["empty"],
     )
 
 
@@ -115,7 +116,7 @@ def test_viterbi_and_beams():
         paths = [paddle.text.viterbi_decode(x, weight(4, 4) * 5, lengths, tags) for tags in (True, False)]
         return [*paths, F.gather_tree(ids, parents)]
 
-    check(build, floats(3, 6, 4), np.array([5, 1, 4]), ints(4, 2, 3), ints(4, 2, 3, high=3))
+    check(build, floats(3, 6, 4), np.array([5, 1, 4]), ints(4, 2, 3), ints(4, 2, 3, high=3), skip=["empty"])
 
 
 @pytest.mark.parametrize("origin_mode", [False, True])

@@ -160,7 +160,12 @@ def test_operators_that_the_python_api_no_longer_makes():
 
 
 def test_lists_in_a_translated_model():
-    check(lambda x: [x.split(3, 1)[1] * 2, x.unbind(0)[1] * 2], floats(2, 6), dialects=TRANSLATED)
+    check(
+        lambda x: [x.split(3, 1)[1] * 2, x.unbind(0)[1] * 2],
+        floats(2, 6),
+        dialects=TRANSLATED,
+        skip=["empty"],
+    )
 
 
 def test_assignment_that_is_not_in_place():

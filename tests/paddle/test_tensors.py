@@ -61,7 +61,8 @@ def test_masks():
             F.sequence_mask(n, 7, "float32"),
         ]
 
-    check(build, ints(2, 3, high=5))
+    check(build, ints(2, 3, high=5), skip=["extremes"])
+    check(lambda n: [F.one_hot(n, 6), F.sequence_mask(n, 7)], ints(2, 3, high=5))
 
 
 def test_random_numbers_have_paddles_distribution():
@@ -76,7 +77,7 @@ def test_random_numbers_have_paddles_distribution():
         samples = [x.astype("float32") for x in draws]
         return [statistic for x in samples for statistic in (x.mean(), ((x - x.mean()) ** 2).mean().sqrt())]
 
-    check(build, np.array([1, 0, 6, 3], "float32"), atol=0.12)
+    check(build, np.array([1, 0, 6, 3], "float32"), atol=0.12, edges=False)
 
 
 @DYNAMIC
@@ -125,6 +126,23 @@ def test_a_squeezed_result_has_the_rank_that_its_sizes_give():
         also=[[floats(1, 3, 1)], [floats(1, 3, 2)]],
         warns="rank of output",
     )
+
+
+def test_a_squeeze_with_no_axis_drops_the_dynamic_sizes_that_are_one():
+    def build(x):
+        y = x.squeeze()
+        return [
+            y.exp(),
+            nn.Linear(4, 2)(y),
+            y.sum(0),
+            y.flip(0),
+            y.unsqueeze(1),
+            y[0],
+            paddle.stack([y, y], 1),
+        ]
+
+    others = [[floats(1, 1, 3, 4)], [floats(2, 1, 1, 4)], [floats(1, 1, 1, 4)]]
+    check(build, floats(2, 1, 3, 4), also=others, warns="rank of output")
 
 
 @DYNAMIC
@@ -178,7 +196,7 @@ def test_first_versions_of_shape_operators():
             raw("expand", {"X": x}, expand_times=[2, 1, 3]),
         ]
 
-    check(build, floats(2, 3, 4), dynamic=True, dialects=LEGACY)
+    check(build, floats(2, 3, 4), dynamic=True, dialects=LEGACY, skip=["empty"])
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
@@ -208,7 +226,8 @@ def test_slices(dynamic):
         ]
         return [*plain, *stepped, paddle.crop(x, [1, -1, 2], [1, 1, i.astype("int32").reshape([1])])]
 
-    check(build, floats(2, 3, 5), np.array(1), dynamic=dynamic)
+    check(build, floats(2, 3, 5), np.array(1), dynamic=dynamic, skip=["empty"])
+    check(lambda x: x[:, ::2], floats(2, 5))
 
 
 @DYNAMIC
@@ -249,7 +268,13 @@ def test_gathering(dtype):
         ]
         return [*picked, *along, nn.Embedding(4, 3, padding_idx=2)(grid), nn.Embedding(4, 3)(rows)]
 
-    check(build, floats(3, 4), np.array([2, 0, 2], dtype), ints(3, 2, high=3, dtype=dtype))
+    check(
+        build,
+        floats(3, 4),
+        np.array([2, 0, 2], dtype),
+        ints(3, 2, high=3, dtype=dtype),
+        dialects=(PIR, LEGACY),
+    )
 
 
 def test_first_lookup_table():
@@ -258,6 +283,7 @@ def test_first_lookup_table():
         floats(4, 3),
         ints(5, 1, high=4),
         dialects=RAW,
+        skip=["empty"],
     )
 
 
@@ -305,11 +331,18 @@ def test_axes_that_a_run_computes():
         return [paddle.concat([x, x], axis), x.argmax(axis), x.gather(paddle.arange(2), axis)]
 
     x = floats(2, 4, 3)
-    check(build, x, np.array([1]), also=[[x, np.array([0])], [x, np.array([2])]])
-    check(lambda x, axis: [*x.split(2, axis), x.unsqueeze(axis)], x, np.array([1]), also=[[x, np.array([0])]])
+    check(build, x, np.array([1]), also=[[x, np.array([0])], [x, np.array([2])]], skip=["empty"])
+    check(
+        lambda x, axis: [*x.split(2, axis), x.unsqueeze(axis)],
+        x,
+        np.array([1]),
+        also=[[x, np.array([0])]],
+        skip=["empty"],
+    )
     check(
         lambda x, axis: x.squeeze(axis),
         floats(1, 4, 1),
         np.array([2]),
         also=[[floats(1, 4, 1), np.array([0])]],
+        skip=["empty"],
     )

@@ -112,9 +112,9 @@ class RuleSet:
         return register
 
     def same_as(self, table: Mapping[str, Callable[..., Any]], *, ignore: Iterable[str] = ()) -> None:
-        """Register operators that are just a function of their operands."""
-        for name, function in table.items():
-            self.rule(name, ignore=ignore)(_of_operands(function))
+        """Register operators that are just a function of their operands. A key may have several names."""
+        for names, function in table.items():
+            self.rule(*names.split(), ignore=ignore)(_of_operands(function))
 
 
 def _of_operands(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -25,7 +25,9 @@ from onnxport.ops.arithmetic import (
 from onnxport.ops.classification import isclose, isfinite, isinf, isnan, nan_to_num, signbit
 from onnxport.ops.extremes import amax, amin
 from onnxport.ops.movement import roll
+from onnxport.ops.random import random_mask, random_normal, random_uniform
 from onnxport.ops.rounding import ceil, floor, rint, trunc
+from onnxport.ops.sorting import nanargmax, nanargmin, top_k
 from onnxport.tensor import clip, maximum, minimum, where
 
 __all__ = [
@@ -54,6 +56,11 @@ __all__ = [
     "maximum",
     "minimum",
     "nan_to_num",
+    "nanargmax",
+    "nanargmin",
+    "random_mask",
+    "random_normal",
+    "random_uniform",
     "remainder",
     "right_shift",
     "rint",
@@ -61,6 +68,7 @@ __all__ = [
     "rsqrt",
     "signbit",
     "square",
+    "top_k",
     "trunc",
     "where",
 ]

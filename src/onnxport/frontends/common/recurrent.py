@@ -128,7 +128,7 @@ def _run(
         activation_beta=[f.beta for f in functions if f.beta is not None] or None,
         **attributes,
     )
-    if operator != "RNN":
+    if operator != "RNN" or RELU in functions:
         backwards = [False, True] if len(cells) == 2 else [steps.reverse]
         so_far, at_end = _nan_marks(x, starts[0], lengths, backwards)
         y, states = y + so_far, [state + at_end for state in states]

@@ -87,7 +87,10 @@ def network_of(model: Layer, release: Release) -> Network:
     counts: defaultdict[str, int] = defaultdict(lambda: 1)
     for port in _ports(outputs, *([call.args, call.kwargs] for call in calls)):
         counts[port.layer] = max(counts[port.layer], port.position + 1)
-    return Network(inputs, outputs, _in_order(calls, _ports(inputs), _ports(outputs)), counts)
+    calls = _in_order(calls, _ports(inputs), _ports(outputs))
+    if release.since(3) and any(call.kwargs.get("training") is not None for call in calls):
+        calls = _as_keras_runs_them(calls, _ports(outputs))  # `training` lasts from one call to the next
+    return Network(inputs, outputs, calls, counts)
 
 
 def _is_port(value: Any, layers: Mapping[str, Layer]) -> bool:
@@ -145,3 +148,27 @@ def _in_order(calls: list[Call], inputs: list[Port], outputs: list[Port]) -> lis
         stuck = next(call for call, count in zip(calls, waiting, strict=True) if count)
         raise InvalidModelError(f"the layer {stuck.layer.name!r} waits on a cycle of layers")
     return ordered
+
+
+def _as_keras_runs_them(calls: list[Call], outputs: list[Port]) -> list[Call]:
+    """The farthest from an output come first. Ties go by a search from the outputs, backwards."""
+    by_key = {(call.layer.name, call.number): call for call in calls}
+
+    def makers(ports: list[Port]) -> list[tuple[str, int]]:
+        return [(port.layer, port.call) for port in ports if (port.layer, port.call) in by_key]
+
+    parents = {key: makers(_ports(call.args, call.kwargs)) for key, call in by_key.items()}
+    finished: dict[tuple[str, int], None] = {}
+    pending = makers(outputs)[::-1]
+    while pending:
+        if waiting := [key for key in parents[pending[-1]] if key not in finished]:
+            pending.append(waiting[0])
+        else:
+            finished[pending.pop()] = None
+    depths: dict[tuple[str, int], int] = {}
+    of_layer: dict[str, int] = {}
+    for key in reversed(finished):
+        of_layer[key[0]] = depths[key] = max(depths.get(key, 0), of_layer.get(key[0], 0))
+        for parent in parents[key]:
+            depths[parent] = max(depths[key] + 1, depths.get(parent, 0))
+    return [by_key[key] for key in sorted(depths, key=lambda key: -depths[key])]

@@ -47,11 +47,15 @@ class Release(NamedTuple):
         return self.version >= version
 
 
+ANY_KERAS_3 = Release((3, 99))  # for a file that does not tell
+
+
 @dataclass(eq=False)
 class Layer:
     class_name: str
     name: str
     config: dict[str, Any]
+    release: Release = ANY_KERAS_3
     is_custom: bool = False  # if not, it may still be of a class that we don't know
     is_operation: bool = False
     is_trainable: bool = True
@@ -88,7 +92,7 @@ class Layer:
 def release_of(version: str | None, backend: str | None, model: Mapping[str, Any]) -> Release:
     if version is None:
         # Only Keras 3 leaves its version out, and only it names the module of the model itself.
-        return Release((3, 99) if "module" in model else (2, 4))
+        return ANY_KERAS_3 if "module" in model else Release((2, 4))
     if version.startswith("tfjs"):
         return Release((2, 2, 4), is_standalone=True)
     numbers = tuple(map(int, re.findall(r"\d+", version)[:3]))
@@ -109,7 +113,7 @@ def read_layer(entry: Mapping[str, Any], release: Release) -> Layer:
     if isinstance(stored, list):
         stored = {"layers": stored}  # a Sequential before Keras 2.2.3
     name = str(entry.get("name") or stored.get("name") or class_name.lower())
-    layer = Layer(class_name, name, {}, calls=entry.get("inbound_nodes") or [])
+    layer = Layer(class_name, name, {}, release, calls=entry.get("inbound_nodes") or [])
     if "module" in entry:
         layer.is_custom = not _OWN_MODULE.match(module or "")
         layer.is_operation = bool(_OPERATION_MODULE.match(module or ""))
@@ -120,7 +124,7 @@ def read_layer(entry: Mapping[str, Any], release: Release) -> Layer:
 
     is_model = "input_layers" in stored or (class_name in MODELS and not layer.is_custom)
     if is_model and layer.is_custom:
-        warn(f"{name!r} is of the custom class {class_name!r}; any `call` of its own is left out")
+        warn(f"{name!r} is of the custom class {class_name!r}; any `call` of its own can only be left out")
     for key, value in stored.items():
         if (key == "layers" and is_model) or (key == "cells" and class_name == "StackedRNNCells"):
             layer.layers = [read_layer(inner, release) for inner in value]

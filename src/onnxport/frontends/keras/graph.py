@@ -6,13 +6,15 @@ A layer's result is named after it: `layer`, `inner_model/layer`, `layer:1` for 
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from onnxport.diagnostics import warn
 from onnxport.errors import InvalidModelError, UnsupportedError, UsageError
-from onnxport.frontends.keras import masks
+from onnxport.frontends.common import ranks
+from onnxport.frontends.keras import masks, training
 from onnxport.frontends.keras.calls import leaves, mapped, network_of
-from onnxport.frontends.keras.config import EXPORT, MODELS, Layer, Port, Release, dtype_of
+from onnxport.frontends.keras.config import ANY_KERAS_3, EXPORT, MODELS, Layer, Port, Release, dtype_of
 from onnxport.frontends.keras.files import Stored
 from onnxport.frontends.keras.rules import RULES, around
 from onnxport.frontends.source import ReadOptions, Reference, SourceGraph, SourceModel, SourceNode
@@ -70,17 +72,24 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
         builder.constants,
         builder.types,
     )
+    ranks.loosen(graph, builder.types, _squeezes_all, ["ops.Reshape", "ops.Ravel"])
     return SourceModel(
         "keras",
         stored.description,
         graph,
         list(inputs),
         list(outputs),
-        around=around,
+        around=lambda node, operands, rule: around(
+            node, operands, partial(ranks.at_any_rank, node, rule=rule)
+        ),
         own_rules={_NEST: _nest, _STEP_MASK: lambda mask: mask.any(range(2, mask.rank))},
         files=[*stored.files, *filter(None, [options.weights])],
         advice=_ADVICE,
     )
+
+
+def _squeezes_all(node: SourceNode) -> bool:
+    return node.op == "ops.Squeeze" and "axis" not in node.attrs
 
 
 def _nest(tensors: Sequence[Any], *, template: Any) -> Any:
@@ -143,6 +152,8 @@ class _Builder:
         self.types: dict[str, Type] = {}
         self._paths: dict[Layer, str] = {}
         self._weight_names: dict[int, list[str]] = {}
+        self._is_training = False  # a call passes it on to the calls inside that do not say otherwise
+        self._norm_modes: dict[int, bool] = {}  # by the weights of each batch norm
 
     def _fresh(self, name: str) -> str:
         while name in self._taken:
@@ -193,13 +204,26 @@ class _Builder:
     def _call(
         self, layer: Layer, name: str, args: list[Any], kwargs: dict[str, Any], count: int
     ) -> list[_Value]:
-        if kwargs.pop("training", None) is True:
-            warn(f"{name!r} is called with training=True, but is converted as it is at inference")
+        outer, given = self._is_training, kwargs.pop("training", None)
+        if _values(given):
+            training.refuse(name)
+        elif given is not None:
+            self._is_training = training.is_on(given, name, self._release)
+        results = self._dispatch(layer, name, args, kwargs, count)
+        if not self._release.since(3):  # there it holds for every later call that does not say otherwise
+            self._is_training = outer
+        return results
+
+    def _dispatch(
+        self, layer: Layer, name: str, args: list[Any], kwargs: dict[str, Any], count: int
+    ) -> list[_Value]:
         if layer.kind in RULES.rules and not layer.is_operation and not args:
             args = [kwargs.pop(key) for key in _FIRST_ARGUMENTS if key in kwargs]
         if layer.kind in MODELS:
             return self._inline(layer, name, args[0], kwargs.get("mask"))
         if layer.kind == "SpectralNormalization":
+            if self._is_training:
+                training.refuse(name)
             # Training has left the kernel normalized.
             return self._renamed(layer, name, self._call(layer.parts[0], f"{name}/layer", args, {}, 1))
         if layer.kind == "TimeDistributed":
@@ -269,13 +293,17 @@ class _Builder:
         settings = dict(layer.config)
         if layer.class_name == "Lambda":
             # Only its name tells one Lambda from another.
+            if settings.get("mask") is not None:
+                warn(f"the mask that {name!r} computes is Python code, and can only be left out")
             settings = {key: value for key, value in settings.items() if key not in _LAMBDA_CODE}
             settings = {**(settings.pop("arguments", None) or {}), **settings, "name": layer.name}
             kwargs.pop("mask", None)
         elif (
             not layer.is_operation and not layer.kind.startswith("tf.") and any(x.mask for x in _values(args))
         ):
-            warn(f"the mask that reaches {name!r} ends there, as it does unless that layer supports masking")
+            warn(f"a mask reaches {name!r}, whose code may use it or pass it on, but it can only end there")
+        if self._is_training and not layer.is_operation and not layer.kind.startswith("tf."):
+            settings["training"] = True
         settings.pop("function", None)
         operands = [leaf for arg in args for leaf in (leaves(arg) if _values(arg) else [arg])]
         return self._add(layer, name, operands, settings | kwargs, count)
@@ -292,6 +320,12 @@ class _Builder:
         if masks.reads(layer) and any(read):
             found = [mask and _Value(mask) for mask in read]
             kwargs["mask"] = found if isinstance(x, list) else found[0]
+        if any(own + given) and masks.has_changed_in_keras_3(layer) and self._release == ANY_KERAS_3:
+            warn(
+                f"releases of Keras 3 differ on the mask of {name!r}, and the file does not say which wrote "
+                "it, so it can only be taken for the newest; a .keras file would tell"
+            )
+        kwargs |= self._training_mode(layer, name, any(read))
         if masks.HEADED.fullmatch(layer.kind):
             kwargs |= self._masks_of_attention(layer, {"query": x, **kwargs})
 
@@ -302,6 +336,16 @@ class _Builder:
         for result in results[: masks.passes(layer, self._release)]:
             result.mask = passed[0] if passed else None
         return results
+
+    def _training_mode(self, layer: Layer, name: str, is_masked: bool) -> dict[str, bool]:
+        if training.uses_batch_statistics(layer, self._release):
+            # A call in training changes the statistics that a call at inference reads.
+            is_mixed = self._norm_modes.setdefault(id(layer.weights), self._is_training) != self._is_training
+            if is_mixed or (is_masked and self._is_training):
+                training.refuse(name)
+                return {}
+        is_heeded = self._is_training and training.is_heeded(layer, name, self._release)
+        return {"training": True} if is_heeded else {}
 
     def _masks_of_attention(self, layer: Layer, arguments: Mapping[str, Any]) -> dict[str, Any]:
         values = {key: arguments[key] for key in ("query", "value", "key") if arguments.get(key) is not None}

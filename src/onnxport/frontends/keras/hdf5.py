@@ -93,9 +93,9 @@ class Hdf5:
         except (OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
             raise InvalidModelError(f"{self._name} is truncated or damaged: {error}") from error
 
-    def text(self, attribute: str) -> str | None:
+    def text(self, attribute: str, group: str = "/") -> str | None:
         with self._reading():
-            value = self._file.attrs.get(attribute)
+            value = self._file[group].attrs.get(attribute)
         return None if value is None else _text(value)
 
     def names(self, group: str, attribute: str) -> list[str] | None:

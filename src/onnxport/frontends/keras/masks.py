@@ -22,6 +22,13 @@ def reads(layer: Layer) -> bool:
     return layer.kind in _READING or layer.kind in MERGING or bool(RECURRENT.fullmatch(layer.kind))
 
 
+def has_changed_in_keras_3(layer: Layer) -> bool:
+    """Whether the releases of Keras 3 differ on what it does with a mask."""
+    if RECURRENT.fullmatch(layer.kind):
+        return bool(layer.config.get("layer", layer).config.get("return_sequences"))
+    return layer.kind in MERGING or layer.kind.endswith(("Attention", "Softmax"))
+
+
 def _overlooks_lists(release: Release) -> bool:
     """The first releases of Keras 3 passed on no mask from a list of inputs."""
     return release.since(3) and not release.since(3, 4)

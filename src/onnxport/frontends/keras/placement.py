@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from onnxport.diagnostics import notify
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.keras.config import EXPORT, Layer, Release
 from onnxport.frontends.keras.hdf5 import Hdf5
@@ -24,6 +25,7 @@ _SYNONYMS = {
     "self_tracked_trackables": "layers",
     "pipeline_layers": "layers",
 }
+_PARTS_OF_ATTENTION = ["query", "key", "gate", "value", "attention_output"]
 _SUBLAYERS = [
     "vars",
     "query_dense",
@@ -41,7 +43,7 @@ def _is_known(layer: Layer) -> bool:
 
 def _give(layer: Layer, weights: Sequence[Named]) -> None:
     if not _is_known(layer):
-        layer.weights = dict(weights)
+        layer.weights = dict(sorted(weights, key=lambda named: _rank_of_owner(layer, named[0])))
         return
     _refuse_unconvertible(layer)
     roles = roles_of(layer)
@@ -51,6 +53,19 @@ def _give(layer: Layer, weights: Sequence[Named]) -> None:
             "the weights may belong to another model"
         )
     layer.weights = {role: data for role, (_, data) in zip(roles, weights, strict=False)}
+
+
+def _rank_of_owner(layer: Layer, weight: str) -> list[tuple[int, list[str | int]]]:
+    """Where a custom layer's rule gets a weight. The names of the layers inside are all that files share."""
+    scopes = weight.split("/")[:-1]
+    inside = scopes[scopes.index(layer.name) + 1 :] if layer.name in scopes else scopes
+    return [
+        (
+            _PARTS_OF_ATTENTION.index(name) if name in _PARTS_OF_ATTENTION else len(_PARTS_OF_ATTENTION),
+            [int(piece) if k % 2 else piece for k, piece in enumerate(re.split(r"(\d+)", name))],
+        )
+        for name in inside
+    ]
 
 
 def _refuse_unconvertible(layer: Layer) -> None:
@@ -106,9 +121,12 @@ class _Tree:
         self._placed: dict[tuple[str, str], Layer] = {}
         self._groups: set[_Path] = set()
         self._under: defaultdict[_Path, list[tuple[_Path, Data]]] = defaultdict(list)
+        self._scopes: dict[_Path, tuple[Hdf5, str]] = {}  # the group that may hold each layer's name
         for file in files:
             for path in file.paths:
                 steps = _steps(path)
+                if steps[-1:] == ("vars",):
+                    self._scopes[steps[:-1]] = file, path
                 self._groups.update(steps[:depth] for depth in range(len(steps) + 1))
                 is_weight = steps[-2:-1] == ("vars",) and {"optimizer", "seed_generator"}.isdisjoint(steps)
                 if is_weight and (data := file.dataset(path)) is not None:
@@ -158,7 +176,28 @@ class _Tree:
                 x for c, step in _numbered(layer.layers) for x in self._weights(c, (*path, "cells", step))
             ]
         found = sorted(self._under.get(path, ()), key=_order)
+        if not _is_known(layer) and (
+            names := self._by_layer_names(layer, path, [steps for steps, _ in found])
+        ):
+            return list(zip(names, [data for _, data in found], strict=True))
         return [("/".join(step for step in steps if step != "vars"), data) for steps, data in found]
+
+    def _by_layer_names(self, layer: Layer, path: _Path, weights: Sequence[_Path]) -> list[str] | None:
+        """Names as in an `.h5` file, where a path has the attributes that hold the layers inside."""
+        names = []
+        for steps in weights:
+            owners = [path + steps[:depth] for depth in range(1, len(steps) - 1)]
+            groups = [self._scopes[owner] for owner in owners if owner in self._scopes]
+            scopes = [file.text("name", group) for file, group in groups]
+            names.append(None if None in scopes else "/".join([layer.name, *map(str, scopes), steps[-1]]))
+        if None not in names and len(set(names)) == len(names):
+            return list(map(str, names))
+        if len({steps[:-2] for steps in weights} - {()}) > 1:
+            notify(
+                f"the file does not name the layers inside {layer.name!r}, so its rule gets their weights in "
+                "the order of the attributes that hold them, which may not be the order from an .h5 file"
+            )
+        return None
 
     def _fill_table(self, layer: Layer, path: _Path) -> None:
         if path in self._vocabularies:

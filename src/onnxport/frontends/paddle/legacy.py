@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -101,15 +102,13 @@ def read_legacy(content: bytes, path: Path, options: ReadOptions) -> SourceModel
     parameters, files = load_parameters(declared, path, options.weights)
     nodes = reader.nodes(0, {*inputs, *parameters})
     graph = SourceGraph(inputs, outputs, nodes, parameters, reader.types)
-    blocks.warn_of_state(graph)
-    blocks.free_result_ranks(graph, reader.types)
 
     def around(node: SourceNode, operands: list[Any], rule: Rule) -> list[Any]:
         if release.oldest < (2, 6):
             rule = partial(reader.without_scalars, node, apply=rule)
         return around_complex(node, operands, rule)
 
-    return SourceModel("paddle", "Paddle", graph, around=around, files=[path, *files])
+    return replace(blocks.model_of("Paddle", graph, reader.types, around), files=[path, *files])
 
 
 def _names(program: Any) -> Iterator[str | bytes]:
@@ -211,6 +210,9 @@ class _Reader:
         binding = BINDINGS.get(op.type) or _in_file_order(op)
         if op.type == "write_to_array":
             op.inputs["Array"] = op.outputs.get("Out", [])
+        if op.type == "fake_channel_wise_quantize_abs_max" and op.attrs.get("is_test"):
+            op.inputs["stored_scale"] = op.outputs.get("OutScale", [])  # it reads what training left there
+            binding = binding._replace(results=["Out"])
         slots, attrs, keywords = dict(op.inputs), dict(op.attrs), dict(op.variable_attrs)
         operands = [_take(slots, slot) for slot in binding.operands]
         for parameter, sources in binding.keywords.items():

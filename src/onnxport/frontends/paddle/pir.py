@@ -1,5 +1,6 @@
 """Reads the JSON in which Paddle 3 saves its intermediate representation, PIR."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,20 +42,18 @@ def read_pir(content: bytes, path: Path, options: ReadOptions) -> SourceModel:
         raise InvalidModelError(
             f"{path.name} is truncated or damaged ({type(error).__name__}: {error})"
         ) from error
-    if version > max(_RELEASES):
-        warn(f"{path.name} is from a Paddle newer than 3.3, whose operators are taken to be unchanged")
+    if version > max(_RELEASES) and not options.paddle_version:
+        warn(
+            f"{path.name} is from a Paddle newer than 3.3, whose operators can only be taken to be unchanged"
+        )
     if not reader.fetches and not options.outputs:
         raise UsageError(f"{path.name} has no outputs; export an inference model with paddle.jit.save")
     parameters, files = load_parameters(reader.parameters, path, options.weights)
     inputs = [name for _, name in sorted(reader.feeds, key=lambda feed: feed[0])]
     fetches = sorted(reader.fetches)
     graph = SourceGraph(inputs, [value for _, _, value in fetches], nodes, parameters, reader.types)
-    blocks.warn_of_state(graph)
-    blocks.free_result_ranks(graph, reader.types)
-    names = [name for _, name, _ in fetches]
-    return SourceModel(
-        "paddle", "Paddle PIR", graph, output_names=names, around=around_complex, files=[path, *files]
-    )
+    model = blocks.model_of("Paddle PIR", graph, reader.types, around_complex)
+    return replace(model, output_names=[name for _, name, _ in fetches], files=[path, *files])
 
 
 class _Reader:

@@ -16,11 +16,11 @@ class Release(NamedTuple):
     newest: Version
 
     def is_before(self, version: Version, change: str) -> bool:
-        """Ask only where the answer matters: if the file does not tell, the user is warned."""
+        """Ask only where the answer matters: if the file does not tell, the model is refused."""
         if self.oldest < version <= self.newest:
             warn(
                 f"{change} in Paddle {'.'.join(map(str, version))}, and the file does not say which release "
-                "wrote it; the newer behaviour is assumed, so give --paddle-version if that is wrong"
+                "wrote it; give --paddle-version, or it can only be taken for the newer"
             )
         return self.newest < version
 

@@ -63,7 +63,8 @@ def same_as(table: Mapping[str, Callable[..., Any]], slots: str = "X") -> None:
     """Operators that are a function of their operands. A key is the name, or "PIR's legacy's"."""
     for key, function in table.items():
         names = key.split()
-        RULES.same_as({PIR + names[0]: function, _bind(f"{names[-1]}({slots})"): function})
+        legacy = _bind(f"{names[-1]}({slots})")
+        RULES.same_as({f"{PIR}{names[0]} {legacy}": function})
 
 
 def _bind(spelling: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, STRING, from_onnx, is_float, is_integer
 from onnxport.graph.nodes import Node
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.tensor import Tensor, broadcast_to, full_like, op, where, while_loop
+from onnxport.tensor import Tensor, broadcast_to, concat, full_like, op, where, while_loop
 
 
 @decomposes("Neg")
@@ -155,7 +155,7 @@ def equal(a: Tensor, b: Tensor) -> Tensor | None:
 def _is_text(x: Tensor, text: Tensor) -> Tensor:
     """Counting a word is the one comparison of strings that older opsets have."""
     counts = op.TfIdfVectorizer(
-        x.reshape(-1, 1),
+        concat([x.reshape(-1), [""]]).unsqueeze(1),  # it takes no empty batch
         mode="TF",
         min_gram_length=1,
         max_gram_length=1,
@@ -164,7 +164,7 @@ def _is_text(x: Tensor, text: Tensor) -> Tensor:
         ngram_indexes=[0],
         pool_strings=[text.item()],
     )
-    return (counts > 0).reshape(x.shape)
+    return (counts[:-1] > 0).reshape(x.shape)
 
 
 @decomposes("IsNaN")

@@ -11,6 +11,7 @@ from onnxport.frontends.keras.rules import (  # noqa: F401
     images,
     maths,
     merging,
+    noise,
     normalization,
     pooling,
     recurrent,

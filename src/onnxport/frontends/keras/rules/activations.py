@@ -11,16 +11,23 @@ from onnxport.graph.dtypes import BOOL, FLOAT16
 from onnxport.tensor import Tensor, arange, clip, maximum, op, split, where
 
 Activation: TypeAlias = str | Layer | None
-_SELU = {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}
+SELU = {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805}
 
 
 @rule("ReLU", "ops.ReLU")
 def relu(
-    x: Tensor, *, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
+    x: Tensor,
+    *,
+    release: Release,
+    negative_slope: float = 0.0,
+    max_value: float | None = None,
+    threshold: float = 0.0,
 ) -> Tensor:
     if negative_slope and max_value is None and not threshold:
         return op.LeakyRelu(x, alpha=negative_slope)
-    y = where(x > threshold, x, 0) if threshold else x
+    y = x
+    if threshold:
+        y = where(x > threshold, x, 0) if release.since(3, 15) else thresholded_relu(x, theta=threshold)
     if max_value is not None:
         y = clip(y, 0, max_value)
     elif not threshold:
@@ -45,7 +52,7 @@ def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 @rule("ThresholdedReLU")
 def thresholded_relu(x: Tensor, *, theta: float = 1.0) -> Tensor:
-    return where(x > theta, x, 0)
+    return x * (x > theta).astype(x.dtype)  # as in Keras, so that NaN stays
 
 
 @rule("ops.Gelu", "tf.nn.gelu")
@@ -53,7 +60,7 @@ def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
     return op.Gelu(x, approximate="tanh" if approximate else "none")
 
 
-@rule("ops.Softmax", "tf.nn.softmax")
+@rule("tf.nn.softmax")
 def softmax(x: Tensor, *, axis: Sequence[int] = (-1,)) -> Tensor:
     if len(axis) == 1:
         return op.Softmax(x, axis=axis[0])
@@ -61,7 +68,20 @@ def softmax(x: Tensor, *, axis: Sequence[int] = (-1,)) -> Tensor:
     return powers / powers.sum(axis, keepdims=True)
 
 
-@rule("ops.LogSoftmax", "tf.nn.log_softmax")
+@rule("ops.Softmax")
+def softmax_operation(x: Tensor, *, axis: Sequence[int] | None = None) -> Tensor:
+    return softmax(x, axis=range(x.rank) if axis is None else axis)
+
+
+@rule("ops.LogSoftmax")
+def log_softmax_operation(x: Tensor, *, axis: Sequence[int] | None = None) -> Tensor:
+    if axis is not None and len(axis) == 1:
+        return log_softmax(x, axis=axis[0])
+    below = x - x.max(axis, keepdims=True)
+    return below - op.Log(op.Exp(below).sum(axis, keepdims=True))
+
+
+@rule("tf.nn.log_softmax")
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     return op.LogSoftmax(x, axis=axis)
 
@@ -97,8 +117,11 @@ def sparsemax(x: Tensor, *, axis: int = -1) -> Tensor:
     """The nearest point of the simplex."""
     x = x.moveaxis(axis, -1)
     ordered, _ = op.TopK(x, op.Shape(x)[-1:], axis=-1)
-    levels = (op.CumSum(ordered, -1) - 1) / (arange(x.shape[-1]) + 1).astype(x.dtype)
-    return op.Relu(x - levels.max(-1, keepdims=True)).moveaxis(-1, axis)
+    stays = ordered - (op.CumSum(ordered, -1) - 1) / (arange(x.shape[-1]) + 1).astype(x.dtype) > 0
+    level = (where(stays, ordered, 0).sum(-1, keepdims=True) - 1) / stays.astype(x.dtype).sum(
+        -1, keepdims=True
+    )
+    return op.Relu(x - level).moveaxis(-1, axis)
 
 
 @rule("ops.Glu")
@@ -114,7 +137,7 @@ def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 @rule("ops.SoftShrink")
 def soft_shrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
-    return x - clip(x, -threshold, threshold)
+    return where(abs(x) > threshold, x - clip(x, -threshold, threshold), 0)
 
 
 @rule("ops.HardShrink")
@@ -137,7 +160,7 @@ _PLAIN: dict[str, tuple[Callable[[Tensor], Tensor], list[str]]] = {
     "relu6": (lambda x: clip(x, 0, 6), ["ops.Relu6"]),
     "sigmoid": (op.Sigmoid, ["ops.Sigmoid"]),
     "tanh": (op.Tanh, ["ops.Tanh"]),
-    "selu": (functools.partial(op.Selu, **_SELU), ["ops.Selu"]),
+    "selu": (functools.partial(op.Selu, **SELU), ["ops.Selu"]),
     "softplus": (op.Softplus, ["ops.Softplus"]),
     "softsign": (op.Softsign, ["ops.Softsign"]),
     "silu": (lambda x: x * op.Sigmoid(x), ["ops.Silu", "tf.nn.silu"]),
@@ -186,7 +209,9 @@ def activate(x: Tensor, activation: Activation) -> Tensor:
         return x
     if isinstance(activation, Layer):
         if activation.kind in ("ReLU", "LeakyReLU", "ELU", "ThresholdedReLU", "Softmax", "Activation"):
-            result: Tensor = RULES.rules[activation.kind]([x], activation.config, {"release": None})
+            result: Tensor = RULES.rules[activation.kind](
+                [x], activation.config, {"release": activation.release}
+            )
             return result
         activation = activation.class_name
     if not isinstance(activation, str) or activation not in _BY_NAME:

@@ -13,6 +13,7 @@ from onnxport.frontends.keras.rules.convolution import is_channels_last
 from onnxport.frontends.keras.rules.maths import in_common_type, spelt, tensor_of, typed
 from onnxport.frontends.keras.rules.table import rule
 from onnxport.frontends.operands import as_size, as_sizes
+from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import BOOL, FLOAT32
 from onnxport.tensor import Sizes, Tensor, as_tensor, concat, full, op, pad, split, stack, unstack, vector
 
@@ -49,10 +50,9 @@ def expand_dims(x: Tensor, axis: Sequence[int]) -> Tensor:
 
 @rule("ops.Squeeze")
 def squeeze(x: Tensor, axis: Sequence[int] | None = None) -> Tensor:
-    """Without an axis, a dynamic size stays even when it is 1, as in the shapes that Keras declares."""
-    return x.squeeze(
-        [k for k, size in enumerate(x.shape) if isinstance(size, int) and size == 1] if axis is None else axis
-    )
+    if axis is None and is_static(x.dims):
+        axis = [k for k, size in enumerate(x.dims) if size == 1]
+    return x.squeeze(axis)
 
 
 @rule("ops.Transpose")

@@ -48,7 +48,7 @@ def mel_spectrogram(
         y = op.Log(maximum(y, min_power)) * (10 / math.log(10)) - 10 * math.log10(
             max(abs(ref_power), min_power)
         )
-        y = maximum(y, y.max() - top_db)
+        y = maximum(y, ops.amax(y) - top_db)
     return y.mT
 
 

@@ -165,7 +165,7 @@ def locally_connected(
     *,
     kernel_size: Sequence[int],
     strides: Sequence[int],
-    padding: str = "valid",
+    padding: str,
     implementation: int = 1,
     data_format: str | None = None,
     activation: Activation = None,

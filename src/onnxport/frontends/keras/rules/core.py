@@ -6,7 +6,7 @@ from typing import Any
 from onnxport.frontends.common.gathering import as_indices
 from onnxport.frontends.keras.config import dtype_of
 from onnxport.frontends.keras.rules.activations import Activation, activate
-from onnxport.frontends.keras.rules.table import as_float, ranks, rule
+from onnxport.frontends.keras.rules.table import as_float, rule
 from onnxport.frontends.source import Body
 from onnxport.graph.dtypes import INT8
 from onnxport.tensor import Tensor, clip, op, where
@@ -85,10 +85,7 @@ def masking(x: Tensor, *, mask_value: float = 0.0) -> tuple[Tensor, Tensor]:
 
 
 @rule(
-    *"Identity Dropout AlphaDropout GaussianDropout GaussianNoise ActivityRegularization".split(),
-    *"RandomHeight RandomWidth".split(),
-    "StochasticDepth",  # ConvNeXt's, from keras.applications
-    *ranks("SpatialDropout{}D"),
+    *"Identity ActivityRegularization RandomHeight RandomWidth".split(),
     *"Functional Sequential Pipeline SpectralNormalization".split(),  # these only name an inner result
 )
 def unchanged(x: Any, **settings: Any) -> Any:

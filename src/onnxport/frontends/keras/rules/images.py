@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from onnxport import ops
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common import images
 from onnxport.frontends.keras.config import EXPORT, Release
@@ -177,5 +178,7 @@ def random_crop(
 @rule("AutoContrast", ignore=["bounding_box_format", "data_format"])
 def auto_contrast(x: Tensor, *, policy: str | None, value_range: Sequence[float] = (0, 255)) -> Tensor:
     x, (start, end) = as_float(x, policy), value_range
-    low, high = x.min([1, 2], keepdims=True), x.max([1, 2], keepdims=True)
-    return where(high > low, (x - low) / (high - low) * (end - start) + start, x)
+    low, high = ops.amin(x, [1, 2], keepdims=True), ops.amax(x, [1, 2], keepdims=True)
+    scale = (end - start) / (high - low)
+    stretched = (x * scale - low * scale) + start
+    return where(op.IsNaN(stretched), x, stretched)

@@ -53,8 +53,12 @@ def batch_normalization(
     epsilon: float = 1e-3,
     scale: bool = True,
     center: bool = True,
+    training: bool = False,
 ) -> Tensor:
     gamma, beta = _affine_weights(weights, scale, center)
+    if training:
+        others = sorted(set(range(x.rank)) - set(map(x.axis, axis)))
+        return _affine(_standardized(_widened(x), others, epsilon), axis, gamma, beta).astype(x.dtype)
     return batch_norm(x, weights[-2], weights[-1], beta, gamma, axis=axis, epsilon=epsilon)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from onnxport import ops
 from onnxport.frontends.common.pool import adaptive_pool, average_pool, global_pool, max_pool
 from onnxport.frontends.common.windows import from_channels_first, per_axis, to_channels_first
 from onnxport.frontends.keras.rules.convolution import PerAxis, is_channels_last
@@ -43,7 +44,7 @@ rule(*ranks("AdaptiveAveragePooling{}D"))(_adaptive(is_max=False))
 
 @rule(*ranks("GlobalMaxPooling{}D"))
 def global_max(x: Tensor, *, data_format: str | None = None, keepdims: bool = False) -> Tensor:
-    return global_pool(x, "max", channels_last=is_channels_last(data_format), keepdims=keepdims)
+    return ops.amax(x, range(1, x.rank - 1) if is_channels_last(data_format) else range(2, x.rank), keepdims)
 
 
 @rule(*ranks("GlobalAveragePooling{}D"))

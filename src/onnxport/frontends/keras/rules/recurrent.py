@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxport.diagnostics import warn
 from onnxport.errors import UnsupportedError
 from onnxport.frontends import state
 from onnxport.frontends.common.gathering import gather
@@ -24,6 +25,15 @@ _MERGES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "mul": op.Mul,
     "ave": lambda a, b: (a + b) / 2,
 }
+# What the cells and the directions read of a layer's settings, and those that cannot change the result.
+_SETTINGS = frozenset(
+    """
+    cell activation recurrent_activation reset_after return_sequences return_state go_backwards stateful
+    time_major zero_output_for_mask num_constants reverse_state_order strides padding data_format
+    units filters kernel_size use_bias unit_forget_bias unroll implementation dropout recurrent_dropout seed
+    dilation_rate input_dim input_length use_cudnn
+    """.split()
+)
 
 
 class _Packing:
@@ -119,6 +129,8 @@ def _direction(
     inner = layer.config.get("cell", layer)
     cells, remaining = [], list(weights)
     for part in inner.layers or [inner]:
+        for name in sorted({*layer.config, *part.config} - _SETTINGS - {"batch_input_shape", "autocast"}):
+            warn(f"the setting {name!r} of {layer.kind} is not understood, and can only be ignored")
         count = len(roles_of(part))
         cells.append(cell_of(part.kind, part.config, remaining[:count], release))
         remaining = remaining[count:]

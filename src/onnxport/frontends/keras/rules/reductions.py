@@ -4,11 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from onnxport import ops
 from onnxport.errors import UnsupportedError
+from onnxport.frontends.keras.config import Release
 from onnxport.frontends.keras.rules.maths import floating, in_common_type, spelt, typed
 from onnxport.frontends.keras.rules.table import rule
-from onnxport.graph.dtypes import BOOL, INT32, is_float
-from onnxport.tensor import Size, Tensor, op, vector
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, is_float
+from onnxport.tensor import Size, Tensor, op, where
 
 Axes: TypeAlias = Sequence[int] | None
 
@@ -30,27 +34,36 @@ def _log_sum_exp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
 
 
 def _reduction(function: Callable[[Tensor, Axes, bool], Tensor]) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, axis: Axes = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
-        return function(typed(x, dtype), axis, keepdims)
+    def apply(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return function(x, axis, keepdims)
 
     return apply
 
 
 _REDUCTIONS: list[tuple[str, str, Callable[[Tensor, Axes, bool], Tensor]]] = [
     ("Sum", "", lambda x, axis, keepdims: _counting(x).sum(axis, keepdims)),
-    ("Prod", "", lambda x, axis, keepdims: _counting(x).prod(axis, keepdims)),
     ("Mean", "", lambda x, axis, keepdims: floating(x).mean(axis, keepdims)),
-    ("Max", "", Tensor.max),
-    ("Min", "", Tensor.min),
+    ("Max", "", ops.amax),
+    ("Min", "", ops.amin),
     ("Any", "", Tensor.any),
     ("All", "", Tensor.all),
     ("Var", "math.reduce_variance", _variance),
     ("Std", "math.reduce_std", lambda x, axis, keepdims: op.Sqrt(_variance(x, axis, keepdims))),
     ("Logsumexp", "math.reduce_logsumexp", _log_sum_exp),
-    ("CountNonzero", "", lambda x, axis, keepdims: x.astype(BOOL).astype(INT32).sum(axis, keepdims)),
 ]
 for _keras, _tensorflow, _function in _REDUCTIONS:
     rule(*spelt(_keras, _tensorflow))(_reduction(_function))
+
+
+@rule("ops.Prod")
+def product(x: Tensor, *, axis: Axes = None, keepdims: bool = False, dtype: str | None = None) -> Tensor:
+    """On TensorFlow a `dtype` does nothing but keep the type from being widened."""
+    return (x if dtype else _counting(x)).prod(axis, keepdims)
+
+
+@rule("ops.CountNonzero")
+def count_nonzero(x: Tensor, *, axis: Axes = None) -> Tensor:
+    return x.astype(BOOL).astype(INT32).sum(axis)
 
 
 @rule("ops.Moments", ignore=["synchronized"])
@@ -72,7 +85,7 @@ def _vector_norm(x: Tensor, order: Any, axis: Axes, keepdims: bool) -> Tensor:
     if order in (None, "fro", "euclidean", 2):
         return x.reduce("ReduceL2", axis, keepdims)
     if abs(order) == math.inf:
-        return abs(x).max(axis, keepdims) if order > 0 else abs(x).min(axis, keepdims)
+        return (ops.amax if order > 0 else ops.amin)(abs(x), axis, keepdims)
     if order == 0:
         return (x != 0).astype(x.dtype).sum(axis, keepdims)
     return (abs(x) ** float(order)).sum(axis, keepdims) ** (1 / float(order))
@@ -86,7 +99,10 @@ def norm(x: Tensor, *, ord: Any = None, axis: Axes = None, keepdims: bool = Fals
 
 
 def _position(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    def apply(x: Tensor, *, release: Release, axis: int | None = None, keepdims: bool = False) -> Tensor:
+        if is_float(x.dtype) and release.since(3, 9):  # -0 is less than 0
+            x = x.astype(FLOAT64 if x.dtype == FLOAT64 else FLOAT32)
+            x = where((x == 0) & ops.signbit(x), -float(np.finfo(x.dtype).tiny), x)
         if axis is None:
             y = operator(x.reshape(-1), axis=0, keepdims=False).reshape([1] * (x.rank if keepdims else 0))
         else:
@@ -96,8 +112,8 @@ def _position(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return apply
 
 
-rule("ops.Argmax")(_position(op.ArgMax))
-rule("ops.Argmin")(_position(op.ArgMin))
+rule("ops.Argmax")(_position(ops.nanargmax))
+rule("ops.Argmin")(_position(ops.nanargmin))
 
 
 def _scan(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -114,14 +130,14 @@ rule("ops.Cumprod")(_scan(op.CumProd))
 
 @rule("ops.TopK", ignore=["sorted", "is_stable"])
 def top_k(x: Tensor, *, k: Size) -> tuple[Tensor, Tensor]:
-    values, indices = op.TopK(x, vector(k), axis=-1)
+    values, indices = ops.top_k(x, k)
     return values, indices.astype(INT32)
 
 
 def _sorting(result: int) -> Callable[..., Tensor]:
     def apply(x: Tensor, *, axis: int | None = None) -> Tensor:
         x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
-        values, indices = op.TopK(x, vector(x.shape[axis]), axis=axis, largest=False)
+        values, indices = ops.top_k(x, x.shape[axis], axis, largest=False)
         return (values, indices.astype(INT32))[result]
 
     return apply

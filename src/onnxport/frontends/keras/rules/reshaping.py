@@ -27,7 +27,7 @@ def flatten(x: Tensor, *, data_format: str | None = None) -> Tensor:
 @rule("Reshape")
 def reshape(x: Tensor, *, target_shape: Sequence[int]) -> Tensor:
     shape: Sizes = target_shape
-    if -1 in target_shape and all(isinstance(size, int) for size in x.shape[1:]):
+    if -1 in target_shape:  # an empty batch does not tell it
         rest = math.prod(x.shape[1:]) // -math.prod(target_shape)
         shape = [rest if size == -1 else size for size in target_shape]
     return x.reshape(x.shape[0], *shape)
@@ -86,6 +86,7 @@ def up_sampling(
 
     if release.version == (2, 2, 4) and not release.is_standalone:
         warn(
-            "TensorFlow 1.13 to 2.1 all write this version, and differ on bilinear upsampling; took the last"
+            "TensorFlow 1.13 to 2.1 all write this version of Keras, and differ on bilinear upsampling; "
+            "it can only be converted as the last does it"
         )
     return in_channels_last(enlarged, x, data_format)

@@ -1,14 +1,14 @@
 """Activation functions."""
 
+import math
+
 from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
-from onnxport.tensor import Tensor, clip, maximum, op, split, where
-
-_FIXED_SINCE = (2, 5)  # later releases ignore the attributes of relu6, swish and hard_swish
+from onnxport.tensor import Tensor, clip, full_like, maximum, op, split, where
 
 same_as(
     {
-        "logsigmoid": lambda x: -op.Softplus(-x),
+        "logsigmoid": lambda x: where(x == -math.inf, math.nan, -op.Softplus(-x)),
         "relu": op.Relu,
         "sigmoid": op.Sigmoid,
         "silu": op.Swish,
@@ -21,13 +21,13 @@ same_as(
 
 @rule("relu6(X)")
 def relu6(x: Tensor, *, threshold: float = 6.0, release: Release) -> Tensor:
-    honoured = threshold != 6 and release.is_before(_FIXED_SINCE, "relu6 lost its threshold")
+    honoured = threshold != 6 and release.is_before((2, 6), "relu6 lost its threshold")
     return clip(x, 0, threshold if honoured else 6)
 
 
 @rule("swish(X)", ignore=["slope"])  # Paddle 1 stores its argument as `slope`, which nothing reads
 def swish(x: Tensor, *, beta: float = 1.0, release: Release) -> Tensor:
-    honoured = beta != 1 and release.is_before(_FIXED_SINCE, "swish lost its beta")
+    honoured = beta != 1 and release.is_before((2, 6), "swish lost its beta")
     return op.Swish(x, alpha=beta if honoured else 1.0)
 
 
@@ -36,7 +36,7 @@ def hardswish(
     x: Tensor, *, threshold: float = 6.0, scale: float = 6.0, offset: float = 3.0, release: Release
 ) -> Tensor:
     is_usual = (threshold, scale, offset) == (6, 6, 3)
-    if not is_usual and release.is_before(_FIXED_SINCE, "hard_swish lost its attributes"):
+    if not is_usual and release.is_before((2, 5), "hard_swish lost its attributes"):
         return clip(x + offset, 0, threshold) * x / scale
     return op.HardSwish(x)
 
@@ -51,19 +51,25 @@ def hardtanh(x: Tensor, *, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
     return clip(x, t_min, t_max)
 
 
+def _masked(x: Tensor | float, mask: Tensor, like: Tensor) -> Tensor:
+    """Paddle chooses by multiplying, so an infinity that is not chosen still makes NaN."""
+    return x * mask.astype(like.dtype)
+
+
 @rule("hardshrink", "hard_shrink(X)")
 def hardshrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
-    return x * (abs(x) > threshold).astype(x.dtype)
+    return _masked(x, abs(x) > threshold, x)
 
 
 @rule("softshrink(X)")
 def softshrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
-    return x - clip(x, -threshold, threshold)
+    return _masked(x - threshold, x > threshold, x) + _masked(x + threshold, x < -threshold, x)
 
 
 @rule("thresholded_relu(X)")
 def thresholded_relu(x: Tensor, *, threshold: float = 1.0, value: float = 0.0) -> Tensor:
-    return where(x <= threshold, value, x)
+    above = _masked(x, x > threshold, x)
+    return above + _masked(value, x <= threshold, x) if value else above
 
 
 @rule("leaky_relu(X, negative_slope=alpha)")
@@ -119,7 +125,7 @@ def mish(x: Tensor, *, threshold: float = 20.0, release: Release) -> Tensor:
     if _is_seamless(x, threshold):
         return op.Mish(x)
     smooth = softplus(x, threshold=threshold)
-    if release.is_before((2, 3), "mish lost its lower threshold"):
+    if release.is_before((2, 2), "mish lost its lower threshold"):
         smooth = where(x < -threshold, op.Exp(x), smooth) if threshold > 0 else op.Softplus(x)
     return x * op.Tanh(smooth)
 
@@ -136,12 +142,16 @@ def soft_relu(x: Tensor, *, threshold: float = 40.0) -> Tensor:
 
 @rule("softmax(X)", ignore=["data_format"])
 def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    return op.Softmax(x.unsqueeze(0)).squeeze(0) if x.dims == () else op.Softmax(x, axis=axis)
+    return full_like(x, 1) if x.dims == () else op.Softmax(x, axis=axis)
 
 
 @rule("log_softmax(X)")
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    return op.LogSoftmax(x.unsqueeze(0)).squeeze(0) if x.dims == () else op.LogSoftmax(x, axis=axis)
+    """Paddle counts no logit as more than 64 below the largest."""
+    if x.dims == ():
+        return full_like(x, 0)
+    below = maximum(x - x.max(axis, keepdims=True), -64)
+    return below - op.Log(op.Exp(below).sum(axis, keepdims=True))
 
 
 @rule("maxout(X)")

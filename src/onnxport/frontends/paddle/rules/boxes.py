@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.paddle.rules.creation import meshgrid
 from onnxport.frontends.paddle.rules.sequences import as_batch_of_one
@@ -170,7 +171,8 @@ def box_coder(
 
 
 def clipped(boxes: Tensor, height_and_width: Tensor, margin: float) -> Tensor:
-    return maximum(minimum(boxes, height_and_width[[1, 0, 1, 0]] - margin), 0)
+    limits = height_and_width[[1, 0, 1, 0]] - margin
+    return maximum(where(limits < boxes, limits, boxes), 0)
 
 
 @rule("box_clip(Input, ImInfo) -> Output")
@@ -207,7 +209,9 @@ def yolo_box(
     priors = constant(anchors, x.dtype).reshape(count, 1, 1, 2)
     half = op.Exp(fields[..., 2:4]) * priors * image / (_extent(x) * downsample_ratio) / 2
     low, high = centres - half, centres + half
-    boxes = concat([maximum(low, 0), minimum(high, image - 1)] if clip_bbox else [low, high], -1)
+    if clip_bbox:  # NaN goes to the border
+        low, high = where(low > 0, low, 0), where(high < image - 1, high, image - 1)
+    boxes = concat([low, high], -1)
     scores, doubtful = confidence * op.Sigmoid(fields[..., 5:]), confidence < conf_thresh
     return where(doubtful, 0, boxes).flatten(1, 3), where(doubtful, 0, scores).flatten(1, 3)
 
@@ -287,7 +291,8 @@ def distribute_fpn_proposals(
     pixel_offset: bool = True,
 ) -> tuple[list[Tensor], list[Tensor], Tensor]:
     scale = op.Sqrt(area(boxes, int(pixel_offset))) / refer_scale
-    levels = clip(op.Floor(op.Log(scale + 1e-6) / math.log(2) + refer_level), min_level, max_level)
+    levels = op.Floor(op.Log(scale + 1e-6) / math.log(2) + refer_level)
+    levels = where(ops.isfinite(levels), clip(levels, min_level, max_level), min_level)
     members = [levels == level for level in range(min_level, max_level + 1)]
     chosen = [op.NonZero(member)[0] for member in members]
     in_image = _image_of_each(boxes, counts) == arange(1 if counts is None else counts.shape[0]).unsqueeze(1)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from onnxport.diagnostics import warn
+from onnxport import ops
+from onnxport.diagnostics import notify
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
 from onnxport.frontends.paddle.rules.elementwise import scalar
 from onnxport.frontends.paddle.spellings import legacy_rule, rule
-from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
+from onnxport.graph.dtypes import FLOAT64, INT64, DType, is_float
 from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, constant, full, op, vector, where
 
 _SHAPE = "shape=ShapeTensor|ShapeTensorList*"
@@ -124,18 +125,17 @@ def meshgrid(vectors: list[Tensor]) -> list[Tensor]:
     return [op.Expand(x.reshape(-1, *[1] * (len(vectors) - 1 - i)), shape) for i, x in enumerate(vectors)]
 
 
-def _random(operator: str, shape: Sizes, dtype: DType, seed: int = 0) -> Tensor:
+def notify_of_seed(seed: int) -> None:
     if seed:
-        warn("a seeded random operator keeps its distribution, but not Paddle's numbers")
-    noise: Tensor = op.call(operator, full(shape, 0, FLOAT64 if dtype == FLOAT64 else FLOAT32))
-    return noise.astype(dtype)
+        notify("a seeded random operator keeps its distribution, but not Paddle's numbers")
 
 
 @rule("gaussian", f"gaussian_random({_SHAPE})")
 def gaussian(
     shape: Sizes = (), *, mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: TypeCode = "float32"
 ) -> Tensor:
-    return _random("RandomNormalLike", shape, dtype_of(dtype), seed) * std + mean
+    notify_of_seed(seed)
+    return ops.random_normal(shape, dtype_of(dtype)) * std + mean
 
 
 @rule("uniform", f"uniform_random({_SHAPE})")
@@ -151,7 +151,8 @@ def uniform(
     diag_val: float = 1.0,
 ) -> Tensor:
     low, high = (scalar(bound, dtype_of(dtype)) for bound in (min, max))
-    noise = _random("RandomUniformLike", shape, dtype_of(dtype), seed) * (high - low) + low
+    notify_of_seed(seed)
+    noise = ops.random_uniform(shape, dtype_of(dtype)) * (high - low) + low
     if not diag_num:
         return noise
     fixed = arange(diag_num).unsqueeze(1) * (diag_step + 1)
@@ -160,7 +161,8 @@ def uniform(
 
 @rule(f"randint({_SHAPE})")
 def randint(shape: Sizes = (), *, low: int, high: int, seed: int = 0, dtype: TypeCode = "int64") -> Tensor:
-    steps = (_random("RandomUniformLike", shape, FLOAT64, seed) * (high - low)).astype(INT64)
+    notify_of_seed(seed)
+    steps = (ops.random_uniform(shape, FLOAT64) * (high - low)).astype(INT64)
     return (op.Min(steps, high - low - 1) + low).astype(dtype_of(dtype))
 
 
@@ -169,7 +171,7 @@ def multinomial(weights: Tensor, num_samples: Size = 1, *, replacement: bool = F
     # Each category waits for a time that is exponential in its weight, and the first to come is drawn.
     rates = weights.unsqueeze(-2) if replacement else weights
     shape = [*weights.shape[:-1], *([num_samples] if replacement else []), weights.shape[-1]]
-    speeds = rates / -op.Log(_random("RandomUniformLike", shape, weights.dtype))
+    speeds = rates / -op.Log(ops.random_uniform(shape, weights.dtype))
     return (
         op.ArgMax(speeds, axis=-1, keepdims=False) if replacement else op.TopK(speeds, vector(num_samples))[1]
     )

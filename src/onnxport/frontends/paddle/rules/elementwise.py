@@ -98,13 +98,23 @@ def _broadcasting(name: str, legacy: str, function: Binary) -> None:
         return function(*_aligned(x, y, axis))
 
 
+def _through_floats(function: Binary) -> Binary:
+    """Paddle calls C's function, which rounds an integer to the float of its width."""
+
+    def apply(x: Tensor, y: Tensor) -> Tensor:
+        dtype = x.dtype if is_float(x.dtype) else FLOAT64 if x.dtype.itemsize == 8 else FLOAT32
+        return function(x.astype(dtype), y.astype(dtype)).astype(x.dtype)
+
+    return apply
+
+
 _broadcasting("add", "elementwise_add", operator.add)
 _broadcasting("subtract", "elementwise_sub", operator.sub)
 _broadcasting("multiply", "elementwise_mul", operator.mul)
 _broadcasting("divide", "elementwise_div", op.Div)
 _broadcasting("elementwise_pow", "elementwise_pow", operator.pow)
-_broadcasting("fmax", "elementwise_fmax", ops.fmax)
-_broadcasting("fmin", "elementwise_fmin", ops.fmin)
+_broadcasting("fmax", "elementwise_fmax", _through_floats(ops.fmax))
+_broadcasting("fmin", "elementwise_fmin", _through_floats(ops.fmin))
 _broadcasting("heaviside", "elementwise_heaviside", lambda x, y: where(x == 0, y, (x > 0).astype(x.dtype)))
 _broadcasting("less_than", "less_than", operator.lt)
 _broadcasting("less_equal", "less_equal", operator.le)
@@ -123,7 +133,7 @@ def _floor_divide(x: Tensor, y: Tensor, release: Release) -> Tensor:
     floored, truncated = ops.floor_divide(x, y), op.Div(x, y)
     may_differ = floored is not truncated and not is_float(x.dtype)
     return (
-        truncated if may_differ and release.is_before((2, 6), "floor_divide began to round down") else floored
+        truncated if may_differ and release.is_before((2, 5), "floor_divide began to round down") else floored
     )
 
 
@@ -143,7 +153,10 @@ def _extremum(function: Binary, wins: Binary) -> Callable[[Tensor, Tensor, Relea
 def _changed(name: str, legacy: str, function: Callable[[Tensor, Tensor, Release], Tensor]) -> None:
     @rule(name, f"{legacy}(X, Y)")
     def binary(x: Tensor, y: Tensor, *, axis: int = -1, release: Release) -> Tensor:
-        return function(*_aligned(x, y, axis), release)
+        a, b = _aligned(x, y, axis)
+        # Paddle puts the operand of higher rank first, which shows in whose NaN wins.
+        is_swapped = name in ("maximum", "minimum") and x.dims and y.dims and x.rank < y.rank
+        return function(b, a, release) if is_swapped else function(a, b, release)
 
 
 _changed("equal", "equal", _equal)
@@ -156,7 +169,7 @@ _changed("minimum", "elementwise_min", _extremum(minimum, operator.lt))
 
 @rule("sign(X)")
 def sign(x: Tensor, *, release: Release) -> Tensor:
-    if is_float(x.dtype) and release.is_before((2, 0), "the sign of NaN became NaN"):
+    if is_float(x.dtype) and release.is_before((2, 1), "the sign of NaN became NaN"):
         return where(x != x, 0, op.Sign(x))
     return op.Sign(x)
 
@@ -209,7 +222,13 @@ def cast(x: Tensor, *, dtype: TypeCode) -> Tensor:
     return x.astype(dtype_of(dtype))
 
 
-same_as({"digamma": special.digamma, "erfinv": special.erfinv, "lgamma": special.lgamma})
+same_as(
+    {
+        "digamma": special.digamma,
+        "erfinv": lambda x: special.erfinv(clip(x, -1, 1)),  # past the ends it is infinite, not NaN
+        "lgamma": special.lgamma,
+    }
+)
 
 
 @rule("copysign")
@@ -240,8 +259,9 @@ def isclose(
     x: Tensor, y: Tensor, rtol: Operand = 1e-5, atol: Operand = 1e-8, *, equal_nan: bool = False
 ) -> Tensor:
     relative, absolute = (scalar(float(t) if isinstance(t, str) else t, x.dtype) for t in (rtol, atol))
+    # Unlike in numpy, every number is close to an infinity.
     close = (x == y) | (abs(x - y) <= absolute + relative * abs(y))
-    return close | ((x != x) & (y != y)) if equal_nan else close
+    return close | (ops.isnan(x) & ops.isnan(y)) if equal_nan else close
 
 
 @rule("allclose(Input, Other, rtol=Rtol, atol=Atol)")

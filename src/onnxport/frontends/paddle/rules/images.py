@@ -57,11 +57,18 @@ def interpolate(
             "mode": "cubic" if is_cubic else "linear",
             "coordinate_transformation_mode": "align_corners" if align_corners else centred,
         }
-        if factors is None or out_size:
-            y = resize(x, new, **attributes)
-        else:
-            y = op.Resize(x, None, concat([[1.0, 1.0], factors]), **attributes)
+        y = _blended(x, new, None if out_size else factors, attributes)
     return from_channels_first(y, channels_last)
+
+
+def _blended(x: Tensor, new: Sizes, factors: Tensor | None, attributes: dict[str, Any]) -> Tensor:
+    if x.rank == 3:
+        # onnxruntime would blend along all three axes, and so pass a NaN on to the next channel and item.
+        factors = None if factors is None else concat([[1.0], factors])
+        return _blended(x.unsqueeze(2), [1, *new], factors, attributes).squeeze(2)
+    if factors is None:
+        return resize(x, new, **attributes)
+    return op.Resize(x, None, concat([[1.0, 1.0], factors]), **attributes)
 
 
 def _cubic_to_one(x: Tensor, new: Sizes, factors: Tensor | None) -> tuple[Tensor, Tensor | None]:

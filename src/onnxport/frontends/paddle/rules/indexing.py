@@ -60,9 +60,9 @@ def strided_slice(
         for axis, start, end, step in zip(axes, starts, ends, strides, strict=True)
     }
     skipping = [axis for axis, step in zip(axes, strides, strict=True) if isinstance(step, int) and step < -1]
-    if not (skipping and release.is_before((2, 0), "a backward stride began to count from the start")):
+    if not (skipping and release.is_before((2, 2), "a backward stride began to count from the start")):
         return _indexed(x, items)
-    # Paddle 1 steps forwards from the far end, and then reverses.
+    # Until then Paddle stepped forwards from the far end, and then reversed.
     forwards: dict[int, slice | Size] = {}
     for axis in skipping:
         if isinstance(item := items[axis], slice):

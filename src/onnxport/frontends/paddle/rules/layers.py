@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from onnxport import ops
 from onnxport.diagnostics import notify, warn
 from onnxport.errors import UnsupportedError
 from onnxport.frontends.common.windows import from_channels_first, to_channels_first
+from onnxport.frontends.paddle.rules.activations import log_softmax
 from onnxport.frontends.paddle.rules.convolution import is_channels_last
 from onnxport.frontends.paddle.rules.elementwise import scalar
 from onnxport.frontends.paddle.spellings import legacy_rule, rule
@@ -175,11 +177,6 @@ def lrn(
     return from_channels_first(y, channels_last)
 
 
-def _warn_of_dropout(probability: float, is_test: bool) -> None:
-    if probability and not is_test:
-        warn("dropout was saved in training mode, and is converted as for inference")
-
-
 @rule(
     "dropout(X, Seed, p=dropout_prob, mode=dropout_implementation)", ignore=["seed", "fix_seed", "rng_name"]
 )
@@ -192,8 +189,10 @@ def dropout(
     is_test: bool = True,
 ) -> Tensor:
     rate = scalar(p, x.dtype)
-    _warn_of_dropout(float(rate) if rate.is_constant else 1, is_test)
-    return x if mode == "upscale_in_train" else x * (1 - rate)
+    if is_test or (rate.is_constant and not rate):
+        return x if mode == "upscale_in_train" else x * (1 - rate)
+    notify("a dropout saved in training mode is random, with Paddle's distribution but not its numbers")
+    return where(ops.random_mask(op.Shape(x), rate), x / (1 - rate) if mode == "upscale_in_train" else x, 0)
 
 
 @rule("label_smooth(X, PriorDist)")
@@ -215,7 +214,8 @@ def flash_attention(
     is_test: bool = True,
 ) -> Tensor:
     """The operands are [batch, steps, heads, size], and a causal mask ends at the last key."""
-    _warn_of_dropout(dropout, is_test)
+    if dropout and not is_test:
+        warn("flash_attn was saved in training mode, but can only be converted without its dropout")
     query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
     if causal:
         queries, keys = query.shape[2], key.shape[2]
@@ -248,8 +248,7 @@ def softmax_with_cross_entropy(
 ) -> tuple[Tensor, Tensor]:
     if not use_softmax:
         return x, _cross_entropy(maximum(op.Log(x), -1e20), label, soft_label, ignore_index, axis)
-    # Paddle counts no logit as more than 64 below the largest.
-    log_p = op.LogSoftmax(maximum(x - x.max(axis, keepdims=True), -64), axis=axis)
+    log_p = log_softmax(x, axis=axis)
     return op.Softmax(x, axis=axis), _cross_entropy(log_p, label, soft_label, ignore_index, axis)
 
 

@@ -14,7 +14,7 @@ from onnxport.frontends.paddle.release import Release
 from onnxport.frontends.paddle.rules.convolution import is_channels_last, padding_of
 from onnxport.frontends.paddle.spellings import rule
 from onnxport.graph.dtypes import INT32, highest
-from onnxport.tensor import Size, Sizes, Tensor, arange, full, maximum, minimum, op, pad, where
+from onnxport.tensor import Size, Sizes, Tensor, arange, clip, full, maximum, minimum, op, pad, where
 
 _EMPTY_MAXIMUM = -3.4028234663852886e38  # the lowest float32, which a window of only padding gives
 
@@ -42,7 +42,12 @@ def pool(
     else:
         padding = padding_of(paddings, padding_algorithm, count)
         window, strides = list(map(int, kernel_size)), strides or [1] * count
-        may_overhang = ceil_mode or padding == "SAME" or len(paddings) > count
+        may_overhang = (
+            ceil_mode
+            or padding == "SAME"
+            or len(paddings) > count
+            or _may_be_too_small(x, window, strides, padding)
+        )
         if (
             not (is_max or exclusive)
             and may_overhang
@@ -59,7 +64,25 @@ def _padding_for_whole_windows(
     x: Tensor, window: Sequence[int], strides: Sequence[int], padding: Padding, ceil_mode: bool
 ) -> list[Sizes]:
     pads = zip(explicit_padding(x.shape[2:], window, strides, padding), strides, strict=True)
-    return [(0, 0), (0, 0), *((a, b + stride - 1 if ceil_mode else b) for (a, b), stride in pads)]
+    widths: list[Sizes] = [(0, 0), (0, 0)]
+    for size, width, ((before, after), stride) in zip(x.shape[2:], window, pads, strict=True):
+        after += stride - 1 if ceil_mode else 0
+        if padding != "SAME" and _may_fall_short(size, width, stride, before + after):
+            # Paddle rounds the number of steps toward zero, so less than a stride too few still makes one.
+            lacking = width - (size + before + after)
+            after += minimum(maximum(lacking, 0), stride - 1)
+        widths.append((before, after))
+    return widths
+
+
+def _may_be_too_small(x: Tensor, window: Sequence[int], strides: Sequence[int], padding: Padding) -> bool:
+    totals = map(sum, explicit_padding(x.shape[2:], window, strides, padding))
+    return any(map(_may_fall_short, x.shape[2:], window, strides, totals))
+
+
+def _may_fall_short(size: Size, width: int, stride: int, padding: Size) -> bool:
+    """Whether the window may be larger than the padded image, and Paddle still give a result."""
+    return stride > 1 and (size if isinstance(size, int) else 1) + int(padding) < width
 
 
 def _sliding(
@@ -108,8 +131,10 @@ def _sliding(
 
 
 def _windows_meet_input(size: Size, width: int, stride: int, pads: Sizes, ceil_mode: bool) -> bool:
-    """ONNX has no window that lies wholly in the padding, where Paddle does."""
+    """ONNX has no window that lies wholly in the padding, and rounds up to none where Paddle has one."""
     before, after = map(int, pads)
+    if ceil_mode and _may_fall_short(size, width, stride, before + after + stride - 1):
+        return False
     overhang = 0
     if ceil_mode:
         overhang = (width - size - before - after) % stride if isinstance(size, int) else stride - 1
@@ -143,20 +168,18 @@ def max_pool_with_index(
     if not (global_pooling or adaptive):
         strides, paddings = strides or [1] * count, paddings or [0] * count
         y = _sliding(x, kernel_size, strides, [(w, w) for w in paddings], True, ceil_mode)
-        _, indices = op.call(
-            "MaxPool",
-            x,
-            outputs=2,
-            kernel_shape=kernel_size,
-            strides=strides,
-            pads=[*paddings] * 2,
-            ceil_mode=ceil_mode,
-        )
-        return y, (indices % math.prod(sizes)).astype(INT32)
-    counts = [1] * count if global_pooling else kernel_size
+        axes = zip(sizes, y.shape[2:], kernel_size, strides, paddings, strict=True)
+        bins = [
+            clip(arange(steps).unsqueeze(1) * stride - before + arange(width), 0, size - 1)
+            for size, steps, width, stride, before in axes
+        ]
+    else:
+        counts = [1] * count if global_pooling else kernel_size
+        y = adaptive_pool(x, counts, is_max=True)
+        bins = [adaptive_bins(size, steps)[0] for size, steps in zip(sizes, counts, strict=True)]
     windows, positions = x, arange(math.prod(sizes)).reshape(1, 1, *sizes)
     for axis in reversed(range(count)):
-        bins, _ = adaptive_bins(sizes[axis], counts[axis])
-        windows, positions = (op.Gather(t, bins, axis=axis + 2) for t in (windows, positions))
-    y, within = adaptive_pool(x, counts, is_max=True), range(3, 2 * count + 2, 2)
-    return y, where(windows == y.unsqueeze(within), positions, highest(INT32)).min(within).astype(INT32)
+        windows, positions = (op.Gather(t, bins[axis], axis=axis + 2) for t in (windows, positions))
+    within = range(3, 2 * count + 2, 2)
+    is_largest = (windows >= y.unsqueeze(within)) | (y != y).unsqueeze(within)
+    return y, where(is_largest, positions, highest(INT32)).min(within).astype(INT32)

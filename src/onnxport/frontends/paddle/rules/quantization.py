@@ -59,7 +59,7 @@ def _dequantize(x: Tensor, scale: Tensor, top: float, axis: int = -1) -> Tensor:
 
 def _warn_of_training(is_test: bool) -> None:
     if not is_test:
-        warn("a quantizer was saved in training mode, and is converted with its scale fixed")
+        warn("a quantizer was saved in training mode, but can only be converted with its scale fixed")
 
 
 @rule("quantize_linear(X, Scale, ZeroPoint) -> Y", ignore=[*_TRAINING, "qmin"])
@@ -106,8 +106,15 @@ def _fake_quantizers(suffix: str, dequantizes: bool) -> None:
 
     @rule(f"fake_channel_wise_{suffix}_abs_max(X) -> Out, OutScale")
     def by_channel(
-        x: Tensor, *, bit_length: int = 8, round_type: int = 1, quant_axis: int = 0
+        x: Tensor,
+        *,
+        bit_length: int = 8,
+        round_type: int = 1,
+        quant_axis: int = 0,
+        stored_scale: list[Tensor] | None = None,
     ) -> tuple[Tensor, Tensor]:
+        if stored_scale:
+            return simulate(x, stored_scale[0], bit_length, round_type, quant_axis)
         scale = abs(x).max([axis for axis in range(x.rank) if axis != quant_axis])
         return simulate(x, scale, bit_length, round_type, quant_axis)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from onnxport.diagnostics import warn
 from onnxport.errors import InvalidModelError, UnsupportedError
 from onnxport.frontends.common import recurrent
 from onnxport.frontends.common.recurrent import IDENTITY, RELU, SIGMOID, TANH, Cell, Recurrence, Steps
@@ -26,7 +27,7 @@ def _layer(mode: str, steps: Steps, cells: list[Cell], initial: list[Tensor]) ->
 
 @rule(
     "rnn(Input, PreState*, WeightList*, SequenceLength) -> Out, DropoutState, State*",
-    ignore=["dropout_prob", "input_size", "hidden_size", "seed"],
+    ignore=["input_size", "hidden_size", "seed"],
 )
 def rnn(
     x: Tensor,
@@ -38,7 +39,11 @@ def rnn(
     mode: str = "RNN_TANH",
     num_layers: int = 1,
     is_bidirec: bool = False,
+    dropout_prob: float = 0.0,
+    is_test: bool = True,
 ) -> tuple[Tensor, Tensor | None, list[Tensor]]:
+    if dropout_prob and num_layers > 1 and not is_test:
+        warn("an rnn was saved in training mode, but can only be converted without its dropout")
     directions = 2 if is_bidirec else 1
     # Two matrices for each layer and direction, and then two biases for each.
     matrices, biases = weights[: 2 * num_layers * directions], weights[2 * num_layers * directions :]

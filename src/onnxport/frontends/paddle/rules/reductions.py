@@ -47,6 +47,12 @@ def _mean(x: Tensor, axes: Tensor | None, keepdim: bool) -> Tensor:
     return x.reduce("ReduceMean", axes, keepdim)
 
 
+def _log_sum_exp(x: Tensor, axes: Tensor | None, keepdim: bool) -> Tensor:
+    """Paddle subtracts the largest even if it is infinite, and so gives NaN."""
+    y = x.reduce("ReduceLogSumExp", axes, keepdim)
+    return where(op.IsInf(y) & (x.size > 0), math.nan, y)
+
+
 _reduction("sum", "reduce_sum", Tensor.sum)
 _reduction("prod", "reduce_prod", Tensor.prod)
 _reduction("mean", "reduce_mean", _mean)
@@ -56,7 +62,7 @@ _reduction("amax", "reduce_amax", Tensor.max)
 _reduction("amin", "reduce_amin", Tensor.min)
 _reduction("all", "reduce_all", Tensor.all)
 _reduction("any", "reduce_any", Tensor.any)
-_reduction("logsumexp", "logsumexp", lambda x, axes, keep: x.reduce("ReduceLogSumExp", axes, keep))
+_reduction("logsumexp", "logsumexp", _log_sum_exp)
 _reduction("frobenius_norm", "frobenius_norm", lambda x, axes, keep: x.reduce("ReduceL2", axes, keep))
 
 same_as({"mean_all mean": Tensor.mean, "squared_l2_norm": lambda x: (x * x).sum().unsqueeze(0)})
@@ -102,8 +108,9 @@ def _running_extreme(name: str, beats: Callable[[Tensor, Tensor], Tensor]) -> No
             return best, best
 
         rows = x.swapaxes(0, axis)
+        first = rows[:1].sum(0)  # which an empty tensor has too
         positions = arange(rows.shape[0]).astype(dtype_of(dtype))
-        _, results = scan(step, [rows[0], full_like(rows[0], 0, positions.dtype)], [rows, positions])
+        _, results = scan(step, [first, full_like(first, 0, positions.dtype)], [rows, positions])
         return tuple(result.swapaxes(0, axis) for result in results)
 
 
@@ -120,10 +127,11 @@ def _norm(x: Tensor, p: float, axis: int | None = None, keepdim: bool = False) -
     if p == 0:
         return (x != 0).astype(x.dtype).sum(axis, keepdim)
     if math.isinf(p):
-        return abs(x).reduce("ReduceMax" if p > 0 else "ReduceMin", axis, keepdim)
+        return where(x.size == 0, 0, abs(x).reduce("ReduceMax" if p > 0 else "ReduceMin", axis, keepdim))
     if p in (1, 2):
         return x.reduce("ReduceL1" if p == 1 else "ReduceL2", axis, keepdim)
-    return (abs(x) ** p).sum(axis, keepdim) ** (1 / p)
+    norm = (abs(x) ** p).sum(axis, keepdim) ** (1 / p)
+    return norm if p > 0 else where(x.size == 0, 0, norm)
 
 
 @rule("p_norm(X)", ignore=["epsilon"])  # only the gradient uses it

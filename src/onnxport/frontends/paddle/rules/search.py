@@ -1,29 +1,29 @@
 """Sorting, and finding the largest, the distinct and the non-zero."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from onnxport import ops
 from onnxport.frontends.paddle.datatypes import TypeCode, dtype_of
 from onnxport.frontends.paddle.rules.axes import along
 from onnxport.frontends.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import INT32, INT64
-from onnxport.tensor import Size, Tensor, full, op, vector
+from onnxport.tensor import Size, Tensor, full, op, where
 
 
-def _position_of(name: str, legacy: str, operator: str) -> None:
+def _position_of(name: str, legacy: str, find: Callable[[Tensor, int, bool], Tensor]) -> None:
     @rule(name, f"{legacy}(X)")
     def position(
         x: Tensor, axis: Size = -1, *, keepdim: bool = False, flatten: bool = False, dtype: TypeCode = -1
     ) -> Tensor:
-        index: Tensor
         if flatten or x.dims == ():
-            index = op.call(operator, x.flatten(), keepdims=False).reshape([1] * x.rank if keepdim else [])
+            index = find(x.flatten(), 0, False).reshape([1] * x.rank if keepdim else [])
         else:
-            (index,) = along(axis, x, lambda a: [op.call(operator, x, axis=a, keepdims=keepdim)])
+            (index,) = along(axis, x, lambda a: [find(x, a, keepdim)])
         return index.astype(dtype_of(dtype, INT64))
 
 
-_position_of("argmax", "arg_max", "ArgMax")
-_position_of("argmin", "arg_min", "ArgMin")
+_position_of("argmax", "arg_max", ops.nanargmax)
+_position_of("argmin", "arg_min", ops.nanargmin)
 
 same_as({"nonzero where_index": lambda x: op.NonZero(x).T}, "Condition")
 
@@ -33,8 +33,7 @@ same_as({"nonzero where_index": lambda x: op.NonZero(x).T}, "Condition")
 def topk(x: Tensor, k: Size = 1, *, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
     if x.dims == ():
         return x, full([], 0, INT64)
-    values, indices = op.TopK(x, vector(k), axis=axis, largest=largest)
-    return values, indices
+    return ops.top_k(x, k, axis, largest)
 
 
 @rule("argsort(X) -> Out, Indices", ignore=["stable"])
@@ -62,4 +61,7 @@ def unique(
 def searchsorted(ordered: Tensor, values: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     rows, wanted = ordered.unsqueeze(-2) if ordered.rank > 1 else ordered, values.unsqueeze(-1)
     passed = ~(rows > wanted if right else rows >= wanted)  # NaN goes after everything
-    return passed.sum(-1).astype(INT32 if out_int32 else INT64)
+    # So does either infinity.
+    return where(ops.isfinite(values), passed.sum(-1), ordered.shape[-1]).astype(
+        INT32 if out_int32 else INT64
+    )

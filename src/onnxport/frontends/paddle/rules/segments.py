@@ -2,12 +2,21 @@
 
 from onnxport.frontends.common.segments import segment, unsorted_segment
 from onnxport.frontends.paddle.spellings import rule
-from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, highest, lowest
 from onnxport.tensor import Size, Sizes, Tensor, concat, full_like, maximum, op, where
 
 
 def _counts(ids: Tensor, length: Size) -> Tensor:
     return unsorted_segment("sum", full_like(ids, 1, INT64), ids, length)
+
+
+def _reduced(kind: str, rows: Tensor, ids: Tensor, length: Size) -> Tensor:
+    """A segment that has no row is 0."""
+    if kind in ("SUM", "MEAN"):
+        return unsorted_segment(kind.lower(), rows, ids, length)
+    first = lowest(rows.dtype) if kind == "MAX" else highest(rows.dtype)
+    extremes = unsorted_segment(kind.lower(), rows, ids, length, first)
+    return where(_counts(ids, length).reshape([-1, *[1] * (rows.rank - 1)]) > 0, extremes, 0)
 
 
 @rule("segment_pool(X, SegmentIds)")
@@ -19,17 +28,12 @@ def segment_pool(x: Tensor, ids: Tensor, *, pooltype: str = "SUM") -> Tensor:
 def send_u_recv(
     x: Tensor, sources: Tensor, targets: Tensor, out_size: Sizes = (0,), *, reduce_op: str = "SUM"
 ) -> Tensor:
-    """A node that receives nothing is 0."""
     (asked,) = out_size
     if isinstance(asked, int):
         length = asked if asked > 0 else x.shape[0]
     else:
         length = where(asked > 0, asked, x.shape[0])
-    targets = targets.flatten()
-    received = unsorted_segment(reduce_op.lower(), op.Gather(x, sources.flatten()), targets, length)
-    if reduce_op in ("SUM", "MEAN"):
-        return received
-    return where(_counts(targets, length).reshape([-1, *[1] * (x.rank - 1)]) > 0, received, 0)
+    return _reduced(reduce_op, op.Gather(x, sources.flatten()), targets.flatten(), length)
 
 
 @rule("bincount(X, Weights)")

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from onnxport.diagnostics import warn
+from onnxport import ops
 from onnxport.errors import InvalidModelError
 from onnxport.frontends.common.windows import from_channels_first, to_channels_first
 from onnxport.frontends.paddle.rules.axes import along
@@ -89,7 +89,7 @@ def flatten_to_matrix(x: Tensor, *, axis: int = 1) -> Tensor:
 def squeeze(x: Tensor, axis: Sizes = (), *, is_result: bool = False) -> Tensor:
     """Paddle skips an axis whose size is not one, so with dynamic sizes the rank may vary.
 
-    Later operators need one rank, so it may vary only in a result of the model.
+    A dynamic size that is named is taken to be 1, as Paddle declares it, except in a result of the model.
     """
     if x.dims == ():
         return x
@@ -98,14 +98,12 @@ def squeeze(x: Tensor, axis: Sizes = (), *, is_result: bool = False) -> Tensor:
     axes = sorted({x.axis(int(a)) for a in axis}) or range(x.rank)
     ones = [a for a in axes if x.dims[a] == 1]
     unknown = [a for a in axes if not isinstance(x.dims[a], int)]
-    if unknown and is_result:
+    if unknown and (is_result or not axis):
         shape = op.Shape(x)
         return op.Reshape(
             x, op.Compress(shape, (shape != 1) | [a not in axes for a in range(x.rank)]), allowzero=1
         )
-    if unknown and not axis:
-        warn("squeeze with no axis is taken to keep the dynamic sizes, which Paddle drops if they are 1")
-    return x.squeeze(sorted(ones + unknown) if axis else ones)
+    return x.squeeze(sorted(ones + unknown))
 
 
 @rule(
@@ -218,12 +216,7 @@ def flip(x: Tensor, *, axis: Sequence[int]) -> Tensor:
 
 @rule("roll(X, shifts=ShiftsTensor, axis=dims)")
 def roll(x: Tensor, shifts: Sizes = (), *, axis: Sequence[int] = ()) -> Tensor:
-    if not axis:
-        return roll(x.flatten(), shifts, axis=[0]).reshape(x.shape)
-    for rolled, shift in zip(map(x.axis, axis), shifts, strict=True):
-        cut, before = -shift % x.shape[rolled], (slice(None),) * rolled
-        x = concat([x[(*before, slice(cut, None))], x[(*before, slice(cut))]], rolled).assume(x.dims or ())
-    return x
+    return ops.roll(x, shifts, axis or None)
 
 
 def pairs(widths: Sizes) -> list[Sizes]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from onnxport.diagnostics import notify
 from onnxport.errors import UnsupportedError
@@ -28,6 +28,8 @@ from onnxport.tensor import (
     vector,
     where,
 )
+
+Overlap: TypeAlias = Callable[[Tensor, Tensor, int], Tensor]
 
 _LARGEST_GROWTH = math.log(1000 / 16)  # of a proposal over its anchor
 
@@ -66,13 +68,23 @@ def _overlap(a: Tensor, b: Tensor, margin: int) -> Tensor:
     return where(apart, 0, shared / (area(a, margin) + area(b, margin) - shared))
 
 
-def _greedy(candidates: Candidates, threshold: float, eta: float, margin: int) -> Tensor:
+def _plain_overlap(a: Tensor, b: Tensor, margin: int) -> Tensor:
+    """That of `nms`, for which an area may be negative, and 0 / 0 suppresses nothing."""
+    shared = minimum(a[..., 2:], b[..., 2:]) - maximum(a[..., :2], b[..., :2])
+    common = where(shared > 0, shared, 0).prod(-1)
+    ratio = common / (sides(a, margin).prod(-1) + sides(b, margin).prod(-1) - common)
+    return where(op.IsNaN(ratio), 0, ratio)
+
+
+def _greedy(
+    candidates: Candidates, threshold: float, eta: float, margin: int, overlap: Overlap = _overlap
+) -> Tensor:
     """Which candidates survive. Each that does multiplies a threshold above 0.5 by `eta`."""
     boxes, scores, _, valid = candidates
 
     def one_by_one() -> list[Tensor]:
         def consider(turn: Tensor, kept: Tensor, limits: Tensor) -> Step:
-            clear = _overlap(boxes[:, turn].unsqueeze(1), boxes, margin) <= limits
+            clear = overlap(boxes[:, turn].unsqueeze(1), boxes, margin) <= limits
             keep = valid[:, turn].unsqueeze(1) & (clear | ~kept).all(1, keepdims=True)
             limits = where(keep & (limits > 0.5), limits * eta, limits) if eta < 1 else limits
             return Step([kept | (keep & (arange(scores.shape[1]) == turn)), limits])
@@ -89,9 +101,9 @@ def _greedy(candidates: Candidates, threshold: float, eta: float, margin: int) -
 
     if boxes.dtype != FLOAT32 or not 0 < threshold <= 1 or (eta < 1 and threshold > 0.5):
         return one_by_one()[0]
-    # ONNX's operator agrees with Paddle unless a box has no area, or is so thin that the margin decides.
+    # ONNX's operator agrees unless a box has no finite area, or is so thin that the margin decides.
     thinnest = margin * (1 / threshold - 1) / 2
-    is_ordinary = ((sides(boxes, 0) > thinnest).all(-1) | ~valid).all()
+    is_ordinary = ((sides(boxes, 0) > thinnest).all(-1) & (area(boxes, margin) < math.inf) | ~valid).all()
     return cond(is_ordinary, natively, one_by_one)[0].assume(valid.dims or ())
 
 
@@ -234,17 +246,18 @@ def matrix_nms(
     return tuple(_for_each_image(scores.shape[0], detect, [(6, boxes.dtype), (1, INT32)]))
 
 
-def _surviving(boxes: Tensor, usable: Tensor, threshold: float, eta: float = 1.0, margin: int = 0) -> Tensor:
+def _surviving(
+    boxes: Tensor, usable: Tensor, threshold: float, eta: float, margin: int, overlap: Overlap = _overlap
+) -> Tensor:
     """The positions that suppression keeps among boxes that come best first."""
     ranks = arange(boxes.shape[0]).unsqueeze(0)
-    return op.NonZero(
-        _greedy(Candidates(boxes.unsqueeze(0), ranks, ranks, usable.unsqueeze(0)), threshold, eta, margin)[0]
-    )[0]
+    candidates = Candidates(boxes.unsqueeze(0), ranks, ranks, usable.unsqueeze(0))
+    return op.NonZero(_greedy(candidates, threshold, eta, margin, overlap)[0])[0]
 
 
 @rule("nms(Boxes, threshold=iou_threshold) -> KeepBoxesIdxs")
 def nms(boxes: Tensor, *, threshold: float = 1.0) -> Tensor:
-    return _surviving(boxes, full(boxes.shape[0], True), threshold)
+    return _surviving(boxes, full(boxes.shape[0], True), threshold, 1, 0, _plain_overlap)
 
 
 _LIMITS = "pre_nms_top_n=pre_nms_topN, post_nms_top_n=post_nms_topN"

@@ -62,12 +62,12 @@ same_as({"L2Loss": lambda x: (x * x).sum() / 2})
 
 @rule("ArgMax")
 def arg_max(x: Tensor, axis: int, *, output_type: DType) -> Tensor:
-    return op.ArgMax(x, axis=axis, keepdims=False).astype(output_type)
+    return ops.nanargmax(x, axis).astype(output_type)
 
 
 @rule("ArgMin")
 def arg_min(x: Tensor, axis: int, *, output_type: DType) -> Tensor:
-    return op.ArgMin(x, axis=axis, keepdims=False).astype(output_type)
+    return ops.nanargmin(x, axis).astype(output_type)
 
 
 def _accumulating(operator: str) -> Callable[..., Tensor]:

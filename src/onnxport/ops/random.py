@@ -1,0 +1,22 @@
+"""Random numbers. They have a framework's distribution, but never its sequence."""
+
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, DType
+from onnxport.tensor import Operand, Sizes, Tensor, full, op
+
+
+def random_uniform(shape: Sizes | Tensor, dtype: DType = FLOAT32) -> Tensor:
+    """From 0 up to 1."""
+    return op.RandomUniformLike(_template(shape, dtype)).astype(dtype)
+
+
+def random_normal(shape: Sizes | Tensor, dtype: DType = FLOAT32) -> Tensor:
+    return op.RandomNormalLike(_template(shape, dtype)).astype(dtype)
+
+
+def random_mask(shape: Sizes | Tensor, rate: Operand) -> Tensor:
+    """Each element is false with the probability `rate`."""
+    return random_uniform(shape) >= op.Cast(rate, to=FLOAT32)
+
+
+def _template(shape: Sizes | Tensor, dtype: DType) -> Tensor:
+    return full(shape, 0, FLOAT64 if dtype == FLOAT64 else FLOAT32)

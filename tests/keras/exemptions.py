@@ -1,0 +1,49 @@
+"""What the census cannot ask of Keras, by the reason."""
+
+NON_FINITE = "nan inf -inf"
+
+
+def ranks(patterns):
+    return " ".join(pattern.format(rank) for pattern in patterns.split() for rank in (1, 2, 3))
+
+
+RECURRENT = "SimpleRNN LSTM GRU RNN Bidirectional"
+EXEMPT = {
+    "The order of sums and products is not defined, and decides what overflows or is absorbed.": {
+        "LayerNormalization GroupNormalization BatchNormalization ops.LayerNorm": "extremes",
+        "TimeDistributed ops.Tensordot": "extremes",
+        f"ops.Prod tf.math.reduce_prod {RECURRENT}": "extremes",
+    },
+    "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
+        ranks("MaxPooling{}D AdaptiveMaxPooling{}D"): "nan",
+        "ops.MaxPool ops.TopK ops.Sort ops.Argsort ops.Sparsemax tf.math.top_k": "nan",
+    },
+    "oneDNN's kernel gives zeros beside such a logit, and TensorFlow's own gives NaN.": {
+        "Softmax ops.Softmax tf.nn.softmax": "nan inf",
+        "MultiHeadAttention GroupedQueryAttention Attention AdditiveAttention": f"{NON_FINITE} extremes",
+    },
+    "Which neighbours a kernel multiplies by a weight of zero is not defined.": {
+        "UpSampling2D Resizing CenterCrop RandomCrop ops.Resize tf.image.resize": f"{NON_FINITE} extremes"
+    },
+    "TensorFlow's CPU kernels flush subnormal results to zero, and its GPU kernels do not.": {
+        "tf.compat.v1.floor_div": "extremes"
+    },
+    "Keras 3 gives an empty batch back unconvolved, in a shape that it does not declare.": {
+        "STFTSpectrogram ops.Conv ops.DepthwiseConv ops.SeparableConv": "empty"
+    },
+    "They run only on a GPU.": {"CuDNNLSTM CuDNNGRU": f"initial_state mask {NON_FINITE} -0 extremes empty"},
+    "The rule refuses the setting, so there is nothing to compare.": {
+        "LocallyConnected1D": "implementation",
+        "TextVectorization": "ragged",
+        "ops.Resize": "fill_mode",
+    },
+    "The operand is a shape or a count, and a huge one would exhaust the memory.": {
+        "tf.fill tf.zeros tf.ones tf.range": "extremes"
+    },
+    "A known difference: onnxruntime's LSTM and GRU end the process on an empty batch.": {
+        "LSTM GRU RNN Bidirectional": "empty"
+    },
+    "A known difference: onnxruntime's recurrent kernels lose a NaN that infinities make inside them.": {
+        RECURRENT: "inf -inf"
+    },
+}

@@ -1,0 +1,125 @@
+"""What the census cannot ask of Paddle, by the reason."""
+
+NON_FINITE = "nan inf -inf"
+EDGES = f"{NON_FINITE} -0 extremes empty"
+
+
+def both(names):
+    """Operators that have one name in both spellings."""
+    return " ".join(f"{name} pd_op.{name}" for name in names.split())
+
+
+RESIZES = " ".join(
+    f"{kind}_interp {kind}_interp_v2 pd_op.{kind}_interp"
+    for kind in ("linear", "bilinear", "trilinear", "bicubic")
+)
+FAKE_QUANTIZERS = both(
+    "fake_quantize_range_abs_max "
+    + " ".join(
+        f"fake_{kind}_abs_max fake_channel_wise_{kind}_abs_max fake_{kind}_moving_average_abs_max"
+        for kind in ("quantize", "quantize_dequantize")
+    )
+)
+EXEMPT = {
+    "The order of sums and products is not defined, and decides what overflows or is absorbed.": {
+        "reduce_sum pd_op.sum reduce_mean pd_op.mean data_norm": "extremes",
+        "matmul_v2 mul fc pd_op.baddbmm bilinear_tensor_product pd_op.bilinear": "extremes",
+        both("matmul addmm einsum mv bmm group_norm instance_norm gelu"): "extremes",
+        "hard_swish pd_op.hardswish pd_op.swiglu": "extremes",
+        both("dequantize_linear fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs"): "extremes",
+    },
+    "How a transform is factored is not defined, and decides which parts a value reaches.": {
+        both("fft_r2c fft_c2c fft_c2r"): f"{NON_FINITE} extremes"
+    },
+    "The order of elimination is not defined, nor which pivot a NaN is.": {both("inverse"): "nan"},
+    "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
+        both("pool2d pool3d max_pool2d_with_index max_pool3d_with_index maxout roi_pool"): "nan",
+        "reduce_max reduce_min reduce_amax reduce_amin top_k collect_fpn_proposals": "nan",
+        both("dist p_norm searchsorted put_along_axis crf_decoding nms"): "nan",
+        "generate_proposals generate_proposals_v2 pd_op.generate_proposals": "nan",
+        "graph_send_recv pd_op.send_u_recv": "mixed",
+        both("viterbi_decode"): NON_FINITE,  # its masks make NaN of an infinity
+    },
+    "The sort is not stable, so scores that are equal or NaN come in no defined order.": {
+        both("matrix_nms"): "nan inf",
+        "top_k_v2 pd_op.topk kthvalue pd_op.kthvalue": "mixed",
+    },
+    "Paddle 2.6 gives NaN at zero, and 3.3 an infinity.": {both("digamma"): "-0 mixed"},
+    "Paddle 3 checks no position or size against an empty operand, and gives what its memory held.": {
+        "pd_op.slice pd_op.set_value_ pd_op.set_value_with_tensor_ pd_op.reshape pd_op.max pd_op.min": "empty"
+    },
+    "The vector kernel makes NaN of the root of infinity, and the scalar one does not.": {
+        both("sqrt"): "inf mixed",
+        both("norm"): "inf -inf extremes",
+    },
+    "The vector kernel loses the sign of an odd power of minus infinity, and the scalar one does not.": {
+        both("pow"): "mixed"
+    },
+    "The kernel for the last axis makes a number of an infinite logit, and that for other axes NaN.": {
+        both("softmax"): "nan inf"
+    },
+    "The CPU kernel counts no logit as more than 64 below the largest, and the GPU's does.": {
+        both("softmax"): "extremes"
+    },
+    "The CPU kernel does not subtract the largest logit, and overflows where the GPU's does not.": {
+        both("sequence_softmax"): "inf extremes mixed"
+    },
+    "Which neighbours a kernel multiplies by a weight of zero is not defined.": {
+        RESIZES: f"{NON_FINITE} extremes"
+    },
+    "The kernel casts a position to an integer, which C++ leaves undefined for these.": {
+        "deformable_conv_v1 " + both("deformable_conv"): "mixed"
+    },
+    "They stand for kernels that compute in integers, which have no such value.": {
+        both("quantize_linear"): "nan",
+        FAKE_QUANTIZERS: f"{NON_FINITE} extremes",
+    },
+    "Paddle 3 skips the kernel for an empty operand, and gives zeros or a shape that it does not declare.": {
+        "pd_op.prior_box pd_op.cummax pd_op.cummin pd_op.full_batch_size_like": "empty",
+        "pd_op.generate_proposals pd_op.box_coder pd_op.distribute_fpn_proposals": "empty",
+    },
+    "The kernel ends the process.": {
+        both("collect_fpn_proposals im2sequence segment_pool viterbi_decode lookup_table"): "empty",
+        both("affine_channel quantize_linear dequantize_linear"): "empty",
+        both("fake_channel_wise_dequantize_max_abs") + f" {FAKE_QUANTIZERS}": "empty",
+    },
+    "They run only on a GPU, so they are compared with their formulas.": {
+        both("flash_attn rms_norm") + " pd_op.fused_rms_norm_ext pd_op.fused_rms_norm_quant": EDGES,
+        "flash_attn": "_seed",
+    },
+    "Only Paddle 1 has them, and the tests have but one run that it recorded.": {
+        "cos_sim expand_as one_hot pad2d": EDGES,
+        "pad2d": "data_format",
+    },
+    "Only Paddle Inference's optimiser fills the slot, or only training; Paddle's API cannot.": {
+        "conv2d conv2d_transpose": "bias",
+        "fake_channel_wise_quantize_dequantize_abs_max": "stored_scale",
+        "pd_op.full_int_array": "dtype",
+    },
+    "The rule refuses the setting, so there is nothing to compare.": {
+        f"quantize_linear rnn {FAKE_QUANTIZERS}": "is_test",
+        "sequence_conv": "context_stride",
+    },
+    "The operand is a shape, a count or a weight, so such a value is an error or fills the memory.": {
+        "empty eye linspace gather_tree": "extremes empty",
+        "range multinomial": EDGES,
+        "read_from_array": "extremes",
+    },
+    "The operand is a single value, which is never empty.": {
+        "conditional_block increment read_from_array write_to_array select_input": "empty"
+    },
+    "Paddle's kernel bounds the operand of a gate, and so loses some NaNs.": {both("gru lstm"): "nan"},
+    "Paddle takes an empty sequence only in a batch, and ONNX takes one sequence at a time.": {
+        "sequence_concat sequence_conv sequence_expand sequence_pad sequence_pool sequence_reshape": "empty",
+        "sequence_reverse sequence_softmax sequence_unpad gru lstm multiclass_nms": "empty",
+    },
+    "A known difference: onnxruntime's LSTM and GRU end the process on an empty batch.": {
+        both("rnn"): "empty"
+    },
+    "A known difference: Paddle's relu makes 0 of NaN, and no operator that runtimes fuse does.": {
+        both("relu"): "nan"
+    },
+    "A known difference: onnxruntime's recurrent kernels lose a NaN that infinities make inside them.": {
+        both("rnn gru lstm"): "inf -inf extremes"
+    },
+}
