@@ -105,6 +105,8 @@ from onnxport.ops.ordering import (
     argmin,
     argsort,
     isin,
+    nanargmax,
+    nanargmin,
     nonzero,
     searchsorted,
     sort,
@@ -113,6 +115,7 @@ from onnxport.ops.ordering import (
 )
 from onnxport.ops.pool import adaptive_pool, average_pool, global_pool, max_pool
 from onnxport.ops.products import cross, dot, einsum, outer, tensordot, vecdot
+from onnxport.ops.random import random_mask, random_normal, random_uniform
 from onnxport.ops.reductions import (
     all,
     any,
@@ -264,6 +267,8 @@ __all__ = [
     "moveaxis",
     "multiply",
     "nan_to_num",
+    "nanargmax",
+    "nanargmin",
     "nansum",
     "negative",
     "nextafter",
@@ -280,6 +285,9 @@ __all__ = [
     "prod",
     "qr",
     "rad2deg",
+    "random_mask",
+    "random_normal",
+    "random_uniform",
     "ravel",
     "reciprocal",
     "remainder",

@@ -41,6 +41,19 @@ def argmin(
     return _position(op.ArgMin, x, axis, keepdims, assume_no_nan)
 
 
+def nanargmax(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """NaN never wins, and where all are NaN the first counts. So it is for `nanargmin` too."""
+    return argmax(_for_nan(-math.inf, x), axis, keepdims=keepdims, assume_no_nan=True)
+
+
+def nanargmin(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    return argmin(_for_nan(math.inf, x), axis, keepdims=keepdims, assume_no_nan=True)
+
+
+def _for_nan(value: float, x: Tensor) -> Tensor:
+    return where(op.IsNaN(x), value, x) if is_float(x.dtype) else x
+
+
 def _position(
     operator: Callable[..., Tensor], x: Tensor, axis: int | None, keepdims: bool, assume_no_nan: bool
 ) -> Tensor:
