@@ -171,3 +171,13 @@ def test_external_data_stays_inside_the_folder(tmp_path, location):
     source.write_bytes(model.SerializeToString())
     with pytest.raises(onnxport.InvalidModelError, match="outside the model's folder"):
         onnxport.convert(source)
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize("length", ["12", "N"])
+@pytest.mark.parametrize(("width", "stride"), [(1, 3), (1, 6), (2, 5), (2, 3)])
+def test_a_same_pool_whose_stride_passes_its_window(mode, length, width, stride):
+    pool = f'AveragePool<kernel_shape=[{width}], strides=[{stride}], auto_pad="{mode}">'
+    model = parse(19, f"g (float[1, 2, {length}] x) => (float[1, 2, M] y) {{ y = {pool}(x) }}")
+    for size in [12] if length == "12" else range(7, 13):
+        assert_same(run(converted(model), floats(1, 2, size))[0], run(model, floats(1, 2, size))[0])

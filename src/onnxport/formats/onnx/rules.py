@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from onnx import NodeProto, checker, defs, shape_inference
 
+from onnxport.base.diagnostics import warn
 from onnxport.graph.dtypes import UNKNOWN
-from onnxport.graph.nodes import Domain
+from onnxport.graph.nodes import Attributes, Domain
 from onnxport.graph.protos import type_from_proto, type_proto
 from onnxport.graph.types import TensorType, Type
+from onnxport.graph.window import POOLS
 from onnxport.lowering.upgrade import apply_at
-from onnxport.tensor import Tensor, builder
+from onnxport.tensor import Tensor, builder, maximum
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import Body
 
@@ -26,7 +28,29 @@ class Call(NamedTuple):
 
 @RULES.rule(*sorted({schema.name for schema in defs.get_all_schemas() if not schema.domain}))
 def standard(*inputs: Tensor | None, call: Call, **attrs: Any) -> tuple[Tensor, ...]:
-    return apply_at(call.proto.op_type, call.version, inputs, attrs, len(call.proto.output))
+    kind, count = call.proto.op_type, len(call.proto.output)
+    if kind in POOLS and str(attrs.get("auto_pad")).startswith("SAME") and inputs and inputs[0] is not None:
+        inputs = (_without_negative_padding(inputs[0], attrs, count),)
+    return apply_at(kind, call.version, inputs, attrs, count)
+
+
+def _without_negative_padding(x: Tensor, attrs: Attributes, count: int) -> Tensor:
+    """Where a stride passes the window, SAME padding may be negative. In a file that skips the first pixels."""
+    kernel = attrs["kernel_shape"]
+    steps = zip(
+        kernel, *(attrs.get(name) or [1] * len(kernel) for name in ("strides", "dilations")), strict=False
+    )
+    for axis, (width, stride, dilation) in enumerate(steps, 2):
+        extent = (width - 1) * dilation + 1
+        if stride - extent < 2:
+            continue
+        if count > 1:
+            warn("runtimes disagree on the windows of a SAME pool whose stride passes its window")
+            return x
+        spare = (x.shape[axis] - 1) % stride + 1 - extent
+        skipped = maximum(spare - int(attrs["auto_pad"] == "SAME_LOWER"), 0) // 2
+        x = x[(*[slice(None)] * axis, slice(skipped, None))]
+    return x
 
 
 def function(*inputs: Tensor | None, body: Body) -> list[Tensor]:
