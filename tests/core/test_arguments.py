@@ -64,7 +64,7 @@ def test_the_command_shows_the_line_of_a_mistake_in_a_rule(tmp_path):
 
 def test_our_own_bug_says_that_it_is_one():
     with (
-        mock.patch("onnxport.conversion.pipeline.optimize", side_effect=IndexError("ours")),
+        mock.patch("onnxport.conversion.pipeline.planned_passes", side_effect=IndexError("ours")),
         pytest.raises(InternalError, match=r"(?s)a bug in onnxport .* IndexError: ours.*report") as raised,
     ):
         onnxport.convert(DIGITS)

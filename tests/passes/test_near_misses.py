@@ -330,7 +330,7 @@ def integer_conv(x, bias_scale=1 / 512):
     return requantized(op.Conv(requantized(x), kernel, bias), 1 / 3)
 
 
-@case({"low": w(1).reshape(()) * np.nan}, hits=[{"low": -np.inf}], gone="Clip", awkward=AWKWARD[1:])
+@case({"low": w(1).reshape(()) * np.nan}, hits=[{"low": -np.inf}], gone="Clip Max", awkward=AWKWARD[1:])
 def clip_then_quantize(x, low=-100.0):
     return op.QuantizeLinear(op.Clip(x, low, 100.0).reshape(2, -1), np.float32(0.125), np.uint8(128))
 

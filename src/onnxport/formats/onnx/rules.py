@@ -35,7 +35,7 @@ def standard(*inputs: Tensor | None, call: Call, **attrs: Any) -> tuple[Tensor, 
 
 
 def _without_negative_padding(x: Tensor, attrs: Attributes, count: int) -> Tensor:
-    """Where a stride passes the window, SAME padding may be negative. In a file that skips the first pixels."""
+    """Where a stride passes the window, a file's SAME padding may be negative, and skip the first pixels."""
     kernel = attrs["kernel_shape"]
     steps = zip(
         kernel, *(attrs.get(name) or [1] * len(kernel) for name in ("strides", "dilations")), strict=False
