@@ -100,6 +100,7 @@ RESIZES = [
     {"mode": "cubic", "exclude_outside": 1},
 ]
 CROP = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 3.0}
+HAS_KEYS = np.array([[True], [False], [True]])
 BOXES = np.float32([[0.6, 1.2, 4.7, 6.1], [-2, -3, 3.2, 9], [2.2, 2.4, 2.6, 2.9]])
 ROI_OPTIONS = [
     {},
@@ -162,7 +163,7 @@ CASES = [
             partial(lambda how, x, y: op.ScatterElements(x, REPEATS, y, reduction=how), how),
             xs,
         )
-        for how, xs in [("add", [A, B]), ("max", [A, B]), ("mul", [B, WITH_ZEROS])]
+        for how, xs in [("add", [A, B]), ("max", [A, B]), ("mean", [A, B]), ("mul", [B, WITH_ZEROS])]
     ),
     case("DepthToSpace", IMAGE, blocksize=2),
     *(case("Conv", IMAGE, distinct(6, 2, 3, 2), distinct(6), group=2, **window) for window in WINDOWS),
@@ -192,6 +193,10 @@ CASES = [
     *(case("Resize", IMAGE, constants=[None, None, [2, 4, 4, 13]], **options) for options in RESIZES),
     *(case("Resize", IMAGE, constants=[None, [1.7, 0.6]], axes=[2, 3], **options) for options in RESIZES),
     case("Resize", IMAGE, constants=[[0.1, -0.2, 0.8, 0.9], None, [5, 5]], axes=[2, 3], **CROP),
+    case(
+        "Resize", IMAGE, constants=[None, None, [5, 9]], axes=[2, 3], keep_aspect_ratio_policy="not_smaller"
+    ),
+    ("Softmax", lambda x: t.where(HAS_KEYS, op.Softmax(x + np.where(HAS_KEYS, 0, -np.inf)), 0), [A]),
     case("BatchNormalization", CUBE, *CHANNELS, real(3, low=0.5)),
     case("InstanceNormalization", CUBE, *CHANNELS[:2]),
     case("LayerNormalization", CUBE, ROW, ROW / 2),

@@ -208,7 +208,7 @@ def test_integer_kernels_have_the_gradient_of_their_floats(kernel):
 
 def test_dropout_in_training():
     def dropped(x):
-        return op.Dropout(x, 0.25, True, outputs=2)[0]
+        return op.Dropout(x, 0.25, True)
 
     y, gradient = grad(dropped, with_value=True)(np.ones(100, "float32"))
     assert_same(gradient, y)

@@ -33,6 +33,10 @@ MODELS = {
                 out = Neg(next) }>(zero, x) }""",
     "default": """(float[3] bias, float[N, 3] x) => (float[N, 3] y) <float[3] bias = {1, 2, 3}> {
             y = Add(x, bias) }""",
+    "optional": """(float[N, 3] x) => (float[N, 3] y, bool has) {
+            nothing = Optional<type = float[2]>()  has = OptionalHasElement(nothing)
+            items = SequenceConstruct(x, x)  last = Constant<value_int = -1>()
+            y = SequenceAt(items, last) }""",
     "foreign": """(float[N, 3] x) => (float[N, 3] y) {
             y = ai.onnx.ml.Scaler<offset = [1.0], scale = [0.5]>(x) }""",
 }

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 from onnxport.autodiff.table import differentiates, unbroadcast
-from onnxport.base.errors import UnsupportedError
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor, op, where
 from onnxport.tensor.nodes import Node
@@ -104,11 +103,8 @@ def select(g: Tensor, condition: Tensor, a: Tensor, b: Tensor, *, y: Tensor) -> 
 @differentiates("Dropout")
 def dropout(
     g: Tensor, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None, *, node: Node
-) -> Tensor | None:
-    """In training it needs the mask that was drawn, which is the optional second result."""
+) -> Tensor:
     if training is None or (training.is_constant and not training):
         return g
-    if len(node.outputs) < 2:
-        raise UnsupportedError("in training, Dropout has a gradient only with its mask: ask for outputs=2")
     kept = 1 - op.CastLike(0.5 if ratio is None else ratio, g)
     return where(training, where(node.outputs[1], g / kept, 0), g)

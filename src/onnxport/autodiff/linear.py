@@ -2,7 +2,6 @@
 
 from onnxport import ops
 from onnxport.autodiff.table import differentiates, unbroadcast
-from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dtypes import BOOL
 from onnxport.graph.nodes import Attributes
 from onnxport.tensor import Tensor, arange, cond, op, stack, vector
@@ -36,11 +35,11 @@ def determinant(g: Tensor, a: Tensor, *, y: Tensor) -> Tensor:
 
 
 @differentiates("Resize")
-def resize(g: Tensor, x: Tensor, *_: Tensor | None, y: Tensor, node: Node) -> Tensor:
+def resize(g: Tensor, x: Tensor, *_: Tensor | None, y: Tensor, node: Node) -> Tensor | None:
     """Along each axis it is a matrix, which resizing the identity in the same way reveals."""
     attrs, scales = node.attrs, node.input(2) if node.input(3) is None else None
     if scales is None and attrs["keep_aspect_ratio_policy"] != "stretch":
-        raise UnsupportedError("Resize has no gradient where it keeps the aspect ratio")
+        return None  # each axis depends on the others, which only the decomposition follows
     axes = [x.axis(axis) for axis in attrs.get("axes", range(x.rank))]
     roi = node[1].reshape(2, -1) if attrs["coordinate_transformation_mode"] == "tf_crop_and_resize" else None
     same: Attributes = {**attrs, "axes": None, "extrapolation_value": 0.0}

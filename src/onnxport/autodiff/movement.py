@@ -139,6 +139,9 @@ def scatter(
 
     if reduction in ("none", "add"):
         return [g if reduction == "add" else scattered(g, full_like(updates, 0), "none"), None, gathered(g)]
+    if reduction == "mean":
+        share = g / scattered(full_like(x, 1), full_like(updates, 1), "add")
+        return [share, None, gathered(share)]
     if reduction == "mul":
         # As for ReduceProd: the product of the other factors, some of which may be zero.
         own_zero, given_zero = op.CastLike(x == 0, x), op.CastLike(updates == 0, x)

@@ -59,6 +59,8 @@ def running_total(g: Tensor, x: Tensor, axis: Tensor, *, exclusive: int, reverse
 
 @differentiates("Softmax")
 def softmax(g: Tensor, x: Tensor, *, y: Tensor, axis: int) -> Tensor:
+    """A row that is all masked is NaN. If a Where then discards that, it has no gradient either."""
+    y = where(op.IsNaN(y) & (g == 0), 0, y)
     return y * (g - (g * y).sum(axis, keepdims=True))
 
 

@@ -27,7 +27,7 @@ from onnxport.graph.dtypes import (
 from onnxport.graph.families import ALL_OUTPUTS
 from onnxport.graph.inference import infer_types
 from onnxport.graph.schemas import schema_of
-from onnxport.graph.types import TensorType, Type, refine
+from onnxport.graph.types import SequenceType, TensorType, Type, refine
 from onnxport.graph.weights import Data, load
 from onnxport.scripting import spelling
 from onnxport.scripting.spelling import identifier, literal
@@ -235,7 +235,8 @@ class _Printer:
 
     def _described(self, type: Type) -> str:
         if not isinstance(type, TensorType):
-            return f"of {self._described(type.element)}"
+            kind = "sequence of" if isinstance(type, SequenceType) else "optional"
+            return f"{kind} {self._described(type.element)}"
         if type.dims is None:
             return f"{dtype_name(type.dtype)}[...]"
         names = {dim: name for dim, name in self._sizes.items() if _SHORT_NAME.fullmatch(name)}

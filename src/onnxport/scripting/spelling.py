@@ -10,6 +10,8 @@ import numpy as np
 from onnx import AttributeProto, TypeProto, helper, numpy_helper
 
 from onnxport.graph.dtypes import STRING, Array, DType
+from onnxport.graph.protos import type_proto
+from onnxport.graph.types import Type
 from onnxport.scripting.annotations import annotation
 
 _LONGEST_NAME = 32
@@ -65,6 +67,8 @@ def array(value: Array) -> str:
 def attribute(value: object) -> str:
     if isinstance(value, np.ndarray):
         return array(value)
+    if isinstance(value, Type):
+        return attribute(type_proto(value))
     if isinstance(value, AttributeProto):
         if value.type == AttributeProto.TENSOR:
             return array(numpy_helper.to_array(value.t))

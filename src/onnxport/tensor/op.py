@@ -10,12 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, TensorProto, numpy_helper
+from onnx import AttributeProto, TensorProto, TypeProto, numpy_helper
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, as_dtype, to_onnx
 from onnxport.graph.families import ALL_OUTPUTS, WITH_SUBGRAPHS
 from onnxport.graph.nodes import AttributeReference
+from onnxport.graph.protos import type_from_proto
 from onnxport.graph.schemas import Parameter, Schema, as_operator, placed, schema_of
 from onnxport.tensor import builder, literals
 from onnxport.tensor.core import Number, Operand, Tensor
@@ -26,6 +27,9 @@ _PLAIN: dict[int, Callable[[Any], Any]] = {
     AttributeProto.FLOATS: lambda values: tuple(map(float, values)),
     AttributeProto.INTS: lambda values: tuple(map(int, values)),
     AttributeProto.STRINGS: tuple,
+    AttributeProto.TYPE_PROTO: lambda value: (
+        type_from_proto(value) if isinstance(value, TypeProto) else value
+    ),
     AttributeProto.TENSOR: lambda value: _as_constant(value).numpy(),
 }
 _ELEMENT_TYPES = frozenset({"to", "dtype", "output_dtype", "output_datatype"})
@@ -53,7 +57,9 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
     if name == "Split" and outputs is None:
         outputs = attrs.get("num_outputs") or len(literals.as_tensor(operands[1]))  # type: ignore[arg-type]
     count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.native.min_output)
-    results = builder.apply(name, inputs, attrs, count)
+    # A Dropout that may be training keeps the mask that it drew, without which it has no gradient.
+    keeps_mask = name == "Dropout" and len(inputs) == 3
+    results = builder.apply(name, inputs, attrs, 2 if keeps_mask else count)[:count]
     return results[0] if outputs is None and count == 1 else results
 
 
