@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from onnxport.base.diagnostics import report_progress
 from onnxport.passes.attention import FIND_ATTENTION, MERGE_HEADS
+from onnxport.passes.exponentials import FIND_EXPONENTIALS
 from onnxport.passes.fusions import FUSE
 from onnxport.passes.images import SPARE_IMAGES
 from onnxport.passes.integer_kernels import prepare_integer_kernels
 from onnxport.passes.layout import SETTLE_TRANSPOSES, sink_transposes
 from onnxport.passes.products import PLAIN_PRODUCTS, TIDY_PRODUCTS
+from onnxport.passes.reductions import FIND_AVERAGE_POOLS, PLAIN_REDUCTIONS
 from onnxport.passes.reshapes import DELAY_SQUEEZES, MERGE_RESHAPES
 from onnxport.passes.scales import DROP_ZEROS, FOLD_SCALES
 from onnxport.passes.sharing import share_weights
@@ -27,14 +29,16 @@ class Pass(NamedTuple):
     run: Callable[[Model], Model]
 
 
+_LAYERS = PLAIN_REDUCTIONS | FIND_EXPONENTIALS
+
 # These are a gain on every runtime. A runtime's own tuning goes between them.
 PASSES = [
     Pass("drop-surrogates", without_surrogates),
     Pass("share-weights", share_weights),
     Pass("share-sizes", share_sizes),
-    Pass("plain-forms", PLAIN_PRODUCTS | FIND_DILATIONS | DROP_ZEROS | DELAY_SQUEEZES),
+    Pass("plain-forms", PLAIN_PRODUCTS | FIND_DILATIONS | DROP_ZEROS | DELAY_SQUEEZES | _LAYERS),
     Pass("sink-transposes", sink_transposes),
-    Pass("fuse", FUSE | FIND_ATTENTION),
+    Pass("fuse", FUSE | FIND_AVERAGE_POOLS | FIND_ATTENTION),
     Pass("fold", FOLD_SCALES | MERGE_WINDOWS | TIDY_PRODUCTS | MERGE_RESHAPES | MERGE_HEADS),
     Pass("hoist-strides", hoist_strides),
     Pass("spare-images", SPARE_IMAGES | DELAY_UPSAMPLING),

@@ -236,6 +236,29 @@ def _layer_norm(y: Tensor, root: Node) -> Tensor | None:
     return None
 
 
+def _rms_norm(y: Tensor, root: Node) -> Tensor | None:
+    """x / Sqrt(mean(x ** 2) + epsilon) * gamma"""
+    spread, scale, epsilon = affine_of(root[0]) or Affine(root[0])
+    mean = _trailing_mean(spread) if epsilon.size == 1 and np.all(scale == 1) else None
+    square = mean and made_by(mean[0], "Mul", "Pow")
+    if not square or scalars(polynomial(square.output, [x := square[0]]), (2,)) != [1]:
+        return None
+    terms, width = polynomial(y, [x, root.output]), dims_of(x)[-1]
+    if terms.keys() != {(1, -1)} or not isinstance(width, int):
+        return None
+    gamma = terms[1, -1]
+    if gamma.size != 1 and not gamma.size == gamma.shape[-1] == width:
+        return None
+    return op.RMSNormalization(
+        x, np.broadcast_to(gamma.ravel(), width).astype(FLOAT32), epsilon=epsilon.item()
+    )
+
+
+def _norm(y: Tensor, root: Node) -> Tensor | None:
+    centred = _layer_norm(y, root)
+    return _rms_norm(y, root) if centred is None else centred
+
+
 # For each operator that a pattern is built around: given the pattern's last value and that node, the fusion.
 _MATCHERS: dict[str, Callable[[Tensor, Node], Tensor | None]] = {
     "Clip": _hard_sigmoid,
@@ -244,5 +267,5 @@ _MATCHERS: dict[str, Callable[[Tensor, Node], Tensor | None]] = {
     "Tanh": _gelu,
     "Gelu": _rest_of_gelu,
     "Relu": _prelu,
-    "Sqrt": _layer_norm,
+    "Sqrt": _norm,
 }

@@ -39,7 +39,7 @@ _CALLING = frozenset(
 )
 _MOST_IN_A_TUPLE = 1 << 16
 _LONGEST_LABEL = 200
-_NOISE_IN_LABELS = re.compile(r"^(?:jit\([^/]*\)(?:/|$))+|\[.*", re.DOTALL)
+_NOISE_IN_LABELS = re.compile(r"^(?:jit\([^/]*\)/)+|jit\(([^/]*)\)|\[.*", re.DOTALL)
 
 
 def leaves(type: Type) -> list[Shaped]:
@@ -105,7 +105,7 @@ class Inliner:
         bound.update(zip(block.arguments, arguments, strict=True))
         returned = block.results
         for operation in block.operations[:-1]:
-            label = _NOISE_IN_LABELS.sub("", operation.label[:_LONGEST_LABEL])
+            label = _NOISE_IN_LABELS.sub(r"\1", operation.label[:_LONGEST_LABEL])
             name = prefix + (label or operation.name.rpartition(".")[2])
             try:
                 results = self._results(operation, _looked_up(operation.operands, bound), bound, name, prefix)

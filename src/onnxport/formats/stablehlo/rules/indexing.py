@@ -63,9 +63,6 @@ def dynamic_slice(x: Tensor, *starts: Tensor, slice_sizes: Sequence[int]) -> Ten
         0 if is_number(size, width) or is_all(start, 0) else as_size(_clamped(start, size, width))
         for start, size, width in zip(_scalars(starts, x.rank), x.shape, widths, strict=True)
     ]
-    rows = [axis for axis, first in enumerate(firsts) if isinstance(first, Tensor) and widths[axis] == 1]
-    for axis in rows:  # as a scan reads its input, which a reshape then takes the axis from
-        x, firsts[axis] = op.Gather(x, firsts[axis], axis=axis).unsqueeze(axis), 0
     return sliced(x, firsts, list(map(operator.add, firsts, widths)), [1] * x.rank)
 
 

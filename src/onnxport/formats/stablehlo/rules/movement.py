@@ -8,6 +8,7 @@ from onnxport.formats.stablehlo.rules.sizes import are_numbers, difference, is_n
 from onnxport.formats.stablehlo.rules.table import MOVING, for_each_axis, other_axes, require, rule_in
 from onnxport.ops.slicing import reverse
 from onnxport.tensor import Size, Sizes, Tensor, maximum, minimum, op, pad
+from onnxport.tensor.simplify import dims_of
 
 
 @rule_in(MOVING, op="stablehlo.reshape")
@@ -54,17 +55,28 @@ def along(x: Tensor, axis: int, index: slice | Size) -> Tensor:
 
 
 def sliced(x: Tensor, starts: Sizes, limits: Sizes, strides: Sizes) -> Tensor:
-    def item(start: Size, limit: Size, stride: Size, size: Size) -> slice:
+    """The bounds lie inside `x`, so they tell the result's sizes, which Slice alone would forget."""
+    index, lengths = list[slice](), list[Size | None]()
+    bounds = zip(*(for_each_axis(each, x.rank) for each in (starts, limits, strides)), x.shape, strict=True)
+    for axis, (start, limit, stride, size) in enumerate(bounds):
         require(not isinstance(stride, int) or stride > 0, "its strides must be positive")
-        return slice(
-            None if is_number(start, 0) else start,
-            None if difference(limit, size) == 0 else limit,
-            None if is_number(stride, 1) else stride,
+        length = (
+            (limit if is_number(start, 0) else difference(limit, start)) if is_number(stride, 1) else None
         )
-
-    return x[
-        tuple(map(item, *(for_each_axis(bounds, x.rank) for bounds in (starts, limits, strides)), x.shape))
+        if isinstance(start, Tensor) and isinstance(length, int) and length == 1:  # as a scan reads its input
+            x, start, limit = op.Gather(x, start, axis=axis).unsqueeze(axis), 0, size
+        first, end = None if is_number(start, 0) else start, None if difference(limit, size) == 0 else limit
+        index.append(slice(first, end, None if is_number(stride, 1) else stride))
+        lengths.append(length)
+    y = x[tuple(index)].assume([length if isinstance(length, int) else None for length in lengths])
+    names = [
+        length.contents[0] if isinstance(length, Tensor) and length.contents else None for length in lengths
     ]
+    if all(name in (None, dim) for name, dim in zip(names, dims_of(y), strict=True)):
+        return y
+    return y.reshape(
+        [size if length is None else length for length, size in zip(lengths, y.shape, strict=True)]
+    )
 
 
 @rule_in(MOVING, op="stablehlo.pad")

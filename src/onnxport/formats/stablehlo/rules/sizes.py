@@ -1,19 +1,26 @@
 """The sizes in a tensor of them, which JAX puts together from int32 scalars."""
 
 import math
+import operator
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from onnxport.formats.stablehlo.rules.table import for_each_axis, require
 from onnxport.graph.dims import Symbol, is_static
 from onnxport.graph.dtypes import INT32, INT64, is_integer
 from onnxport.graph.families import RESHAPING
-from onnxport.tensor import Size, Sizes, Tensor
-from onnxport.tensor.simplify import producer
+from onnxport.tensor import Size, Sizes, Tensor, maximum, minimum
+from onnxport.tensor.simplify import producer, source_through
 from onnxport.tensor.sizes import as_size, as_sizes
 
 _LONGEST = 64
 _DEEPEST = 8
+_ARITHMETIC: dict[str, Callable[..., Size]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Max": maximum,
+    "Min": minimum,
+}
 
 
 def sizes_in(x: Tensor, count: int) -> list[Size]:
@@ -25,15 +32,18 @@ def sizes_in(x: Tensor, count: int) -> list[Size]:
     return _entries(x)
 
 
-def _entries(x: Tensor) -> list[Size]:
-    if (node := producer(x, *RESHAPING, "Concat")) and all(
-        is_static(part.dims) for part in node.dependencies
-    ):
-        if node.op != "Concat":
-            return _entries(node[0])
-        if node.attrs["axis"] == 0:
-            return [size for part in node.dependencies for size in _entries(part)]
-    return [as_size(x)] if x.size == 1 else as_sizes(x)
+def _entries(x: Tensor, depth: int = _DEEPEST) -> list[Size]:
+    """Arithmetic on a whole vector is done again on each entry, where much of it comes out fixed."""
+    node = producer(x, *RESHAPING, "Concat", *_ARITHMETIC) if depth and x.size != 1 else None
+    if node and all(is_static(part.dims) for part in node.dependencies):
+        if node.op in RESHAPING:
+            return _entries(node[0], depth - 1)
+        parts = [_entries(part, depth - 1) for part in node.dependencies]
+        if node.op == "Concat" and node.attrs["axis"] == 0:
+            return [size for part in parts for size in part]
+        if node.op in _ARITHMETIC and [part.dims for part in node.dependencies] == [x.dims] * 2:
+            return [as_size(_ARITHMETIC[node.op](a, b)) for a, b in zip(*parts, strict=True)]
+    return [as_size(source_through(x, "Unsqueeze"))] if x.size == 1 else as_sizes(x)
 
 
 def pairs(widths: Sequence[Size], rank: int) -> list[Sizes]:
