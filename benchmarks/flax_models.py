@@ -1,8 +1,8 @@
 """The models of compare_jax.py, in flax with random weights. It runs in jax2onnx's environment.
 
-    flax_models.py build NAME FOLDER        writes the weights, and inputs with JAX's results
-    flax_models.py export NAME FOLDER       writes model.jaxexport
-    flax_models.py jax2onnx NAME FOLDER     writes peer.onnx
+flax_models.py build NAME FOLDER        writes the weights, and inputs with JAX's results
+flax_models.py export NAME FOLDER       writes model.jaxexport
+flax_models.py jax2onnx NAME FOLDER     writes peer.onnx
 """
 
 import pickle
@@ -26,7 +26,9 @@ def normalised_conv(x, filters, size, stride=1):
 class ResNet50(nn.Module):
     @nn.compact
     def __call__(self, x):
-        x = nn.max_pool(nn.relu(normalised_conv(x, 64, 7, 2)), (3, 3), (2, 2), "SAME")
+        x = nn.max_pool(
+            nn.relu(normalised_conv(x, 64, 7, 2)), window_shape=(3, 3), strides=(2, 2), padding="SAME"
+        )
         for stage, blocks in enumerate([3, 4, 6, 3]):
             for block in range(blocks):
                 filters, stride = 64 << stage, 2 if stage and not block else 1
@@ -47,7 +49,9 @@ class ViT(nn.Module):
     @nn.compact
     def __call__(self, x):
         x = nn.Conv(WIDTH, (16, 16), (16, 16))(x).reshape(x.shape[0], 196, WIDTH)
-        token = jnp.broadcast_to(self.param("token", nn.initializers.zeros, (1, 1, WIDTH)), (x.shape[0], 1, WIDTH))
+        token = jnp.broadcast_to(
+            self.param("token", nn.initializers.zeros, (1, 1, WIDTH)), (x.shape[0], 1, WIDTH)
+        )
         x = jnp.concatenate([token, x], 1) + self.param("positions", nn.initializers.zeros, (1, 197, WIDTH))
         return nn.Dense(1000)(transformer(x, approximate=False)[:, 0])
 
@@ -55,9 +59,11 @@ class ViT(nn.Module):
 class Decoder(nn.Module):
     @nn.compact
     def __call__(self, tokens):
-        words = nn.Embed(VOCABULARY, WIDTH)
-        x = words(tokens) + nn.Embed(POSITIONS, WIDTH)(jnp.arange(tokens.shape[1]))
-        return words.attend(transformer(x, nn.make_causal_mask(tokens, dtype=bool)))
+        # jax2onnx fails on jnp.arange of a free size, and so on nn.make_causal_mask.
+        words, length = nn.Embed(VOCABULARY, WIDTH), tokens.shape[1]
+        queries, keys = (jax.lax.broadcasted_iota(jnp.int32, (1, 1, length, length), axis) for axis in (2, 3))
+        x = words(tokens) + nn.Embed(POSITIONS, WIDTH)(jax.lax.iota(jnp.int32, length))
+        return words.attend(transformer(x, queries >= keys))
 
 
 # Each with its input's shape, in which a name is a free size, and the shape on which it is timed.

@@ -68,11 +68,11 @@ def _answers(function, calls, variants, shapes, forms, wide, options):
 
 
 def check(
-    function, *arrays, shapes=None, more=(), forms=("export", "text"), skip=(), exporting=None, **options
+    function, *arrays, shapes=None, more=(), forms=("export",), skip=(), given=None, exporting=None, **options
 ):
-    """`more` has the inputs of further calls. `skip` names edges, or is True for all. Gives the last result."""
+    """`more` has the inputs of further calls. `skip` names edges, or is True for all."""
     wide = any(x.dtype.itemsize == 8 for x in arrays)
-    variants = [] if skip is True else edges.variants(arrays, [False] * len(arrays), skip)
+    variants = [] if skip is True else edges.variants(arrays, [False] * len(arrays), skip, given)
     files, runs, answered = JAX.call(
         _answers, function, [arrays, *more], variants, shapes, forms, wide, exporting or {}
     )
@@ -96,13 +96,11 @@ def _run_text(text, arrays, count, variants):
     inputs, outputs = [f"argument {k}" for k in range(len(arrays))], [f"result {k}" for k in range(count)]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.mlir").write_text(text)
-        places = {place: place for place in inputs + outputs}
         model = {
             "path": f"{folder}/model.mlir",
             "container": "StableHLO text",
             "entry": "main",
             "platform": None,
-            "places": places,
         }
         runner = Runner(model, inputs, outputs)
         results = runner.run([arrays])[0]
@@ -122,11 +120,14 @@ def as_module(body, *arrays, gives):
     return f"func.func @main({arguments}) -> ({types}) {{\n{body}\nreturn {names} : {types}\n}}\n"
 
 
-def check_text(body, *arrays, gives, skip=(), functions="", **options):
-    """For what JAX can compile, but does not write. The text is converted, and so is its bytecode."""
-    text = as_module(body, *arrays, gives=gives) + functions
-    variants = [] if skip is True else edges.variants(arrays, [False] * len(arrays), skip)
-    results, answered, bytecode = JAX.call(_run_text, text, arrays, len(gives), variants)
+def check_text(body, *arrays, gives, skip=(), given=None, like=None, **options):
+    """For what JAX does not write. If XLA's CPU compiler refuses it, `like` is the same in JAX's words."""
+    text, bytecode = as_module(body, *arrays, gives=gives), None
+    variants = [] if skip is True else edges.variants(arrays, [False] * len(arrays), skip, given)
+    if like:
+        _, ((_, results),), answered = JAX.call(_answers, like, [arrays], variants, None, (), False, {})
+    else:
+        results, answered, bytecode = JAX.call(_run_text, text, arrays, len(gives), variants)
     if bytecode:
         assert_converts(bytecode, [(arrays, results)], **options)
     return assert_converts(text.encode(), [(arrays, results)], edges=answered, **options)

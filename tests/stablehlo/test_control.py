@@ -21,12 +21,18 @@ def test_branches():
     )
 
 
-@pytest.mark.parametrize("index", [-1, 0, 1, 2, 3])
+@pytest.mark.parametrize("index", [-1, 0, 1, 3])
 def test_an_index_out_of_range_takes_the_last_branch(index):
     branches = ", ".join(f"{{ stablehlo.return %{name} : tensor<2xf32> }}" for name in "bcd")
     body = f'%y = "stablehlo.case"(%a) ({branches}) : (tensor<i32>) -> tensor<2xf32>'
     arrays = [floats(2, seed=seed) for seed in range(3)]
-    check_text(body, np.array(index, "int32"), *arrays, gives={"y": "tensor<2xf32>"}, skip=True)
+    check_text(
+        body,
+        np.array(index, "int32"),
+        *arrays,
+        gives={"y": "tensor<2xf32>"},
+        given={"extremes": [-(2**31), *arrays]},
+    )
 
 
 def test_loops():

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+import onnxport
+from tests.kit.compare import assert_same, run
 from tests.kit.data import bools, floats, ints, special
-from tests.kit.jax import check, check_text, jax, jnp, lax
+from tests.kit.jax import as_module, check, check_text, jax, jnp, lax
 
 INTEGERS = ["int8", "int32", "uint32", "int64"]
 
@@ -46,8 +48,8 @@ def test_arithmetic_of_floats():
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_arithmetic_of_integers(dtype):
     def functions(x, y):
-        names = """add sub mul div rem max min lt bitwise_and bitwise_or bitwise_xor shift_left shift_right_logical
-            shift_right_arithmetic mulhi"""
+        names = """add sub mul div rem max min lt bitwise_and bitwise_or bitwise_xor shift_left
+            shift_right_logical shift_right_arithmetic mulhi"""
         of_one = [getattr(lax, name)(x) for name in "neg sign bitwise_not clz population_count".split()]
         return [*(getattr(lax, name)(x, y) for name in names.split()), *of_one, x // 3, x % 5, abs(x)]
 
@@ -93,7 +95,8 @@ def test_bits():
 @pytest.mark.parametrize("form", ["composites", "operators"])
 def test_chlo(form):
     """An export holds a few as composites, and the others written out. Before that they are operators."""
-    names = "acos acosh asin asinh atan atanh bessel_i1e cosh digamma erf erf_inv erfc lgamma sinh square tan".split()
+    names = """acos acosh asin asinh atan atanh bessel_i1e cosh digamma erf erf_inv erfc lgamma sinh square
+        tan""".split()
     x, vector = floats(24, low=-1.5, high=2.5), "tensor<24xf32>"
     if form == "composites":
         check(lambda x: [getattr(lax, name)(x) for name in names], x, skip=True)
@@ -110,7 +113,7 @@ def test_what_jax_does_not_write():
         f"%order = stablehlo.compare LT, %a, %b, TOTALORDER : ({vector}, {vector}) -> {truths}",
         f"%logistic = stablehlo.logistic %a : {vector}",
         f"%next = chlo.next_after %a, %b : {vector}, {vector} -> {vector}",
-        f"%erf = stablehlo.custom_call @mhlo.erf(%a) {{mhlo.attributes = {{}}, mhlo.version = 1}} : ({vector}) -> {vector}",
+        f"%erf = stablehlo.custom_call @mhlo.erf(%a) {{mhlo.version = 1}} : ({vector}) -> {vector}",
         f"%real = stablehlo.real %a : {vector}",
         f"%imag = stablehlo.imag %a : {vector}",
     ]
@@ -187,7 +190,7 @@ def test_jax_random_gives_the_same_numbers():
             jax.random.randint(key, (4,), 0, 9),
         ]
 
-    check(functions, np.array([1, 42], "uint32"), forms=["export"], opset=26)
+    check(functions, np.array([1, 42], "uint32"), opset=26)
 
 
 @pytest.mark.parametrize("algorithm", ["RNG_THREE_FRY", "RNG_PHILOX", "RNG_DEFAULT"])
@@ -198,7 +201,11 @@ def test_generators_of_bits(algorithm):
             lax.rng_bit_generator(state, *each, getattr(lax.RandomAlgorithm, algorithm)) for each in drawn
         ]
 
-    check(functions, np.array([7, 9], "uint64"), more=[[np.array([2**64 - 1, 2**64 - 2], "uint64")]])
+    check(
+        functions,
+        np.array([7, 9], "uint64"),
+        given={"extremes": [np.array([2**64 - 1, 2**64 - 2], "uint64")]},
+    )
 
 
 def test_bits_of_a_free_shape():
@@ -208,3 +215,46 @@ def test_bits_of_a_free_shape():
         floats(3, 2),
         shapes=[None, "n, _"],
     )
+
+
+def test_the_tangent_as_older_releases_wrote_it():
+    body = "%y = stablehlo.custom_call @mhlo.tan(%a) {mhlo.version = 1} : (tensor<8xf32>) -> tensor<8xf32>"
+    check_text(body, floats(8), gives={"y": "tensor<8xf32>"}, like=lambda x: jnp.tan(x))
+
+
+@pytest.mark.parametrize(("kind", "mean", "deviation"), [("UNIFORM", 3.5, 3 / 12**0.5), ("NORMAL", 2, 5)])
+def test_numbers_without_a_state_have_the_distribution(kind, mean, deviation):
+    body = f"""
+    %shape = stablehlo.constant dense<20000> : tensor<1xi64>
+    %y = stablehlo.rng %a, %b, %shape, distribution = {kind}
+        : (tensor<f32>, tensor<f32>, tensor<1xi64>) -> tensor<20000xf32>
+    """
+    bounds = np.array(2, "float32"), np.array(5, "float32")
+    (y,) = run(
+        onnxport.convert(as_module(body, *bounds, gives={"y": "tensor<20000xf32>"}).encode()).model, *bounds
+    )
+    np.testing.assert_allclose([y.mean(), y.std()], [mean, deviation], atol=0.25)
+
+
+@pytest.mark.parametrize(
+    ("storage", "scale", "zero", "bounds"),
+    [
+        ("i8:f32, 0.02:-3", 0.02, -3, (-128, 127)),
+        ("u8<2:200>:f32:1, {0.05:100, 0.02:90, 0.1:7}", [0.05, 0.02, 0.1], [100, 90, 7], (2, 200)),
+        ("i32:f32, 0.001:5", 0.001, 5, (-(2**31), 2**31 - 1)),
+    ],
+)
+def test_quantized_types(storage, scale, zero, bounds):
+    real, stored = "tensor<4x3xf32>", f"tensor<4x3x!quant.uniform<{storage}>>"
+    body = f"""
+    %q = stablehlo.uniform_quantize %a : ({real}) -> {stored}
+    %r = stablehlo.abs %q : {stored}
+    %y = stablehlo.uniform_dequantize %r : ({stored}) -> {real}
+    """
+
+    def rounded(x):
+        return ((np.clip(np.rint(x / scale) + zero, *bounds) - zero) * scale).astype("float32")
+
+    x = floats(4, 3)
+    (y,) = run(onnxport.convert(as_module(body, x, gives={"y": real}).encode()).model, x)
+    assert_same(y, rounded(abs(rounded(x))))

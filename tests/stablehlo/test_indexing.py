@@ -121,13 +121,14 @@ def test_what_jax_does_not_write():
     body = """
     %wide = stablehlo.broadcast %a, sizes = [2] : (tensor<3x4xf32>) -> tensor<2x3x4xf32>
     %pair = stablehlo.tuple %a, %wide : tuple<tensor<3x4xf32>, tensor<2x3x4xf32>>
-    %second = stablehlo.get_tuple_element %pair[1] : (tuple<tensor<3x4xf32>, tensor<2x3x4xf32>>) -> tensor<2x3x4xf32>
+    %second = stablehlo.get_tuple_element %pair[1]
+        : (tuple<tensor<3x4xf32>, tensor<2x3x4xf32>>) -> tensor<2x3x4xf32>
     %kept = stablehlo.optimization_barrier %second : tensor<2x3x4xf32>
     %rows = "stablehlo.torch_index_select"(%a, %b) {dim = 1 : i64, batch_dims = 1 : i64}
         : (tensor<3x4xf32>, tensor<3x2xi32>) -> tensor<3x2xf32>
     %points = "stablehlo.gather"(%a, %b) {
-        dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0], offset_dims = [0], start_index_map = [1, 0],
-            index_vector_dim = 1>, slice_sizes = array<i64: 1, 2>
+        dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0], offset_dims = [0],
+            start_index_map = [1, 0], index_vector_dim = 1>, slice_sizes = array<i64: 1, 2>
     } : (tensor<3x4xf32>, tensor<3x2xi32>) -> tensor<2x3xf32>
     """
     gives = {"kept": "tensor<2x3x4xf32>", "rows": "tensor<3x2xf32>", "points": "tensor<2x3xf32>"}

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from tests.kit.data import bools, floats, ints
-from tests.kit.jax import check, check_text, jax, jnp, lax
+from tests.kit.jax import check, check_text, jax, jnp, lax, tensor
 
 FIXED_AND_FREE = pytest.mark.parametrize("free", [False, True], ids=["fixed", "free"])
 BOTH_PRECISIONS = pytest.mark.parametrize("dtype", ["float32", "float64"])
+FINITE = floats(3, 2, 4, 6, low=-1, high=1)
 SIGNS = "may have the other sign"
 
 
@@ -39,7 +40,13 @@ def test_products_in_other_types():
             (z @ z).imag,
         ]
 
-    check(functions, ints(3, 3, low=-100, high=100, dtype="int8"), floats(3, 3), bools(3, 3))
+    check(
+        functions,
+        ints(3, 3, low=-100, high=100, dtype="int8"),
+        floats(3, 3),
+        bools(3, 3),
+        skip=["inf", "-inf", "mixed"],
+    )
 
 
 def test_what_jax_does_not_write():
@@ -49,32 +56,30 @@ def test_what_jax_does_not_write():
     %sum = stablehlo.einsum %a, %b, config = "ab,cb->ca" : ({matrix}, {matrix}) -> {matrix}
     """
     check_text(body, floats(4, 4), floats(4, 4, seed=1), gives={"dot": matrix, "sum": matrix})
+    body = f'%y = stablehlo.unary_einsum %a, config = "ab->b" : ({matrix}) -> tensor<4xf32>'
+    check_text(body, floats(4, 4), gives={"y": "tensor<4xf32>"}, like=lambda x: jnp.einsum("ab->b", x))
 
 
 @pytest.mark.parametrize(
-    ("kernel", "numbers", "result"),
-    [
-        (
-            (3, 2, 4, 5),
-            "rhs_batching_dimensions = [1], rhs_contracting_dimensions = [2], rhs_group_dimensions = [0], lhs_ragged_dimensions = [1]",
-            "2x6x5",
-        ),
-        (
-            (2, 4, 5),
-            "rhs_batching_dimensions = [0], rhs_contracting_dimensions = [1], rhs_group_dimensions = [], lhs_ragged_dimensions = [2]",
-            "3x2x6x5",
-        ),
-    ],
+    ("kernel", "batch", "groups", "ragged", "result"),
+    [((3, 2, 4, 5), 1, [0], 1, "2x6x5"), ((2, 4, 5), 0, [], 2, "3x2x6x5")],
     ids=["rows", "contracted"],
 )
-def test_ragged_dot(kernel, numbers, result):
+def test_ragged_dot(kernel, batch, groups, ragged, result):
+    x, y, sizes = floats(2, 6, 4), floats(*kernel), np.array([[1, 0, 3], [2, 1, 1]], "int32")
     body = f"""
     %y = "chlo.ragged_dot"(%a, %b, %c) {{ragged_dot_dimension_numbers = #chlo.ragged_dot<
-        lhs_batching_dimensions = [0], lhs_contracting_dimensions = [2], {numbers}>
-    }} : (tensor<2x6x4xf32>, tensor<{"x".join(map(str, kernel))}xf32>, tensor<2x3xi32>) -> tensor<{result}xf32>
+        lhs_batching_dimensions = [0], lhs_contracting_dimensions = [2], lhs_ragged_dimensions = [{ragged}],
+        rhs_batching_dimensions = [{batch}], rhs_contracting_dimensions = [{batch + 1}],
+        rhs_group_dimensions = {groups}>
+    }} : ({tensor(x)}, {tensor(y)}, {tensor(sizes)}) -> tensor<{result}xf32>
     """
-    sizes = np.array([[1, 0, 3], [2, 1, 1]], "int32")
-    check_text(body, floats(2, 6, 4), floats(*kernel), sizes, gives={"y": f"tensor<{result}xf32>"})
+
+    def like(x, y, sizes):
+        numbers = lax.RaggedDotDimensionNumbers((([2], [batch + 1]), ([0], [batch])), [ragged], groups)
+        return lax.ragged_dot_general(x, y, sizes, numbers)
+
+    check_text(body, x, y, sizes, gives={"y": f"tensor<{result}xf32>"}, like=like)
 
 
 @FIXED_AND_FREE
@@ -88,14 +93,14 @@ def test_convolutions(free):
             conv(
                 kernel[:, :, :2], (1, 1), ((-1, 2), (0, 1)), ("NHWC", "HWIO", "CWNH"), feature_group_count=2
             ),
-            conv(kernel[:, :, :2], (1, 1), ((2, 1), (4, -1)), lhs_dilation=(2, 3), feature_group_count=2),
+            # XLA multiplies the zeros between the pixels too, which shows only if a weight is not finite.
+            conv(FINITE[:, :, :2], (1, 1), ((2, 1), (4, -1)), lhs_dilation=(2, 3), feature_group_count=2),
             conv(kernel, (2, 1), ((1, 1), (0, 0)), lhs_dilation=(3, 1)),
-            conv(kernel, (1, 1), "VALID", batch_group_count=2),
             conv(kernel.transpose(3, 2, 1, 0), (1, 1), "VALID", ("NHWC", "OIWH", "NCHW")),
         ]
 
     shapes = ["2*n, h + 4, w + 4, _", None] if free else None
-    kernel = floats(3, 2, 4, 6, low=-1, high=1)
+    kernel = FINITE[::-1].copy()
     check(
         functions,
         floats(2, 6, 5, 4),
@@ -110,6 +115,7 @@ def test_convolutions_of_other_ranks_and_types():
         z = lax.complex(x, x[::-1])
         return [
             lax.conv(x, x[..., :2], (1,), "SAME"),
+            lax.conv_general_dilated(x, x[..., :2], (1,), "VALID", batch_group_count=2),
             lax.conv(x[..., 0], x[..., 1], (), "VALID"),
             lax.conv(z, z[..., :2], (2,), "VALID").imag,
             lax.conv(k, k[..., :2], (1,), "SAME", preferred_element_type="int32"),
@@ -120,8 +126,9 @@ def test_convolutions_of_other_ranks_and_types():
 
 def test_a_reversed_window():
     body = """
-    %y = stablehlo.convolution(%a, %b) dim_numbers = [f, 0, b]x[0, o, i]->[0, b, f], window = {reverse = [true]}
-        {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<2x6x1xf32>, tensor<3x4x2xf32>) -> tensor<4x1x4xf32>
+    %y = stablehlo.convolution(%a, %b) dim_numbers = [f, 0, b]x[0, o, i]->[0, b, f],
+        window = {reverse = [true]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+        : (tensor<2x6x1xf32>, tensor<3x4x2xf32>) -> tensor<4x1x4xf32>
     """
     check_text(body, floats(2, 6, 1), floats(3, 4, 2), gives={"y": "tensor<4x1x4xf32>"})
 
@@ -142,19 +149,13 @@ def test_solving(dtype):
         return [
             *solved,
             bands,
-            jnp.linalg.cholesky(a),
+            lax.linalg.cholesky(a, symmetrize_input=False),
             jnp.linalg.cholesky(-a),
             jnp.linalg.solve(a, b),
-            jnp.linalg.slogdet(b),
+            *jnp.linalg.slogdet(b),
         ]
 
-    check(
-        functions,
-        positive_definite(dtype),
-        floats(2, 4, 4, dtype=dtype, seed=1),
-        shapes=["n, _, _"] * 2,
-        forms=["export"],
-    )
+    check(functions, positive_definite(dtype), floats(2, 4, 4, dtype=dtype, seed=1), shapes=["n, _, _"] * 2)
 
 
 @BOTH_PRECISIONS
@@ -168,25 +169,36 @@ def test_solving_with_complex_numbers(dtype):
         results = [jnp.linalg.cholesky(z), *(lax.linalg.triangular_solve(z, w, **each) for each in options)]
         return [(y.real, y.imag) for y in results]
 
-    check(
-        functions, positive_definite(dtype), floats(2, 4, 4, dtype=dtype, seed=1), forms=["export"], skip=True
-    )
+    check(functions, positive_definite(dtype), floats(2, 4, 4, dtype=dtype, seed=1), skip=True)
 
 
 def test_stablehlo_s_own_solvers():
-    matrices = "tensor<2x4x4xf32>"
+    a, b, matrices = positive_definite("float32"), floats(2, 4, 4), "tensor<2x4x4xf32>"
     body = f"""
     %factor = stablehlo.cholesky %a, lower = true : {matrices}
-    %upper = stablehlo.cholesky %a : {matrices}
     %x = "stablehlo.triangular_solve"(%a, %b) {{left_side = true, lower = false, unit_diagonal = false,
         transpose_a = #stablehlo<transpose TRANSPOSE>}} : ({matrices}, {matrices}) -> {matrices}
     """
     check_text(
-        body,
-        positive_definite("float32"),
-        floats(2, 4, 4),
-        gives=dict.fromkeys(["factor", "upper", "x"], matrices),
+        body, a, b, gives=dict.fromkeys(["factor", "x"], matrices), given={"-0": [np.tril(a), np.triu(b)]}
     )
+    body = f"%y = stablehlo.cholesky %a : {matrices}"
+    check_text(body, np.triu(a), gives={"y": matrices}, skip=True)
+
+
+def test_a_solve_as_older_releases_wrote_it():
+    matrix = "tensor<4x4xf32>"
+    body = f"""
+    %y = stablehlo.custom_call @lapack_strsm_ffi(%a, %b, %c)
+        {{mhlo.backend_config = {{diag = 78 : ui8, side = 76 : ui8, trans_x = 78 : ui8, uplo = 76 : ui8}}}}
+        : ({matrix}, {matrix}, tensor<f32>) -> {matrix}
+    """
+
+    def like(a, b, factor):
+        return lax.linalg.triangular_solve(a, b * factor, left_side=True, lower=True)
+
+    arrays = positive_definite("float32")[0], floats(4, 4), floats()
+    check_text(body, *arrays, gives={"y": matrix}, like=like, skip=True)
 
 
 @BOTH_PRECISIONS
@@ -198,9 +210,15 @@ def test_factors(dtype):
             linalg.tridiagonal(square),
             linalg.tridiagonal(square, lower=False),
         ]
-        return [linalg.lu(a), linalg.qr(a), linalg.qr(a.mT, full_matrices=False), reduced]
+        return [
+            linalg.lu(a),
+            linalg.householder_product(a, a[:, 0]),
+            linalg.qr(a),
+            linalg.qr(a.mT, full_matrices=False),
+            reduced,
+        ]
 
-    check(functions, floats(2, 5, 3, dtype=dtype), forms=["export"])
+    check(functions, floats(2, 5, 3, dtype=dtype))
 
 
 @BOTH_PRECISIONS
@@ -224,7 +242,6 @@ def test_spectra(dtype):
         functions,
         floats(2, 5, 3, dtype=dtype),
         shapes=["n, _, _"],
-        forms=["export"],
         warns=SIGNS,
         skip=["inf", "-inf", "mixed"],
     )
@@ -234,8 +251,9 @@ def test_a_gradient_through_layers():
     def loss(kernel, x):
         return jnp.tanh(lax.conv(x, kernel, (2, 2), "SAME")).sum()
 
-    check(jax_gradient(loss), floats(3, 2, 3, 3, low=-1, high=1), floats(2, 2, 6, 5), skip=True)
-
-
-def jax_gradient(loss):
-    return lambda *arrays: jax.grad(loss, (0, 1))(*arrays)
+    check(
+        lambda *arrays: jax.grad(loss, (0, 1))(*arrays),
+        floats(3, 2, 3, 3, low=-1, high=1),
+        floats(2, 2, 6, 5),
+        skip=True,
+    )

@@ -131,7 +131,8 @@ def test_select_and_scatter_never_chooses_padding():
     ^bb0(%p: tensor<f32>, %q: tensor<f32>):
         %sum = stablehlo.add %p, %q : tensor<f32>
         stablehlo.return %sum : tensor<f32>
-    }) {window_dimensions = array<i64: 3>, window_strides = array<i64: 2>, padding = dense<[[1, 2]]> : tensor<1x2xi64>}
+    }) {window_dimensions = array<i64: 3>, window_strides = array<i64: 2>,
+        padding = dense<[[1, 2]]> : tensor<1x2xi64>}
         : (tensor<12xf32>, tensor<7xf32>, tensor<f32>) -> tensor<12xf32>
     """
     check_text(body, floats(12, high=0), floats(7), gives={"y": "tensor<12xf32>"})
@@ -167,11 +168,22 @@ def test_the_largest_few(free):
 
 
 def test_top_k_as_older_releases_wrote_it():
+    def smallest(x):
+        values, positions = lax.top_k(-x, 2)
+        return -values, positions
+
     body = """
-    %y:2 = stablehlo.custom_call @mhlo.topk(%a) {mhlo.attributes = {k = 2 : i64, largest = false}, mhlo.version = 1}
+    %y:2 = stablehlo.custom_call @mhlo.topk(%a)
+        {mhlo.attributes = {k = 2 : i64, largest = false}, mhlo.version = 1}
         : (tensor<3x5xf32>) -> (tensor<3x2xf32>, tensor<3x2xi32>)
     """
-    check_text(body, floats(3, 5), gives={"y#0": "tensor<3x2xf32>", "y#1": "tensor<3x2xi32>"}, skip=True)
+    check_text(
+        body,
+        floats(3, 5),
+        gives={"y#0": "tensor<3x2xf32>", "y#1": "tensor<3x2xi32>"},
+        like=smallest,
+        skip=True,
+    )
 
 
 @pytest.mark.parametrize("length", [1, 8, 13])
@@ -208,7 +220,8 @@ def test_batch_norms():
     image, vector = "tensor<4x3x5xf32>", "tensor<3xf32>"
     attrs = "{epsilon = 0.01 : f32, feature_index = 1 : i64}"
     body = f"""
-    %t:3 = "stablehlo.batch_norm_training"(%a, %b, %c) {attrs} : ({image}, {vector}, {vector}) -> ({image}, {vector}, {vector})
+    %t:3 = "stablehlo.batch_norm_training"(%a, %b, %c) {attrs}
+        : ({image}, {vector}, {vector}) -> ({image}, {vector}, {vector})
     %y = "stablehlo.batch_norm_inference"(%a, %b, %c, %b, %c) {attrs}
         : ({image}, {vector}, {vector}, {vector}, {vector}) -> {image}
     %g:3 = "stablehlo.batch_norm_grad"(%a, %b, %b, %c, %d) {attrs}

@@ -77,8 +77,8 @@ def zeta(s: Tensor, q: Tensor) -> Tensor:
         factor *= (power + (2 * k - 1)) * (power + 2 * k) / (z * z)
     y = (_run_up(start) ** -power.unsqueeze(-1)).sum(-1) + where(z**-power == 0, 0, z**-power * rest)
     is_pole = (start <= 0) & (start == op.Floor(start))
-    y = where(is_pole, where(power % 2 == 0, np.inf, full_like(y, np.nan)), y)
-    return where(power == 1, np.inf, where(power < 1, np.nan, y)).astype(s.dtype)
+    y = where(is_pole, where(power % 2 == 0, np.inf, full_like(y, np.nan)), where(power < 1, np.nan, y))
+    return where(power == 1, np.inf, y).astype(s.dtype)
 
 
 def polygamma(order: Tensor, x: Tensor) -> Tensor:

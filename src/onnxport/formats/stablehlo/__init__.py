@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from onnxport.formats.format import Format, Glimpse, Survey
 
 if TYPE_CHECKING:
+    from onnxport.oracles import Oracle, Subject
     from onnxport.translation.options import ReadOptions
     from onnxport.translation.registry import RuleSet
     from onnxport.translation.source import SourceModel
@@ -47,3 +48,8 @@ class StableHLO(Format):
         from onnxport.formats.stablehlo.reader import read_module
 
         return Survey(read_module(path).module.version)
+
+    def oracle(self, subject: Subject) -> Oracle:
+        from onnxport.formats.stablehlo.oracle import JaxOracle
+
+        return JaxOracle(subject)

@@ -1,10 +1,12 @@
-"""A module inside a model of another format."""
+"""A module, or one operator, inside a model of another format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from onnxport.base.diagnostics import warn
 from onnxport.base.errors import InvalidModelError
 from onnxport.formats.stablehlo.bytecode import read_bytecode
+from onnxport.formats.stablehlo.module import Shaped
 from onnxport.formats.stablehlo.reader import Stored, source_model
 from onnxport.formats.stablehlo.rules import RULES
 from onnxport.graph.types import TensorType, Type
@@ -19,6 +21,15 @@ def run_module(bytecode: memoryview, platforms: Sequence[str], operands: Sequenc
     if len(types) != len(operands):
         raise InvalidModelError(f"its module takes {len(types)} tensors, not {len(operands)}")
     return run_model(model, RULES, list(map(_fitted, operands, types)))
+
+
+def run_operator(name: str, operands: Sequence[Tensor], attributes: Mapping[str, Any]) -> Any:
+    """One whose result has the element type of its first operand."""
+    rule = RULES.rules[name]
+    for attribute in attributes:
+        if not rule.heeds(attribute) and attribute not in RULES.harmless:
+            warn(f"the attribute {attribute!r} of {name} is not understood, and was ignored")
+    return rule(operands, attributes, {"result_types": [Shaped(operands[0].dtype)]})
 
 
 def _fitted(operand: Any, type: Type) -> Any:

@@ -6,8 +6,8 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,17 @@ from onnxport.base.errors import ConversionError, InvalidModelError, Unsupported
 from onnxport.base.limits import DEEPEST_NESTING, MOST_NODES
 from onnxport.formats.stablehlo import loops
 from onnxport.formats.stablehlo.attributes import plain
-from onnxport.formats.stablehlo.module import CALL, Block, Module, Opaque, Operation, Shaped, Type, Value
+from onnxport.formats.stablehlo.module import (
+    CALL,
+    CAST,
+    Block,
+    Module,
+    Opaque,
+    Operation,
+    Shaped,
+    Type,
+    Value,
+)
 from onnxport.formats.stablehlo.rules import RULES
 from onnxport.formats.stablehlo.rules.table import ELEMENTWISE, PASSING, TOKENS, WITH_SCALAR_REGIONS
 from onnxport.graph.types import TensorType, tensor_type
@@ -30,6 +40,9 @@ _Bindings: TypeAlias = dict[Value, Names]
 _COMPOSITE, _CUSTOM_CALL = "stablehlo.composite", "stablehlo.custom_call"
 _WITH_EFFECTS = frozenset(f"stablehlo.{name}" for name in ("infeed", "outfeed", "recv", "send"))
 _CHANGING_NO_SCALAR = frozenset(f"stablehlo.{name}" for name in ("broadcast_in_dim", "reshape", "transpose"))
+_ON_SIZES = frozenset(
+    f"stablehlo.{name}" for name in ("concatenate", "convert", "get_dimension_size", "reshape")
+)
 # How a custom call is made, which says nothing of what it computes.
 _CALLING = frozenset(
     """
@@ -59,6 +72,19 @@ def leaves(type: Type) -> list[Shaped]:
     raise UnsupportedError(f"a tuple has over {_MOST_IN_A_TUPLE:,} parts")
 
 
+class _Place(NamedTuple):
+    """Where an operation is, or the call that a block is inlined for."""
+
+    name: str
+    path: str | None  # the numbers of the operations that lead to it. None inside a region.
+
+    def inside(self, *, is_call: bool) -> _Place:
+        """Of the function that it calls, or of one of its regions."""
+        if not is_call:
+            return _Place(self.name[: self.name.rfind("/") + 1], None)
+        return _Place(f"{self.name[-_LONGEST_LABEL:]}/", self.path and f"{self.path}/")
+
+
 class Inliner:
     """Every tensor gets a name of its own, from its location where it has one."""
 
@@ -67,11 +93,13 @@ class Inliner:
         self._module = module
         self._counts = Counter[str]()
         self._nodes: list[SourceNode] = []  # of the graph being made
+        self._sizes: dict[Hashable, Sequence[Names]] = {}  # that it has worked out
         self._stored: dict[Operation, str] = {}
         self._shaped: dict[str, Shaped] = {}
         self._constants: dict[str, Any] = {}
         self._makers: dict[str, SourceNode] = {}
-        self._resolvers: dict[str, Callable[[Operation, list[Names], str], Sequence[Names] | None]] = {
+        self.places: dict[str, str] = {}  # in the module, as runner.py describes them
+        self._resolvers: dict[str, Callable[[Operation, list[Names], _Place], Sequence[Names] | None]] = {
             CALL: self._call,
             _COMPOSITE: self._composite,
             "chlo.constant": self._constant,
@@ -95,34 +123,47 @@ class Inliner:
 
     def graph(self, inputs: Names, arguments: Sequence[Names]) -> tuple[SourceGraph, list[Names]]:
         """The entry function on these arguments, and its results."""
-        results = self._inline(self._module.entry.body, arguments, {}, "")
+        results = self._inline(self._module.entry.body, arguments, {}, _Place("", ""))
         types = {name: _declared(type) for name, type in self._shaped.items()}
         return SourceGraph(inputs, _joined(results), self._nodes, self._constants, types), results
 
-    def _inline(self, block: Block, arguments: Sequence[Names], bound: _Bindings, prefix: str) -> list[Names]:
+    def _inline(
+        self, block: Block, arguments: Sequence[Names], bound: _Bindings, outer: _Place
+    ) -> list[Names]:
         if [len(leaves(x.type)) for x in block.arguments] != list(map(len, arguments)):
             raise InvalidModelError("a function or a region is not given the values that it takes")
         bound.update(zip(block.arguments, arguments, strict=True))
-        returned = block.results
+        returned, number = block.results, 0
         for operation in block.operations[:-1]:
-            label = _NOISE_IN_LABELS.sub(r"\1", operation.label[:_LONGEST_LABEL])
-            name = prefix + (label or operation.name.rpartition(".")[2])
-            try:
-                results = self._results(operation, _looked_up(operation.operands, bound), bound, name, prefix)
-                if len(results) != len(operation.results):
-                    raise InvalidModelError(f"it has {len(results)} results, not {len(operation.results)}")
-            except ConversionError as error:
-                if not operation.regions and operation.name != CALL:
-                    error.locate(f"{operation.name} {name!r}")
-                raise
+            label = (
+                _NOISE_IN_LABELS.sub(r"\1", operation.label[:_LONGEST_LABEL])
+                or operation.name.rpartition(".")[2]
+            )
+            place = _Place(outer.name + label, None if outer.path is None else f"{outer.path}{number}")
+            number += operation.name != CAST  # which JAX takes out as it reads the bytecode
+            results = self._located_results(operation, bound, place)
             bound.update(zip(operation.results, results, strict=True))
+            if place.path and operation.name != CAST:
+                tensors = ((k, names[0]) for k, names in enumerate(results) if len(names) == 1)
+                self.places.update({x: f"{place.path}:{k}" for k, x in tensors if x not in self.places})
         return _looked_up(returned, bound)
 
+    def _located_results(self, operation: Operation, bound: _Bindings, place: _Place) -> Sequence[Names]:
+        try:
+            results = self._results(operation, _looked_up(operation.operands, bound), bound, place)
+            if len(results) != len(operation.results):
+                raise InvalidModelError(f"it has {len(results)} results, not {len(operation.results)}")
+        except ConversionError as error:
+            if not operation.regions and operation.name != CALL:
+                error.locate(f"{operation.name} {place.name!r}")
+            raise
+        return results
+
     def _results(
-        self, operation: Operation, operands: list[Names], bound: _Bindings, name: str, prefix: str
+        self, operation: Operation, operands: list[Names], bound: _Bindings, place: _Place
     ) -> Sequence[Names]:
         if (resolve := self._resolvers.get(operation.name)) and (
-            results := resolve(operation, operands, name)
+            results := resolve(operation, operands, place)
         ) is not None:
             return results
         op, attrs, regions = operation.name, plain(operation.attrs), operation.regions
@@ -138,12 +179,15 @@ class Inliner:
             return operands
         if op in TOKENS:
             return [[] for _ in operation.results]
-        inputs = _joined(operands)
+        inputs, name, inside = _joined(operands), place.name, place.inside(is_call=False)
         if op == "stablehlo.case" and regions and inputs and (index := self._known(inputs[0])) is not None:
             # The branches for other platforms may hold what cannot be converted.
-            return self._inline(regions[index if 0 <= index < len(regions) else -1], [], bound, prefix)
+            return self._inline(regions[index if 0 <= index < len(regions) else -1], [], bound, inside)
+        key = _size_arithmetic(operation, inputs, attrs)
+        if key in self._sizes:
+            return self._sizes[key]
         results = [[self.tensor(name, leaf) for leaf in leaves(x.type)] for x in operation.results]
-        graphs = [self._subgraph(region, bound, prefix) for region in regions]
+        graphs = [self._subgraph(region, bound, inside) for region in regions]
         if op in WITH_SCALAR_REGIONS:
             graphs = list(map(self._for_whole_tensors, graphs))
         node = self._node(op, name, inputs, _joined(results), attrs, graphs)
@@ -151,6 +195,8 @@ class Inliner:
         if op == "stablehlo.while":
             node.facts = {**node.facts, **loops.analysed(node, graphs, self._makers, self._constants)}
         self._nodes.append(node)
+        if key:
+            self._sizes[key] = results
         return results
 
     def _node(
@@ -172,13 +218,13 @@ class Inliner:
         self._makers.update(dict.fromkeys(outputs, node))
         return node
 
-    def _subgraph(self, block: Block, bound: _Bindings, prefix: str) -> SourceGraph:
+    def _subgraph(self, block: Block, bound: _Bindings, place: _Place) -> SourceGraph:
         arguments = [
-            [self.tensor(f"{prefix}argument", x) for x in leaves(value.type)] for value in block.arguments
+            [self.tensor(f"{place.name}argument", x) for x in leaves(value.type)] for value in block.arguments
         ]
-        outer, self._nodes = self._nodes, []
-        results = self._inline(block, arguments, bound, prefix)
-        nodes, self._nodes = self._nodes, outer
+        outer, self._nodes, self._sizes = (self._nodes, self._sizes), [], {}
+        results = self._inline(block, arguments, bound, place)
+        nodes, (self._nodes, self._sizes) = self._nodes, outer
         return SourceGraph(_joined(arguments), _joined(results), nodes)
 
     def _for_whole_tensors(self, graph: SourceGraph) -> SourceGraph:
@@ -210,21 +256,23 @@ class Inliner:
             return None
         return operands[0] if len(operands) == 1 else min(max(operands[:2]), operands[2])
 
-    def _call(self, call: Operation, operands: list[Names], name: str) -> Sequence[Names]:
+    def _call(self, call: Operation, operands: list[Names], place: _Place) -> Sequence[Names]:
         function = self._module.function(_callees(call)[0])
-        return self._inline(function.body, operands, {}, f"{name[-_LONGEST_LABEL:]}/")
+        return self._inline(function.body, operands, {}, place.inside(is_call=True))
 
-    def _composite(self, composite: Operation, operands: list[Names], name: str) -> Sequence[Names] | None:
+    def _composite(
+        self, composite: Operation, operands: list[Names], place: _Place
+    ) -> Sequence[Names] | None:
         """CHLO's have rules. For complex numbers, and for all others, the decomposition serves."""
         op = plain(composite.attrs).get("name", "")
         are_real = all(self._shaped[x].dtype.kind != "c" for x in _joined(operands))
         return (
             None
             if op.startswith("chlo.") and op in RULES.rules and are_real
-            else self._call(composite, operands, name)
+            else self._call(composite, operands, place._replace(path=None))
         )
 
-    def _constant(self, constant: Operation, _: list[Names], name: str) -> Sequence[Names]:
+    def _constant(self, constant: Operation, _: list[Names], place: _Place) -> Sequence[Names]:
         value, types = (
             constant.attrs.get("value"),
             [leaf for x in constant.results for leaf in leaves(x.type)],
@@ -238,7 +286,7 @@ class Inliner:
         if isinstance(value, np.ndarray) and value.size > SMALL and not any(value.strides):
             scalar = self.constant("constant", Shaped(value.dtype), value[(0,) * value.ndim + (...,)])
             spread = [self.tensor("constant", types[0])]
-            self._nodes.append(self._node("stablehlo.broadcast_in_dim", name, [scalar], spread, {}))
+            self._nodes.append(self._node("stablehlo.broadcast_in_dim", place.name, [scalar], spread, {}))
             return [spread]
         if constant not in self._stored:
             self._stored[constant] = self.constant("constant", types[0], value)
@@ -263,6 +311,19 @@ def _dictionary(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def _size_arithmetic(operation: Operation, inputs: Names, attrs: Mapping[str, Any]) -> Hashable:
+    """What tells it from other such steps. JAX puts each shape together anew, which is most of a module."""
+    type = operation.results[0].type if operation.name in _ON_SIZES and len(operation.results) == 1 else None
+    is_sizes = (
+        isinstance(type, Shaped) and type.dtype.kind == "i" and len(type.dims) < 2 and not operation.regions
+    )
+    return (
+        (operation.name, type, attrs.get("dimension"), *inputs)
+        if is_sizes and attrs.keys() <= {"dimension"}
+        else None
+    )
+
+
 def _changes_no_scalar(operation: Operation) -> bool:
     if operation.name not in _CHANGING_NO_SCALAR:
         return False
@@ -272,7 +333,7 @@ def _changes_no_scalar(operation: Operation) -> bool:
     )
 
 
-def _tuple_element(operation: Operation, operands: list[Names], _: str) -> Sequence[Names]:
+def _tuple_element(operation: Operation, operands: list[Names], _: _Place) -> Sequence[Names]:
     index, type = plain(operation.attrs).get("index", -1), operation.operands[0].type if operands else None
     if not isinstance(type, tuple) or not 0 <= index < len(type):
         raise InvalidModelError(f"its operand has no element {index}")

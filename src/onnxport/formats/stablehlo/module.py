@@ -13,6 +13,7 @@ from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import DType
 
 CALL, FUNCTION, MODULE, RETURN = "func.call", "func.func", "builtin.module", "func.return"
+CAST = "builtin.unrealized_conversion_cast"  # between VHLO's types and those of another dialect
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,6 +30,14 @@ class Stored(NamedTuple):
     platforms: Sequence[str] = ()
     arguments: Sequence[Argument] | None = None
 
+    @property
+    def platform(self) -> int | None:
+        """The first argument of a module for several. They agree, but only the CPU's calls have rules."""
+        entry = self.module.entry
+        if len(self.platforms) < 2 and not (entry.body.arguments and interface.is_platform_index(entry, 0)):
+            return None
+        return next((k for k, name in enumerate(self.platforms) if name.lower() == "cpu"), 0)
+
 
 def read(path: Path, options: ReadOptions) -> SourceModel:
     model = source_model(read_module(path))
@@ -53,13 +61,16 @@ def read_module(path: Path) -> Stored:
 
 
 def source_model(stored: Stored) -> SourceModel:
+    return inlined(stored)[0]
+
+
+def inlined(stored: Stored) -> tuple[SourceModel, Mapping[str, str]]:
+    """The model, and where its tensors are in the module."""
     module, inliner = stored.module, Inliner(stored.module)
     entry = module.entry
     parameters, platform = list(entry.body.arguments), []
-    if len(stored.platforms) > 1 or (parameters and interface.is_platform_index(entry, 0)):
-        # The code for every platform computes the same, but only the CPU's custom calls have rules.
-        index = next((k for k, name in enumerate(stored.platforms) if name.lower() == "cpu"), 0)
-        platform = [[inliner.constant("platform index", Shaped(INT32), np.array(index, INT32))]]
+    if stored.platform is not None:
+        platform = [[inliner.constant("platform index", Shaped(INT32), np.array(stored.platform, INT32))]]
         parameters = parameters[1:]
     given = [x for x in parameters if x.type != ()]
     values, names = _with_dropped(given, interface.input_names(module, given), stored.arguments)
@@ -68,7 +79,9 @@ def source_model(stored: Stored) -> SourceModel:
         for k, (value, name) in enumerate(zip(values, names, strict=True))
     }
     inputs = [name for value in values for name in tensors[value]]
-    graph, results = inliner.graph(inputs, platform + [tensors.get(x, []) for x in parameters])
+    arguments = platform + [tensors.get(x, []) for x in parameters]
+    inliner.places |= _places("argument", arguments)
+    graph, results = inliner.graph(inputs, arguments)
     named = {
         tensors[value][0]: tensor_type(
             type.dtype, [size or name for size, name in zip(type.dims, sizes, strict=True)]
@@ -81,7 +94,12 @@ def source_model(stored: Stored) -> SourceModel:
         interface.output_name(entry, k) for k, parts in enumerate(results) for _ in parts
     )
     graph = replace(graph, types={**graph.types, **named})
-    return SourceModel("stablehlo", stored.description, graph, output_names=outputs, around=around)
+    model = SourceModel("stablehlo", stored.description, graph, output_names=outputs, around=around)
+    return model, _places("result", results) | inliner.places
+
+
+def _places(kind: str, values: Sequence[Sequence[str]]) -> dict[str, str]:
+    return {names[0]: f"{kind} {k}" for k, names in enumerate(values) if len(names) == 1}
 
 
 def _with_dropped(

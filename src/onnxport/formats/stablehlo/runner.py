@@ -1,7 +1,7 @@
 """Runs a StableHLO module with JAX's compiler, on the CPU.
 
 Tensors are known by their places: `argument 0`, `result 1`, or `3/5:0` for the first result of the sixth
-operation in the function that the fourth one calls.
+operation in the function that the fourth one calls. One that has no place cannot be fed or shown.
 """
 
 from __future__ import annotations
@@ -26,8 +26,7 @@ class Runner:
         jax.config.update("jax_enable_x64", True)
         jax.config.update("jax_platforms", "cpu")
         lapack.prepare_lapack_call("getrf_ffi", np.dtype(np.float32))  # which loads all its routines
-        self._model, places = model, model["places"]
-        self._inputs, self._outputs = [places.get(x) for x in inputs], [places.get(x) for x in outputs]
+        self._model, self._inputs, self._outputs = model, inputs, outputs
         self._compiled: dict[tuple[Any, ...], tuple[Any, list[Any]]] = {}
 
     def run(self, calls: list[list[Any]]) -> list[list[Any]]:
@@ -48,11 +47,10 @@ class Runner:
             module = self._load(context)
             wrapper = _Wrapper(module, self._model["entry"], fed)
             shown = wrapper.finish(self._model["platform"], self._outputs)
+            module = refine_polymorphic_shapes(module) if wrapper.has_free_sizes else module
             backend = jax.extend.backend.get_backend("cpu")
             options = jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=1)
-            return backend.compile_and_load(
-                refine_polymorphic_shapes(module), DeviceList(tuple(backend.devices()[:1])), options
-            ), shown
+            return backend.compile_and_load(module, DeviceList(tuple(backend.devices()[:1])), options), shown
 
     def _load(self, context: Any) -> Any:
         data, container = Path(self._model["path"]).read_bytes(), self._model["container"]
@@ -70,6 +68,7 @@ class _Wrapper:
         functions = (x for x in module.body.operations if isinstance(x, func.FuncOp))
         self._functions = {x.name.value: x for x in functions}
         self._entry, self._values = self._functions[entry], {}
+        self.has_free_sizes = "?" in str(self._entry.type)
         for function in self._functions.values():
             function.attributes["sym_visibility"] = ir.StringAttr.get("private")
         self._entry.attributes["sym_name"] = ir.StringAttr.get("the entry")

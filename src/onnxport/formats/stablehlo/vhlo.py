@@ -161,6 +161,7 @@ class Tables:
     def __init__(self, strings: Sequence[str], attributes: Sequence[Entry], types: Sequence[Entry]):
         self._strings, self._attribute_entries, self._type_entries = strings, attributes, types
         self._attributes: dict[int, Any] = {}
+        self._labels: dict[int, str] = {}
         self._types: dict[int, Type] = {}
 
     def attribute(self, index: int) -> Any:
@@ -181,6 +182,11 @@ class Tables:
         return self._types[index]
 
     def label(self, index: int) -> str:
+        if index not in self._labels:
+            self._labels[index] = self._label(index)
+        return self._labels[index]
+
+    def _label(self, index: int) -> str:
         """The name in a location. One that ends in a colon only says what kind of location it holds."""
         for _ in range(2):
             dialect, is_encoded, data = picked(self._attribute_entries, index)

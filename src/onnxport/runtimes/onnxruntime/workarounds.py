@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxport.graph.dtypes import INT8, INT16, INT32, STRING, UINT8, DType
+from onnxport.graph.dtypes import FLOAT64, INT8, INT16, INT32, STRING, UINT8, DType
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.tiles import tiles
 from onnxport.lowering.decompositions.quantization import as_arithmetic, widened_in_each_run, widened_on_load
@@ -119,3 +119,19 @@ def _activation_type(node: Node) -> DType | None:
     x = source_through(node[0], "MaxPool", "Slice", "Transpose", *RESHAPING)
     dequantize = producer(x, "DequantizeLinear")
     return None if dequantize is None else dequantize[0].dtype
+
+
+@FAULTS.of("DFT")
+def _scales_an_inverse_in_float32(node: Node) -> bool:
+    return node[0].dtype == FLOAT64 and bool(node.attrs["inverse"]) and not node.attrs["onesided"]
+
+
+@_instead_of("DFT")
+def inverse_by_conjugates(
+    x: Tensor, length: Tensor | None = None, axis: Tensor | None = None, *, node: Node
+) -> Tensor | None:
+    if not _scales_an_inverse_in_float32(node) or x.dims is None:
+        return None
+    conjugating = np.array([1.0, -1.0])
+    y = op.DFT(x * conjugating if x.dims[-1] == 2 else x, length, axis)
+    return y * conjugating / op.Gather(op.Shape(y), -2 if axis is None else axis).astype(FLOAT64)

@@ -158,7 +158,7 @@ elementwise(
             for name in "acos acosh asin asinh atan atanh cosh erf sinh tan".split()
         },
         "bessel_i1e": unary(_widened(lambda x: special.scaled_bessel(x, 1))),
-        "digamma": unary(_widened(special.digamma)),
+        "digamma": unary(_widened(lambda x: where(x == 0, math.nan, special.digamma(x)))),
         "erf_inv": unary(_widened(special.erfinv)),
         "erfc": unary(_widened(special.erfc)),
         "is_inf": unary(ops.isinf),

@@ -22,8 +22,7 @@ from onnxport.ops.windows import extents
 from onnxport.tensor import Sizes, Tensor, constant
 
 
-@rule_in(TAKING_COMPLEX, op="stablehlo.convolution")
-@rule_in(TAKING_COMPLEX, op="stablehlo.dynamic_conv")
+@rule_in(TAKING_COMPLEX, op="stablehlo.convolution stablehlo.dynamic_conv")
 def convolution(
     x: Number,
     kernel: Number,

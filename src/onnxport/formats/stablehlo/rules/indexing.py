@@ -12,6 +12,7 @@ from onnxport.formats.stablehlo.rules.regions import Reducer, Tensors, as_rows, 
 from onnxport.formats.stablehlo.rules.sizes import difference, is_number, sizes_in
 from onnxport.formats.stablehlo.rules.table import (
     MOVING,
+    RULES,
     TAKING_COMPLEX,
     Number,
     Regions,
@@ -97,25 +98,36 @@ class _Slices(NamedTuple):
         vectors = indices.unsqueeze(-1) if vector_axis == indices.rank else indices
         batch_axes = other_axes(vectors.rank, [vector_axis])
         other_axes(vectors.rank, [vector_axis], for_each_axis(batches, len(batched)))
+        length = dims_of(vectors)[vector_axis]
         require(
-            dims_of(vectors)[vector_axis] == len(indexed), f"its indices are not vectors of {len(indexed)}"
+            length == len(indexed) or not isinstance(length, int),
+            f"its indices are not vectors of {len(indexed)}",
         )
         batch = [vectors.shape[axis] for axis in batch_axes]
         own = {axis: as_tensor(0, INT64) for axis in dropped if axis not in indexed}
         for axis, place in zip(batched, map(batch_axes.index, batches), strict=True):
             own[axis] = arange(batch[place]).unsqueeze(range(1, len(batch) - place))
-        starts = dict(zip(indexed, unstack(vectors, vector_axis), strict=True))
+        starts = dict(zip(indexed, unstack(vectors, vector_axis, len(indexed)), strict=True))
         return _Slices(batch, starts, own, other_axes(rank, dropped, batched))
 
-    def positions(self, starts: dict[int, Tensor], widths: dict[int, Size], shape: Sizes) -> Tensor:
-        """Along the axes of `starts`, merged. It has the batch's axes, then one for each of `widths`."""
+    def positions(self, coordinates: dict[int, Tensor], widths: dict[int, Size], shape: Sizes) -> Tensor:
+        """Along the coordinates' axes, merged. It has the batch's axes, then one for each of `widths`."""
         total: Tensor | None = None
-        for axis, start in sorted(starts.items()):
-            position = start.unsqueeze(range(-len(widths), 0)) if widths and start.rank else start
-            if axis in widths:
-                position += arange(widths[axis]).unsqueeze(range(1, len(widths) - list(widths).index(axis)))
-            total = position if total is None else total * shape[axis] + position
+        for axis, coordinate in sorted(coordinates.items()):
+            total = coordinate if total is None else total * shape[axis] + coordinate
         return broadcast_to(as_tensor(0, INT64) if total is None else total, [*self.batch, *widths.values()])
+
+
+def _coordinates(starts: dict[int, Tensor], widths: dict[int, Size]) -> dict[int, Tensor]:
+    """Where each element of each slice is along some axes. Slices keep those of `widths`."""
+    coordinates = {axis: _for_each_element(start, widths) for axis, start in starts.items()}
+    for later, (axis, width) in enumerate(reversed(widths.items())):
+        coordinates[axis] += arange(width).unsqueeze(range(1, 1 + later))
+    return coordinates
+
+
+def _for_each_element(x: Tensor, widths: dict[int, Size]) -> Tensor:
+    return x.unsqueeze(range(-len(widths), 0)) if widths and x.rank else x
 
 
 def _order(slices: _Slices, slice_axes: Sequence[int]) -> list[tuple[str, int]]:
@@ -164,7 +176,7 @@ def gather(
     whole = [axis for axis in slices.kept if axis not in starts]
     x = sliced(x, [0] * x.rank, [sizes[a] if a in whole else shape[a] for a in range(x.rank)], [1] * x.rank)
     widths = {axis: sizes[axis] for axis in slices.kept if axis in starts}
-    positions = slices.positions(starts, widths, shape)
+    positions = slices.positions(_coordinates(starts, widths), widths, shape)
     if len(starts) == 1:
         (axis,) = starts
         layout = _layout(len(slices.batch), whole[:axis], [*widths, *whole[axis:]])
@@ -180,13 +192,10 @@ def _takes_along_an_axis(x: Tensor, slices: _Slices, batched: Sequence[int], bat
 
 
 @rule_in(MOVING, op="stablehlo.dynamic_gather")
-def dynamic_gather(x: Tensor, indices: Tensor, slice_sizes: Tensor, **axes: Any) -> Tensor:
-    axes.pop("indices_are_sorted", None)
-    require(axes.keys() <= _GATHER_ATTRIBUTES, "it has an attribute that a gather does not")
+def dynamic_gather(x: Tensor, indices: Tensor, slice_sizes: Tensor, **attrs: Any) -> Tensor:
+    axes = {name: value for name, value in attrs.items() if name not in RULES.harmless}
+    require(axes.keys() <= set(gather.__kwdefaults__ or ()), "it has an attribute that a gather does not")
     return gather(x, indices, slice_sizes=sizes_in(slice_sizes, x.rank), **axes)
-
-
-_GATHER_ATTRIBUTES = set(gather.__kwdefaults__ or ())
 
 
 @rule_in(MOVING, op="stablehlo.torch_index_select")
@@ -205,10 +214,11 @@ def scatter(
     scatter_dims_to_operand_dims: Sequence[int] = (),
     index_vector_dim: int = 0,
     unique_indices: bool = False,
+    crops_slices: bool = False,
     regions: Regions,
     result_types: Sequence[Shaped],
 ) -> list[Number]:
-    """As in XLA, a slice that sticks out is dropped whole. It goes to one more row, which is then cut off."""
+    """XLA drops all of a slice that sticks out. What is dropped goes to one more row, which is cut off."""
     count = len(result_types)
     require(len(operands) == 2 * count + 1, "it needs its inputs, their indices and an update for each")
     reducer, indices = Reducer(only(regions), operands[:count], result_types), operands[count]
@@ -228,12 +238,16 @@ def scatter(
     starts = partial | slices.own | given
     widths = {axis: size for axis, size in sizes.items() if axis in starts}
     leading, whole = sorted(starts), [axis for axis in slices.kept if axis not in starts]
-    positions, rows = slices.positions(starts, widths, shape), math.prod(shape[axis] for axis in leading)
-    are_inside = [(start >= 0) & (start <= shape[axis] - sizes.get(axis, 1)) for axis, start in given.items()]
-    fits = functools.reduce(operator.and_, are_inside, as_tensor(True))
-    spare = int(not is_all(fits, True))
-    if spare:
-        positions = where(fits.unsqueeze(range(-len(widths), 0)) if widths else fits, positions, rows)
+    coordinates = _coordinates(starts, widths)
+    if crops_slices:
+        bounded = [(coordinates[axis], shape[axis] - 1) for axis in given]
+    else:
+        bounded = [
+            (_for_each_element(x, widths), shape[axis] - sizes.get(axis, 1)) for axis, x in given.items()
+        ]
+    fits = functools.reduce(operator.and_, ((x >= 0) & (x <= last) for x, last in bounded), as_tensor(True))
+    positions, spare = slices.positions(coordinates, widths, shape), int(not is_all(fits, True))
+    positions = where(fits, positions, math.prod(shape[axis] for axis in leading)) if spare else positions
     layout, picks = _layout(len(slices.batch), [], [*widths, *whole]), range(positions.rank)
     results = scattered_rows(
         reducer,

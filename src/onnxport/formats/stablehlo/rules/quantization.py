@@ -84,8 +84,7 @@ def _quantized(x: Any, type: Shaped, may_be_nan: bool) -> Tensor:
     return clip(steps, scheme.lowest, scheme.highest).astype(type.dtype)
 
 
-@rule_in(ELEMENTWISE, op="stablehlo.uniform_quantize")
-@rule_in(ELEMENTWISE, op="stablehlo.uniform_dequantize")
+@rule_in(ELEMENTWISE, op="stablehlo.uniform_quantize stablehlo.uniform_dequantize")
 def requantize(x: Tensor) -> Tensor:
     """Its types say it all."""
     return x

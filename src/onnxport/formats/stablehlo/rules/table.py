@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from onnxport.base.errors import InvalidModelError
+from onnxport.formats.stablehlo.module import CAST
 from onnxport.formats.stablehlo.vhlo import DOT_ALGORITHM
 from onnxport.ops.complex import Complex
 from onnxport.tensor import Tensor
@@ -23,7 +24,7 @@ PASSING = _named("optimization_barrier") | {
     "LayoutConstraint",
     "Sharding",
     "annotate_device_placement",
-    "builtin.unrealized_conversion_cast",
+    CAST,
     "sdy.reshard",
     "sdy.sharding_constraint",
 }
@@ -52,10 +53,10 @@ rule = RULES.rule
 
 
 def rule_in(*families: set[str], op: str, ignore: Sequence[str] = ()) -> Callable[[Function], Function]:
-    """Register a rule, and its operator as a member of these families."""
+    """Register a rule, and its operators, with spaces between, as members of these families."""
     for family in families:
-        family.add(op)
-    return rule(op, ignore=ignore)
+        family.update(op.split())
+    return rule(*op.split(), ignore=ignore)
 
 
 def elementwise(dialect: str, table: Mapping[str, Callable[..., Any]]) -> None:
