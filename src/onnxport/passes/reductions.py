@@ -33,7 +33,7 @@ def sum_as_mean(total: Node, site: Site) -> Tensor | None:
     if not axes or x.dtype not in (FLOAT32, FLOAT64) or site[1].dims != ():
         return None
     count = product(dims_of(x)[axis] for axis in axes)
-    return op.ReduceMean(*total.inputs, **total.attrs) if count and _holds(site[1], count) else None
+    return op.ReduceMean(x, total.input(1), **total.attrs) if count and _holds(site[1], count) else None
 
 
 def _holds(number: Tensor, size: Dim) -> bool:

@@ -67,7 +67,8 @@ class _Wrapper:
     def __init__(self, module: Any, entry: str, fed: dict[str, Any]):
         functions = (x for x in module.body.operations if isinstance(x, func.FuncOp))
         self._functions = {x.name.value: x for x in functions}
-        self._entry, self._values = self._functions[entry], {}
+        self._entry = self._functions[entry]
+        self._values: dict[str, Any] = {}
         self.has_free_sizes = "?" in str(self._entry.type)
         for function in self._functions.values():
             function.attributes["sym_visibility"] = ir.StringAttr.get("private")
