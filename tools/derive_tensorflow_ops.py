@@ -39,6 +39,16 @@ def described(argument):
     return [count(argument), argument.type_attr or argument.type_list_attr or argument.type]
 
 
+def kinds(op):
+    """The attributes' names, by the field of AttrValue that holds them."""
+    names = {}
+    for attr in op.attr:
+        item = attr.type.removeprefix("list(").removesuffix(")")
+        field = item[0] if item in ("string", "int", "float", "bool") else item
+        names.setdefault(field + "[]" * (item != attr.type), []).append(attr.name)
+    return {kind: " ".join(each) for kind, each in names.items()}
+
+
 def row(op):
     implied = {name for x in op.input_arg for name in (x.type_attr, count(x)) if name}
     return [
@@ -46,6 +56,7 @@ def row(op):
         {y.name: described(y) for y in op.output_arg},
         sorted(implied),
         {attr.name: default(attr.default_value) for attr in op.attr if attr.HasField("default_value")},
+        kinds(op),
     ]
 
 

@@ -18,8 +18,8 @@ from onnxport.base.watching import watching
 from onnxport.conversion.paths import Paths
 from onnxport.conversion.user_rules import extended, with_custom_ops
 from onnxport.formats.archives import is_archive, unpack
-from onnxport.formats.format import Format
-from onnxport.formats.locate import Found, find_model
+from onnxport.formats.format import Format, Found
+from onnxport.formats.locate import find_model
 from onnxport.tensor import surrogates
 from onnxport.tensor.nodes import Model
 from onnxport.translation.cutting import cut
@@ -125,6 +125,11 @@ def locate(job: Job[ReadOptions], source: PathLike | Bytes) -> Found:
 def read_found(job: Job[ReadOptions], found: Found, options: ReadOptions) -> Reading:
     report_progress("Reading")
     _refuse_foreign_options(found.format, options)
+    if found.weights and options.weights and found.weights.is_file():
+        raise UsageError(
+            f"{job.shown(found.weights)} and --weights both give the weights; name the graph instead"
+        )
+    options = replace(options, weights=options.weights or found.weights)
     limits.allow_for([found.path])
     stored = found.format.read(found.path, options)
     stored.files = [found.path, *stored.files]

@@ -76,6 +76,12 @@ class Saved(NamedTuple):
     outputs: Sequence[str] = ()
 
 
+class Found(NamedTuple):
+    format: Format
+    path: Path  # the file that holds the graph
+    weights: Path | None = None  # those that the user named in its place
+
+
 class Format(abc.ABC):
     """Every format is asked about every file, so a method imports what it needs only when it is called."""
 
@@ -86,6 +92,7 @@ class Format(abc.ABC):
     live_models: str | None = None  # the objects that `save` takes, in words
     # Matches the names of the files that go with a graph. What is left is what they share with it.
     companions: str | None = None
+    whole_weights: str | None = None  # matches those of them that `--weights` would take
     # Whether such a file, beside another model, is likely to be that model's conversion.
     is_a_result: bool = False
 
@@ -100,6 +107,11 @@ class Format(abc.ABC):
     @property
     @abc.abstractmethod
     def rules(self) -> RuleSet: ...
+
+    def with_weights(self, graph: Path, named: Path) -> Found | None:
+        """The model that is meant by naming a companion, or the folder. None if it is not this graph's."""
+        is_weights = named.is_file() and re.search(f"(?i)({self.whole_weights})$", named.name)
+        return Found(self, graph, named if self.whole_weights and is_weights else None)
 
     def mistake(self, file: Glimpse) -> str | None:
         """Why a file of this framework is no model, and the way out. It follows the file's name."""

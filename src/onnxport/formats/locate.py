@@ -1,21 +1,16 @@
 """Finds a model's graph from whatever names it: a file, a folder, or one of the model's other files."""
 
 import re
+import shlex
 from pathlib import Path
-from typing import NamedTuple
 
 from onnxport.base.diagnostics import notify
 from onnxport.base.errors import InvalidModelError, UsageError
 from onnxport.formats import FORMATS
 from onnxport.formats.detect import format_of, mistake_in
-from onnxport.formats.format import Format
+from onnxport.formats.format import Format, Found
 
 _DEEPEST_FOLDER = 4
-
-
-class Found(NamedTuple):
-    format: Format
-    path: Path  # the file that holds the graph
 
 
 def find_model(path: Path) -> Found:
@@ -30,37 +25,47 @@ def find_model(path: Path) -> Found:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
-def _companions() -> re.Pattern[str]:
-    return re.compile(f"(?i)({'|'.join(filter(None, (format.companions for format in FORMATS)))})$")
+def _companions(format: Format) -> re.Pattern[str]:
+    return re.compile(f"(?i)({format.companions or '(?!)'})$")
 
 
 def _from_file(path: Path) -> Found:
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is neither a file nor a folder")
-    format, is_member = format_of(path), _companions().search(path.name)
-    if is_member and (owner := _owner(path)):
-        return owner
+    format, is_member = format_of(path), any(_companions(each).search(path.name) for each in FORMATS)
+    owners = _owners(path) if is_member else []
+    if len(owners) == 1:
+        return owners[0]
+    if len(owners) > 1:
+        commands = (shlex.join(["onnxport", "convert", str(x.path), "--weights", str(path)]) for x in owners)
+        raise UsageError(
+            f"{path} holds only weights, and several graphs lie beside it; use one of:",
+            *(f"  {command}" for command in commands),
+        )
     if format is not None:
         return Found(format, path)
-    lone = f"{path} holds only weights; give the folder that has the model's graph too"
+    lone = f"{path} holds only weights; give the model's graph, with --weights {path.name}"
     *others, last = (format.title for format in FORMATS)
     unknown = f"{path} is not a {', '.join(others)} or {last} model"
     raise InvalidModelError(mistake_in(path) or (lone if is_member else unknown))
 
 
-def _owner(member: Path) -> Found | None:
-    """The graph that a weights file or the like belongs to."""
+def _owners(member: Path) -> list[Found]:
+    """The models that a weights file or the like may belong to. One of its own name is the only one."""
     if format_of(member) and member.suffix.lower() not in (".pb", ".h5"):
-        return None
-    folder, stem = member.absolute().parent, _companions().sub("", member.name)
+        return []
+    folder = member.absolute().parent
     graphs = _graphs_in(folder) or (_graphs_in(folder.parent) if folder.name == "variables" else [])
-    graphs = [found for found in graphs if found.path.stem == stem] or graphs
-    return graphs[0] if len(graphs) == 1 else None
+    graphs = [found for found in graphs if _companions(found.format).search(member.name)]
+    graphs = [x for x in graphs if x.path.stem == _companions(x.format).sub("", member.name)] or graphs
+    meant = (x if x.path == member.absolute() else x.format.with_weights(x.path, member) for x in graphs)
+    return list(filter(None, meant))
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Without what macOS and version control leave behind."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    """Without what macOS and version control leave behind. A checkpoint's prefix may be empty."""
+    is_clutter = re.compile(r"\.(?!meta$)|__MACOSX").match
+    return sorted(path for path in folder.iterdir() if not is_clutter(path.name))
 
 
 def _graphs_in(folder: Path) -> list[Found]:
@@ -102,4 +107,5 @@ def _in_folder(folder: Path) -> Found:
             mistake_in(path) for path in files if path.stat().st_size and not path.name.startswith(".")
         )
         raise UsageError(next(filter(None, mistakes), f"there is no model in {folder}"))
-    return found[0]
+    format, graph, _ = found[0]
+    return format.with_weights(graph, graph.parent) or found[0]

@@ -73,4 +73,4 @@ def one_hot(indices: Tensor, depth: Size, on: Operand = 1.0, off: Operand = 0.0,
 def unique(x: Tensor, index_dtype: DTypeLike) -> tuple[Tensor, Tensor]:
     """A vector's values in the order in which they first appear, and each element's place among them."""
     values, _, places, _ = op.Unique(x, sorted=False)
-    return values, places.astype(index_dtype).assume(x.dims or [None])
+    return values, places.astype(index_dtype).assume(x.assume([None]).ranked_dims)

@@ -18,8 +18,10 @@ from onnxport.tensor import (
     full,
     maximum,
     op,
+    pad,
     split,
     vector,
+    where,
 )
 from onnxport.tensor.core import Axes
 from onnxport.tensor.sizes import as_scalars, as_sizes
@@ -129,6 +131,22 @@ def broadcast_arrays(*values: Tensor) -> list[Tensor]:
         return []
     shape = op.Shape(functools.reduce(lambda a, b: op.Expand(a, op.Shape(b)), values))
     return [op.Expand(x, shape) for x in values]
+
+
+def broadcast_shapes(a: Tensor, b: Tensor) -> Tensor:
+    """Of two shapes that are vectors."""
+    rank = maximum(a.shape[0], b.shape[0])
+    a, b = (pad(shape, [(rank - shape.shape[0], 0)], value=1) for shape in (a, b))
+    return where(a == 1, b, a)
+
+
+def reverse_sequences(x: Tensor, lengths: Tensor, axis: int, batch_axis: int) -> Tensor:
+    """Each entry of the batch with its first `lengths` steps reversed."""
+    leading = [x.axis(axis), x.axis(batch_axis)]
+    order = leading + [other for other in range(x.rank) if other not in leading]
+    # Reversing one element changes nothing, whereas ONNX leaves a length of 0 open.
+    y = op.ReverseSequence(x.transpose(order), maximum(lengths.astype(INT64), 1))
+    return y.transpose(np.argsort(order).tolist())
 
 
 def meshgrid(*vectors: Tensor, indexing: str = "xy") -> list[Tensor]:

@@ -4,13 +4,13 @@ ONNX leaves open where NaN goes, and placing it takes more nodes. `assume_no_nan
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError
-from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, is_float
 from onnxport.ops.classification import isnan
 from onnxport.tensor import (
     Size,
@@ -136,6 +136,12 @@ def searchsorted(ordered: Tensor, values: Tensor, side: str = "left") -> Tensor:
     powers = 2 ** np.arange(62)
     first = where(powers <= as_tensor(count), powers, 0).max()
     return loop(halve, [full_like(wanted, 0, INT64), first], proceed=first > 0)[0].reshape(values.shape)
+
+
+def bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
+    """How many of a few float32 boundaries each element has reached, as int32."""
+    wide = x if x.dtype == FLOAT64 else x.astype(FLOAT32)
+    return (~(wide.unsqueeze(-1) < np.array(boundaries, wide.dtype))).astype(INT32).sum(-1)
 
 
 def isin(x: Tensor, candidates: Tensor) -> Tensor:

@@ -48,6 +48,9 @@ class ReadOptions:
     weights: File = file(
         "PATH", "The weights, if they are not beside the graph.", needs_format=True, reads=paths_in
     )
+    saver: Text = text(
+        "SCOPE", "The Saver that reads a checkpoint, if the graph has several.", needs_format=True
+    )
     paddle_version: Text = text(
         "VERSION", "The Paddle release that wrote the file, if it doesn't say.", needs_format=True
     )

@@ -1,10 +1,11 @@
 """A lowered model as ONNX's messages, with its large weights left aside."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from onnxport._version import __version__
 from onnxport.base.diagnostics import notify
@@ -27,6 +28,10 @@ _INLINE = 256
 _LOWEST_IR_VERSION = 4
 # Protobuf reads messages 100 deep. Each subgraph takes three of those, and the shape of its output six.
 _DEEPEST_SUBGRAPH = 31
+_FUNCTIONS_IR_VERSION = 8
+_OWN_DOMAIN = "onnxport"
+# A foreign node whose attributes hold more than this many items, as a vocabulary does, is written once.
+_LARGE_ATTRIBUTES = 1024
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ def build_skeleton(model: Model, opset: int, *, needs_ranks: bool = True) -> Ske
     versions = {"": opset} | dict(sorted(encoder.domains.items()))
     proto.opset_import.extend(helper.make_opsetid(*item) for item in versions.items())
     needed = helper.find_min_ir_version_for(list(proto.opset_import), ignore_unknown=True)
-    proto.ir_version = max(needed, _LOWEST_IR_VERSION)
+    proto.functions.extend(encoder.functions.values())
+    proto.ir_version = max(needed, _FUNCTIONS_IR_VERSION if encoder.functions else _LOWEST_IR_VERSION)
     helper.set_model_props(proto, dict(model.metadata))
     return Skeleton(proto, encoder.weights)
 
@@ -65,6 +71,15 @@ def _opaque(graph: Graph) -> list[Tensor]:
     return list(dict.fromkeys(values))
 
 
+def _large_foreign(node: Node) -> Hashable:
+    """Equal for foreign nodes with the same large attributes, and None for all other nodes."""
+    if node.domain is None:
+        return None
+    if sum(len(x) for x in node.attrs.values() if isinstance(x, tuple | bytes)) <= _LARGE_ATTRIBUTES:
+        return None
+    return node.domain, node.op, len(node.inputs), *((key, nodes.frozen(x)) for key, x in node.attrs.items())
+
+
 class _Encoder:
     def __init__(self, model: Model, opset: int, main: GraphProto, needs_ranks: bool):
         self._model = model
@@ -79,6 +94,8 @@ class _Encoder:
         self._constants: list[Tensor] = []
         self.weights: dict[str, Data] = {}
         self.domains: dict[str, int] = {}
+        self.functions: dict[Hashable, FunctionProto] = {}
+        self._uses = Counter(filter(None, map(_large_foreign, model.graph.walk())))
 
     def encode_main(self) -> None:
         model, graph, proto = self._model, self._model.graph, self._main
@@ -157,10 +174,39 @@ class _Encoder:
         proto.name = name = self._node_names.unique((node.origin and node.origin.name) or node.op)
         proto.input.extend("" if x is None else self._name(x, f"{name}/constant") for x in spelling.inputs)
         proto.output.extend(self._name(x, f"{name}/{spelling.op}") for x in node.outputs)
+        shared = _large_foreign(node)
+        is_shared = self._uses[shared] > 1
+        if not (is_shared and shared in self.functions):
+            self._encode_attributes(node, spelling, proto, depth)
+        if is_shared:
+            self._call_shared(shared, proto)
+
+    def _call_shared(self, key: Hashable, proto: NodeProto) -> None:
+        """Turns a node into a call of a function whose body is the first such node."""
+        if key not in self.functions:
+            inputs, outputs = (
+                [f"{side}{k}" for k in range(len(names))]
+                for side, names in (("x", proto.input), ("y", proto.output))
+            )
+            body = NodeProto(
+                op_type=proto.op_type,
+                domain=proto.domain,
+                input=inputs,
+                output=outputs,
+                attribute=proto.attribute,
+            )
+            opset = helper.make_opsetid(proto.domain, self.domains[proto.domain])
+            name = f"{proto.op_type}{len(self.functions)}"
+            self.functions[key] = helper.make_function(_OWN_DOMAIN, name, inputs, outputs, [body], [opset])
+            self.domains[_OWN_DOMAIN] = 1
+        proto.op_type, proto.domain = self.functions[key].name, _OWN_DOMAIN
+        proto.ClearField("attribute")
+
+    def _encode_attributes(self, node: Node, spelling: Spelling, proto: NodeProto, depth: int) -> None:
         schema = None if node.domain else find_schema(spelling.op, self._opset)
         for key, value in sorted(spelling.attrs.items()):
             if isinstance(value, nodes.Graph):
-                value = self._encode_subgraph(value, f"{name}/{key}", depth + 1)
+                value = self._encode_subgraph(value, f"{proto.name}/{key}", depth + 1)
             proto.attribute.append(
                 attribute_proto(key, value, schema.attribute_kinds[key] if schema else None)
             )

@@ -22,7 +22,8 @@ class Keras(Format):
     title = "Keras"
     options = frozenset({"weights"})
     live_models = "a Keras model"
-    companions = r"^keras_metadata\.pb|^metadata\.json|^model\.weights\.h5"
+    companions = r"^keras_metadata\.pb|^metadata\.json|^model\.weights\.h5|\.bin"
+    whole_weights = r"\.h5|\.bin"
 
     def recognises(self, file: Glimpse) -> bool:
         if "config.json" in file.zipped:

@@ -25,6 +25,7 @@ class Paddle(Format):
     channels_first = True
     live_models = "a Paddle layer"
     companions = r"\.pdiparams(\.info)?|\.[wb]_\d+|^(__)?params(__)?"
+    whole_weights = r"\.pdiparams|^(__)?params(__)?"
 
     def recognises(self, file: Glimpse) -> bool:
         return file.begins(_PROGRAM, TEXT_START + rb'\{.*"(base_code|program)"\s*:\s*\{')

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxport.formats.format import TEXT_START, VARINT, Format, Glimpse, Saved, Survey, packages_of
+from onnxport.formats.format import TEXT_START, VARINT, Format, Found, Glimpse, Saved, Survey, packages_of
 
 if TYPE_CHECKING:
     from onnxport.formats.contents import Contents
@@ -17,21 +17,25 @@ if TYPE_CHECKING:
 # Protobufs have no magic, so they go by their first fields.
 _SAVED_MODEL = rb"\x08\x01\x12" + VARINT + rb"\x0a"
 _GRAPH = rb"\x0a" + VARINT + rb"(\x0a" + VARINT + rb"[\w.]|\x12" + VARINT + rb"\x0a)"
-_TEXT_PROTO = (
-    TEXT_START + rb"(node|library|versions|meta_graphs|meta_info_def|saved_model_schema_version)\s*[:{]"
-)
+_FIRST_FIELDS = rb"node|library|versions|meta_graphs|meta_info_def|saved_model_schema_version"
+TEXT_PROTO = TEXT_START + rb"(?P<field>" + _FIRST_FIELDS + rb")\s*[:{]"
 _GRAPH_MODEL = TEXT_START + rb'\{.*"(modelTopology|weightsManifest)"\s*:'
 
 
 class TensorFlow(Format):
     name = "tensorflow"
     title = "TensorFlow"
-    options = frozenset({"signature", "tag", "weights"})
+    options = frozenset({"signature", "tag", "weights", "saver"})
     live_models = "a tf.function"
     companions = r"\.index|\.data-\d+-of-\d+|\.bin|^checkpoint|^fingerprint\.pb"
 
     def recognises(self, file: Glimpse) -> bool:
-        return file.begins(_SAVED_MODEL, _GRAPH, _TEXT_PROTO, _GRAPH_MODEL)
+        return file.begins(_SAVED_MODEL, _GRAPH, TEXT_PROTO, _GRAPH_MODEL)
+
+    def with_weights(self, graph: Path, named: Path) -> Found | None:
+        from onnxport.formats.tensorflow.reader import with_weights
+
+        return with_weights(Found(self, graph), named)
 
     def read(self, path: Path, options: ReadOptions) -> SourceModel:
         from onnxport.formats.tensorflow.reader import read

@@ -33,6 +33,11 @@ class Checkpoint:
         self._shard_count = header.num_shards
         self._shards: dict[int, memoryview] = {}
 
+    @functools.cached_property
+    def names(self) -> set[str]:
+        """The header's key is empty, and those of slices start with a zero."""
+        return {key.decode(errors="replace") for key in self._entries if key[:1] not in (b"", b"\0")}
+
     def read(self, name: str, part: str = "") -> Data:
         """A tensor, or the part of it that `10 16 0,5:-` names. Its checksum is checked on first use."""
         entry = self._entry(name.encode(), name)
@@ -76,7 +81,8 @@ class Checkpoint:
             yield box, self._loader(piece, name)
 
     def _loader(self, entry: Any, name: str) -> Callable[[], Array]:
-        path = self._index.with_suffix(f".data-{entry.shard_id:05}-of-{self._shard_count:05}")
+        prefix = self._index.name.removesuffix(".index")
+        path = self._index.with_name(f"{prefix}.data-{entry.shard_id:05}-of-{self._shard_count:05}")
         if entry.shard_id not in self._shards:
             self._shards[entry.shard_id] = _mapped(path)
         data = view(self._shards[entry.shard_id], entry.offset, np.dtype(np.uint8), (entry.size,), name).data

@@ -17,7 +17,7 @@ def run_node(definition: bytes | Mapping[str, Any], operands: Sequence[Any]) -> 
     if isinstance(definition, Mapping):
         from onnxport.formats.tensorflow import tfjs
 
-        node = read_node(tfjs.serialized("Node", definition))
+        node = read_node(memoryview(tfjs.parsed("Node", definition).SerializeToString()))
     else:
         node = read_node(memoryview(bytes(definition)))
     if node.op not in RULES.rules:

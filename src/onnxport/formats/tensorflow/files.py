@@ -1,26 +1,25 @@
 """SavedModels, MetaGraphs with their checkpoints, and frozen GraphDefs, whether binary or text."""
 
-import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UsageError
-from onnxport.formats.tensorflow import schema
-from onnxport.formats.tensorflow.checkpoint import Checkpoint
+from onnxport.formats.tensorflow import TEXT_PROTO, restoring, schema
 from onnxport.formats.tensorflow.graphs import Graph, read_graph
 from onnxport.formats.tensorflow.model import Signature, Stored
-from onnxport.formats.tensorflow.nodes import tensor_name
+from onnxport.formats.tensorflow.nodes import constant_value, producers, tensor_name
+from onnxport.formats.tensorflow.rules.tables import FILE_READERS
 from onnxport.formats.tensorflow.values import shape_of
 from onnxport.graph.dtypes import STRING
 from onnxport.translation.options import ReadOptions
 
 _INIT_OP = "__saved_model_init_op"
 _SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
-TEXT = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*\n)*([a-z_]+)\s*[:{]")
+TEXT = re.compile(TEXT_PROTO)
 _TEXT_MESSAGES = {
     b"saved_model_schema_version": "SavedModel",
     b"meta_graphs": "SavedModel",
@@ -31,7 +30,7 @@ _TEXT_MESSAGES = {
 def as_binary(path: Path, data: memoryview) -> tuple[str, memoryview]:
     """Which message a file holds, and that message serialized."""
     if text := TEXT.match(data):
-        message = _TEXT_MESSAGES.get(text[1], "Graph")
+        message = _TEXT_MESSAGES.get(text["field"], "Graph")
         return message, _from_text(path, message)
     return _binary_message(data), data
 
@@ -41,8 +40,13 @@ def read_stored(path: Path, data: memoryview, options: ReadOptions) -> Stored:
     if message == "SavedModel":
         return _saved_model(path, data, options)
     if message == "MetaGraph":
-        return _meta_graph("TensorFlow checkpoint", path, data, path.with_suffix(""), path.parent, options)
+        return _meta_graph("TensorFlow checkpoint", path, data, own_index(path), path.parent, options)
     return _graph_def(path, data, options)
+
+
+def own_index(meta: Path) -> Path:
+    """That of the checkpoint which was saved with a MetaGraph. Its prefix may be empty."""
+    return meta.with_name(re.sub(r"(\.[^.]*)?$", ".index", meta.name, count=1))
 
 
 def _binary_message(data: memoryview) -> str:
@@ -68,11 +72,24 @@ def _graph_def(path: Path, data: memoryview, options: ReadOptions) -> Stored:
     select_signature({}, options)
     graph = read_graph(data)
     stored = Stored(
-        "TensorFlow GraphDef", graph, path.parent, [path], version_of(data), setup=table_setup(graph)
+        "TensorFlow GraphDef",
+        graph,
+        path.parent,
+        [path, *_vocabularies(graph, path.parent)],
+        version_of(data),
+        setup=table_setup(graph),
     )
     if options.weights is not None:
-        _restore(stored, schema.CLASSES["Saver"](), options.weights)
+        _restore(stored, schema.CLASSES["Saver"](), options.weights, options)
     return stored
+
+
+def _vocabularies(graph: Graph, folder: Path) -> list[Path]:
+    """The files beside a graph that its tables are filled from."""
+    index = producers(graph.nodes)
+    names = (constant_value(node.inputs[1], index) for node in graph.nodes if node.op in FILE_READERS)
+    paths = (folder / PureWindowsPath(str(name)).name for name in names if name is not None)
+    return [path for path in paths if path.is_file()]
 
 
 def version_of(graph: memoryview) -> int:
@@ -93,7 +110,8 @@ def table_setup(graph: Graph) -> list[str]:
 def _saved_model(path: Path, data: memoryview, options: ReadOptions) -> Stored:
     graphs = {
         frozenset(
-            bytes(tag).decode() for tag in schema.select(graph, "MetaGraph", "meta_info_def", "tags")
+            bytes(tag).decode(errors="replace")
+            for tag in schema.select(graph, "MetaGraph", "meta_info_def", "tags")
         ): graph
         for graph in schema.select(data, "SavedModel", "meta_graphs")
     }
@@ -123,46 +141,35 @@ def _meta_graph(
     setup += [name for key in _SETUP_COLLECTIONS for name in meta.collection_def[key].node_list.value]
     packed = meta.collection_def["saved_model_assets"].any_list.value
     listed = [*meta.asset_file_def, *(schema.parse("Asset", item.value) for item in packed)]
+    graph = read_graph(graph_def)
     stored = Stored(
         description,
-        read_graph(graph_def),
+        graph,
         assets,
-        [path, *assets.glob("*")] if assets != path.parent else [path],
+        [path, *(_vocabularies(graph, assets) if assets == path.parent else sorted(assets.glob("*")))],
         version_of(graph_def),
         select_signature(signatures, options),
         [f"^{name.partition(':')[0]}" for name in setup],
         {tensor_name(asset.tensor_info.name): np.array(asset.filename, STRING) for asset in listed},
     )
-    _restore(stored, meta.saver_def, options.weights or prefix)
+    _restore(stored, meta.saver_def, options.weights or prefix, options)
     return stored
 
 
-def _restore(stored: Stored, saver: Any, location: Path) -> None:
-    """Variables get their values as they do in TensorFlow: by running the graph's own restore operator."""
-    restore = f"^{(saver.restore_op_name or 'save/restore_all').partition(':')[0]}"
-    if stored.graph.find(restore) is None:
-        return
-
-    @functools.cache
-    def checkpoint() -> Checkpoint:
-        return Checkpoint(index_file(location))
-
-    stored.setup = [restore, *stored.setup]
-    stored.given = {**stored.given, tensor_name(saver.filename_tensor_name or "save/Const"): checkpoint}
-    folder = location if location.is_dir() else location.parent
-    stored.files += [*folder.glob("*.index"), *folder.glob("*.data-*-of-*")]
-
-
-def index_file(location: Path) -> Path:
-    """From a checkpoint's prefix, one of its files, or its folder."""
-    folder = location if location.is_dir() else location.parent
-    index = folder / (re.sub(r"\.(index|data-\d+-of-\d+)$", "", location.name) + ".index")
-    if index.is_file():
-        return index
-    others = list(folder.glob("*.index"))
-    if len(others) != 1 or not location.is_dir():
-        raise InvalidModelError(f"the model's variables need {index}; if it is elsewhere, give --weights")
-    return others[0]
+def _restore(stored: Stored, declared: Any, location: Path, options: ReadOptions) -> None:
+    """`declared` is the file's word on its Saver."""
+    saver = None
+    if options.saver is not None:
+        saver = restoring.named_saver(stored.graph, options.saver)
+    elif declared.restore_op_name:
+        restore = f"^{declared.restore_op_name.partition(':')[0]}"
+        saver = restoring.Saver(
+            restore, declared.filename_tensor_name and tensor_name(declared.filename_tensor_name)
+        )
+    if restoring.has_variables(stored.graph):
+        restoring.restore(stored, location, saver)
+    elif options.weights is not None and options.weights.parent.name != "variables":
+        raise UsageError(f"{stored.files[0]} is frozen: it has no variable to take from {options.weights}")
 
 
 def select_signature(signatures: Mapping[str, Any], options: ReadOptions) -> Signature | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.base.limits import MOST_NODES
@@ -40,21 +40,33 @@ class Library:
             for name in islice(schema.select(function, "Function", "signature", "name"), 1)
         }
         self._functions: dict[str, _Function] = {}
+        self._sizes: dict[str, int] = {}
         self._inlined = 0
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
 
+    def _function(self, name: str) -> _Function:
+        if name not in self._functions:
+            self._functions[name] = _read_function(self._stored[name])
+            self._complete(self._functions[name].nodes, name)
+        return self._functions[name]
+
+    def _expanded_size(self, name: str, depth: int) -> int:
+        """Counted before any is built, since a few functions that each call the next twice make billions."""
+        if name not in self._sizes and name in self._stored and depth < _DEEPEST_CALL:
+            nodes, self._sizes[name] = self._function(name).nodes, 0  # a recursion is refused where it is met
+            callees = (callee for node in nodes for callee in _callees(node))
+            self._sizes[name] = len(nodes) + sum(self._expanded_size(callee, depth + 1) for callee in callees)
+        return self._sizes.get(name, 0)
+
     def instantiate(self, name: str, prefix: str, arguments: Sequence[str] | None) -> _Function:
         """A copy whose names start with `prefix`. Any `arguments` take the place of its parameters."""
         if name not in self._stored:
             raise InvalidModelError(f"the function {name!r} is called, but the model does not hold it")
-        if name not in self._functions:
-            self._functions[name] = _read_function(self._stored[name])
-            self._complete(self._functions[name].nodes, name)
-        function = self._functions[name]
+        function = self._function(name)
         self._inlined += len(function.nodes) + 1
-        if self._inlined > MOST_NODES:
+        if max(self._inlined, self._expanded_size(name, 0)) > MOST_NODES:
             raise UnsupportedError(f"the model's functions expand to over {MOST_NODES:,} nodes")
         if arguments is not None and len(arguments) != len(function.parameters):
             raise InvalidModelError(f"{name!r} takes {len(function.parameters)} values, not {len(arguments)}")
@@ -78,6 +90,13 @@ class Library:
         return _Function(
             renamed(function.parameters), renamed(function.results), renamed(function.must_run), nodes
         )
+
+
+def _callees(node: Node) -> list[str]:
+    if node.op not in CALLS and node.op not in _BRANCHING and node.op not in _LOOPING:
+        return [node.op]
+    named = (node.attrs.get(role) for role in ("f", "cond", "body", "then_branch", "else_branch"))
+    return [*filter(None, named), *node.attrs.get("branches", ())]
 
 
 def _read_function(data: memoryview) -> _Function:
@@ -138,6 +157,9 @@ class Graph:
             elif node.op in _BRANCHING or node.op in _LOOPING:
                 self._callers[node] = callers
 
+    def add(self, *nodes: Node) -> None:
+        self._add(nodes, ())
+
     @property
     def nodes(self) -> list[Node]:
         return list(dict.fromkeys(self._producers.values()))
@@ -191,7 +213,7 @@ class Graph:
         return Region(parameters, results, structured(with_dilations(nodes), roots))
 
     def _instantiate(
-        self, name: Any, prefix: str, arguments: Sequence[str] | None, callers: tuple[str, ...]
+        self, name: str, prefix: str, arguments: Sequence[str] | None, callers: tuple[str, ...]
     ) -> _Function:
         if name in callers or len(callers) >= _DEEPEST_CALL:
             raise UnsupportedError(f"the function {name!r} is recursive, or calls are nested too deeply")
@@ -200,7 +222,7 @@ class Graph:
     def _inline(self, call: Node) -> None:
         """Each result gets a node of its own, so that those which nothing reads cost nothing."""
         callers, prefix = self._calls.pop(call), f"{call.name}/"
-        name: Any = call.attrs.get("f") if call.op in CALLS else call.op
+        name = call.attrs.get("f", "") if call.op in CALLS else call.op
         function = self._instantiate(name, prefix, call.inputs, callers)
         while any(node.marks[0] in self._producers for node in function.nodes):
             prefix += "_"
@@ -228,15 +250,17 @@ class Graph:
             return node
         callers, attrs = self._callers[node], node.attrs
 
-        def region(name: Any, role: str, arguments: Sequence[str] | None) -> Region:
+        def region(name: str, role: str, arguments: Sequence[str] | None) -> Region:
             function = self._instantiate(name, f"{node.name}/{role}/", arguments, callers)
             graph = Graph(function.nodes, self._library, (*callers, name))
             parameters = function.parameters if arguments is None else []
             return graph.region(parameters, function.results, function.must_run, arguments or ())
 
         if node.op in _LOOPING:
-            return replace(node, regions=[region(attrs.get(role), role, None) for role in ("cond", "body")])
-        names = attrs.get("branches") or (attrs.get("else_branch"), attrs.get("then_branch"))
+            return replace(
+                node, regions=[region(attrs.get(role, ""), role, None) for role in ("cond", "body")]
+            )
+        names = attrs.get("branches") or (attrs.get("else_branch", ""), attrs.get("then_branch", ""))
         branches = [region(name, f"branch_{k}", node.inputs[1:]) for k, name in enumerate(names)]
         return replace(node, inputs=node.inputs[:1], after=[*node.inputs[1:], *node.after], regions=branches)
 

@@ -1,19 +1,12 @@
-"""What a graph does not say of its inputs and outputs: which they are, and their ranks."""
-
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+"""What a graph does not say of its inputs: their types and ranks."""
 
 import numpy as np
 
-from onnxport.formats.tensorflow.nodes import FED, PASSING, Node, constant_value, passed_on, producers
+from onnxport.formats.tensorflow.nodes import FED, PASSING, Node, Wiring, constant_value, passed_on
 from onnxport.formats.tensorflow.operators import signature_of
 from onnxport.formats.tensorflow.values import Shape
 from onnxport.graph.dtypes import DType
 
-# Operators that train, save, log or feed a model, by a part of their names.
-_BOOKKEEPING = ("Summary", "Save", "Restore", "Enqueue", "Grad", "BackpropFilter", "Assert", "Print", "NoOp")
-_OF_THE_SHAPE = {"Shape", "ShapeN", "Size", "Rank"}
-_NEVER_OUTPUTS = FED | {"Switch", "RefSwitch", "PlaceholderWithDefault"}
 _ELEMENTWISE = PASSING | set(
     """
     Abs BiasAdd Cast ClipByValue Elu Exp FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Floor LeakyRelu Log
@@ -56,50 +49,6 @@ _OPERAND_RANKS = {(op, 0): rank for op, rank in _RANKS.items()} | {
 }
 
 
-def default_outputs(nodes: Sequence[Node], inputs: Collection[str]) -> list[str]:
-    """What is computed from an input and read by nothing, once training, saving and logging are left out."""
-    index, readers = producers(nodes), _readers(nodes)
-
-    def downstream(starts: Iterable[Node], barriers: Collection[str] = ()) -> set[Node]:
-        found, pending = set[Node](), list(starts)
-        while pending:
-            if (node := pending.pop()) not in found and node.op not in barriers:
-                found.add(node)
-                pending += [reader for name in node.outputs for reader, _ in readers[name]]
-        return found
-
-    aside = downstream(filter(_is_bookkeeping, nodes))
-    fed = [reader for name in inputs for reader, _ in readers[name]]
-    computed = downstream(fed or (node for node in nodes if node.op in FED), _OF_THE_SHAPE) - aside
-    read = {index.get(name) for node in nodes if node not in aside for name in node.needs}
-    leaves = [
-        node
-        for node in nodes
-        if node in computed and node not in read and node.outputs
-        if index.get(passed_on(node.outputs[0], index.get), node).op not in _NEVER_OUTPUTS
-    ]
-    # A loop has an Exit for each variable, wanted or not.
-    leaves = [node for node in leaves if node.op != "Exit"] or leaves
-    return [name for node in leaves for name in node.outputs[: 1 if "BatchNorm" in node.op else None]]
-
-
-def _readers(nodes: Sequence[Node]) -> defaultdict[str, list[tuple[Node, int]]]:
-    """For each tensor, the nodes that read it and as which operand."""
-    readers: defaultdict[str, list[tuple[Node, int]]] = defaultdict(list)
-    for node in nodes:
-        for position, name in enumerate(node.inputs):
-            readers[name].append((node, position))
-    return readers
-
-
-def _is_bookkeeping(node: Node) -> bool:
-    in_gradients = any(scope.rstrip("_0123456789") == "gradients" for scope in node.name.split("/")[:-1])
-    only_changes = node.has_effect and not node.op.startswith("Assign")
-    return (
-        in_gradients or only_changes or any(part in node.op for part in _BOOKKEEPING) or node.op == "Assign"
-    )
-
-
 def declared_shape(node: Node, position: int, producer: Node | None = None) -> Shape:
     """The shape that the file gives a node's result. `producer` makes the node's first operand."""
     shapes = node.attrs.get("_output_shapes") or node.attrs.get("output_shapes")
@@ -117,9 +66,9 @@ def declared_dtype(node: Node, position: int) -> DType | None:
     return dtypes[position] if position < len(dtypes) else None
 
 
-def implied_dtype(tensor: str, nodes: Sequence[Node]) -> DType | None:
+def implied_dtype(tensor: str, wiring: Wiring) -> DType | None:
     """The type that a tensor's readers take, for one that an unknown operator makes."""
-    for node, position in _readers(nodes)[tensor]:
+    for node, position in wiring.readers[tensor]:
         signature = signature_of(node.op)
         dtypes = [] if signature is None else signature.dtypes(signature.operands, node.attrs)
         if position < len(dtypes) and dtypes[position] is not None:
@@ -127,18 +76,18 @@ def implied_dtype(tensor: str, nodes: Sequence[Node]) -> DType | None:
     return None
 
 
-def implied_rank(tensor: str, producer: Node, nodes: Sequence[Node]) -> int | None:
+def implied_rank(tensor: str, producer: Node, wiring: Wiring) -> int | None:
     """The rank that what makes a tensor, or something that reads it, calls for."""
     if producer.op in _RESULT_RANKS and tensor == producer.outputs[0]:
         return _RESULT_RANKS[producer.op]
-    index, readers = producers(nodes), _readers(nodes)
+    index = wiring.producers
 
     def source(name: str) -> Node | None:
         return index.get(passed_on(name, index.get, PASSING))
 
-    alike, guesses = [tensor], []
+    alike, seen, guesses = [tensor], {tensor}, []
     for name in alike:  # grows as tensors of the same rank are found
-        for node, position in readers.pop(name, ()):
+        for node, position in wiring.readers[name]:
             if (node.op, position) in _OPERAND_RANKS:
                 return _OPERAND_RANKS[node.op, position]
             other = source(node.inputs[1 - position]) if len(node.inputs) == 2 else None
@@ -149,7 +98,8 @@ def implied_rank(tensor: str, producer: Node, nodes: Sequence[Node]) -> int | No
             if (node.op in _ELEMENTWISE and position == 0) or (
                 node.op in _BROADCASTING and shape is not None
             ):
-                alike += node.outputs
+                alike += [x for x in node.outputs if x not in seen]
+                seen.update(node.outputs)
             elif shape and position == 0 and node.op == "Reshape":
                 guesses.append(0 if np.all(value == 1) else shape[0])
             elif node.op in _BROADCASTING and other is not None and other.op not in FED:

@@ -1,5 +1,6 @@
 """From a graph and what its file says about it, to the source model that the user asked for."""
 
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,11 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxport.base.diagnostics import Diagnostics, collecting, notify
+from onnxport.base.diagnostics import Diagnostics, accepts_differences, collecting, notify
 from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
+from onnxport.base.text import table
 from onnxport.formats.tensorflow import interface
 from onnxport.formats.tensorflow.graphs import Graph
-from onnxport.formats.tensorflow.nodes import FED, PASSING, Node, Region, passed_on, producers, tensor_name
+from onnxport.formats.tensorflow.nodes import (
+    FED,
+    PASSING,
+    Node,
+    Region,
+    Wiring,
+    passed_on,
+    producers,
+    tensor_name,
+)
+from onnxport.formats.tensorflow.outputs import likely_outputs
 from onnxport.formats.tensorflow.rules import RULES, around
 from onnxport.formats.tensorflow.sources import source_graph
 from onnxport.formats.tensorflow.values import Shape
@@ -53,14 +65,26 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
     inputs = _chosen(stored.graph, options.inputs, {**own.outputs, **own.inputs})
     outputs = _chosen(stored.graph, options.outputs, {**own.inputs, **own.outputs}) or dict(own.outputs)
     if not outputs:
-        outputs = {name: name for name in interface.default_outputs(stored.graph.nodes, inputs.values())}
-        if not outputs:
-            raise UsageError("no tensor stands out as the graph's result; name some with --outputs")
-        notify(f"took {_listed(outputs)} as outputs; choose others with --outputs")
+        outputs = {name: name for name in _default_outputs(stored.graph, inputs.values())}
     model = _between(stored, inputs, outputs, options)
     if not (inputs or stored.signature):
         notify(f"took {_listed(model.input_names or ())} as inputs; choose others with --inputs")
     return model
+
+
+def _default_outputs(graph: Graph, inputs: Collection[str]) -> list[str]:
+    tensors, is_sure = likely_outputs(graph.nodes, inputs)
+    if not tensors:
+        raise UsageError("no tensor stands out as the graph's result; name some with --outputs")
+    doubt = "the graph is made for training, and does not show which tensor is its prediction"
+    if not (is_sure or accepts_differences()):
+        flags = [
+            [f"  --outputs {shlex.quote(name)}", node.op] for name in tensors if (node := graph.find(name))
+        ]
+        raise UsageError(f"{doubt}; add one of these, or several with commas between:", *table(flags))
+    taken = f"took {_listed(tensors)} as outputs; choose others with --outputs"
+    notify(taken if is_sure else f"{doubt}, so it {taken}")
+    return tensors
 
 
 def _listed(names: Collection[str]) -> str:
@@ -93,13 +117,12 @@ def _between(
     keys = {tensor: key for key, tensor in own.inputs.items()}
     whole = not (options.inputs or options.outputs)
     needed = [*keys, *(name for name in stored.graph.tensor_names() if name in graph.captures)]
-    others = [
-        x for x in needed if (x in graph.captures or whole) and x not in {*chosen.values(), *stored.given}
-    ]
+    settled = {*chosen.values(), *stored.given}
+    others = [x for x in needed if (x in graph.captures or whole) and x not in settled]
     inputs = {**chosen, **{keys.get(tensor, tensor): tensor for tensor in others}}
 
     shaped = {spelling for name in options.shapes for spelling in (name, tensor_name(name))}
-    between = stored.graph.reached(results, fed)
+    between = Wiring(stored.graph.reached(results, fed))
     types, unpacking = dict(graph.types), []
     for name, tensor in inputs.items():
         declared = _input_type(stored, tensor, between, is_shaped=not shaped.isdisjoint([name, tensor]))
@@ -131,15 +154,12 @@ def _without_outputs(node: Node, fed: set[str]) -> Node:
     return replace(node, outputs=[f"{name} (unused)" if name in fed else name for name in node.outputs])
 
 
-def _input_type(stored: Stored, tensor: str, between: Sequence[Node], is_shaped: bool) -> TensorType:
+def _input_type(stored: Stored, tensor: str, between: Wiring, is_shaped: bool) -> TensorType:
     """As the file declares it, or else as what makes it implies, or else as what reads it does."""
     node = stored.graph.find(tensor)
-    if node is None:
+    if node is None or tensor not in node.outputs:
         raise InvalidModelError(f"the signature names {tensor!r}, which the graph lacks")
-    position, source = (
-        int(tensor.rpartition(":")[2]),
-        stored.graph.find(node.inputs[0]) if node.inputs else None,
-    )
+    position, source = node.outputs.index(tensor), stored.graph.find(node.inputs[0]) if node.inputs else None
     dtype, shape = interface.declared_dtype(node, position), interface.declared_shape(node, position, source)
     signed = stored.signature.shapes if stored.signature else {}
     shape = signed.get(tensor) if shape is None else shape

@@ -6,7 +6,8 @@ A tensor is `node:k`, and `^node` stands for that node's having run.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ FED = frozenset(
     QueueDequeueMany QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2
     """.split()
 )
+VARIABLES = frozenset({"VarHandleOp", "Variable", "VariableV2"})
 _LARGE_NODE = 1 << 12
 _ASSIGNING = ("Assign", "ResourceScatter", "ResourceApply", "ResourceSparseApply", "Apply", "SparseApply")
 _OTHER_EFFECTS = frozenset(
@@ -73,7 +75,7 @@ class Node:
         """The name of the variable or table that it is a handle to."""
         if "HashTable" in self.op:
             return str(self.attrs.get("shared_name") or self.name)
-        return self.name if self.op in ("VarHandleOp", "Variable", "VariableV2") else None
+        return self.name if self.op in VARIABLES else None
 
     @property
     def has_effect(self) -> bool:
@@ -90,49 +92,103 @@ def tensor_name(name: str) -> str:
     return name if ":" in name or name.startswith("^") else f"{name}:0"
 
 
+class _Attribute(NamedTuple):
+    name: str
+    kind: str | None  # the field that holds the value, with [] for a list of such
+    value: object
+
+
 def read_node(data: memoryview) -> Node:
     if len(data) <= _LARGE_NODE:
         proto = schema.parse("RawNode", data)
-        attrs = dict(map(_small_attribute, proto.attr[:]))
+        attributes = list(map(_small_attribute, proto.attr[:]))
     else:
         proto = schema.parse_without(data, "RawNode", "attr")
-        attrs = dict(map(_large_attribute, schema.select(data, "RawNode", "attr")))
+        attributes = list(map(_large_attribute, schema.select(data, "RawNode", "attr")))
     op, name, references = proto.op, proto.name, proto.input[:]
     require_text(op, name, *references)
-    signature = signature_of(op)
-    try:
-        count = 1 if signature is None else signature.result_count(attrs)
-    except InvalidModelError as error:
-        raise InvalidModelError(f"{op} {name!r}: {error}") from error
-    if op == "Const" and not callable(attrs.get("value")):
-        raise InvalidModelError(f"the constant {name!r} has no value")
+    attrs = {key: value for key, kind, value in attributes if kind}
     inputs = [reference for reference in references if not reference.startswith("^")]
+    try:
+        count = _checked_result_count(op, len(inputs), attributes, attrs)
+    except InvalidModelError as error:
+        error.locate(f"{op} {name!r}")
+        raise
     after = references[len(inputs) :]
     return Node(op, name, inputs, [f"{name}:{k}" for k in range(count)], attrs, after, (f"^{name}",))
 
 
+def _checked_result_count(
+    op: str, operands: int, attributes: Sequence[_Attribute], attrs: Mapping[str, object]
+) -> int:
+    """A file can give any attribute any kind of value, and all that follows relies on the right one."""
+    if (signature := signature_of(op)) is None:
+        return 1
+    for name, kind, value in attributes:
+        wanted = signature.kinds.get(name, kind)
+        if kind not in (wanted, None, "placeholder") and not (kind == "[]" and str(wanted).endswith("[]")):
+            raise InvalidModelError(f"its attribute {name!r} cannot be {value!r}")
+    if operands < signature.fewest_operands:
+        raise InvalidModelError(f"it has {operands} operands, but needs {signature.fewest_operands}")
+    if op in ("Const", "HostConst") and not callable(attrs.get("value")):
+        raise InvalidModelError("it has no value")
+    return signature.result_count(attrs)
+
+
 @functools.lru_cache(4096)
-def _small_attribute(data: bytes | memoryview) -> tuple[str, Any]:
+def _small_attribute(data: bytes | memoryview) -> _Attribute:
     entry = schema.parse("Attribute", data)
     require_text(entry.key)
-    return entry.key, attribute_of(entry.value)
+    return _Attribute(entry.key, *attribute_of(entry.value))
 
 
-def _large_attribute(data: memoryview) -> tuple[str, Any]:
+def _large_attribute(data: memoryview) -> _Attribute:
     """A tensor's content stays where it is in the file."""
     for tensor in schema.select(data, "Attribute", "value", "tensor"):
         key = schema.parse_without(data, "Attribute", "value").key
-        return key, functools.partial(_mapped_tensor, tensor)
+        return _Attribute(key, "tensor", functools.partial(_mapped_tensor, tensor))
     return _small_attribute.__wrapped__(data)
 
 
-def _mapped_tensor(data: memoryview) -> Any:
+def _mapped_tensor(data: memoryview) -> Array:
     content = next(schema.select(data, "Tensor", "tensor_content"), None)
     return tensor_of(schema.parse_without(data, "Tensor", "tensor_content"), content)
 
 
 def producers(nodes: Iterable[Node]) -> dict[str, Node]:
     return {name: node for node in nodes for name in (*node.outputs, *node.marks)}
+
+
+class Wiring:
+    """What makes each tensor of some nodes, and what reads it."""
+
+    def __init__(self, nodes: Sequence[Node]):
+        self.producers = producers(nodes)
+        self.readers: defaultdict[str, list[tuple[Node, int]]] = defaultdict(list)  # and as which operand
+        for node in nodes:
+            for position, name in enumerate(node.inputs):
+                self.readers[name].append((node, position))
+
+    def reading(self, tensors: Iterable[str]) -> list[Node]:
+        return [node for name in tensors for node, _ in self.readers[name]]
+
+    def downstream(self, starts: Iterable[Node], barriers: Collection[str] = ()) -> set[Node]:
+        """These nodes and all that is computed from them, but not by way of the operators in `barriers`."""
+        found, pending = set[Node](), list(starts)
+        while pending:
+            if (node := pending.pop()) not in found and node.op not in barriers:
+                found.add(node)
+                pending += self.reading(node.outputs)
+        return found
+
+    def upstream(self, tensors: Iterable[str]) -> set[str]:
+        """These tensors and all that they are computed from."""
+        found, pending = set[str](), list(tensors)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self.producers[name].inputs if name in self.producers else ()
+        return found
 
 
 def in_order(roots: Iterable[str], producer: Callable[[str], Node | None]) -> list[Node]:
@@ -171,6 +227,10 @@ def passed_on(tensor: str, producer: Callable[[str], Node | None], ops: Iterable
         seen.add(node)
         tensor = node.inputs[0]
     return tensor
+
+
+def new_node(op: str, name: str, inputs: Sequence[str] = (), results: int = 1, **attrs: object) -> Node:
+    return Node(op, name, inputs, [f"{name}:{k}" for k in range(results)], attrs, marks=[f"^{name}"])
 
 
 def constant_node(tensor: str, value: Array) -> Node:

@@ -28,6 +28,8 @@ class Signature(NamedTuple):
     results: Mapping[str, Argument]
     implied: frozenset[str]  # attributes that only repeat what the operands tell
     defaults: Mapping[str, Any]
+    kinds: Mapping[str, str]  # of each attribute: the field that holds its value, with [] for a list
+    fewest_operands: int
 
     def _length(self, count: str, attrs: Mapping[str, Any]) -> int:
         if not count:
@@ -76,8 +78,14 @@ class Signature(NamedTuple):
 def signature_of(op: str) -> Signature | None:
     if op not in _TABLE:
         return None
-    operands, results, implied, defaults = _TABLE[op]
-    return Signature(operands, results, frozenset(implied), {k: _default(v) for k, v in defaults.items()})
+    operands, results, implied, defaults, kinds = _TABLE[op]
+    defaults = {name: _default(value) for name, value in defaults.items()}
+    kinds = {name: kind for kind, names in kinds.items() for name in names.split()} | {
+        "_output_shapes": "shape[]"
+    }
+    return Signature(
+        operands, results, frozenset(implied), defaults, kinds, sum(not count for count, _ in operands)
+    )
 
 
 def _default(value: Any) -> Any:

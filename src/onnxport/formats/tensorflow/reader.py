@@ -1,9 +1,8 @@
 """From any of TensorFlow's files to the source graph."""
 
-import re
 from pathlib import Path
 
-from onnxport.base.errors import InvalidModelError
+from onnxport.formats.format import Found, Glimpse
 from onnxport.formats.tensorflow import files
 from onnxport.formats.tensorflow.model import source_model
 from onnxport.graph.mapping import map_file
@@ -11,14 +10,24 @@ from onnxport.translation.options import ReadOptions
 from onnxport.translation.source import SourceModel
 
 
-def read(path: Path, options: ReadOptions) -> SourceModel:
-    data = map_file(path)
-    try:
-        if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', data):
-            from onnxport.formats.tensorflow import tfjs
+def is_json(path: Path) -> bool:
+    return Glimpse(path).begins(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 
-            return source_model(tfjs.read_stored(path, options), options)
-        return source_model(files.read_stored(path, data, options), options)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        # Any attribute can hold any kind of value, so a damaged one shows only where it is used.
-        raise InvalidModelError(f"{path} is damaged: {type(error).__name__}: {error}") from error
+
+def read(path: Path, options: ReadOptions) -> SourceModel:
+    if is_json(path):
+        from onnxport.formats.tensorflow import tfjs
+
+        return source_model(tfjs.read_stored(path, options), options)
+    return source_model(files.read_stored(path, map_file(path), options), options)
+
+
+def with_weights(found: Found, named: Path) -> Found | None:
+    if is_json(found.path) != (named.suffix.lower() == ".bin") and named.is_file():
+        return None
+    if named.name in ("checkpoint", "fingerprint.pb") or named.is_dir():
+        # A MetaGraph is often written at the first step alone, and its folder means the last.
+        folder = named if named.is_dir() else named.parent
+        has_other_steps = files.own_index(found.path).is_file() and len(list(folder.glob("*.index"))) > 1
+        return found._replace(weights=folder) if has_other_steps else found
+    return found._replace(weights=named)

@@ -88,6 +88,7 @@ _MESSAGES = {
         "tensor_shape": (3, "Shape"),
         "coo_sparse": (4, "Sparse"),
         "composite_tensor": (5, "Composite"),
+        "resource_id": (100, "int32"),  # TensorFlow.js's own
     },
     "Signature": {"inputs": (1, "TensorInfo{}"), "outputs": (2, "TensorInfo{}")},
     "Asset": {"tensor_info": (1, "TensorInfo"), "filename": (2, "string")},
@@ -106,6 +107,24 @@ _MESSAGES = {
         "asset_file_def": (6, "Asset[]"),
     },
     "SavedModel": {"meta_graphs": (2, "MetaGraph[]")},
+    # TensorFlow.js has only JSON, so these numbers are arbitrary. As messages, their types are checked.
+    "Affine": {"dtype": (1, "string"), "scale": (2, "double"), "min": (3, "double")},
+    "WebWeight": {
+        "name": (1, "string"),
+        "shape": (2, "int64[]"),
+        "dtype": (3, "string"),
+        "quantization": (4, "Affine"),
+    },
+    "WebWeights": {"paths": (1, "string[]"), "weights": (2, "WebWeight[]")},
+    "WebManifest": {"weights_manifest": (1, "WebWeights[]")},
+    "WebMetadata": {"signature": (1, "Signature")},
+    "WebModel": {
+        "model_topology": (1, "Graph"),
+        "model_initializer": (2, "Graph"),
+        "signature": (3, "Signature"),
+        "initializer_signature": (4, "Signature"),
+        "user_defined_metadata": (5, "WebMetadata"),
+    },
     "Piece": {"piece": (1, "string")},
     "Sentencepiece": {"pieces": (1, "Piece[]")},
     "BundleHeader": {"num_shards": (1, "int32"), "endianness": (2, "int32")},

@@ -4,14 +4,15 @@ import base64
 import functools
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from google.protobuf import json_format
 
-from onnxport.base.errors import InvalidModelError
+from onnxport.base.diagnostics import warn
+from onnxport.base.errors import InvalidModelError, UsageError
 from onnxport.formats.paths import inside
 from onnxport.formats.tensorflow import schema
 from onnxport.formats.tensorflow.files import select_signature, table_setup, version_of
@@ -24,23 +25,24 @@ from onnxport.graph.mapping import map_file
 from onnxport.graph.weights import SMALL, Data, Weight, view
 from onnxport.translation.options import ReadOptions
 
+Reader: TypeAlias = Callable[[DType], Data]  # gives a weight in the type that the graph wants
 _SETUP = "initializer/"
+_STORED_TYPES = {"bool", "uint8", "uint16", "int32", "float16", "float32", "complex64"}
 
 
-def serialized(message: str, fields: Mapping[str, Any]) -> memoryview:
-    """A message that is given as JSON, in its binary form."""
+def parsed(message: str, fields: Mapping[str, object]) -> Any:
+    """A message that is given as JSON."""
     try:
-        proto = json_format.ParseDict(dict(fields), schema.CLASSES[message](), ignore_unknown_fields=True)
+        return json_format.ParseDict(dict(fields), schema.CLASSES[message](), ignore_unknown_fields=True)
     except json_format.ParseError as error:
         raise InvalidModelError(f"the model is damaged: {str(error)[:200]}") from error
-    return memoryview(proto.SerializeToString())
 
 
-def _with_base64(fields: dict[str, Any]) -> dict[str, Any]:
+def _with_base64(fields: dict[str, object]) -> dict[str, object]:
     """Early converters wrote bytes as lists of numbers."""
 
-    def encoded(value: Any) -> Any:
-        if isinstance(value, list) and value and isinstance(value[0], int):
+    def encoded(value: object) -> object:
+        if isinstance(value, list) and value and all(type(code) is int and 0 <= code < 256 for code in value):
             return base64.b64encode(bytes(value)).decode()
         return list(map(encoded, value)) if isinstance(value, list) else value
 
@@ -48,65 +50,80 @@ def _with_base64(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_stored(path: Path, options: ReadOptions) -> Stored:
-    model = json.loads(path.read_bytes(), object_hook=_with_base64)
-    signature = model.get("signature") or (model.get("userDefinedMetadata") or {}).get("signature") or {}
-    data = serialized("Graph", _with_initializer(model, signature.get("inputs", {})))
-    weights, files = read_weights(path, model, options)
+    try:
+        document = json.loads(path.read_bytes(), object_hook=_with_base64)
+    except ValueError as error:
+        raise InvalidModelError(f"{path} is truncated or damaged: {error}") from error
+    model = parsed("WebModel", document)
+    signature = model.signature if model.HasField("signature") else model.user_defined_metadata.signature
+    _join_initializer(model, signature)
+    data = memoryview(model.model_topology.SerializeToString())
+    weights, files = read_weights(path, document, options)
     graph = read_graph(data, functools.partial(_fill_constants, weights))
-    inputs = {key: info for key, info in signature.get("inputs", {}).items() if "resourceId" not in info}
-    proto = schema.parse("Signature", serialized("Signature", {**signature, "inputs": inputs}))
-    chosen = select_signature({"serving_default": proto} if proto.outputs else {}, options)
+    chosen = select_signature({"serving_default": signature} if signature.outputs else {}, options)
     return Stored("TensorFlow.js", graph, path.parent, files, version_of(data), chosen, table_setup(graph))
 
 
-def _fill_constants(weights: Mapping[str, Any], nodes: Sequence[Node], function: str | None) -> None:
+def _fill_constants(weights: Mapping[str, Reader], nodes: Sequence[Node], function: str | None) -> None:
     """The JSON holds only their shapes, which TensorFlow's rules would read as zeros."""
     for node in (node for node in nodes if node.op == "Const"):
         if function is None:
             name = node.name.removeprefix(_SETUP)
         else:
             name = f"{function}/{node.name.removeprefix(f'{function}/')}"
-        if name in weights:
+        if name in weights and "dtype" in node.attrs:
             node.attrs = {**node.attrs, "value": functools.partial(weights[name], node.attrs["dtype"])}
         elif node.attrs["value"]().size:
             raise InvalidModelError(f"the model has no weight for the constant {name!r}")
 
 
 def read_weights(
-    path: Path, model: Mapping[str, Any], options: ReadOptions
-) -> tuple[dict[str, Any], list[Path]]:
-    """By name, a function from an element type to the weight; and all the model's files."""
-    files = [path]
-    folder = path.parent if options.weights is None else options.weights
-    weights: dict[str, Any] = {}
-    for group in model.get("weightsManifest", ()):
-        shards = [
-            inside(folder if folder.is_dir() else folder.parent, name, "a weights file")
-            for name in group["paths"]
-        ]
-        weights.update(_weights(_Shards(shards), group["weights"]))
-        files += shards
-    return weights, files
+    path: Path, model: Mapping[str, object], options: ReadOptions
+) -> tuple[dict[str, Reader], list[Path]]:
+    """The weights by name, and all the model's files."""
+    groups = parsed("WebManifest", {"weightsManifest": model.get("weightsManifest")}).weights_manifest
+    shards = _shard_files(path, [name for group in groups for name in group.paths], options.weights)
+    weights: dict[str, Reader] = {}
+    for group in groups:
+        source = _Shards([shards[name] for name in group.paths])
+        weights.update(_weights(source, group.weights))
+        if source.spare:
+            warn(
+                f"{', '.join(group.paths)}: {source.spare:,} bytes more than {path.name} describes, so they may be another model's"
+            )
+    return weights, [path, *shards.values()]
 
 
-def _with_initializer(model: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """One graph, in which the model reads its tables from the graph that fills them."""
-    topology, setup = model["modelTopology"], (model.get("modelInitializer") or {}).get("node", ())
-    handles = (model.get("initializerSignature") or {}).get("outputs", {}).values()
-    by_id = {info["resourceId"]: info["name"] for info in handles if "resourceId" in info}
-    tables = {node["name"]: node["name"] for node in setup if "HashTable" in node["op"]}
-    tables |= {
-        x["name"].partition(":")[0]: by_id[x["resourceId"]] for x in inputs.values() if "resourceId" in x
-    }
+def _shard_files(model: Path, names: Sequence[str], given: Path | None) -> dict[str, Path]:
+    """`given` is their folder, one of them, or a file in the place of the only one."""
+    folder = model.parent if given is None else given if given.is_dir() else given.parent
+    shards = {name: inside(folder, name, "a weights file") for name in names}
+    if given is None or given.is_dir() or given in shards.values():
+        return shards
+    if len(names) != 1:
+        raise UsageError(f"{given} is not one of the {len(names)} shards that {model} lists")
+    return {names[0]: given}
+
+
+def _join_initializer(model: Any, signature: Any) -> None:
+    """Makes one graph, in which the model reads its tables from the nodes that fill them."""
+    setup, handles = model.model_initializer.node, model.initializer_signature.outputs.values()
+    by_id = {info.resource_id: info.name for info in handles if info.HasField("resource_id")}
+    tables = {node.name: node.name for node in setup if "HashTable" in node.op}
+    for key in [key for key, info in signature.inputs.items() if info.HasField("resource_id")]:
+        info = signature.inputs[key]
+        tables[info.name.partition(":")[0]] = by_id.get(info.resource_id, info.name)
+        del signature.inputs[key]
 
     def moved(name: str) -> str:
         return f"^{_SETUP}{name[1:]}" if name.startswith("^") else _SETUP + name
 
-    nodes = [{**n, "name": moved(n["name"]), "input": list(map(moved, n.get("input", ())))} for n in setup]
-    for node in topology["node"]:
-        table = tables.get(node["name"])
-        nodes.append({"name": node["name"], "op": "Identity", "input": [moved(table)]} if table else node)
-    return {**topology, "node": nodes}
+    for node in model.model_topology.node:
+        if node.name in tables:
+            node.CopyFrom(type(node)(name=node.name, op="Identity", input=[moved(tables[node.name])]))
+    for node in setup:
+        node.name, node.input[:] = moved(node.name), list(map(moved, node.input))
+    model.model_topology.node.extend(setup)
 
 
 class _Shards:
@@ -118,6 +135,10 @@ class _Shards:
         except OSError as error:
             raise InvalidModelError(f"the model's weights need {error.filename}: {error.strerror}") from error
         self._position = 0
+
+    @property
+    def spare(self) -> int:
+        return sum(map(len, self._parts)) - self._position
 
     def take(self, count: int, name: str) -> list[memoryview]:
         pieces, start = [], self._position
@@ -131,35 +152,34 @@ class _Shards:
         return pieces
 
 
-def _weights(shards: _Shards, specs: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str, Any]]:
+def _weights(shards: _Shards, specs: Sequence[Any]) -> Iterator[tuple[str, Reader]]:
     for spec in specs:
-        name, shape = spec["name"], full_shape(spec["shape"], spec["name"])
-        if spec["dtype"] == "string":
+        name, shape, affine = spec.name, full_shape(spec.shape, spec.name), spec.quantization
+        if spec.dtype == "string":
             lengths = (
                 int.from_bytes(b"".join(shards.take(4, name)), "little") for _ in range(math.prod(shape))
             )
             texts = strings(b"".join(shards.take(length, name)) for length in lengths).reshape(shape)
             yield name, texts.astype
-        else:
-            quantization = spec.get("quantization") or {}
-            kept_as = np.dtype(quantization.get("dtype", spec["dtype"]))
-            if quantization and kept_as.kind != "f" and not {"scale", "min"} <= quantization.keys():
-                raise InvalidModelError(f"the quantized weight {name!r} lacks its scale or its minimum")
-            pieces = shards.take(math.prod(shape) * kept_as.itemsize, name)
-            yield name, functools.partial(_weight, pieces, kept_as, shape, quantization)
+            continue
+        if (affine.dtype or spec.dtype) not in _STORED_TYPES:
+            raise InvalidModelError(
+                f"the weight {name!r} cannot have the type {affine.dtype or spec.dtype!r}"
+            )
+        kept_as = np.dtype(affine.dtype or spec.dtype)
+        if affine.dtype and kept_as.kind != "f" and not (affine.HasField("scale") and affine.HasField("min")):
+            raise InvalidModelError(f"the quantized weight {name!r} lacks its scale or its minimum")
+        pieces = shards.take(math.prod(shape) * kept_as.itemsize, name)
+        yield name, functools.partial(_weight, pieces, kept_as, shape, affine)
 
 
 def _weight(
-    pieces: Sequence[memoryview],
-    kept_as: DType,
-    shape: tuple[int, ...],
-    quantization: Mapping[str, Any],
-    dtype: DType,
+    pieces: Sequence[memoryview], kept_as: DType, shape: tuple[int, ...], affine: Any, dtype: DType
 ) -> Data:
     def compute() -> Array:
         values = view(pieces[0] if len(pieces) == 1 else b"".join(pieces), 0, kept_as, shape, "a weight")
-        if "scale" in quantization:
-            values = values * float(quantization["scale"]) + float(quantization["min"])
+        if affine.HasField("scale"):
+            values = values * affine.scale + affine.min
             values = values if dtype.kind == "f" else np.floor(values + 0.5)
         return np.asarray(values).astype(dtype, copy=False)
 

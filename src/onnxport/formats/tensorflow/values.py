@@ -122,13 +122,15 @@ def _listed_values(proto: Any, dtype: DType) -> Array:
     return np.array(values, np.int32 if field == "int_val" else dtype).astype(dtype, copy=False)
 
 
-def attribute_of(proto: Any) -> Any:
-    """A list is a tuple, a function is its name, and a tensor is a `Literal`."""
+def attribute_of(proto: Any) -> tuple[str | None, object]:
+    """Its kind and its value. A list is a tuple, a function is its name, and a tensor is a `Literal`."""
     for field, value in proto.ListFields():
-        if field.name == "list":
-            return tuple(_DECODERS[kind.name](item) for kind, items in value.ListFields() for item in items)
-        return _DECODERS[field.name](value)
-    return None
+        if field.name != "list":
+            return field.name, _DECODERS[field.name](value)
+        for kind, items in value.ListFields():
+            return f"{kind.name}[]", tuple(map(_DECODERS[kind.name], items))
+        return "[]", ()
+    return None, None
 
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {

@@ -11,10 +11,10 @@ from onnxport import ops
 from onnxport.base.errors import InvalidModelError
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import BOOL, INT32, INT64, UINT8, DType, is_float
-from onnxport.ops import special
+from onnxport.ops import bits, special
 from onnxport.ops.arithmetic import quotient
 from onnxport.ops.complex import Complex
-from onnxport.tensor import Tensor, clip, concat, constant, full, maximum, minimum, op, unstack, where
+from onnxport.tensor import Tensor, clip, concat, constant, full, maximum, minimum, op, where
 from onnxport.tensor.simplify import producer
 
 _SAME_NAME = """
@@ -151,8 +151,8 @@ def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 @rule("PopulationCount")
 def population_count(x: Tensor) -> Tensor:
-    bits = (x.unsqueeze(-1) >> np.arange(8 * x.dtype.itemsize, dtype=x.dtype)) & 1
-    return bits.astype(INT32).sum(-1).astype(UINT8)
+    digits = (x.unsqueeze(-1) >> np.arange(8 * x.dtype.itemsize, dtype=x.dtype)) & 1
+    return digits.astype(INT32).sum(-1).astype(UINT8)
 
 
 @rule("Cast")
@@ -167,18 +167,4 @@ def cast(x: Tensor | Complex, *, DstT: DType) -> Tensor | Complex:
 
 @rule("Bitcast")
 def bitcast(x: Tensor, *, type: DType) -> Tensor:
-    """Between types of different widths, the last axis holds the narrower elements, low bits first."""
-    source, target = (np.dtype(f"u{dtype.itemsize}") for dtype in (x.dtype, type))
-    bits = _same_bits(x, source)
-    narrow, wide = sorted([source, target], key=lambda dtype: dtype.itemsize)
-    shifts = np.arange(0, 8 * wide.itemsize, 8 * narrow.itemsize, dtype=wide)
-    if source != wide:
-        bits = functools.reduce(operator.or_, unstack(bits.astype(wide) << shifts, -1, len(shifts)))
-    elif target != wide:
-        bits = (bits.unsqueeze(-1) >> shifts).astype(narrow)
-    return _same_bits(bits, type)
-
-
-def _same_bits(x: Tensor, dtype: DType) -> Tensor:
-    # A cast between integers of one width keeps the bits.
-    return op.BitCast(x, to=dtype) if is_float(x.dtype) or is_float(dtype) else x.astype(dtype)
+    return bits.bitcast(x, type)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import INT32, INT64, STRING, DType, is_float
+from onnxport.graph.dtypes import INT32, STRING, DType, is_float
 from onnxport.graph.folding import GROWTH_LIMIT
-from onnxport.ops import blocks, slicing
+from onnxport.ops import blocks, movement, slicing
 from onnxport.ops.complex import Complex
 from onnxport.tensor import (
     Size,
@@ -22,7 +23,6 @@ from onnxport.tensor import (
     concat,
     constant,
     full,
-    full_like,
     maximum,
     op,
     pad,
@@ -35,7 +35,7 @@ from onnxport.tensor import (
 from onnxport.tensor.simplify import is_all, producer
 
 
-def zero_of(dtype: DType) -> Any:
+def zero_of(dtype: DType) -> str | int:
     return "" if dtype == STRING else 0
 
 
@@ -61,11 +61,12 @@ def const(*, value: Any) -> Tensor:
 same_as(
     {
         "Fill": full,
-        "ZerosLike": lambda x: full_like(x, zero_of(x.dtype)),
-        "OnesLike": lambda x: full_like(x, 1),
+        "ZerosLike": lambda x: ops.zeros_like(x),
+        "OnesLike": lambda x: ops.ones_like(x),
         "Rank": lambda x: op.Size(op.Shape(x)).astype(INT32),
         "Reshape": lambda x, shape: x.reshape(vector(shape)),
         "ExpandDims": Tensor.unsqueeze,
+        "BroadcastArgs": movement.broadcast_shapes,
         "BroadcastTo": broadcast_to,
         "Tile": lambda x, repeats: op.Tile(x, vector(repeats)) if x.dims != () else x,
     }
@@ -74,7 +75,7 @@ same_as(
 
 @rule("Empty", ignore=["init"])
 def empty(shape: Tensor, *, dtype: DType) -> Tensor:
-    return full(shape, zero_of(dtype), dtype)
+    return ops.zeros(shape, dtype)
 
 
 @rule("Shape")
@@ -96,13 +97,6 @@ def size_of(x: Tensor, *, out_type: DType) -> Tensor:
 @rule("EnsureShape")
 def ensure_shape(x: Tensor, *, shape: Sequence[int] | None = None) -> Tensor:
     return x if shape is None else x.assume(shape)
-
-
-@rule("BroadcastArgs")
-def broadcast_shapes(a: Tensor, b: Tensor) -> Tensor:
-    rank = maximum(a.shape[0], b.shape[0])
-    a, b = (pad(shape, [(rank - shape.shape[0], 0)], value=1) for shape in (a, b))
-    return where(a == 1, b, a)
 
 
 @rule("Range")
@@ -193,28 +187,22 @@ def mirror_pad(x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
 
 @rule("ReverseV2")
 def reverse(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return slicing.reverse(x, axes)
+    return ops.flip(x, axes)
 
 
 @rule("Reverse")
 def reverse_flagged(x: Tensor, flags: Sequence[bool]) -> Tensor:
-    return slicing.reverse(x, [axis for axis, flag in enumerate(flags) if flag])
+    return ops.flip(x, [axis for axis, flag in enumerate(flags) if flag])
 
 
 @rule("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int) -> Tensor:
-    leading = [x.axis(batch_dim), x.axis(seq_dim)]
-    order = leading + [axis for axis in range(x.rank) if axis not in leading]
-    reversed_ = op.ReverseSequence(x.transpose(order), lengths.astype(INT64), batch_axis=0, time_axis=1)
-    return reversed_.transpose(np.argsort(order).tolist())
+    return movement.reverse_sequences(x, lengths, seq_dim, batch_dim)
 
 
 @rule("Roll")
 def roll(x: Tensor, shifts: Sizes, axes: Sequence[int]) -> Tensor:
-    for axis, shift in zip(map(x.axis, axes), shifts, strict=True):
-        cut, leading = -shift % maximum(x.shape[axis], 1), (slice(None),) * axis
-        x = concat([x[*leading, cut:], x[*leading, :cut]], axis).assume(x.dims or ())
-    return x
+    return ops.roll(x, shifts, axes)
 
 
 @rule("SpaceToDepth")

@@ -77,7 +77,7 @@ def _replacement(loop: Node) -> list[Tensor]:
     body: Graph = loop.attrs["body"]
     carried = body.inputs[2:]
     _require(loop.input(0) is not None and is_all(loop[1], True) and is_all(body.outputs[0], True))
-    _require(len(carried) in (1, 2) and all(x.dtype == FLOAT32 and len(x.dims or ()) == 2 for x in carried))
+    _require(len(carried) in (1, 2) and all(x.dtype == FLOAT32 and _has_rank(x, 2) for x in carried))
     results, lengths = _unmasked(body)
     layer = _layer(dict(zip(carried, results, strict=False)))
     reading = _made_by(layer.row, "Gather")
@@ -94,6 +94,10 @@ def _replacement(loop: Node) -> list[Tensor]:
     )
     finals = dict(zip(layer.states, run.states, strict=True))
     return [finals[x].squeeze(0) for x in carried] + [run.output] * (len(results) - len(carried))
+
+
+def _has_rank(x: Tensor, rank: int) -> bool:
+    return x.dims is not None and x.rank == rank
 
 
 def _is_turn(value: Tensor, body: Graph) -> bool:
@@ -114,10 +118,8 @@ def _unmasked(body: Graph) -> tuple[list[Tensor], Tensor | None]:
     choices = [_made_by(result, "Where") for result in results]
     tests = {_made_by(_made_by(choice[0], "Unsqueeze")[0], "GreaterOrEqual") for choice in choices}
     test = tests.pop()
-    _require(all((choice[0].dims or ())[1:] == (1,) for choice in choices))
-    _require(
-        not tests and _is_turn(test[0], body) and _is_outer(test[1], body) and len(test[1].dims or ()) == 1
-    )
+    _require(all(_has_rank(choice[0], 2) and choice[0].ranked_dims[1] == 1 for choice in choices))
+    _require(not tests and _is_turn(test[0], body) and _is_outer(test[1], body) and _has_rank(test[1], 1))
     _require(all(choice[1] is state for choice, state in zip(choices, carried, strict=False)))
     _require(all(is_filled_with(choice[1], 0) for choice in choices[len(carried) :]))
     return [choice[2] for choice in choices], test[1]
@@ -204,7 +206,7 @@ def _rnn(states: dict[Tensor, Tensor]) -> _Layer:
 def _cell(gates: Sequence[_Affine], h: Tensor) -> tuple[Cell, Tensor]:
     """The weights of gates that each read the state and one other tensor, and that tensor."""
     row = _one(term for term in gates[0].weights if term is not h)
-    _require(all(set(gate.weights) == {row, h} and gate.bias.dims == (h.dims or ())[1:] for gate in gates))
+    _require(all(set(gate.weights) == {row, h} and gate.bias.dims == h.ranked_dims[1:] for gate in gates))
     input_weights, state_weights = (concat([gate.weights[term] for gate in gates], 1).T for term in (row, h))
     return Cell(input_weights, state_weights, concat([gate.bias for gate in gates])), row
 
@@ -240,7 +242,7 @@ def _gate(value: Tensor) -> _Affine:
 
 def _affine(value: Tensor, depth: int = 0) -> _Affine:
     node = _made_by(value, "Add", "MatMul", "Split", "Slice")
-    _require(len(value.dims or ()) == 2 and depth < _DEEPEST)
+    _require(_has_rank(value, 2) and depth < _DEEPEST)
     if node.op == "MatMul":
         joined = producer(node[0], "Concat")
         terms = joined.dependencies if joined and joined.attrs["axis"] == 1 else [node[0]]

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 
+from onnxport import ops
 from onnxport.formats.tensorflow.rules.arrays import zero_of
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import INT64, DType
@@ -142,7 +143,7 @@ def stitch(indices: list[Tensor], data: list[Tensor]) -> Tensor:
 @rule("Unique", "UniqueWithCounts")
 def unique(x: Tensor, *, out_idx: DType) -> list[Tensor]:
     values, _, places, counts = op.Unique(x, sorted=False)
-    places = places.astype(out_idx).assume(x.dims or [None])
+    places = places.astype(out_idx).assume(x.assume([None]).ranked_dims)
     return [values.assume([None]), places, counts.astype(out_idx).assume([None])]
 
 
@@ -159,5 +160,5 @@ def list_difference(x: Tensor, y: Tensor, *, out_idx: DType) -> tuple[Tensor, Te
     if x.known is not None and y.known is not None:  # tensordot's axes, which must stay constants
         kept = vector([k for k, item in enumerate(x.known.tolist()) if item not in y.known])
     else:
-        kept = op.NonZero((x[:, None] == y).sum(1) == 0).reshape(-1)
+        kept = op.NonZero(~ops.isin(x, y)).reshape(-1)
     return op.Gather(x, kept), kept.astype(out_idx)

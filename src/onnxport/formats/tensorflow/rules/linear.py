@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from onnxport import ops
 from onnxport.formats.tensorflow.rules.arrays import zero_of
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import FLOAT32, DType
@@ -45,8 +46,7 @@ def einsum(operands: list[Tensor], *, equation: str) -> Tensor:
 
 @rule("Cross")
 def cross(a: Tensor, b: Tensor) -> Tensor:
-    following, preceding = [1, 2, 0], [2, 0, 1]
-    return a[..., following] * b[..., preceding] - a[..., preceding] * b[..., following]
+    return ops.cross(a, b)
 
 
 same_as(
@@ -60,7 +60,7 @@ same_as(
 
 @rule("MatrixInverse")
 def inverse(a: Tensor, *, adjoint: bool) -> Tensor:
-    return solve(a, solvers.identity_like(a), adjoint=adjoint)
+    return ops.inv(a.mT if adjoint else a)
 
 
 @rule("MatrixSolve")

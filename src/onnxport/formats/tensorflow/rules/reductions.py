@@ -1,17 +1,17 @@
 """Reducing, accumulating, ranking and counting."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from onnxport import ops
 from onnxport.formats.tensorflow.rules.table import rule, same_as
-from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
+from onnxport.graph.dtypes import FLOAT64, INT32, INT64, DType, is_float
 from onnxport.ops import segments
+from onnxport.ops.ordering import bucketize
 from onnxport.tensor import (
     Size,
-    Step,
     Tensor,
     arange,
     as_tensor,
@@ -19,7 +19,6 @@ from onnxport.tensor import (
     concat,
     constant,
     full_like,
-    loop,
     maximum,
     minimum,
     op,
@@ -70,16 +69,7 @@ def arg_min(x: Tensor, axis: int, *, output_type: DType) -> Tensor:
     return ops.nanargmin(x, axis).astype(output_type)
 
 
-def _accumulating(operator: str) -> Callable[..., Tensor]:
-    def accumulate(x: Tensor, axis: Tensor, *, exclusive: bool, reverse: bool) -> Tensor:
-        result: Tensor = op.call(operator, x, axis.astype(INT64), exclusive=exclusive, reverse=reverse)
-        return result
-
-    return accumulate
-
-
-rule("Cumsum")(_accumulating("CumSum"))
-rule("Cumprod")(_accumulating("CumProd"))
+same_as({"Cumsum": ops.cumsum, "Cumprod": ops.cumprod})
 
 
 @rule("CumulativeLogsumexp")
@@ -93,7 +83,7 @@ def cumulative_logsumexp(x: Tensor, axis: int, *, exclusive: bool, reverse: bool
 
 @rule("TopKV2", ignore=["sorted"])
 def top_k(x: Tensor, k: Size, *, index_type: DType) -> tuple[Tensor, Tensor]:
-    values, indices = op.TopK(x, vector(k))
+    values, indices = ops.top_k(x, k, assume_no_nan=True)
     return values, indices.astype(index_type)
 
 
@@ -101,13 +91,13 @@ def top_k(x: Tensor, k: Size, *, index_type: DType) -> tuple[Tensor, Tensor]:
 def approximate_top_k(
     x: Tensor, *, k: int, reduction_dimension: int, is_max_k: bool
 ) -> tuple[Tensor, Tensor]:
-    values, indices = op.TopK(x, [k], axis=reduction_dimension, largest=is_max_k)
+    values, indices = ops.top_k(x, k, reduction_dimension, is_max_k, assume_no_nan=True)
     return values, indices.astype(INT32)
 
 
 @rule("NthElement")
 def nth_element(x: Tensor, n: Size, *, reverse: bool) -> Tensor:
-    return op.TopK(x, vector(n + 1), largest=reverse)[0][..., -1]
+    return ops.top_k(x, n + 1, largest=reverse, assume_no_nan=True)[0][..., -1]
 
 
 @rule("InTopK", "InTopKV2")
@@ -119,32 +109,17 @@ def in_top_k(predictions: Tensor, targets: Tensor, k: Size) -> Tensor:
     return sound & ((predictions > own).sum(1) < k)
 
 
-def _searching(is_before: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
-    def search(ordered: Tensor, values: Tensor, *, out_type: DType) -> Tensor:
-        """A binary search, which needs no table of every value against every element."""
-        count = ordered.shape[1]
-
-        def halve(_: Tensor, found: Tensor, step: Tensor) -> Step:
-            further = found + step
-            last = op.GatherElements(ordered, minimum(further, count) - 1, axis=1)
-            found = where((further <= count) & is_before(last, values), further, found)
-            return Step([found, op.Div(step, 2)], proceed=step > 1)
-
-        powers = 2 ** np.arange(62)
-        first = where(powers <= as_tensor(count), powers, 0).max()
-        return loop(halve, [full_like(values, 0, INT64), first], proceed=first > 0)[0].astype(out_type)
-
-    return search
+@rule("LowerBound")
+def lower_bound(ordered: Tensor, values: Tensor, *, out_type: DType) -> Tensor:
+    return ops.searchsorted(ordered, values, "left").astype(out_type)
 
 
-rule("LowerBound")(_searching(op.Less))
-rule("UpperBound")(_searching(op.LessOrEqual))
+@rule("UpperBound")
+def upper_bound(ordered: Tensor, values: Tensor, *, out_type: DType) -> Tensor:
+    return ops.searchsorted(ordered, values, "right").astype(out_type)
 
 
-@rule("Bucketize")
-def bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
-    wide = x if x.dtype == FLOAT64 else x.astype(FLOAT32)
-    return (~(wide.unsqueeze(-1) < np.array(boundaries, wide.dtype))).astype(INT32).sum(-1)
+same_as({"Bucketize": bucketize})
 
 
 def counted(

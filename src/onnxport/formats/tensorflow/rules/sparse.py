@@ -38,7 +38,7 @@ def sparse_of(rows: Tensor, kept: Tensor) -> list[Tensor]:
 
 def ascending(keys: Tensor) -> Tensor:
     """The order that sorts a vector, in which equal keys stay as they are."""
-    return op.TopK(keys, op.Shape(keys), largest=False)[1].assume(keys.dims or [None])
+    return op.TopK(keys, op.Shape(keys), largest=False)[1].assume(keys.assume([None]).ranked_dims)
 
 
 def _flat(indices: Tensor, shape: Tensor) -> Tensor:

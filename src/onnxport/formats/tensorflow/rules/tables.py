@@ -11,7 +11,8 @@ from onnxport.formats.tensorflow.rules.arrays import zero_of
 from onnxport.formats.tensorflow.rules.indexing import selected
 from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.formats.tensorflow.values import strings
-from onnxport.graph.dtypes import STRING, DType
+from onnxport.graph.dtypes import INT32, STRING, Array, DType
+from onnxport.graph.mapping import map_file
 from onnxport.ops.lookup import positions_among
 from onnxport.tensor import Tensor, as_tensor, broadcast_to, concat, constant, op, where
 from onnxport.translation import state
@@ -103,23 +104,39 @@ def import_file(
     delimiter: str,
     offset: int,
 ) -> None:
-    lines = path.read_bytes().replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
-    if len(lines) < vocab_size:
-        raise InvalidModelError(f"{path} has {len(lines)} lines, but the model expects {vocab_size}")
-    lines = lines[:vocab_size] if vocab_size >= 0 else lines
+    lines = _lines(path, vocab_size)
 
-    def column(index: int, dtype: DType) -> Tensor:
+    def column(index: int, dtype: DType) -> Array:
         if index == _LINE_NUMBER:
-            return constant(np.arange(len(lines)) + offset, dtype)
+            return (np.arange(len(lines)) + offset).astype(dtype)
         try:
             cells = (
                 lines if index == _WHOLE_LINE else [line.split(delimiter.encode())[index] for line in lines]
             )
-            return constant(strings(cells) if dtype == STRING else np.array(cells).astype(dtype))
-        except (IndexError, ValueError) as error:
+            values = strings(cells) if dtype == STRING else np.array(cells).astype(dtype)
+        except (IndexError, ValueError, OverflowError) as error:
             raise InvalidModelError(f"a line of {path} does not fit its table: {error}") from error
+        return values + offset if dtype == INT32 else values  # TensorFlow adds it to no other type
 
-    table.fill(column(key_index, table.key_dtype), column(value_index, table.value_dtype))
+    keys, values = column(key_index, table.key_dtype), column(value_index, table.value_dtype)
+    entries: dict[object, object] = {}
+    for key, value in zip(keys.tolist(), values.tolist(), strict=True):
+        if entries.setdefault(key, value) not in [value]:
+            raise InvalidModelError(f"{path} has {key!r} twice, which TensorFlow refuses too")
+    table.fill(constant(keys), constant(values))
+
+
+def _lines(path: Path, count: int) -> list[bytes]:
+    """The first `count`, or all if that is negative."""
+    lines = bytes(map_file(path)).replace(b"\r", b"").removesuffix(b"\n").split(b"\n")
+    if len(lines) < count:
+        raise InvalidModelError(f"{path} has {len(lines)} lines, but the model expects {count}")
+    lines = lines[:count] if count >= 0 else lines
+    if b"" in lines:
+        raise InvalidModelError(
+            f"line {lines.index(b'') + 1} of {path} is blank, which TensorFlow refuses too"
+        )
+    return lines
 
 
 @rule("LookupTableFind", "LookupTableFindV2")

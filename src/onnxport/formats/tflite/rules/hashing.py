@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.base.errors import UnsupportedError
-from onnxport.formats.tflite.rules.maths import same_bits
 from onnxport.formats.tflite.rules.table import rule
 from onnxport.graph.dtypes import FLOAT64, INT32, INT64, UINT32, Array
+from onnxport.ops.bits import bitcast
 from onnxport.ops.philox import joined
 from onnxport.tensor import Tensor, constant, op, unstack
 
@@ -24,7 +24,7 @@ def lsh_projection(seeds: Array, items: Tensor, weights: Tensor | None = None, *
         raise UnsupportedError(
             f"it can hash rows of up to {_LONGEST_KEY - 1} 32-bit numbers, not a {items.type}"
         )
-    columns = unstack(same_bits(items, UINT32).reshape(-1, width), 1)
+    columns = unstack(bitcast(items, UINT32).reshape(-1, width), 1)
     hashes = _fingerprint([constant(seeds.view(UINT32)[..., None]), *columns]).astype(INT64).astype(FLOAT64)
     bits = (hashes if weights is None else hashes * weights.astype(FLOAT64)).sum(-1) > 0
     if type == "DENSE":

@@ -13,10 +13,10 @@ from onnxport.tensor import Sizes, Tensor, maximum, op
 def fully_connected(
     x: Tensor, weights: Tensor, bias: Tensor | None = None, *, keep_num_dims: bool = False
 ) -> Tensor:
-    if keep_num_dims and len(x.dims or ()) != 2:
+    if keep_num_dims and (x.dims is None or x.rank != 2):
         return x @ weights.T if bias is None else x @ weights.T + bias
     depth = weights.shape[1]
-    is_matrix = x.dims is not None and x.rank == 2 and (keep_num_dims or x.dims[1] == (weights.dims or ())[1])
+    is_matrix = x.dims is not None and x.rank == 2 and (keep_num_dims or x.dims[1] == weights.ranked_dims[1])
     return op.Gemm(x if is_matrix else x.reshape(-1, depth), weights, bias, transB=True)
 
 
@@ -73,7 +73,7 @@ def depthwise_conv_2d(
     depth_multiplier: int,
 ) -> Tensor:
     # LiteRT goes by the shapes, since some converters write a wrong multiplier.
-    channels = (x.dims or [None])[-1]
+    channels = x.assume([None] * 4).ranked_dims[-1]
     groups = channels if isinstance(channels, int) else int(kernel.shape[3]) // max(depth_multiplier, 1)
     return conv(
         x,

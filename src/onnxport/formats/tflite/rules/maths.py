@@ -1,21 +1,20 @@
 """Element-wise arithmetic, logic and changes of type."""
 
-import functools
 import operator
-from collections.abc import Sequence
 
 import ml_dtypes
 import numpy as np
 
 from onnxport import ops
-from onnxport.base.errors import InvalidModelError
 from onnxport.formats.tflite.rules.table import Stored, rule, same_as
-from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, DType, is_float, is_integer
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, DType, is_float, is_integer
+from onnxport.ops import bits
 from onnxport.ops.arithmetic import quotient
 from onnxport.ops.complex import Complex
 from onnxport.ops.fake_quant import fake_quant
 from onnxport.ops.fourier import rfft
-from onnxport.tensor import Sizes, Tensor, clip, maximum, op, unstack, where
+from onnxport.ops.ordering import bucketize
+from onnxport.tensor import Sizes, Tensor, clip, maximum, op, where
 
 same_as(
     {
@@ -105,30 +104,7 @@ def _saturated(x: Tensor, dtype: DType) -> Tensor:
 
 @rule("BITCAST")
 def bitcast(x: Tensor, *, stored_results: Stored) -> Tensor:
-    """Between widths, the last axis holds the pieces of one wide element, the lowest first."""
-    dtype = stored_results[0].type.dtype
-    if dtype.itemsize == x.dtype.itemsize:
-        return same_bits(x, dtype)
-    narrow, wide = sorted(map(_unsigned, (x.dtype, dtype)), key=lambda unsigned: unsigned.itemsize)
-    shifts = np.arange(0, 8 * wide.itemsize, 8 * narrow.itemsize, dtype=wide)
-    bits = same_bits(x, _unsigned(x.dtype)).astype(wide)
-    if dtype.itemsize < x.dtype.itemsize:
-        return same_bits((bits.unsqueeze(-1) >> shifts).astype(narrow), dtype)
-    if x.dims is not None and x.dims[-1:] != shifts.shape:
-        raise InvalidModelError(f"a {x.type} does not make elements of type {dtype.name}")
-    return same_bits(functools.reduce(operator.or_, unstack(bits << shifts, -1, len(shifts))), dtype)
-
-
-def _unsigned(dtype: DType) -> DType:
-    return np.dtype(f"u{dtype.itemsize}")
-
-
-def same_bits(x: Tensor, dtype: DType) -> Tensor:
-    return (
-        op.BitCast(x, to=dtype)
-        if x.dtype != dtype and any(map(is_float, (x.dtype, dtype)))
-        else x.astype(dtype)
-    )
+    return bits.bitcast(x, stored_results[0].type.dtype)
 
 
 @rule("RIGHT_SHIFT")
@@ -142,7 +118,4 @@ def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return where(condition.reshape(-1, *[1] * (a.rank - 1)) if condition.rank == 1 else condition, a, b)
 
 
-@rule("BUCKETIZE")
-def bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
-    wide = x if x.dtype == np.float64 else x.astype(FLOAT32)
-    return (~(wide.unsqueeze(-1) < np.array(boundaries, wide.dtype))).astype(INT32).sum(-1)
+same_as({"BUCKETIZE": bucketize})

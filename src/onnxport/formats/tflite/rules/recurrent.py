@@ -176,7 +176,7 @@ def _native(
 
 def _iterate(advance: Advance, steps: recurrent.Steps, states: Sequence[Tensor]) -> list[Tensor]:
     axis, initial = int(not steps.time_major), _as_rows(states, steps)
-    if (steps.x.dims or ())[axis] == 1:  # a streaming model takes one step a call
+    if steps.x.ranked_dims[axis] == 1:  # a streaming model takes one step a call
         last = advance(initial, steps.x.squeeze(axis))
         return [last[0].unsqueeze(axis), *_shaped_like(last, states)]
 
@@ -241,7 +241,7 @@ def _basic_lstm(x: Tensor, h: Tensor, weights: Tensor, bias: Tensor, c: Tensor) 
 
 def _both_ways(x: Tensor, extra: MaybeTensor, weighted: bool, time_major: bool) -> list[recurrent.Steps]:
     """An auxiliary input with weights feeds both directions; one without is the backward one's input."""
-    if extra is None or 0 in (extra.dims or ()):
+    if extra is None or 0 in extra.ranked_dims:
         extra = x
     elif weighted:
         x = extra = concat([x, extra], -1)

@@ -1,9 +1,10 @@
 """Reductions, searches for extremes and running sums."""
 
+from onnxport import ops
 from onnxport.formats.tflite.rules.table import Stored, rule
 from onnxport.graph.dtypes import INT64, is_float
 from onnxport.ops import segments
-from onnxport.tensor import Size, Tensor, as_tensor, maximum, op, vector
+from onnxport.tensor import Size, Tensor, as_tensor, maximum, op
 
 
 def _axes(x: Tensor, axes: Tensor) -> list[int] | Tensor:
@@ -40,23 +41,23 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
 
 @rule("ARG_MAX", ignore=["output_type"])
 def arg_max(x: Tensor, axis: int, *, stored_results: Stored) -> Tensor:
-    return op.ArgMax(x, axis=axis, keepdims=False).astype(stored_results[0].type.dtype)
+    return ops.argmax(x, axis, assume_no_nan=True).astype(stored_results[0].type.dtype)
 
 
 @rule("ARG_MIN", ignore=["output_type"])
 def arg_min(x: Tensor, axis: int, *, stored_results: Stored) -> Tensor:
-    return op.ArgMin(x, axis=axis, keepdims=False).astype(stored_results[0].type.dtype)
+    return ops.argmin(x, axis, assume_no_nan=True).astype(stored_results[0].type.dtype)
 
 
 @rule("TOPK_V2")
 def top_k(x: Tensor, k: Size, *, stored_results: Stored) -> tuple[Tensor, Tensor]:
-    values, indices = op.TopK(x, vector(k))
+    values, indices = ops.top_k(x, k, assume_no_nan=True)
     return values, indices.astype(stored_results[1].type.dtype)
 
 
 @rule("CUMSUM")
 def cumsum(x: Tensor, axis: Size, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    return op.CumSum(x, axis, exclusive=exclusive, reverse=reverse)
+    return ops.cumsum(x, axis, exclusive=exclusive, reverse=reverse)
 
 
 @rule("SEGMENT_SUM")

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from onnxport import tensor
 from onnxport.formats.tflite.rules.table import Stored, rule, same_as
-from onnxport.graph.dtypes import INT32, INT64
-from onnxport.ops import blocks, diagonals, slicing
-from onnxport.tensor import Size, Sizes, Tensor, concat, op, vector, where
+from onnxport.graph.dtypes import INT32
+from onnxport.ops import blocks, diagonals, movement, slicing
+from onnxport.tensor import Size, Sizes, Tensor, concat, op, vector
 
 same_as(
     {
+        "BROADCAST_ARGS": movement.broadcast_shapes,
         "BROADCAST_TO": tensor.broadcast_to,
         "EXPAND_DIMS": Tensor.unsqueeze,
         "FILL": tensor.full,
@@ -36,13 +35,6 @@ def rank(x: Tensor) -> Tensor:
 @rule("RANGE")
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     return tensor.arange(start, limit, delta, start.dtype)
-
-
-@rule("BROADCAST_ARGS")
-def broadcast_args(a: Tensor, b: Tensor) -> Tensor:
-    length = tensor.maximum(a.shape[0], b.shape[0])
-    a, b = (concat([tensor.full(length - x.shape[0], 1, x.dtype), x]) for x in (a, b))
-    return where(a == 1, b, a)
 
 
 @rule("RESHAPE")
@@ -108,15 +100,12 @@ def dynamic_update_slice(x: Tensor, update: Tensor, starts: Sizes) -> Tensor:
 
 @rule("REVERSE_V2")
 def reverse(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return slicing.reverse(x, axes)
+    return movement.flip(x, axes)
 
 
 @rule("REVERSE_SEQUENCE")
 def reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int = 0, batch_dim: int = 0) -> Tensor:
-    perm = [seq_dim, batch_dim, *(axis for axis in range(x.rank) if axis not in (seq_dim, batch_dim))]
-    # Reversing one element changes nothing, whereas ONNX leaves a length of 0 open.
-    y = op.ReverseSequence(x.transpose(perm), tensor.maximum(lengths.astype(INT64), 1))
-    return y.transpose(np.argsort(perm).tolist())
+    return movement.reverse_sequences(x, lengths, seq_dim, batch_dim)
 
 
 @rule("PAD", "PADV2")
