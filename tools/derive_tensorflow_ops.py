@@ -9,12 +9,14 @@ from pathlib import Path
 
 TARGET = Path(__file__).parent.parent / "src/onnxport/formats/tensorflow/operators.json"
 # Families that only training, input pipelines and accelerators use.
-LEFT_OUT = re.compile(
-    "Dataset|TPU|Xla(?!CallModule)|Apply|Collective|Nccl|Summary|Accumulator|BoostedTrees|Debug|SparseCore"
-)
+LEFT_OUT = re.compile("Dataset|TPU|Apply|Collective|Nccl|Summary|Accumulator|BoostedTrees|Debug|SparseCore")
 # What saved graphs hold besides tf.raw_ops: Grappler's operators, TensorFlow Text's and JAX's.
 EXTRA = re.compile(
-    "_Fused|_SwitchN|_Arg|_Retval|HostConst|Sentencepiece|Wordpiece|RegexSplit|UTF8|XlaCallModule"
+    "_Fused|_SwitchN|_Arg|_Retval|HostConst|Sentencepiece|Wordpiece|RegexSplit|UTF8|Whitespace|UnicodeScriptTok"
+)
+XLA = re.compile(
+    "Xla(CallModule|Conv|Dot|Pad|Gather|Scatter|Dynamic|Reduce(Window|Precision)|Sort|KeyValueSort|VariadicSort"
+    "|Einsum|Sharding|OptimizationBarrier)"
 )
 
 
@@ -60,6 +62,12 @@ def row(op):
     ]
 
 
+def _is_saved(name, is_public):
+    if "Xla" in name:
+        return XLA.match(name)
+    return (is_public or EXTRA.search(name)) and not LEFT_OUT.search(name)
+
+
 def derive():
     import tensorflow as tf
     import tensorflow_text  # noqa: F401  # registers its operators
@@ -67,11 +75,7 @@ def derive():
     from tensorflow.python.client import pywrap_tf_session as session
 
     registered = op_def_pb2.OpList.FromString(session.TF_GetBuffer(session.TF_GetAllOpList())).op
-    ops = {
-        op.name: row(op)
-        for op in registered
-        if (hasattr(tf.raw_ops, op.name) or EXTRA.search(op.name)) and not LEFT_OUT.search(op.name)
-    }
+    ops = {op.name: row(op) for op in registered if _is_saved(op.name, hasattr(tf.raw_ops, op.name))}
     lines = [f'"{name}":{json.dumps(ops[name], separators=(",", ":"))}' for name in sorted(ops)]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 

@@ -34,6 +34,11 @@ def write_sources(folder):
     holder, specs = tf.Module(), [tf.TensorSpec([2], name="Zb"), tf.TensorSpec([2], name="a")]
     holder.f = tf.function(lambda zb, a: {"z": a + 1, "y": zb * 2}, input_signature=specs)
     tf.saved_model.save(holder, f"{folder}/saved", signatures=holder.f)
+    holder.g = tf.function(
+        lambda x: {"y": x * 2}, input_signature=[tf.TensorSpec([None, 4, 4, 3], name="input_1")]
+    )
+    tf.saved_model.save(holder, f"{folder}/images", signatures=holder.g)
+    keras_model().save(f"{folder}/model.keras")
     with tf.Graph().as_default() as graph, v1.Session() as session:
         total = v1.placeholder("float32", [2], "input0") + v1.placeholder("float32", [2], "input1")
         tf.identity(total, "output0")
@@ -80,6 +85,30 @@ def test_command(sources, monkeypatch, flags, expected, values):
     assert interface(model) == expected
     for got, want in zip(run(model, A, B), values, strict=True):
         assert_same(got, want)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--keras model.keras", {"pic:0": [4, 4, 3], "Identity:0": [4, 4, 2], "Identity_1:0": [2, 2, 2]}),
+        ("--keras model.keras --rename-outputs a,b", {"pic:0": [4, 4, 3], "a": [4, 4, 2], "b": [2, 2, 2]}),
+        (
+            "--saved-model images --inputs input_1:0[1,4,4,3] --inputs-as-nchw input_1:0",
+            {"input_1:0": [3, 4, 4], "y": [4, 4, 3]},
+        ),
+        ("--saved-model images --outputs Identity:0", {"input_1": [4, 4, 3], "Identity:0": [4, 4, 3]}),
+        ("--saved-model images --outputs-as-nchw Identity:0", {"input_1": [4, 4, 3], "y": [3, 4, 4]}),
+    ],
+)
+def test_tensors_go_by_the_names_in_the_traced_function(sources, monkeypatch, flags, expected):
+    monkeypatch.chdir(sources)
+    assert command("tf2onnx", *flags.split(), "--output", "model.onnx").exit_code == 0
+    graph = onnx.load("model.onnx").graph
+    sizes = [
+        (x.name, [d.dim_value for d in x.type.tensor_type.shape.dim[1:]])
+        for x in [*graph.input, *graph.output]
+    ]
+    assert sizes == list(expected.items())
 
 
 def test_a_needless_flag_gets_a_notice_and_one_that_cannot_be_honoured_a_refusal(tmp_path):
@@ -133,6 +162,32 @@ def test_from_keras(name, expected):
     assert interface(model) == ([expected], ["zed", "abe"], 15)
     for got, want in zip(run(model, x.transpose(0, 3, 1, 2)), wanted, strict=True):
         assert_same(got, want)
+
+
+@pytest.mark.parametrize(
+    ("library", "kind", "expected"),
+    [
+        ("keras", "layers", ["scores", "boxes"]),
+        ("keras", "dict", ["z", "a"]),
+        ("keras", "tuple", ["Identity:0", "Identity_1:0"]),
+        ("tf_keras", "tuple", ["output_1", "output_2"]),
+    ],
+)
+def test_the_outputs_of_a_keras_model_that_has_several(library, kind, expected):
+    def convert(tf2onnx):
+        keras = __import__(library)
+
+        class Own(keras.Model):
+            def call(self, x):
+                return {"z": x[:, :2], "a": x} if kind == "dict" else (x[:, :2], x)
+
+        x = keras.Input((3,))
+        heads = {"q": keras.layers.Dense(3, name="boxes")(x), "p": keras.layers.Dense(2, name="scores")(x)}
+        model = keras.Model(x, heads) if kind == "layers" else Own()
+        return tf2onnx.from_keras(model, [tf.TensorSpec([None, 3], name="x")])
+
+    model, _ = in_tensorflow(convert)
+    assert (interface(model)[1], [y.shape[1] for y in run(model, floats(1, 3))]) == (expected, [2, 3])
 
 
 def test_from_graph_def_and_from_tflite(sources):

@@ -68,6 +68,19 @@ def test_any_member_names_the_model(samples, member):
     assert converted(samples / member) == converted(samples / member.partition("/")[0])
 
 
+def test_the_weights_that_are_named_are_read(copy):
+    folder = copy("pir")
+    weights = bytearray((folder / "model.pdiparams").read_bytes())
+    weights[-3] ^= 1
+    best = folder / "best.pdiparams"
+    best.write_bytes(weights)
+    assert (
+        converted(best)
+        == onnxport.convert(folder, weights=best).model.SerializeToString()
+        != converted(folder)
+    )
+
+
 @pytest.mark.parametrize("suffix", ["", ".PB", ".onnx", ".txt"])
 @pytest.mark.parametrize("name", ["tflite", "frozen", "text", "keras", "h5", "onnx", "pir", "legacy"])
 def test_any_suffix_and_any_letters(samples, copy, name, suffix):

@@ -8,6 +8,7 @@ from onnxport import backend
 from tests.kit.capped import attempt, refusal
 from tests.kit.command import command
 from tests.kit.data import floats, rng
+from tests.kit.graphdefs import node
 from tests.kit.mutations import mutate
 from tests.kit.samples import NAMES
 from tests.kit.tflite import Net
@@ -55,6 +56,19 @@ def test_too_many_nodes_and_too_deep_nesting():
     assert "nested more than 32 deep" in refusal(calls(40, 1))
     assert "loops are nested more than 8 deep" in refusal(loops(12))
     assert attempt(calls(30, 1)) is attempt(loops(8)) is None
+
+
+def test_branches_deeper_than_protobuf_reads():
+    def branches(depth):
+        text = node("x0", "Placeholder", dtype="type: DT_FLOAT", shape="shape { dim { size: 2 } }")
+        for k in range(depth):
+            text += node(f"p{k}", "Placeholder", dtype="type: DT_BOOL", shape="shape {}")
+            text += node(f"s{k}", "Switch", f"x{k}", f"p{k}") + node(f"x{k + 1}", "Sin", f"s{k}:1")
+            text += node(f"m{k}", "Merge", f"m{k + 1}", f"s{k}:0", N="i: 2")
+        return (text + node(f"m{depth}", "Neg", f"x{depth}")).encode()
+
+    assert attempt(branches(31)) is None
+    assert "nested more than 31 deep" in refusal(branches(32))
 
 
 def test_a_cycle():

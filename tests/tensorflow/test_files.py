@@ -13,6 +13,7 @@ from onnxport.formats.tensorflow.rules import RULES
 from tests.kit import edges
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, rng
+from tests.kit.graphdefs import constant, node
 from tests.kit.remote import ROOT
 from tests.kit.tensorflow import TENSORFLOW, record, session, texts, tf, v1
 
@@ -265,13 +266,6 @@ def test_cutting_past_an_operator_that_cannot_be_converted():
     assert len(interface(convert(graph, inputs=["decoded"]))[0]["decoded:0"]) == 3
 
 
-def node(name, op, *inputs, **attrs):
-    fields = [f'input: "{x}"' for x in inputs] + [
-        f'attr {{ key: "{k}" value {{ {v} }} }}' for k, v in attrs.items()
-    ]
-    return f'node {{ name: "{name}" op: "{op}" {" ".join(fields)} }}\n'
-
-
 PLACEHOLDER = node("x", "Placeholder", dtype="type: DT_FLOAT", shape="shape { dim { size: 2 } }")
 FUNCTION = """library { function {
     signature { name: "f" input_arg { name: "a" } output_arg { name: "b" } }
@@ -311,10 +305,6 @@ FUNCTION = """library { function {
 def test_an_unsound_graph_is_refused_with_its_cause(text, message):
     with pytest.raises(ConversionError, match=message):
         convert((PLACEHOLDER + text).encode(), outputs=["y"])
-
-
-def constant(name, dtype, values):
-    return node(name, "Const", dtype=f"type: {dtype}", value=f"tensor {{ dtype: {dtype} {values} }}")
 
 
 def run_text(text, outputs, feeds, setup=()):

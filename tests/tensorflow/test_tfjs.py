@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from onnxport import convert
-from onnxport.base.errors import InvalidModelError
+from onnxport.base.errors import InvalidModelError, UnsupportedError
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats
 from tests.kit.tensorflow import TENSORFLOW, check, record, texts, tf
@@ -176,6 +176,23 @@ def test_constants_of_functions_are_weights_too(tmp_path, is_renamed):
     assert_converts(write(tmp_path, nodes, values | inner, **fields), runs)
     with pytest.raises(InvalidModelError, match="no weight for the constant"):
         convert(write(tmp_path, nodes, values, **fields))
+
+
+def test_the_shard_that_is_named_is_read(tmp_path):
+    def saved(factor):
+        graph, runs = record(lambda x: x * np.float32([factor, 2, 3]), X)
+        nodes, values = TENSORFLOW.call(as_json, graph)
+        path = write(tmp_path, nodes, values, signature=SIGNATURE)
+        path.write_text(path.read_text().replace(', "shard2.bin"', ""))
+        return runs
+
+    runs = saved(5)
+    (tmp_path / "shard1.bin").rename(tmp_path / "best.bin")
+    saved(7)
+    assert_converts(tmp_path / "best.bin", runs)
+    (tmp_path / "best.bin").write_bytes(bytes(40))
+    with pytest.raises(UnsupportedError, match="28 bytes more"):
+        convert(tmp_path / "best.bin")
 
 
 def test_missing_short_and_foreign_shards_are_refused(tmp_path, network):

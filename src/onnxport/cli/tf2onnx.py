@@ -1,7 +1,6 @@
 """`onnxport tf2onnx`: the flags of `python -m tf2onnx.convert`."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +74,7 @@ def tf2onnx(debug: bool, **given: Any) -> None:
             "give one of --saved-model, --graphdef, --checkpoint, --keras, --tflite and --tfjs"
         )
     with reporting_errors(debug):
-        from onnxport.compat._tensorflow import DEFAULT_DOMAIN, run
+        from onnxport.compat._tensorflow import DEFAULT_DOMAIN, run, signature_keys
 
         for name in filter(given.get, _REFUSED):
             raise UsageError(f"--{name} is not supported: {_REFUSED[name]}")
@@ -83,38 +82,52 @@ def tf2onnx(debug: bool, **given: Any) -> None:
             echo(f"notice: --{name} has no effect: {_NEEDLESS[name]}", err=True)
         inputs, shapes = tensor_list(given["inputs"])
         custom = (item.partition(":") for item in _names(given["custom_ops"]))
+        choice = ReadOptions(signature=given["signature_def"], tag=given["tag"])
+        keys = signature_keys(Path(given["saved_model"]), choice) if given["saved_model"] else {}
+
+        def keyed(names: Sequence[str]) -> list[str]:
+            return [keys.get(name, name) for name in names]
+
         renames = sources[0] in ("saved_model", "keras") or given["rename_inputs"] or given["rename_outputs"]
         result, _ = run(
             Path(given[sources[0]]),
             given["output"],
-            (lambda inputs, outputs: _named(inputs, outputs, given)) if renames else None,
+            (lambda inputs, outputs: _named(inputs, outputs, given, keys)) if renames else None,
             opset=given["opset"],
             large_model=given["large_model"],
+            # tf2onnx traces a Keras model as a dict by its output layers, which TensorFlow sorts.
+            order=(lambda _, tensor: tensor) if given["keras"] and not given["outputs"] else None,
             inputs=list(
-                dict.fromkeys(inputs + [f"{x.removesuffix(':0')}:0" for x in _names(given["ignore_default"])])
+                dict.fromkeys(
+                    keyed(inputs) + [f"{x.removesuffix(':0')}:0" for x in _names(given["ignore_default"])]
+                )
             ),
-            outputs=_names(given["outputs"]),
-            shapes=shapes,
+            outputs=keyed(_names(given["outputs"])),
+            shapes=dict(zip(keyed(list(shapes)), shapes.values(), strict=True)),
             signature=given["signature_def"],
             tag=given["tag"],
             dequantize=given["dequantize"],
             strict=given["strict"],
             custom_ops={name: domain or DEFAULT_DOMAIN for name, _, domain in custom},
-            inputs_as_nchw=_names(given["inputs_as_nchw"]),
-            outputs_as_nchw=_names(given["outputs_as_nchw"]),
+            inputs_as_nchw=keyed(_names(given["inputs_as_nchw"])),
+            outputs_as_nchw=keyed(_names(given["outputs_as_nchw"])),
         )
     echo_messages(result)
     echo(*describe(result) if result.path else ["the model converts; give --output to write it"])
 
 
 def _named(
-    inputs: list[str], outputs: list[str], given: dict[str, Any]
+    inputs: list[str], outputs: list[str], given: dict[str, Any], keys: Mapping[str, str]
 ) -> tuple[Sequence[str], Sequence[str]]:
-    from onnxport.compat._tensorflow import graph_output_names
+    from onnxport.compat._tensorflow import argument_name, graph_output_names
 
     # tf2onnx takes the names from a traced function, whose arguments TensorFlow writes in lower case.
     if given["saved_model"] and not given["inputs"]:
-        inputs = [re.sub(r"\W", "_", name).lower() for name in inputs]
+        inputs = list(map(argument_name, inputs))
+    # Tensors keep the names by which they were chosen.
+    chosen_inputs, chosen_outputs = tensor_list(given["inputs"])[0], _names(given["outputs"])
+    inputs = [next((x for x in chosen_inputs if keys.get(x) == name), name) for name in inputs]
+    outputs = [next((y for y in chosen_outputs if keys.get(y) == name), name) for name in outputs]
     if given["keras"] or (given["saved_model"] and given["use_graph_names"]):
         inputs = [name if ":" in name else f"{name}:0" for name in inputs]
         outputs = outputs if given["outputs"] else graph_output_names(len(outputs))

@@ -10,17 +10,25 @@ from onnxport.base.diagnostics import notify
 from onnxport.base.errors import OpsetError
 from onnxport.conversion.paths import Paths
 from onnxport.conversion.pipeline import compile_model
+from onnxport.conversion.reading import Reading
 from onnxport.tensor.nodes import Model
 
 # Given the names that onnxport would use for the inputs and the outputs, the ones to use instead.
 Naming = Callable[[list[str], list[str]], tuple[Sequence[str], Sequence[str]]]
+# From an output's name and that of its tensor in the source, what the outputs are sorted by.
+Order = Callable[[str, str], str | int]
 
 
 def convert(
-    call: ConvertCall, naming: Naming | None, may_rise: bool, paths: Paths | None = None
+    call: ConvertCall,
+    naming: Naming | None,
+    may_rise: bool,
+    paths: Paths | None = None,
+    order: Order | None = None,
 ) -> Conversion:
     """At the call's opset or, if that `may_rise`, at the lowest above it that works."""
     with begun(call, paths) as (job, reading):
+        reading = reading if order is None else _reordered(reading, order)
         model = reading.translate()
         call = call if naming is None else _renaming(call, model, naming)
         try:
@@ -31,6 +39,14 @@ def convert(
             notify(f"the opset is {error.working_opset}, since {call.opset} cannot express the model")
             skeleton = compile_model(model, reading, replace(call, opset=error.working_opset))
         return finish(job, reading, skeleton)
+
+
+def _reordered(reading: Reading, order: Order) -> Reading:
+    stored = reading.stored
+    pairs = zip(stored.output_names or stored.graph.outputs, stored.graph.outputs, strict=True)
+    names, tensors = zip(*sorted(pairs, key=lambda pair: order(*pair)), strict=True)
+    graph = replace(stored.graph, outputs=tensors)
+    return replace(reading, stored=replace(stored, graph=graph, output_names=names))
 
 
 def _renaming(call: ConvertCall, model: Model, naming: Naming) -> ConvertCall:

@@ -1,5 +1,6 @@
 """A conversion as tf2onnx does it, for its functions and its command alike."""
 
+import re
 import tempfile
 import zipfile
 from dataclasses import replace
@@ -11,9 +12,13 @@ import onnx
 
 from onnxport.api.calls import ConvertCall
 from onnxport.api.converting import Conversion
+from onnxport.base.errors import accounted_for
 from onnxport.base.options import PathLike
-from onnxport.compat._shared import Naming, convert
+from onnxport.compat._shared import Naming, Order, convert
 from onnxport.conversion.paths import Paths
+from onnxport.formats.locate import find_model
+from onnxport.formats.tensorflow.files import function_signature
+from onnxport.translation.options import ReadOptions
 from onnxport.writer.files import replacing
 
 DEFAULT_OPSET = 15
@@ -28,6 +33,23 @@ def graph_output_names(count: int) -> list[str]:
     return [f"Identity{f'_{index}' * bool(index)}:0" for index in range(count)]
 
 
+def argument_name(key: str) -> str:
+    """What TensorFlow calls the argument of a function that a signature has under this key."""
+    return re.sub(r"\W", "_", key).lower()
+
+
+def signature_keys(saved_model: Path, options: ReadOptions) -> dict[str, str]:
+    """The signature's key for each name that tf2onnx knows, which is that of a tensor in its function."""
+    with accounted_for():
+        signature = (
+            function_signature(find_model(saved_model).path, options) if saved_model.is_dir() else None
+        )
+    if signature is None:
+        return {}
+    results = zip(graph_output_names(len(signature.outputs)), signature.outputs, strict=True)
+    return {f"{argument_name(key)}:0": key for key in signature.inputs} | dict(results)
+
+
 def run(
     source: Path | bytes,
     output: PathLike | None,
@@ -35,19 +57,20 @@ def run(
     *,
     opset: int | None,
     large_model: bool,
+    order: Order | None = None,
     **options: Any,
 ) -> tuple[Conversion, Result]:
     """A conversion with tf2onnx's defaults. A large model is a zip of the graph and its weights."""
     call = ConvertCall(source, output, opset=opset or DEFAULT_OPSET, **options)
     if not large_model:
-        result = convert(call, naming, opset is None)
+        result = convert(call, naming, opset is None, order=order)
         return result, (result.model, None)
     paths = Paths()
     if output is not None:
         paths.will_write(Path(output), "the archive of --large_model")
     with tempfile.TemporaryDirectory() as folder:
         unzipped = replace(call, output=Path(folder, _LARGE_MODEL), external_data=True)
-        result = convert(unzipped, naming, opset is None, paths)
+        result = convert(unzipped, naming, opset is None, paths, order)
         files = {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
     if output is not None:
         with replacing(Path(output)) as file, zipfile.ZipFile(file, "w") as archive:

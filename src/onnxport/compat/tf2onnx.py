@@ -51,16 +51,30 @@ def _from_source(
     return returned
 
 
-def _from_live(model: Any, naming: Naming, given: dict[str, Any]) -> Result:
+def _from_live(model: Any, naming: Naming, given: dict[str, Any], keeps_dict_order: bool = False) -> Result:
     given["shape_override"] = {k.removesuffix(":0"): v for k, v in (given["shape_override"] or {}).items()}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         saved = save_live(model, Path(folder), given["input_signature"])
-        return _from_source(saved.path, naming, given, inputs=saved.inputs, outputs=saved.outputs)
+        outputs = (keeps_dict_order and saved.keys) or saved.outputs
+        return _from_source(saved.path, naming, given, inputs=saved.inputs, outputs=outputs)
 
 
 def _unnamed_outputs(inputs: list[str], outputs: list[str]) -> tuple[list[str], list[str]]:
     are_unnamed = outputs == [f"output_{index}" for index in range(len(outputs))]
     return inputs, graph_output_names(len(outputs)) if are_unnamed else outputs
+
+
+def _keras_outputs(layers: Sequence[str], is_keras_3: bool) -> Naming:
+    """The output layers' names come before a dict's keys. A subclassed model has none."""
+
+    def naming(inputs: list[str], outputs: list[str]) -> tuple[Sequence[str], Sequence[str]]:
+        if len(set(layers)) == len(outputs):
+            return inputs, layers
+        numbered = [f"output_{index}" for index in range(len(outputs) + 1)]
+        is_numbered_from_1 = not is_keras_3 and outputs == numbered[:-1]
+        return (inputs, numbered[1:]) if is_numbered_from_1 else _unnamed_outputs(inputs, outputs)
+
+    return naming
 
 
 def from_keras(
@@ -81,7 +95,9 @@ def from_keras(
     *,
     strict: bool = True,
 ) -> Result:
-    return _from_live(model, lambda inputs, outputs: (inputs, outputs), locals())
+    given, layers = locals(), getattr(model, "output_names", None) or ()
+    is_keras_3 = not hasattr(model, "save_spec")
+    return _from_live(model, _keras_outputs(layers, is_keras_3), given, is_keras_3 and not layers)
 
 
 def from_function(

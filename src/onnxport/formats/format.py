@@ -74,6 +74,7 @@ class Saved(NamedTuple):
     # In the object's own order, which the file may forget.
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
+    keys: Sequence[str] = ()  # of a dict that it returns, as they were written
 
 
 class Found(NamedTuple):

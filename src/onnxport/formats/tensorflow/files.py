@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UsageError
+from onnxport.formats.protobuf import require_text
 from onnxport.formats.tensorflow import TEXT_PROTO, restoring, schema
 from onnxport.formats.tensorflow.graphs import Graph, read_graph
 from onnxport.formats.tensorflow.model import Signature, Stored
@@ -15,6 +16,7 @@ from onnxport.formats.tensorflow.nodes import constant_value, producers, tensor_
 from onnxport.formats.tensorflow.rules.tables import FILE_READERS
 from onnxport.formats.tensorflow.values import shape_of
 from onnxport.graph.dtypes import STRING
+from onnxport.graph.mapping import map_file
 from onnxport.translation.options import ReadOptions
 
 _INIT_OP = "__saved_model_init_op"
@@ -107,7 +109,8 @@ def table_setup(graph: Graph) -> list[str]:
     return [node.marks[0] for node in fills if not is_restored(node.inputs)]
 
 
-def _saved_model(path: Path, data: memoryview, options: ReadOptions) -> Stored:
+def tagged_graph(data: memoryview, options: ReadOptions) -> memoryview:
+    """The MetaGraph of a SavedModel that the options choose."""
     graphs = {
         frozenset(
             bytes(tag).decode(errors="replace")
@@ -123,8 +126,26 @@ def _saved_model(path: Path, data: memoryview, options: ReadOptions) -> Stored:
         raise UsageError(
             f"the SavedModel has no graph tagged {options.tag or 'serve'!r}; --tag can be {choices}"
         )
+    return graphs[tags]
+
+
+def function_signature(path: Path, options: ReadOptions) -> Signature | None:
+    """That of a SavedModel whose signatures are functions, as they are from TensorFlow 2 on."""
+    message, data = as_binary(path, map_file(path))
+    if message != "SavedModel":
+        return None
+    meta = schema.parse_without(tagged_graph(data, options), "MetaGraph", "graph_def")
+    return select_signature(_signatures(meta), options) if _INIT_OP in meta.signature_def else None
+
+
+def _signatures(meta: Any) -> dict[str, Any]:
+    require_text(*meta.signature_def)
+    return {key: value for key, value in meta.signature_def.items() if not key.startswith("__")}
+
+
+def _saved_model(path: Path, data: memoryview, options: ReadOptions) -> Stored:
     prefix, assets = path.parent / "variables" / "variables", path.parent / "assets"
-    return _meta_graph("TensorFlow SavedModel", path, graphs[tags], prefix, assets, options)
+    return _meta_graph("TensorFlow SavedModel", path, tagged_graph(data, options), prefix, assets, options)
 
 
 def _meta_graph(
@@ -134,7 +155,7 @@ def _meta_graph(
     graph_def = next(schema.select(data, "MetaGraph", "graph_def"), None)
     if graph_def is None:
         raise InvalidModelError(f"{path} holds no graph")
-    signatures = {key: value for key, value in meta.signature_def.items() if not key.startswith("__")}
+    signatures = _signatures(meta)
     if _INIT_OP in meta.signature_def and not (signatures or options.outputs):
         raise UsageError("the SavedModel has no signature; save it again with `signatures=`")
     setup = [info.name for info in meta.signature_def[_INIT_OP].outputs.values()]

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
-from onnxport.base.limits import MOST_NODES
+from onnxport.base.limits import check_nodes
 from onnxport.formats.protobuf import require_text
 from onnxport.formats.tensorflow import schema
 from onnxport.formats.tensorflow.dilation import with_dilations
@@ -66,8 +66,7 @@ class Library:
             raise InvalidModelError(f"the function {name!r} is called, but the model does not hold it")
         function = self._function(name)
         self._inlined += len(function.nodes) + 1
-        if max(self._inlined, self._expanded_size(name, 0)) > MOST_NODES:
-            raise UnsupportedError(f"the model's functions expand to over {MOST_NODES:,} nodes")
+        check_nodes(max(self._inlined, self._expanded_size(name, 0)))
         if arguments is not None and len(arguments) != len(function.parameters):
             raise InvalidModelError(f"{name!r} takes {len(function.parameters)} values, not {len(arguments)}")
         bound = {} if arguments is None else dict(zip(function.parameters, arguments, strict=True))

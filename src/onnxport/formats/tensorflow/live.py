@@ -29,7 +29,7 @@ def save_signature(
     input_names: Sequence[str],
     output_names: Sequence[str] | None,
 ) -> Saved:
-    tf, outputs = sys.modules["tensorflow"], list[str]()
+    tf, outputs, keys = sys.modules["tensorflow"], list[str](), list[str]()
     specs = [
         tf.TensorSpec(spec.shape, spec.dtype, spec.name or (input_names[i] if input_names else f"args_{i}"))
         for i, spec in enumerate(tf.nest.flatten(signature))
@@ -39,7 +39,7 @@ def save_signature(
         results = function(*tf.nest.pack_sequence_as(signature, list(arguments)))
         tensors = tf.nest.flatten(results)
         if isinstance(results, Mapping) and len(results) == len(tensors):
-            outputs[:] = sorted(results)
+            outputs[:], keys[:] = sorted(results), results
         elif output_names and len(set(output_names)) == len(tensors):
             outputs[:] = output_names
         else:
@@ -52,4 +52,4 @@ def save_signature(
     )
     holder.state, holder.captured = state, list(serve.variables)
     tf.saved_model.save(holder, str(folder), signatures=serve)
-    return Saved(folder, [spec.name for spec in specs], outputs)
+    return Saved(folder, [spec.name for spec in specs], outputs, keys)

@@ -1,18 +1,19 @@
 """What a TensorFlow file says of itself, for `inspect`."""
 
-import json
 from pathlib import Path
 
+from onnxport.formats.documents import parse_json
 from onnxport.formats.format import Survey, shown
 from onnxport.formats.tensorflow import files, schema
+from onnxport.formats.tensorflow.reader import is_json
 from onnxport.graph.mapping import map_file
 from onnxport.translation.options import ReadOptions
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:
     data = map_file(path)
-    if bytes(data[:64]).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-        document = json.loads(bytes(data))
+    if is_json(path):
+        document = parse_json(data, str(path))
         writers = (document.get("generatedBy"), document.get("convertedBy"))
         return Survey(", ".join(str(writer) for writer in writers if writer))
     message, data = files.as_binary(path, data)

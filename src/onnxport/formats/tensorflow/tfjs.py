@@ -88,9 +88,7 @@ def read_weights(
         source = _Shards([shards[name] for name in group.paths])
         weights.update(_weights(source, group.weights))
         if source.spare:
-            warn(
-                f"{', '.join(group.paths)}: {source.spare:,} bytes more than {path.name} describes, so they may be another model's"
-            )
+            warn(f"the shards hold {source.spare:,} bytes more than {path.name} lists, so they may be stale")
     return weights, [path, *shards.values()]
 
 
