@@ -61,8 +61,8 @@ def const(*, value: Any) -> Tensor:
 same_as(
     {
         "Fill": full,
-        "ZerosLike": lambda x: ops.zeros_like(x),
-        "OnesLike": lambda x: ops.ones_like(x),
+        "ZerosLike": ops.zeros_like,
+        "OnesLike": ops.ones_like,
         "Rank": lambda x: op.Size(op.Shape(x)).astype(INT32),
         "Reshape": lambda x, shape: x.reshape(vector(shape)),
         "ExpandDims": Tensor.unsqueeze,

@@ -69,7 +69,8 @@ def arg_min(x: Tensor, axis: int, *, output_type: DType) -> Tensor:
     return ops.nanargmin(x, axis).astype(output_type)
 
 
-same_as({"Cumsum": ops.cumsum, "Cumprod": ops.cumprod})
+rule("Cumsum")(ops.cumsum)
+rule("Cumprod")(ops.cumprod)
 
 
 @rule("CumulativeLogsumexp")
@@ -119,7 +120,7 @@ def upper_bound(ordered: Tensor, values: Tensor, *, out_type: DType) -> Tensor:
     return ops.searchsorted(ordered, values, "right").astype(out_type)
 
 
-same_as({"Bucketize": bucketize})
+rule("Bucketize")(bucketize)
 
 
 def counted(

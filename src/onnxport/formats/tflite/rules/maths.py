@@ -118,4 +118,4 @@ def select(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return where(condition.reshape(-1, *[1] * (a.rank - 1)) if condition.rank == 1 else condition, a, b)
 
 
-same_as({"BUCKETIZE": bucketize})
+rule("BUCKETIZE")(bucketize)
