@@ -132,6 +132,7 @@ def test_the_saver_is_the_one_that_wrote_the_checkpoint(steps):
     assert_converts(folder / "savers.pbtxt", last, **options)
     assert_converts(folder / "bare.pbtxt", last, **options)
     assert_converts(folder / "savers.pbtxt", averaged, saver="averages", **options)
+    assert convert(folder / "bare.pbtxt", verify=True, **options).verification.verdict == "match"
     with pytest.raises(UsageError, match="\n  --saver save\n  --saver twin"):
         convert(folder / "twins.pbtxt", **options)
 
@@ -175,10 +176,10 @@ def test_what_is_no_vocabulary_is_refused(tmp_path, words, message):
 
 def test_an_offset_is_added_to_a_column_of_int32(tmp_path):
     graph = lookups(
-        tmp_path, b"<html>\t3\n", 1, "DT_INT32", key_index="i: 0", value_index="i: 1", offset="i: 10"
+        tmp_path, b"oak\t3\n", 1, "DT_INT32", key_index="i: 0", value_index="i: 1", offset="i: 10"
     )
     result = convert(graph)
-    assert_same(run(result.model, texts("<html>"))[0], np.int32([13]))
+    assert_same(run(result.model, texts("oak"))[0], np.int32([13]))
     assert str(tmp_path / "words.txt") in result.summary.sources
 
 

@@ -10,7 +10,6 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProt
 from onnxport._version import __version__
 from onnxport.base.diagnostics import notify
 from onnxport.base.errors import UnsupportedError
-from onnxport.base.limits import DEEPEST_SUBGRAPH
 from onnxport.graph import nodes
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import STRING, UNKNOWN
@@ -72,10 +71,6 @@ def _opaque(graph: Graph) -> list[Tensor]:
     return list(dict.fromkeys(values))
 
 
-def _depth(graph: Graph) -> int:
-    return max((1 + _depth(inner) for node in graph.nodes for inner in node.subgraphs), default=0)
-
-
 def _large_foreign(node: Node) -> Hashable:
     """Equal for foreign nodes with the same large attributes, and None for all other nodes."""
     if node.domain is None:
@@ -106,8 +101,6 @@ class _Encoder:
         model, graph, proto = self._model, self._model.graph, self._main
         if graph.captures:
             raise UnsupportedError(f"the outputs depend on a {graph.captures[0].type} that is not an input")
-        if _depth(graph) > DEEPEST_SUBGRAPH:
-            raise UnsupportedError(f"branches and loops are nested more than {DEEPEST_SUBGRAPH} deep")
         proto.name = "main"
         for name, value in zip(model.input_names, graph.inputs, strict=True):
             self._names[value.identity] = name

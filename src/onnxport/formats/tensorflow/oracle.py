@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from onnxport.formats.tensorflow import files
+from onnxport.formats.tensorflow import files, restoring
 from onnxport.formats.tensorflow.javascript import JavaScriptOracle
 from onnxport.oracles import Oracle, Subject
 from onnxport.oracles.process import ProcessOracle
@@ -29,14 +29,15 @@ class _Session(OnTensorFlow):
 
     def describe(self, subject: Subject) -> dict[str, object]:
         kind, options = subject.stored.description.removeprefix("TensorFlow").strip(), subject.options
-        location = options.weights or (subject.path.with_suffix("") if kind == "checkpoint" else None)
+        location = options.weights or (files.own_index(subject.path) if kind == "checkpoint" else None)
         with subject.path.open("rb") as file:
             is_text = bool(files.TEXT.match(file.read(1 << 16)))
         return {
             "kind": kind,
             "is_text": is_text,
             "tags": [tag.strip() for tag in (options.tag or "").split(",") if tag.strip()],
-            "checkpoint": location and str(files.index_file(location).absolute().with_suffix("")),
+            "checkpoint": location and str(restoring.index_file(location).absolute()).removesuffix(".index"),
+            "saver": options.saver,
         }
 
 

@@ -36,9 +36,12 @@ class Runner:
         _inline_calls(graph, [*inputs, *outputs])
         if model["is_reshaped"]:
             _forget_shapes(graph)
-        self._restore = (saver.restore_op_name or "save/restore_all") if model["checkpoint"] else None
+        self._is_by_name = not (model["saver"] or saver.restore_op_name)
+        if model["saver"] or self._is_by_name:
+            scope = model["saver"] or "save"
+            saver.restore_op_name, saver.filename_tensor_name = f"{scope}/restore_all", f"{scope}/Const:0"
         self._setup = _setup(self._meta)
-        restoring = [self._restore or saver.restore_op_name]
+        restoring = [saver.restore_op_name]
         _refuse_reaching_out(graph, [*outputs, *self._setup, *restoring], inputs)
         self._session: Any = self._start()
 
@@ -53,9 +56,9 @@ class Runner:
                 node.attr.pop("_output_shapes", None)
                 node.device = ""
             tf.import_graph_def(self._meta.graph_def, name="")
-            if self._restore:
-                filename = self._meta.saver_def.filename_tensor_name or "save/Const:0"
-                session.run(self._restore, {filename: self._model["checkpoint"]})
+            checkpoint, saver = self._model["checkpoint"], self._meta.saver_def
+            if checkpoint and not (self._is_by_name and _restore_by_name(session, checkpoint)):
+                session.run(saver.restore_op_name, {saver.filename_tensor_name: checkpoint})
             session.run(self._setup)
             return session
 
@@ -89,6 +92,21 @@ def _read(model: dict[str, Any]) -> tuple[Any, Any, Any]:
     else:
         message.ParseFromString(path.read_bytes())
     return None, None, meta
+
+
+def _restore_by_name(session: Any, checkpoint: str) -> bool:
+    """Whether it had an entry for each variable."""
+    reader, kinds = tf.train.load_checkpoint(checkpoint), ("VarHandleOp", "Variable", "VariableV2")
+    variables = [op for op in session.graph.get_operations() if op.type in kinds]
+    if not all(reader.has_tensor(op.name) for op in variables):
+        return False
+    for op in variables:
+        value = reader.get_tensor(op.name)
+        fed = tf.placeholder(tf.as_dtype(op.get_attr("dtype")))
+        is_handle = op.type == "VarHandleOp"
+        assign = tf.raw_ops.AssignVariableOp if is_handle else tf.raw_ops.Assign
+        session.run(assign(**{"resource" if is_handle else "ref": op.outputs[0]}, value=fed), {fed: value})
+    return True
 
 
 def _all_nodes(graph: Any) -> Iterator[Any]:
