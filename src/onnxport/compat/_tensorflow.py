@@ -3,6 +3,7 @@
 import re
 import tempfile
 import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,12 +13,10 @@ import onnx
 
 from onnxport.api.calls import ConvertCall
 from onnxport.api.converting import Conversion
-from onnxport.base.errors import accounted_for
 from onnxport.base.options import PathLike
 from onnxport.compat._shared import Naming, Order, convert
 from onnxport.conversion.paths import Paths
-from onnxport.formats.locate import find_model
-from onnxport.formats.tensorflow.files import function_signature
+from onnxport.conversion.reading import job_for, locate
 from onnxport.translation.options import ReadOptions
 from onnxport.writer.files import replacing
 
@@ -33,21 +32,18 @@ def graph_output_names(count: int) -> list[str]:
     return [f"Identity{f'_{index}' * bool(index)}:0" for index in range(count)]
 
 
+def signature_keys(saved_model: Path, options: ReadOptions) -> Mapping[str, str]:
+    """The signature's key for each name that tf2onnx knows, which is that of a tensor in its function."""
+    with job_for(options) as job:
+        found = locate(job, saved_model)
+        inputs, outputs = found.format.survey(found.path, options).traced
+    results = zip(graph_output_names(len(outputs)), outputs, strict=True)
+    return {f"{argument_name(key)}:0": key for key in inputs} | dict(results)
+
+
 def argument_name(key: str) -> str:
     """What TensorFlow calls the argument of a function that a signature has under this key."""
     return re.sub(r"\W", "_", key).lower()
-
-
-def signature_keys(saved_model: Path, options: ReadOptions) -> dict[str, str]:
-    """The signature's key for each name that tf2onnx knows, which is that of a tensor in its function."""
-    with accounted_for():
-        signature = (
-            function_signature(find_model(saved_model).path, options) if saved_model.is_dir() else None
-        )
-    if signature is None:
-        return {}
-    results = zip(graph_output_names(len(signature.outputs)), signature.outputs, strict=True)
-    return {f"{argument_name(key)}:0": key for key in signature.inputs} | dict(results)
 
 
 def run(

@@ -59,6 +59,8 @@ class Survey:
     signatures: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     members: tuple[str, ...] = ()
+    # The keys of the chosen signature's inputs and outputs, if it is a traced function.
+    traced: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
 
 
 def shown(names: tuple[str, ...], wanted: str | None) -> str | None:

@@ -16,10 +16,9 @@ from onnxport.formats.tensorflow.nodes import constant_value, producers, tensor_
 from onnxport.formats.tensorflow.rules.tables import FILE_READERS
 from onnxport.formats.tensorflow.values import shape_of
 from onnxport.graph.dtypes import STRING
-from onnxport.graph.mapping import map_file
 from onnxport.translation.options import ReadOptions
 
-_INIT_OP = "__saved_model_init_op"
+INIT_OP = "__saved_model_init_op"
 _SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 TEXT = re.compile(TEXT_PROTO)
 _TEXT_MESSAGES = {
@@ -109,7 +108,7 @@ def table_setup(graph: Graph) -> list[str]:
     return [node.marks[0] for node in fills if not is_restored(node.inputs)]
 
 
-def tagged_graph(data: memoryview, options: ReadOptions) -> memoryview:
+def _tagged_graph(data: memoryview, options: ReadOptions) -> memoryview:
     """The MetaGraph of a SavedModel that the options choose."""
     graphs = {
         frozenset(
@@ -129,15 +128,6 @@ def tagged_graph(data: memoryview, options: ReadOptions) -> memoryview:
     return graphs[tags]
 
 
-def function_signature(path: Path, options: ReadOptions) -> Signature | None:
-    """That of a SavedModel whose signatures are functions, as they are from TensorFlow 2 on."""
-    message, data = as_binary(path, map_file(path))
-    if message != "SavedModel":
-        return None
-    meta = schema.parse_without(tagged_graph(data, options), "MetaGraph", "graph_def")
-    return select_signature(_signatures(meta), options) if _INIT_OP in meta.signature_def else None
-
-
 def _signatures(meta: Any) -> dict[str, Any]:
     require_text(*meta.signature_def)
     return {key: value for key, value in meta.signature_def.items() if not key.startswith("__")}
@@ -145,7 +135,7 @@ def _signatures(meta: Any) -> dict[str, Any]:
 
 def _saved_model(path: Path, data: memoryview, options: ReadOptions) -> Stored:
     prefix, assets = path.parent / "variables" / "variables", path.parent / "assets"
-    return _meta_graph("TensorFlow SavedModel", path, tagged_graph(data, options), prefix, assets, options)
+    return _meta_graph("TensorFlow SavedModel", path, _tagged_graph(data, options), prefix, assets, options)
 
 
 def _meta_graph(
@@ -156,9 +146,9 @@ def _meta_graph(
     if graph_def is None:
         raise InvalidModelError(f"{path} holds no graph")
     signatures = _signatures(meta)
-    if _INIT_OP in meta.signature_def and not (signatures or options.outputs):
+    if INIT_OP in meta.signature_def and not (signatures or options.outputs):
         raise UsageError("the SavedModel has no signature; save it again with `signatures=`")
-    setup = [info.name for info in meta.signature_def[_INIT_OP].outputs.values()]
+    setup = [info.name for info in meta.signature_def[INIT_OP].outputs.values()]
     setup += [name for key in _SETUP_COLLECTIONS for name in meta.collection_def[key].node_list.value]
     packed = meta.collection_def["saved_model_assets"].any_list.value
     listed = [*meta.asset_file_def, *(schema.parse("Asset", item.value) for item in packed)]

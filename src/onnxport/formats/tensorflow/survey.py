@@ -1,5 +1,6 @@
 """What a TensorFlow file says of itself, for `inspect`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from onnxport.formats.documents import parse_json
@@ -30,4 +31,11 @@ def survey(path: Path, options: ReadOptions) -> Survey:
     meta = by_tags[wanted]
     signatures = tuple(sorted(key for key in meta.signature_def if not key.startswith("__")))
     version = meta.meta_info_def.tensorflow_version
-    return Survey(version and f"TensorFlow {version}", signatures, tags)
+    survey = Survey(version and f"TensorFlow {version}", signatures, tags)
+    if (
+        files.INIT_OP not in meta.signature_def
+        or (key := shown(signatures, options.signature)) not in signatures
+    ):
+        return survey
+    chosen = meta.signature_def[key]
+    return replace(survey, traced=(tuple(sorted(chosen.inputs)), tuple(sorted(chosen.outputs))))
