@@ -75,7 +75,9 @@ def check_record(path: Path, options: VerifyOptions) -> Verification:
 def _check_source(
     source: Source, path: Path, options: VerifyOptions, scratch: Path
 ) -> tuple[Verification, Trace | None]:
-    showable = [tensor for tensor, x in source.inner.items() if _is_showable(x)]
+    showable = [
+        tensor for tensor, x in source.inner.items() if tensor not in source.outputs and _is_showable(x)
+    ]
     candidate = Candidate(path, runtimes.named(options.target), set(showable))
     inputs, outputs = find_ports(source, options)
     _require_names("inputs", [port.name for port in inputs], candidate.session.inputs, "the source")

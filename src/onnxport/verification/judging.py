@@ -8,7 +8,15 @@ import numpy as np
 from onnxport.graph.dtypes import FLOAT64, Array, is_float
 from onnxport.oracles import RunError, Values
 from onnxport.verification.candidates import Candidate
-from onnxport.verification.measures import Comparison, Limits, Tolerance, compare, describe, varies
+from onnxport.verification.measures import (
+    ONLY_NOISE,
+    Comparison,
+    Limits,
+    Tolerance,
+    compare,
+    describe,
+    varies,
+)
 from onnxport.verification.records import Answers, Record
 from onnxport.verification.results import Verification
 
@@ -42,9 +50,7 @@ def judge(candidate: Candidate, record: Record, limits: Limits) -> Verification:
         x for x, ys in witnesses.of_weights.items() if ys & doubtful or (ys & compared and not ys & telling)
     ]
     results = [
-        _doubted(x, record.outputs.of(name))
-        if x.verdict == "match" and not witnesses.of_outputs[name] & telling
-        else x
+        _weighed(x, record.outputs.of(name), bool(witnesses.of_outputs[name] & telling))
         for name, x in outputs.items()
     ]
     return Verification(record.framework, count, results, inner=list(inner.values()), hidden=hidden)
@@ -62,7 +68,14 @@ def _telling(comparisons: Mapping[str, Comparison], answers: Answers, limits: Li
     return {name for name in matched if varies(answers.of(name), _tolerance(answers, name, usual))}
 
 
-def _doubted(comparison: Comparison, wants: Sequence[Array]) -> Comparison:
+def _weighed(comparison: Comparison, wants: Sequence[Array], has_witness: bool) -> Comparison:
+    """An output's verdict, given whether it or the tensor that it squashes was moved and matched."""
+    if has_witness and comparison.remark == ONLY_NOISE:
+        return replace(
+            comparison, verdict="match", remark="is saturated, so the tensor before it was compared"
+        )
+    if has_witness or comparison.verdict != "match":
+        return comparison
     is_zero = wants[0].dtype.kind != "U" and not any(want.any() for want in wants)
     remark = "is always zero on these inputs" if is_zero else "hardly varies on these inputs"
     return replace(comparison, verdict="inconclusive", remark=remark)

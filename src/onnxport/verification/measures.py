@@ -10,6 +10,7 @@ import numpy as np
 from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, DType, dtype_name, is_float
 
 Verdict: TypeAlias = Literal["match", "inconclusive", "mismatch"]
+ONLY_NOISE = "varies no more than the framework's own rounding does"
 # A result that should be zero comes out as noise of about this size, which no share of it covers.
 _NOISE_OF_ZERO = 1e-6
 _PLAIN_MOVE = 2  # as a multiple of the tolerance
@@ -141,7 +142,7 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
         if (error > allowed).any():
             verdict = "mismatch"
         elif slack >= _extent(want):
-            verdict, remark = "inconclusive", "varies no more than the framework's own rounding does"
+            verdict, remark = "inconclusive", ONLY_NOISE
         else:
             remark = "is within the spread of the framework's own answers"
     if verdict == "mismatch" and np.isinf(error).any():
