@@ -51,7 +51,7 @@ class Copies:
     def within(self, model: Model) -> Model:
         for value in model.graph.users:
             if value.data is not None:
-                value.data = self.of(value.data)
+                value.move_to(self.of(value.data))
         return replace(model, defaults={name: self.of(data) for name, data in model.defaults.items()})
 
 

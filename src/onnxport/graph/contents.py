@@ -35,7 +35,7 @@ def _count(value: Value) -> int | None:
 
 
 def infer_contents(node: Node) -> Contents | None:
-    if _count(node.output) is None:
+    if _count(node.outputs[0]) is None:
         return None
     if node.op in ("Shape", "Size"):
         dims = node[0].dims

@@ -30,6 +30,7 @@ Contents: TypeAlias = tuple[Dim | None, ...]
 # The kind of value that a graph is made of. All the packages that build graphs use `Tensor`.
 V = TypeVar("V", bound="Value", default="Value", covariant=True)
 
+NESTING = frozenset({"If", "Loop"})  # the operators that have subgraphs
 _serial = itertools.count()
 
 
@@ -73,7 +74,7 @@ class NotConstantError(UnsupportedError):
 class Value:
     """A node's result, a constant (`data`), or a graph's input (neither)."""
 
-    __slots__ = ("_identity", "contents", "data", "index", "label", "node", "type")
+    __slots__ = ("contents", "data", "identity", "index", "known", "label", "node", "type")
 
     def __init__(self, type: Type, node: Node[Self] | None = None, index: int = 0, data: Data | None = None):
         self.type = type
@@ -82,7 +83,10 @@ class Value:
         self.data = data
         self.contents: Contents | None = None
         self.label: Label | None = None
-        self._identity: Hashable = None
+        # The value of a small constant, which is cheap to look at.
+        self.known: Array | None = data if isinstance(data, np.ndarray) and data.size <= SMALL else None
+        # Equal for values that are interchangeable: small constants go by what they hold.
+        self.identity: Hashable = id(self) if self.known is None else frozen(self.known)
 
     @property
     def dtype(self) -> DType:
@@ -114,10 +118,11 @@ class Value:
     def is_constant(self) -> bool:
         return self.data is not None
 
-    @property
-    def known(self) -> Array | None:
-        """The value of a small constant, which is cheap to look at."""
-        return self.data if isinstance(self.data, np.ndarray) and self.data.size <= SMALL else None
+    def move_to(self, copy: Data) -> None:
+        """Have a constant read its elements from a copy of them."""
+        self.data = copy
+        if self.known is not None:
+            self.known = load(copy)
 
     def numpy(self) -> Array:
         """The value of any constant."""
@@ -127,13 +132,6 @@ class Value:
             error.value = self
             raise error
         return load(self.data)
-
-    @property
-    def identity(self) -> Hashable:
-        """Equal for values that are interchangeable: small constants go by what they hold."""
-        if self._identity is None:
-            self._identity = id(self) if self.known is None else frozen(self.known)
-        return self._identity
 
 
 class Node(Generic[V]):
@@ -176,7 +174,7 @@ class Node(Generic[V]):
 
     @property
     def subgraphs(self) -> list[Graph[V]]:
-        if self.op not in ("If", "Loop"):
+        if self.op not in NESTING:
             return []
         return [value for value in self.attrs.values() if isinstance(value, Graph)]
 
@@ -184,8 +182,8 @@ class Node(Generic[V]):
     def dependencies(self) -> list[V]:
         """The inputs, and what the subgraphs read from outside."""
         values = [value for value in self.inputs if value is not None]
-        for graph in self.subgraphs:
-            values += graph.captures
+        if self.op in NESTING:
+            values += (value for graph in self.subgraphs for value in graph.captures)
         return values
 
     def __repr__(self) -> str:
@@ -236,10 +234,21 @@ class Graph(Generic[V]):
 
     def walk(self) -> Iterator[Node[V]]:
         """Every node, those of subgraphs too."""
+        return iter(self._all_nodes)
+
+    @cached_property
+    def _all_nodes(self) -> list[Node[V]]:
+        found: list[Node[V]] = []
         for node in self.nodes:
-            for graph in node.subgraphs:
-                yield from graph.walk()
-            yield node
+            if node.op in NESTING:
+                found += (inner for graph in node.subgraphs for inner in graph.walk())
+            found.append(node)
+        return found
+
+    @cached_property
+    def operators(self) -> frozenset[str]:
+        """Those of its subgraphs too."""
+        return frozenset(map(attrgetter("op"), self._all_nodes))
 
     @cached_property
     def users(self) -> Mapping[V, Sequence[Node[V] | None]]:
@@ -250,8 +259,8 @@ class Graph(Generic[V]):
             for value in node.inputs:
                 if value is not None:
                     users[value].append(node)
-            for graph in node.subgraphs:
-                outputs += graph.outputs
+            if node.op in NESTING:
+                outputs += (value for graph in node.subgraphs for value in graph.outputs)
         for value in outputs:
             users[value].append(None)
         return users

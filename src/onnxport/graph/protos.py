@@ -57,6 +57,8 @@ def attribute_proto(name: str, value: Any, kind: int | None = None) -> Attribute
 
 
 def attribute_value(proto: AttributeProto) -> Any:
+    if proto.type == AttributeProto.INTS:  # by far the commonest, and its elements need no second look
+        return tuple(proto.ints)
     return _plain(helper.get_attribute_value(proto))
 
 

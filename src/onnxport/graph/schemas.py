@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from onnx import AttributeProto, defs
@@ -39,6 +39,10 @@ class Schema:
     defaults: Mapping[str, Any]
     native: defs.OpSchema
 
+    @cached_property
+    def input_counts(self) -> range:
+        return range(self.native.min_input, self.native.max_input + 1)
+
     def input(self, index: int) -> Parameter:
         """The last parameter repeats."""
         return self.inputs[min(index, len(self.inputs) - 1)]
@@ -71,6 +75,7 @@ def find_schema(op: str, opset: int = OPSET) -> Schema | None:
     )
 
 
+@cache
 def schema_of(op: str) -> Schema:
     schema = find_schema(op)
     if schema is None:

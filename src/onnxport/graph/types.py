@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -45,6 +46,12 @@ Type: TypeAlias = TensorType | SequenceType | OptionalType
 def tensor_type(dtype: DTypeLike, dims: Iterable[Dim | str | None] | None = None) -> TensorType:
     """A type from dims as frameworks write them: numbers, names, and None or -1 for unknown."""
     return TensorType(as_dtype(dtype), None if dims is None else tuple(map(as_dim, dims)))
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def fixed_type(dtype: DType, shape: tuple[int, ...]) -> TensorType:
+    """The same object for like constants, so that inference can tell at a glance that it has met them."""
+    return TensorType(dtype, shape)
 
 
 def innermost(type: Type) -> TensorType:

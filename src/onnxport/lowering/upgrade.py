@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +27,7 @@ class _Call:
         """Attributes that have since become inputs take their places among them."""
         inputs, attrs = list(self.inputs), dict(self.attrs)
         schema = schema_of(self.op)
-        for index, formal in enumerate(schema.inputs):
+        for index, formal in enumerate(schema.inputs if attrs else ()):
             if formal.name in attrs and formal.name not in schema.attribute_kinds:
                 inputs += [None] * (index + 1 - len(inputs))
                 inputs[index] = attrs.pop(formal.name)
@@ -44,9 +45,7 @@ def apply_at(
     name: str, opset: int, inputs: Sequence[Operand | None], attrs: Mapping[str, Any], count: int = 1
 ) -> tuple[Tensor, ...]:
     """An attribute that is a graph is given as a function from its inputs to its outputs."""
-    if not defs.has(name, opset):
-        raise UnsupportedError(f"opset {opset} has no operator {name}")
-    native = defs.get_schema(name, opset)
+    native = _schema_at(name, opset)
     if count > native.max_output:
         raise InvalidModelError(f"{name} does not give {count} results")
     if name in CONTROL_FLOW and (unknown := attrs.keys() - native.attributes.keys()):
@@ -66,6 +65,15 @@ def apply_at(
     return call.build()
 
 
+@cache
+def _schema_at(name: str, opset: int) -> defs.OpSchema:
+    """Of a deprecated operator too."""
+    if not defs.has(name, opset):
+        raise UnsupportedError(f"opset {opset} has no operator {name}")
+    return defs.get_schema(name, opset)
+
+
+@cache
 def _defaults(name: str, opset: int) -> Mapping[str, Any]:
     if schema := find_schema(name, opset):
         return schema.defaults

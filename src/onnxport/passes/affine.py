@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _MODEST_IN_OPERAND = 256
 _MODEST_IN_RESULT = 16
 _SMALLEST_SCALE_TO_UNDO = 2.0**-20
 _ONE, _ZERO = np.ones(()), np.zeros(())
+_broadcast_shapes = functools.lru_cache(maxsize=1 << 10)(np.broadcast_shapes)
 
 
 class Affine(NamedTuple):
@@ -71,7 +73,7 @@ class Affine(NamedTuple):
         """Whether no constant is NaN or huge, and no scale too small for the type to hold all its digits."""
         scale, largest = np.abs(self.scale), _LARGEST[self.x.dtype]
         is_subnormal = (scale > 0) & (scale < np.finfo(self.x.dtype).tiny)
-        return bool(np.all((scale < largest) & ~is_subnormal) and np.all(np.abs(self.offset) < largest))
+        return bool(((scale < largest) & ~is_subnormal).all() and (np.abs(self.offset) < largest).all())
 
     @property
     def is_identity(self) -> bool:
@@ -86,11 +88,9 @@ class Affine(NamedTuple):
 
     def flattened(self, shape: tuple[int, ...]) -> Vectors | None:
         """The scale and offset broadcast to a shape and flattened, if they fit in it."""
-        if np.broadcast_shapes(self.scale.shape, self.offset.shape, shape) != shape:
+        if _broadcast_shapes(self.scale.shape, self.offset.shape, shape) != shape:
             return None
-        return Vectors(
-            *(np.broadcast_to(v, shape).ravel().astype(self.x.dtype) for v in (self.scale, self.offset))
-        )
+        return Vectors(*(np.full(shape, v, self.x.dtype).ravel() for v in (self.scale, self.offset)))
 
 
 class Vectors(NamedTuple):

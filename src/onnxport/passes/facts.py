@@ -44,6 +44,8 @@ class Facts:
     @cached_property
     def pinned(self) -> set[Tensor]:
         """The floats whose last bits a rewrite must not change, because they reach a step or a pole."""
+        if self.graph.operators.isdisjoint(_STEPS | _POLES | {"Cast", "Div", "Pow"}):
+            return set()
         nodes = list(self.graph.walk())
         # A loop's body takes its inputs from the loop, as a node's outputs do from the node.
         owners = {x: node for node in nodes for body in node.subgraphs for x in body.inputs}
@@ -52,6 +54,12 @@ class Facts:
         return _sources(stepped, owners, lambda _: True) | _sources(
             at_poles, owners, lambda node: node.op in _REACHING_POLES
         )
+
+
+def facts_of(graph: Graph) -> Facts:
+    """They stay with the graph, which a pass that changes nothing hands on as it is."""
+    facts: Facts = vars(graph).setdefault("facts", Facts(graph))
+    return facts
 
 
 def has_learnt_weights(product: Node) -> bool:

@@ -25,7 +25,7 @@ _TIGHTEN = Rewrites()
 
 
 def is_quantized(graph: Graph) -> bool:
-    return any(node.op in ("QuantizeLinear", "DequantizeLinear") for node in graph.walk())
+    return not graph.operators.isdisjoint(["QuantizeLinear", "DequantizeLinear"])
 
 
 def prepare_integer_kernels(model: Model) -> Model:

@@ -9,26 +9,26 @@ builder merges it with the next. The old one is dead unless something else needs
 
 from collections import Counter
 
-import numpy as np
-
 from onnxport.graph.families import BROADCASTING
 from onnxport.graph.nodes import Label
-from onnxport.passes.facts import Facts
+from onnxport.passes.facts import facts_of
 from onnxport.passes.movers import MOVERS, PER_PIXEL, Perm, is_per_pixel
 from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
-from onnxport.tensor import Tensor, builder
+from onnxport.tensor import Tensor, builder, constant
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
-from onnxport.tensor.simplify import dims_of, producer
+from onnxport.tensor.simplify import dims_of, inverse, producer
 
 # Every input of these is data. For the rest only the first is, and the others describe the work.
 _ALL_DATA = BROADCASTING | {"Concat"}
+
+_ABSORBABLE = ("Add", "Sub", "Mul", "Div", "Pad")
 
 SETTLE_TRANSPOSES = Rewrites()
 
 
 def sink_transposes(model: Model) -> Model:
-    if not _has_transpose(model.graph):
+    if "Transpose" not in model.graph.operators:
         return model
     worthwhile = _worth_moving(model.graph)
 
@@ -44,16 +44,17 @@ def sink_transposes(model: Model) -> Model:
 
 def _hoisted(x: Tensor, old: Tensor, perm: Perm, graph: Graph, depth: int = 6) -> Tensor:
     """`x.transpose(perm)`, moved before the scaling and padding that a Conv can then absorb."""
-    node, old_node = (made_by(value, "Add", "Sub", "Mul", "Div", "Pad") for value in (x, old))
+    node = made_by(x, *_ABSORBABLE)
+    old_node = node and made_by(old, *_ABSORBABLE)
     if not (depth and node and old_node and len(graph.users[old]) == 1 and builder.is_local(x)):
         return x.transpose(perm)
     if not are_constant(node.inputs[1:]) or node[0].rank != len(perm):
         return x.transpose(perm)
-    inverse, data = np.argsort(perm).tolist(), _data(node, node.inputs)
+    undoing, data = inverse(tuple(perm)), _data(node, node.inputs)
     first = _hoisted(node[0], old_node[0], perm, graph, depth - 1)
     with builder.originating(node.origin):
-        operands = [first, *(_before(value, inverse) for value in data[1:]), *node.inputs[len(data) :]]
-        moved = MOVERS[node.op](node, operands, inverse)
+        operands = [first, *(_before(value, undoing) for value in data[1:]), *node.inputs[len(data) :]]
+        moved = MOVERS[node.op](node, operands, undoing)
     return x.transpose(perm) if moved is None else moved[0][0]
 
 
@@ -87,10 +88,6 @@ def _keeps_order(x: Tensor, perm: Perm) -> bool:
     return moved == sorted(moved)
 
 
-def _has_transpose(graph: Graph) -> bool:
-    return any(node.op == "Transpose" for node in graph.walk())
-
-
 def _count_transposes(graph: Graph) -> int:
     return sum(
         n.op == "Transpose" and not _keeps_order(n[0], n.attrs.get("perm", (1, 0))) for n in graph.walk()
@@ -100,7 +97,7 @@ def _count_transposes(graph: Graph) -> int:
 def _worth_moving(graph: Graph) -> set[Node]:
     """The nodes that lead to another Transpose, and those that leave no use of the old one behind."""
     movable = [node for node in graph.walk() if node.op in MOVERS and node.domain is None]
-    facts = Facts(graph)
+    facts = facts_of(graph)
     movable = [node for node in movable if node.op not in PER_PIXEL or is_per_pixel(node, facts)]
     leading: set[Node] = set()
     for node in reversed(movable):
@@ -134,16 +131,23 @@ def _pending(x: Tensor) -> tuple[int, ...] | None:
     return transpose.attrs.get("perm") if transpose and builder.is_local(x) else None
 
 
+def _winning_perm(data: list[Tensor]) -> tuple[int, ...] | None:
+    """The one that most operands are pending on, unless more would need a Transpose to take it."""
+    if len(data) == 1:
+        return _pending(data[0])
+    votes = Counter(_pending(x) for x in data if not _is_free(x))
+    if not votes:
+        return next(filter(None, map(_pending, data)), None)
+    perm = max(filter(None, votes), key=votes.__getitem__, default=None)
+    return None if votes[None] > votes[perm] else perm
+
+
 def _move(node: Node, inputs: Inputs) -> list[Tensor] | None:
     data = _data(node, inputs)
     if any(x.dims is None for x in data):
         return None
     rank = max(x.rank for x in data)
-    votes = Counter(_pending(x) for x in data if x.rank == rank and not _is_free(x))
-    perm = max((p for p in votes if p is not None), key=votes.__getitem__, default=None)
-    if perm is None and not votes:
-        perm = next((_pending(x) for x in data if x.rank == rank and _pending(x)), None)
-    if perm is None or votes[None] > votes[perm]:
+    if (perm := _winning_perm([x for x in data if x.rank == rank])) is None:
         return None
     operands = [_before(x, perm) for x in data]
     # A Transpose tells its result's rank even where its operand's is unknown.
@@ -172,11 +176,13 @@ def _before(x: Tensor, perm: Perm) -> Tensor:
         if all(dim == 1 for dim in dims_of(x)):
             return x
         x = _with_rank(x, len(perm))
-    return x.transpose(np.argsort(perm).tolist())
+    return x.transpose(inverse(tuple(perm)))
 
 
 def _with_rank(x: Tensor, rank: int) -> Tensor:
     extra = range(rank - x.rank)
+    if x.known is not None:
+        return constant(x.known[(None,) * len(extra)])
     if (inner := producer(x, "DequantizeLinear")) and inner[0].is_constant and not inner.attrs["block_size"]:
         axis = inner.attrs["axis"] % x.rank + len(extra)
         return reapply(inner, [inner[0].unsqueeze(extra), *inner.inputs[1:]], axis=axis)[0]

@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 from onnxport.graph.dims import Dims
 from onnxport.graph.nodes import Attributes
 from onnxport.graph.window import Window
-from onnxport.passes.facts import Facts
+from onnxport.passes.facts import Facts, facts_of
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
@@ -32,13 +32,14 @@ def made_by(value: Tensor | None, *ops: str) -> Node | None:
 
 
 def _is_matchable(node: Node) -> bool:
-    values = (*node.inputs, *node.outputs)
-    return len(node.outputs) == 1 and all(x is None or x.dims is not None for x in values)
+    return len(node.outputs) == 1 and None not in [
+        x.dims for x in (*node.inputs, *node.outputs) if x is not None
+    ]
 
 
 def are_constant(values: Iterable[Tensor | None]) -> bool:
     """Absent ones count as constant."""
-    return all(x is None or x.is_constant for x in values)
+    return not [x for x in values if x is not None and x.data is None]
 
 
 @dataclass(slots=True)
@@ -150,7 +151,7 @@ class Rewrites:
 
     def __call__(self, model: Model) -> Model:
         visited: dict[Node, Inputs] = {}
-        facts = Facts(model.graph)
+        facts = facts_of(model.graph)
 
         def first_that_applies(node: Node, inputs: Inputs) -> Tensor | None:
             visited[node] = inputs
@@ -158,8 +159,10 @@ class Rewrites:
             if node.op not in self.by_op or node.domain or are_constant(inputs) or not _is_matchable(node):
                 return None
             site = Site(node, inputs, facts, visited)
-            results = (rewrite(site) for rewrite in self.by_op[node.op])
-            return next((result for result in results if result is not None), None)
+            for rewrite in self.by_op[node.op]:
+                if (result := rewrite(site)) is not None:
+                    return result
+            return None
 
-        has_work = any(node.op in self.by_op for node in model.graph.walk())
+        has_work = not model.graph.operators.isdisjoint(self.by_op)
         return rebuild(model, first_that_applies) if has_work else model

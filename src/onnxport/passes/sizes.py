@@ -14,7 +14,7 @@ from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 
 
 def share_sizes(model: Model) -> Model:
-    if not any(node.op == "Shape" for node in model.graph.walk()):
+    if "Shape" not in model.graph.operators:
         return model
     sources: dict[Dim | None, tuple[Tensor, int]] = {}
     for x in reversed(model.graph.inputs):

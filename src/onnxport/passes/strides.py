@@ -19,6 +19,8 @@ Strides: TypeAlias = tuple[int, ...]
 
 
 def hoist_strides(model: Model) -> Model:
+    if not any(map(_skips_pixels, model.graph.nodes)):
+        return model
     sampled = _sampled_values(model.graph)
     if not any(value.node and value.node.op == "Conv" for value in sampled):
         return model
@@ -82,6 +84,10 @@ def _picks_pixels(node: Node) -> bool:
     if node.op not in ("Conv", "AveragePool", "MaxPool") or node.domain is not None or len(node.outputs) > 1:
         return False
     return node[0].dims is not None and Window.of(node).is_one_pixel
+
+
+def _skips_pixels(node: Node) -> bool:
+    return "strides" in node.attrs and _picks_pixels(node) and Window.of(node).is_strided
 
 
 def _strides(node: Node, further: Strides | None) -> Strides:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -19,11 +21,11 @@ from onnxport.graph.folding import fold
 from onnxport.graph.inference import infer_types
 from onnxport.graph.nodes import Attributes, Domain, Origin, frozen
 from onnxport.graph.schemas import schema_of
-from onnxport.graph.types import TensorType, Type
+from onnxport.graph.types import Type
 from onnxport.graph.window import SLIDING, canonical_attributes
-from onnxport.tensor import literals, simplify
+from onnxport.tensor import literals, memo, simplify
 from onnxport.tensor.core import Tensor
-from onnxport.tensor.nodes import Node
+from onnxport.tensor.nodes import Graph, Node
 
 # Sees each new node, and may give the values to use in place of its outputs.
 Interceptor: TypeAlias = Callable[[Node], Sequence[Tensor] | None]
@@ -41,12 +43,18 @@ class Scope:
     built: dict[Hashable, tuple[Tensor, ...]] = field(default_factory=dict)
     # Keys know a tensor by its address, which a new tensor could take if a folded node let go of it.
     nodes: list[Node] = field(default_factory=list)
+    answers: dict[Hashable, memo.Answer] = field(default_factory=dict)
+    types: dict[Type, Type] = field(default_factory=dict)
+    is_reusable: bool = False  # whether it is a whole graph, is finished, and had no interceptor
+    free: threading.Lock = field(default_factory=threading.Lock)
+
+    def keep(self, key: Hashable, node: Node, results: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        self.nodes.append(node)
+        self.built[key] = results
+        return results
 
     def find(self, key: Hashable) -> tuple[Tensor, ...] | None:
-        scope: Scope | None = self
-        while scope is not None and key not in scope.built:
-            scope = scope.parent
-        return None if scope is None else scope.built[key]
+        return self.built.get(key) or (self.parent and self.parent.find(key))
 
 
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
@@ -62,11 +70,31 @@ def _entered(scope: Scope) -> Iterator[Scope]:
         _scope.reset(token)
         scope.built.clear()
         scope.nodes.clear()
+        scope.answers.clear()
+        scope.types.clear()
+        scope.is_reusable = scope.shares and not (scope.parent or scope.intercept)
 
 
 def new_graph(intercept: Interceptor | None = None, *, shares: bool = True) -> AbstractContextManager[Scope]:
     """A context for building a graph of its own. Sharing equal nodes keeps every value until it ends."""
     return _entered(Scope(None, intercept, shares))
+
+
+def same_graph(graph: Graph) -> AbstractContextManager[Scope]:
+    """A context for building a graph again, in which its unchanged nodes may stay as they are."""
+    scope = graph.nodes[-1].scope if graph.nodes else None
+    # Another thread may be rebuilding the same graph.
+    is_free = isinstance(scope, Scope) and scope.is_reusable and scope.free.acquire(blocking=False)
+    return _released_after(scope) if isinstance(scope, Scope) and is_free else new_graph()
+
+
+@contextmanager
+def _released_after(scope: Scope) -> Iterator[Scope]:
+    try:
+        with _entered(scope):
+            yield scope
+    finally:
+        scope.free.release()
 
 
 def new_subgraph(*, is_loop: bool = False) -> AbstractContextManager[Scope]:
@@ -100,6 +128,11 @@ class originating:  # noqa: N801  # a class, because a generator costs several t
         _origin.reset(self._token)
 
 
+def set_origin(origin: Origin | None) -> None:
+    """Inside `originating`, which restores it. A loop over many nodes pays for no context of its own so."""
+    _origin.set(origin)
+
+
 def current_origin() -> Origin | None:
     return _origin.get()
 
@@ -111,44 +144,86 @@ def is_local(tensor: Tensor) -> bool:
 
 def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: int = 1) -> tuple[Tensor, ...]:
     """The results of a standard operator."""
-    schema, scope, operands = schema_of(op), _scope.get(), tuple(inputs)
+    scope, operands = _scope.get(), tuple(inputs)
     while operands and operands[-1] is None:
         operands = operands[:-1]
-    attrs = {**schema.defaults, **attrs}
-    if op in ALONG_AXIS:
-        _count_axis_from_front(attrs, operands[0])
     node = Node(op, operands, attrs, scope, _origin.get())
-    if op in SLIDING:
+    node.attrs, node.frozen_attrs, types, _ = _answer(node, count, scope)
+    key = _key(node, count, scope)
+    if scope and key and (results := scope.find(key)):
+        return results
+    is_foldable = not operands or operands[0] is None or operands[0].data is not None
+    if is_foldable and (folded := fold(node, types)) is not None:
+        results = tuple(map(literals.constant, folded))
+    elif count == 1:
+        node.outputs = (result := Tensor(types[0], node),)
+        result.contents = infer_contents(node)
+        results = _finished(node, scope)
+    else:
+        node.outputs = tuple(Tensor(type, node, index) for index, type in enumerate(types))
+        results = _intercepted(node)
+    return scope.keep(key, node, results) if scope and key else results
+
+
+def _answer(node: Node, count: int, scope: Scope | None) -> memo.Answer:
+    if scope is None:
+        return _inferred(node, count)
+    question = memo.question(node.op, node.inputs, node.attrs, count)
+    try:
+        answer = scope.answers.get(question)
+    except TypeError:  # an attribute is an array
+        return _inferred(node, count)
+    if answer is None and memo.may_be_kept(answer := _inferred(node, count)):
+        # Equal types become one object, so that the next layer's question is one that was asked before.
+        types = [scope.types.setdefault(type, type) for type in answer.types]
+        answer = scope.answers[question] = answer._replace(types=types)
+    return answer
+
+
+def _inferred(node: Node, count: int) -> memo.Answer:
+    schema = schema_of(node.op)
+    node.attrs = attrs = {**schema.defaults, **node.attrs}
+    if node.op in ALONG_AXIS:
+        _count_axis_from_front(attrs, node.inputs[0])
+    if node.op in SLIDING:
         node.attrs = canonical_attributes(node)
-    return _shared(node, count, lambda: _build(node, infer_types(node, schema, count)))
+    types = infer_types(node, schema, count)
+    return memo.Answer(node.attrs, _frozen(node.attrs), types, [x.type for x in node.inputs if x is not None])
+
+
+def _frozen(attrs: Attributes) -> Hashable:
+    return tuple((name, frozen(value)) for name, value in sorted(attrs.items()))
 
 
 def repeat(old: Node, inputs: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
-    """A node again, on inputs that are known to be like its own, which spares the inference."""
-    node = Node(old.op, tuple(inputs), old.attrs, _scope.get(), _origin.get())
-    node.frozen_attrs = old.frozen_attrs
+    """A node again, on inputs that are known to be like its own, which spares the inference.
 
-    def build() -> tuple[Tensor, ...]:
-        node.outputs = tuple(Tensor(x.type, node, x.index) for x in old.outputs)
-        node.output.contents = old.output.contents
-        return _finished(node)
-
-    return _shared(node, len(old.outputs), build)
-
-
-def _shared(node: Node, count: int, build: Callable[[], tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
-    """The results of an equal node that the graph has already, or else of this one."""
+    In the scope that made it, and on its very own inputs, it is simply kept.
+    """
     scope = _scope.get()
+    # An alias has no frozen attributes, and lasts only until now.
+    is_kept = (
+        old.scope is scope and old.frozen_attrs is not None and all(map(operator.is_, old.inputs, inputs))
+    )
+    node = old if is_kept else Node(old.op, tuple(inputs), old.attrs, scope, _origin.get())
+    node.frozen_attrs = _frozen(old.attrs) if old.frozen_attrs is None else old.frozen_attrs
+    key = _key(node, len(old.outputs), scope)
+    if scope and key and (results := scope.find(key)):
+        return results
+    if is_kept:
+        results = old.outputs
+    else:
+        node.outputs = tuple([Tensor(x.type, node, x.index) for x in old.outputs])
+        node.outputs[0].contents = old.outputs[0].contents
+        results = _finished(node, scope) if len(node.outputs) == 1 else _intercepted(node)
+    return scope.keep(key, node, results) if scope and key else results
+
+
+def _key(node: Node, count: int, scope: Scope | None) -> Hashable:
+    """Equal for nodes that give the same results. None where nothing is shared."""
     if scope is None or not scope.shares or node.op in RANDOM:
-        return build()
-    if node.frozen_attrs is None:
-        node.frozen_attrs = tuple((name, frozen(value)) for name, value in sorted(node.attrs.items()))
-    key = node.op, count, node.frozen_attrs, *[None if x is None else x.identity for x in node.inputs]
-    results = scope.find(key)
-    if results is None:
-        scope.nodes.append(node)
-        results = scope.built[key] = build()
-    return results
+        return None
+    return node.op, count, node.frozen_attrs, *[None if x is None else x.identity for x in node.inputs]
 
 
 def declare(
@@ -178,32 +253,26 @@ def _count_axis_from_front(attrs: dict[str, Any], operand: Tensor | None) -> Non
         attrs["axis"] = axis + operand.rank
 
 
-def _build(node: Node, types: Sequence[Type]) -> tuple[Tensor, ...]:
-    if (folded := fold(node, types)) is not None:
-        return tuple(map(literals.constant, folded))
-    node.outputs = tuple(Tensor(type, node, index) for index, type in enumerate(types))
-    if len(types) == 1:
-        node.output.contents = infer_contents(node)
-    return _finished(node)
-
-
-def _finished(node: Node) -> tuple[Tensor, ...]:
-    if len(node.outputs) == 1:
-        for shortcut in (_determined, simplify.simplified):
-            if (replacement := shortcut(node)) is not None:
-                return (replacement,)
-    return _intercepted(node)
+def _finished(node: Node, scope: Scope | None) -> tuple[Tensor, ...]:
+    """Of a node with one result."""
+    replacement = _determined(node)
+    if replacement is None:
+        replacement = simplify.simplified(node)
+    if replacement is not None:
+        return (replacement,)
+    return _intercepted(node) if scope and scope.intercept else node.outputs
 
 
 def _determined(node: Node) -> Tensor | None:
     """The result as a constant, where its shape or its symbolic contents leave no doubt."""
-    result = node.output
-    if not isinstance(result.type, TensorType) or not is_static(result.dims):
+    result = node.outputs[0]
+    dims = result.dims
+    if dims is None or (result.contents is None and 0 not in dims) or not is_static(dims):
         return None
-    if 0 in result.dims and result.dtype.itemsize:
-        return literals.constant(np.empty(result.dims, result.dtype))
+    if 0 in dims and result.dtype.itemsize:
+        return literals.constant(np.empty(dims, result.dtype))
     if result.contents is not None and all(isinstance(item, int) for item in result.contents):
-        return literals.constant(np.array(result.contents, result.dtype).reshape(result.dims))
+        return literals.constant(np.array(result.contents, result.dtype).reshape(dims))
     return None
 
 

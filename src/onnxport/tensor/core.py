@@ -94,7 +94,10 @@ class Tensor(Value, NumpyMethods):
 
     def transpose(self, *perm: int | Sequence[int]) -> Tensor:
         axes = _spread(perm)
-        return op.Transpose(self, perm=[normal_axis(a, len(axes)) for a in axes] or None)
+        order = tuple([normal_axis(int(axis), len(axes)) for axis in axes])
+        if not order or type(self) is not Tensor:
+            return op.Transpose(self, perm=order or None)
+        return simplify.transposed(self, order)
 
     def swapaxes(self, a: int, b: int) -> Tensor:
         perm = list(range(self.rank))
@@ -262,4 +265,4 @@ def _spread(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if lone else arguments
 
 
-from onnxport.tensor import arithmetic, builder, indexing, literals, op  # noqa: E402
+from onnxport.tensor import arithmetic, builder, indexing, literals, op, simplify  # noqa: E402

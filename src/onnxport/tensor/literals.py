@@ -21,8 +21,8 @@ from onnxport.graph.dtypes import (
     is_float,
 )
 from onnxport.graph.nodes import Label
-from onnxport.graph.types import TensorType, Type
-from onnxport.graph.weights import Weight
+from onnxport.graph.types import Type, fixed_type
+from onnxport.graph.weights import SMALL, Weight
 from onnxport.tensor import op
 from onnxport.tensor.core import Number, Operand, Size, Tensor
 
@@ -36,10 +36,10 @@ def parameter(type: Type, name: str | None = None) -> Tensor:
 
 def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A constant from an array, a lazy weight, or Python values (floats are float32 by default)."""
-    if isinstance(value, Weight | np.ndarray):
+    if isinstance(value, Weight | np.ndarray) and value.size > SMALL:
         limits.check_constants(value.size * value.dtype.itemsize)
     if isinstance(value, Weight):
-        tensor = Tensor(TensorType(value.dtype, value.shape), data=value)
+        tensor = Tensor(fixed_type(value.dtype, tuple(value.shape)), data=value)
         return tensor if dtype is None else tensor.astype(dtype)
     array = np.asarray(value, object if isinstance(value, str | bytes) else None)
     if dtype is None:
@@ -47,7 +47,7 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     if array.dtype != (dtype := as_dtype(dtype)):
         with np.errstate(over="ignore"):
             array = array.astype(dtype)
-    return Tensor(TensorType(array.dtype, array.shape), data=array)
+    return Tensor(fixed_type(array.dtype, array.shape), data=array)
 
 
 def is_literal(value: Any) -> bool:

@@ -77,7 +77,7 @@ def _as_constant(value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
 
 
 def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor | None]:
-    if not schema.native.min_input <= len(operands) <= schema.native.max_input:
+    if len(operands) not in schema.input_counts:
         raise InvalidModelError(f"{schema.op} does not take {len(operands)} inputs")
     if set(map(type, operands)) == {Tensor}:
         return list(operands)  # type: ignore[arg-type]

@@ -1,9 +1,11 @@
 """Replaying a graph through the builder. Every pass is this, with a rewrite for some nodes."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+from onnxport.graph.nodes import NESTING
 from onnxport.graph.types import TensorType, refine
 from onnxport.tensor import builder, surrogates
 from onnxport.tensor.control import Step, cond, loop
@@ -22,8 +24,13 @@ def rebuild(
 ) -> Model:
     """`rewrite` sees each old node once; `intercept` sees every node that the new graph gets."""
     inputs = model.graph.inputs
-    with builder.new_graph(intercept), surrogates.kept(False):
+    with (
+        builder.new_graph(intercept) if intercept else builder.same_graph(model.graph),
+        surrogates.kept(False),
+    ):
         outputs = _Replay(rewrite, same_inputs=True).run(model.graph, inputs)
+    if all(map(operator.is_, outputs, model.graph.outputs)):
+        return model  # with all that has been worked out about it
     return replace(model, graph=Graph(inputs, outputs))
 
 
@@ -43,7 +50,7 @@ def reapply(node: Node, inputs: Inputs, **attrs: object) -> tuple[Tensor, ...]:
         return (surrogates.with_gradient_of(*(x for x in inputs if x is not None)),)
     if node.domain is not None:
         return builder.declare(node.op, inputs, node.attrs, [x.type for x in node.outputs], node.domain)
-    return builder.apply(node.op, inputs, {**node.attrs, **attrs}, len(node.outputs))
+    return builder.apply(node.op, inputs, {**node.attrs, **attrs} if attrs else node.attrs, len(node.outputs))
 
 
 class _Replay:
@@ -51,30 +58,28 @@ class _Replay:
         # On other inputs, a size that depends on the data would need a symbol of its own.
         self._same_inputs = same_inputs
         self._rewrite = rewrite
-        self._new: dict[Tensor, Tensor] = {}
+        self._new: dict[Tensor | None, Tensor] = {}
 
     def run(self, graph: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
-        new = self._new
+        new, outer = self._new, builder.current_origin()
         new.update(zip(graph.inputs, arguments, strict=True))
-        for node in graph.nodes:
-            inputs = [None if x is None else new.get(x, x) for x in node.inputs]
-            with builder.originating(node.origin or builder.current_origin()):
-                results = self._rewrite(node, inputs) if self._rewrite else None
-                outputs: Sequence[Tensor] = node.outputs
-                if results is None and node.domain is None and node.op in ("If", "Loop"):
-                    copy = self._copy_if if node.op == "If" else self._copy_loop
-                    outputs, results = copy(node, inputs, graph.used)
-                elif results is None:
-                    is_alike = (
-                        self._same_inputs and not node.domain and all(map(_is_alike, node.inputs, inputs))
-                    )
-                    results = (builder.repeat if is_alike else reapply)(node, inputs)
-            for old, result in zip(
-                outputs, [results] if isinstance(results, Tensor) else results, strict=True
-            ):
-                new[old] = result
-                _inherit(old, result)
+        with builder.originating(outer):
+            for node in graph.nodes:
+                builder.set_origin(node.origin or outer)
+                for old, result in zip(*self._copy(node, graph), strict=True):
+                    new[old] = result
+                    if result is not old:
+                        _inherit(old, result)
         return [new.get(x, x) for x in graph.outputs]
+
+    def _copy(self, node: Node, graph: Graph) -> _Copied:
+        inputs: Inputs = list(map(self._new.get, node.inputs, node.inputs))
+        if self._rewrite and (results := self._rewrite(node, inputs)) is not None:
+            return node.outputs, [results] if isinstance(results, Tensor) else results
+        if node.domain is None and node.op in NESTING:
+            return (self._copy_if if node.op == "If" else self._copy_loop)(node, inputs, graph.used)
+        is_alike = self._same_inputs and not node.domain and all(map(_is_alike, node.inputs, inputs))
+        return node.outputs, (builder.repeat if is_alike else reapply)(node, inputs)
 
     def _copy_if(self, node: Node, inputs: Inputs, used: set[Tensor]) -> _Copied:
         kept = [index for index, output in enumerate(node.outputs) if output in used]

@@ -1,5 +1,6 @@
 """Rewrites that are always a gain, and so are made as each node is built. None changes a bit of a result."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -12,7 +13,7 @@ from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import AttributeReference, Contents
 from onnxport.graph.shapes import reduced_axes
 from onnxport.graph.types import OptionalType
-from onnxport.tensor import op
+from onnxport.tensor import builder, op
 from onnxport.tensor.core import Tensor
 from onnxport.tensor.nodes import Node
 
@@ -139,6 +140,24 @@ def _constant_shape(source: Tensor, result: Dims, sizes: Contents) -> list[int] 
 
 def _has_dim(x: Tensor, axis: int, dim: Symbol) -> bool:
     return x.dims is not None and x.dims[axis : axis + 1] == (dim,)
+
+
+def transposed(x: Tensor, perm: tuple[int, ...]) -> Tensor:
+    """Layouts make so many pairs that cancel that it pays to build no node for them."""
+    inner = x.node
+    if inner and inner.op == "Transpose" and not inner.domain and _undoes(perm, inner.attrs.get("perm")):
+        return inner[0]
+    return builder.apply("Transpose", [x], {"perm": perm})[0]
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _undoes(second: tuple[int, ...], first: object) -> bool:
+    return first == inverse(second) and sorted(second) == list(range(len(second)))
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def inverse(perm: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
 
 @_simplifies("Transpose")

@@ -39,7 +39,7 @@ class Rule:
         return any(kind is _Kind.VAR_KEYWORD for kind, _, _ in self._parameters.values())
 
     def heeds(self, attribute: str) -> bool:
-        return attribute in self._parameters or attribute in self.ignored or self._takes_every_attribute
+        return self._takes_every_attribute or attribute in self._parameters or attribute in self.ignored
 
     def __call__(self, operands: Sequence[Any], attrs: Mapping[str, Any], facts: Mapping[str, Any]) -> Any:
         args: list[Any] = []

@@ -142,11 +142,12 @@ class _Reader:
         )
 
     def _node(self, proto: NodeProto, context: _Context, types: Mapping[str, Type]) -> SourceNode:
-        names = (attribute.name for attribute in proto.attribute)
-        require_text(proto.name, proto.op_type, proto.domain, *proto.input, *proto.output, *names)
+        # Each reading of a message's field makes new objects, so each is read once.
+        operands, results = proto.input[:], proto.output[:]
         domain, attributes = _domain(proto.domain), _resolved(proto.attribute, context.arguments)
-        inputs = [None if not name or name in context.absent else name for name in proto.input]
-        outputs = [name or None for name in proto.output]
+        require_text(proto.name, proto.op_type, domain, *operands, *results, *attributes)
+        inputs = [None if not name or name in context.absent else name for name in operands]
+        outputs = [name or None for name in results]
         op = f"{domain}.{proto.op_type}" if domain else proto.op_type
         node = SourceNode(op, proto.name or next(filter(None, outputs), ""), inputs, outputs)
         if function := self._functions.get((proto.domain, proto.op_type, proto.overload)):
@@ -174,7 +175,7 @@ class _Reader:
             _check_attributes(node, attributes, context.versions[""])
             node.attrs = {name: self._value(attribute, context) for name, attribute in attributes.items()}
         node.facts = {
-            "call": rules.Call(proto, context.versions.get(domain, 1), [types.get(x) for x in proto.output])
+            "call": rules.Call(proto, context.versions.get(domain, 1), list(map(types.get, results)))
         }
         return node
 

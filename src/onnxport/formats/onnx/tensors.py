@@ -14,6 +14,8 @@ from onnxport.graph.mapping import map_file, to_read
 from onnxport.graph.protos import place_outside
 from onnxport.graph.weights import SMALL, Data, Weight, load, view
 
+_ELEMENT_TYPES = frozenset(TensorProto.DataType.values()) - {TensorProto.UNDEFINED}
+
 
 def parse_model(path: Path) -> ModelProto:
     """The model, whose large initializers are external data in its own file and so are never copied."""
@@ -52,7 +54,7 @@ class TensorReader:
         self.files: dict[Path, memoryview] = {}
 
     def read(self, proto: TensorProto) -> Data:
-        if proto.data_type not in TensorProto.DataType.values()[1:] or min(proto.dims, default=0) < 0:
+        if proto.data_type not in _ELEMENT_TYPES or min(proto.dims, default=0) < 0:
             raise InvalidModelError(f"tensor {proto.name!r} has an invalid type or shape")
         dtype, shape = from_onnx(proto.data_type), tuple(proto.dims)
         weight = Weight(shape, dtype, lambda: _decoded(proto))
