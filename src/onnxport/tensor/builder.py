@@ -54,7 +54,7 @@ class Scope:
         return results
 
     def find(self, key: Hashable) -> tuple[Tensor, ...] | None:
-        return self.built.get(key) or (self.parent and self.parent.find(key))
+        return self.built.get(key) or (self.parent.find(key) if self.parent else None)
 
 
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
@@ -173,7 +173,10 @@ def _answer(node: Node, count: int, scope: Scope | None) -> memo.Answer:
         answer = scope.answers.get(question)
     except TypeError:  # an attribute is an array
         return _inferred(node, count)
-    if answer is None and memo.may_be_kept(answer := _inferred(node, count)):
+    if answer is not None:
+        return answer
+    answer = _inferred(node, count)
+    if memo.may_be_kept(answer):
         # Equal types become one object, so that the next layer's question is one that was asked before.
         types = [scope.types.setdefault(type, type) for type in answer.types]
         answer = scope.answers[question] = answer._replace(types=types)
