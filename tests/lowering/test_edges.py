@@ -147,3 +147,25 @@ def test_a_decomposition_keeps_infinities_and_the_sign_of_zero(name, function, d
     got = evaluate(getattr(op, name), x, without=[name])
     assert_same(got, function(x))
     assert_same(np.signbit(got), np.signbit(function(x)))
+
+
+def rounded(x, scale, zero=128):
+    encoding = np.float32(scale), np.uint8(zero)
+    return op.DequantizeLinear(op.QuantizeLinear(x, *encoding), *encoding)
+
+
+def rounded_in_numpy(x, scale, zero=128):
+    return ((np.clip(np.rint(x / np.float32(scale)) + zero, 0, 255) - zero) * np.float32(scale)).astype("f")
+
+
+@pytest.mark.parametrize("product", [op.Gemm, lambda x, w: op.Conv(x[..., None], w.T[..., None])[..., 0]])
+def test_float_weights_between_quantized_activations_are_not_rounded(product):
+    x, weights = floats(5, 8), floats(8, 4) * np.float32([1, 1, 1, 500]) / 8
+    want = rounded_in_numpy(rounded_in_numpy(x, 0.02) @ weights, 0.02)
+    check(lambda x: rounded(product(rounded(x, 0.02), constant(weights)), 0.02), want, x, atol=0.021)
+
+
+def test_two_quantizations_in_a_row_both_round():
+    x = floats(64)
+    want = rounded_in_numpy(rounded_in_numpy(x, 0.5), 0.015625, 0)
+    check(lambda x: rounded(rounded(x, 0.5), 0.015625, 0) + 1, want + 1, x)

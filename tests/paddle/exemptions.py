@@ -116,9 +116,6 @@ EXEMPT = {
     "A known difference: onnxruntime's LSTM and GRU end the process on an empty batch.": {
         both("rnn"): "empty"
     },
-    "A known difference: Paddle's relu makes 0 of NaN, and no operator that runtimes fuse does.": {
-        both("relu"): "nan"
-    },
     "A known difference: onnxruntime's recurrent kernels lose a NaN that infinities make inside them.": {
         both("rnn gru lstm"): "inf -inf extremes"
     },

@@ -284,6 +284,17 @@ def test_a_bias_may_claim_the_axis_of_its_filter():
     assert_converts(model(3).build(), record(model(0).build(), [model(0).examples]), atol=1)
 
 
+def test_a_bias_may_have_leading_axes():
+    net, scales = Net(), np.float32([0.01, 0.02, 0.005])
+    x = net.input(codes(1, 1, 2, 8), scale=0.02)
+    bias = const(ints(1, 1, 1, 3, high=900, dtype="int32"), scale=scales * 0.02)
+    bias.fields["quantization"][1]["quantizedDimension"] = 3
+    weights, result = const(codes(3, 8), scale=scales), slot("int8", scale=0.1)
+    net.emit("FULLY_CONNECTED", x, weights, bias, to=result, FullyConnected={"keepNumDims": True}).check(
+        atol=1
+    )
+
+
 def test_quantized_state_is_carried():
     net, start, shape = Net(), Net(), {"scale": 0.03, "zero": -7}
     handles = [g.op("VAR_HANDLE", to="resource", VarHandle={"sharedName": "ring"}) for g in (start, net)]

@@ -74,6 +74,8 @@ def has_learnt_weights(product: Node) -> bool:
 
 
 def _is_step(node: Node) -> bool:
+    if node.op == "ThresholdedRelu":
+        return bool(node.attrs.get("alpha"))  # at zero it has no jump
     return node.op in _STEPS or (node.op == "Cast" and not is_float(node.output.dtype))
 
 

@@ -66,7 +66,7 @@ def reinterpret(op: str, operands: Operands, results: Operands, attrs: dict[str,
         return
     # An integer bias is added to the products as it is, whatever scale it claims.
     if bias and bias.type.dtype.kind == "i":
-        bias.quantization = x.quantization.of_products(weights.quantization, bias.type.dtype)
+        bias.quantization = x.quantization.of_products(weights.quantization, bias.type)
         operands[_BIASED[op][-1]] = replace(bias)  # operators with other scales may share the tensor
 
 

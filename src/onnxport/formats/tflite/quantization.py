@@ -12,6 +12,7 @@ import numpy as np
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.tflite.flatbuffer import Table
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64, Array, DType
+from onnxport.graph.types import TensorType
 from onnxport.graph.weights import Weight
 from onnxport.tensor import Tensor, clip, constant, op
 
@@ -32,10 +33,11 @@ class Quantization:
             and np.array_equal(self.zero_point, other.zero_point)
         )
 
-    def of_products(self, kernel: Quantization, dtype: DType) -> Quantization:
+    def of_products(self, kernel: Quantization, bias: TensorType) -> Quantization:
         """That of the sums in which a kernel adds up products of these values with its weights."""
         scale = np.asarray(self.scale * kernel.scale)
-        return Quantization(scale, np.zeros(scale.shape, dtype), 0 if scale.ndim else None)
+        last = len(bias.dims) - 1 if bias.dims else 0  # a bias may have leading axes of size 1
+        return Quantization(scale, np.zeros(scale.shape, bias.dtype), last if scale.ndim else None)
 
     def dequantize(self, x: Tensor) -> Tensor:
         if x.dtype == INT64 and x.is_constant and not self.zero_point.any():
@@ -112,8 +114,9 @@ def read_quantization(
     zero_point = _zero_points(parameters.zero_point, scale, dtype)
     if len(scale) == 1:
         return Quantization(scale.reshape(()), zero_point.reshape(()))
-    # Old converters give a depthwise bias the axis of its filter.
-    axis = 0 if len(shape) == 1 else parameters.quantized_dimension
+    # Converters give a bias the axis of its filter, and may give it leading axes of size 1.
+    is_a_vector = shape[-1:] == (len(scale),) and all(size == 1 for size in shape[:-1])
+    axis = len(shape) - 1 if is_a_vector else parameters.quantized_dimension
     if not 0 <= axis < len(shape) or shape[axis] != len(scale):
         raise InvalidModelError(f"it has {len(scale)} scales for axis {axis} of shape {list(shape)}")
     return Quantization(scale, zero_point, axis)

@@ -8,6 +8,7 @@ from onnxport.graph.dtypes import FLOAT64, INT8, INT16, INT32, STRING, UINT8, DT
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.tiles import tiles
 from onnxport.lowering.decompositions.quantization import as_arithmetic, widened_in_each_run, widened_on_load
+from onnxport.passes.encodings import Encoding
 from onnxport.runtimes.onnxruntime.faults import FAULTS
 from onnxport.tensor import Tensor, arange, full_like, op
 from onnxport.tensor.nodes import Node
@@ -16,6 +17,7 @@ from onnxport.tensor.simplify import producer, source_through
 
 __all__ = ["FAULTS"]
 
+_MOVERS = RESHAPING | {"MaxPool", "Slice", "Transpose"}  # what its optimiser moves quantization over
 _instead_of = FAULTS.workarounds.decomposes
 
 
@@ -116,7 +118,7 @@ def with_float_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, ...]
 
 def _activation_type(node: Node) -> DType | None:
     """What a product's first operand is dequantized from, past whatever onnxruntime moves that over."""
-    x = source_through(node[0], "MaxPool", "Slice", "Transpose", *RESHAPING)
+    x = source_through(node[0], *_MOVERS)
     dequantize = producer(x, "DequantizeLinear")
     return None if dequantize is None else dequantize[0].dtype
 
@@ -135,3 +137,31 @@ def inverse_by_conjugates(
     conjugating = np.array([1.0, -1.0])
     y = op.DFT(x * conjugating if x.dims[-1] == 2 else x, length, axis)
     return y * conjugating / op.Gather(op.Shape(y), -2 if axis is None else axis).astype(FLOAT64)
+
+
+@FAULTS.of("Conv", "ConvTranspose", "Gemm", "MatMul")
+def _quantizes_float_weights(node: Node) -> bool:
+    """Between a DequantizeLinear and a QuantizeLinear, it rounds them to 8 bits with one scale."""
+    return node[1].is_constant and _activation_type(node) is not None
+
+
+@_instead_of("Conv", "ConvTranspose", "Gemm", "MatMul")
+def with_both_negated(
+    x: Tensor, weights: Tensor, *rest: Tensor | None, node: Node
+) -> tuple[Tensor, ...] | None:
+    return reapply(node, [-x, -weights, *rest]) if _quantizes_float_weights(node) else None
+
+
+@FAULTS.of("QuantizeLinear")
+def _merges_two_roundings(node: Node) -> bool:
+    """It makes one quantization of two in a row, with a scale that neither has."""
+    decoding = producer(source_through(node[0], *_MOVERS), "DequantizeLinear")
+    earlier = decoding and producer(source_through(decoding[0], *_MOVERS), "QuantizeLinear")
+    if earlier is None or earlier.output.dtype != node.output.dtype:
+        return False
+    return Encoding.of(earlier) != Encoding.of(node)
+
+
+@_instead_of("QuantizeLinear")
+def after_a_barrier(x: Tensor, *rest: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
+    return reapply(node, [op.Max(x, -np.inf), *rest]) if _merges_two_roundings(node) else None

@@ -2,14 +2,48 @@
 
 import math
 
+import numpy as np
+
 from onnxport.formats.paddle.release import Release
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
+from onnxport.graph.dtypes import is_float
+from onnxport.graph.families import RESHAPING
 from onnxport.tensor import Tensor, clip, full_like, maximum, op, split, where
+from onnxport.tensor.simplify import producer
+
+# These make no NaN of finite numbers.
+_KEEPING_NUMBERS = RESHAPING | frozenset(
+    """Add AveragePool BatchNormalization Clip Concat Conv ConvTranspose Gemm GlobalAveragePool HardSigmoid
+    HardSwish MatMul MaxPool Mul Pad ReduceMean Resize Sigmoid Slice Split Sub Tanh Transpose""".split()
+)
+_FREE_OF_NAN = ("DequantizeLinear", "Relu", "ThresholdedRelu")
+_LONGEST_SEARCH = 256
+
+
+def relu(x: Tensor) -> Tensor:
+    """Paddle's makes 0 of NaN. Runtimes fuse only the plain one, so that serves wherever no NaN can come."""
+    return op.ThresholdedRelu(x, alpha=0.0) if is_float(x.dtype) and _may_hold_nan(x) else op.Relu(x)
+
+
+def _may_hold_nan(x: Tensor) -> bool:
+    pending, seen = [x], {x}
+    while pending and len(seen) < _LONGEST_SEARCH:
+        value = pending.pop()
+        if value.known is not None and is_float(value.dtype) and np.isnan(value.known).any():
+            return True
+        if value.is_constant or not is_float(value.dtype) or producer(value, *_FREE_OF_NAN):
+            continue
+        if (node := producer(value, *_KEEPING_NUMBERS)) is None:
+            return True
+        pending += set(node.dependencies) - seen
+        seen.update(node.dependencies)
+    return bool(pending)
+
 
 same_as(
     {
         "logsigmoid": lambda x: where(x == -math.inf, math.nan, -op.Softplus(-x)),
-        "relu": op.Relu,
+        "relu": relu,
         "sigmoid": op.Sigmoid,
         "silu": op.Swish,
         "softsign": op.Softsign,

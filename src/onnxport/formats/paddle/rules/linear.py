@@ -1,6 +1,7 @@
 """Products of matrices, and their inverses."""
 
 from onnxport.formats.paddle.release import Release
+from onnxport.formats.paddle.rules.activations import relu
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.ops import solvers
 from onnxport.ops.diagonals import matrix_diag, matrix_diag_part
@@ -43,7 +44,7 @@ def fc(
 ) -> Tensor:
     y = x.flatten(in_num_col_dims) @ (weight[:-4, :-4] if padding_weights else weight)
     y = y if bias is None else y + bias.flatten()
-    return op.Relu(y) if activation_type == "relu" else y
+    return relu(y) if activation_type == "relu" else y
 
 
 @rule("linear_v2")
