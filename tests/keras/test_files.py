@@ -4,6 +4,7 @@ import json
 import mmap
 import textwrap
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -16,12 +17,9 @@ from onnxport.formats.keras.reader import read
 from onnxport.translation.options import ReadOptions
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, ints
-from tests.kit.keras import SUFFIXES, answers, both, check, in_keras, randomize, save, tf
+from tests.kit.keras import SUFFIXES, answers, both, check, every_file, in_keras, randomize, save, tf
 
 X = floats(2, 5, 4)
-every_file = pytest.mark.parametrize(
-    ("version", "suffix"), [(2, "h5"), (2, "keras"), (3, "h5"), (3, "keras")]
-)
 
 
 def small(keras, x):
@@ -148,6 +146,123 @@ def test_architecture_with_separate_weights(tmp_path, version, name):
     assert_converts(tmp_path / "architecture.json", [([X], outputs)], weights=tmp_path / name)
 
 
+def test_hdf5_weights_go_by_order_whatever_their_names(tmp_path):
+    def record(keras, folder):
+        def model(*names):
+            inner = keras.Sequential([keras.Input((5, 4)), *(keras.layers.Dense(4, name=x) for x in "xy")])
+            return keras.Sequential([inner, *(keras.layers.Dense(4, name=x) for x in names)])
+
+        trained = model("a", "b")
+        randomize(trained)
+        trained.save_weights(f"{folder}/weights.h5")
+        text = model("b", "a").to_json().replace('"x"', '"z"').replace('"y"', '"x"').replace('"z"', '"y"')
+        loaded = keras.models.model_from_json(text)
+        loaded.load_weights(f"{folder}/weights.h5")
+        return text, answers(loaded, [[X]])[0]
+
+    text, outputs = in_keras(2, record, str(tmp_path))
+    (tmp_path / "model.json").write_text(text)
+    assert_converts(tmp_path / "model.json", [([X], outputs)], weights=tmp_path / "weights.h5")
+
+
+def test_the_weights_that_are_named_are_those_that_are_read(tmp_path):
+    def record(keras, folder):
+        model = keras.Sequential([keras.Input((5, 4)), keras.layers.Dense(2)])
+        model.save(f"{folder}/untrained.keras")
+        randomize(model)
+        model.save_weights(f"{folder}/best.weights.h5")
+        return answers(model, [[X]])[0]
+
+    assert_converts(tmp_path / "best.weights.h5", [([X], in_keras(3, record, str(tmp_path)))])
+
+
+@both
+def test_a_nested_model_casts_its_argument(version):
+    def build(keras, pixels):
+        image = keras.Input((3,))
+        return keras.Model(image, image - 128)(pixels)
+
+    check(version, build, ints(2, 3, high=256, dtype="uint8"))
+
+
+def test_a_nested_model_drops_or_adds_a_last_axis_of_one():
+    def build(keras, x):
+        layers = keras.layers
+        scores = keras.Sequential([keras.Input((5,)), layers.Softmax()])(layers.Dense(1)(x))
+        return keras.Sequential([keras.Input((5, 1)), layers.Conv1D(2, 2)])(layers.Flatten()(scores))
+
+    check(2, build, X, edges=False)
+
+
+@every_file
+def test_an_activation_with_weights_of_its_own(version, suffix):
+    check(
+        version,
+        lambda keras, x: keras.layers.Dense(3, keras.layers.PReLU())(x),
+        X,
+        suffix=suffix,
+        edges=False,
+    )
+
+
+def adapted(tokens):
+    def build(keras, x):
+        layer = keras.layers.StringLookup()
+        layer.adapt(np.array(tokens))
+        return layer(x)
+
+    return build
+
+
+@both
+def test_a_vocabulary_that_ends_in_an_empty_token(version):
+    check(version, adapted(["a", "a", "a", "b", "b", ""]), np.array([["a", "", "c"]], object), suffix="keras")
+
+
+def test_a_token_with_a_line_break_is_refused():
+    with pytest.raises(onnxport.InvalidModelError, match="has 4 tokens, but its file has 5 lines"):
+        check(3, adapted(list("aaa\n\nb")), np.array([["a"]], object))
+
+
+@pytest.mark.parametrize(
+    ("member", "content", "message"),
+    [
+        ("model.weights.h5", "version https://git-lfs.github.com/spec/v1", "Git LFS"),
+        ("assets/layers/string_lookup/vocabulary.txt", "<!DOCTYPE html>", "web page"),
+        ("assets/layers/string_lookup/vocabulary.txt", "[UNK]\na".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_member_that_is_not_the_file(tmp_path, member, content, message):
+    save(3, tmp_path / "model.keras", adapted(["a"]), np.array([["a"]], object))
+    with (
+        zipfile.ZipFile(tmp_path / "model.keras") as good,
+        zipfile.ZipFile(tmp_path / "bad.keras", "w") as bad,
+    ):
+        for name in good.namelist():
+            bad.writestr(name, content if name == member else good.read(name))
+    with pytest.raises(onnxport.InvalidModelError, match=message):
+        onnxport.convert(tmp_path / "bad.keras")
+
+
+@pytest.mark.parametrize("members", [["config.json", "model.weights.h5"], ["net/model.h5"]])
+def test_a_zip_with_a_password(tmp_path, members):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        for name in members:
+            archive.writestr(name, "secret")
+            archive.getinfo(name).flag_bits |= 1
+    with pytest.raises(onnxport.UnsupportedError, match="needs a password"):
+        onnxport.convert(tmp_path / "model.zip")
+
+
+def test_json_of_no_known_release_is_refused_where_releases_differ(tmp_path):
+    def record(keras):
+        return keras.Sequential([keras.Input((4, 4, 1)), keras.layers.RandomCrop(2, 2)]).to_json()
+
+    (tmp_path / "model.json").write_text(in_keras(3, record))
+    with pytest.raises(onnxport.UnsupportedError, match="does not say which wrote it"):
+        onnxport.convert(tmp_path / "model.json")
+
+
 def test_sharded_weights(tmp_path):
     def record(keras, path):
         model = keras.Sequential([keras.Input((5, 4)), *(keras.layers.Dense(64) for _ in range(4))])
@@ -246,9 +361,12 @@ def test_cudnn_layers(tmp_path, name):
         special.save(path)
         plain = keras.Sequential([keras.Input((5, 4)), getattr(keras.layers, name)(3)])
         plain.load_weights(path)
+        Path(f"{path}.json").write_text(plain.to_json())
         return answers(plain, [[X]])[0]
 
-    assert_converts(tmp_path / "model.h5", [([X], in_keras(2, record, str(tmp_path / "model.h5")))])
+    runs = [([X], in_keras(2, record, str(tmp_path / "model.h5")))]
+    assert_converts(tmp_path / "model.h5", runs)
+    assert_converts(tmp_path / "model.h5.json", runs, weights=tmp_path / "model.h5")
 
 
 def test_nested_weights_whose_names_say_nothing(tmp_path):
@@ -324,6 +442,14 @@ def _custom_activation(model):
     model["config"]["layers"][1]["config"]["activation"] = "my_activation"
 
 
+def _functional_subclass(model):
+    model["class_name"] = "MyModel"
+
+
+def _wider(model):
+    model["config"]["layers"][1]["config"]["filters"] = 5
+
+
 def _subclassed(_):
     return {"class_name": "MyModel", "config": {"width": 3}}
 
@@ -334,7 +460,10 @@ def _subclassed(_):
         (_cycle, "cycle"),
         (_missing_layer, "layers with weights"),
         (_without_bias, "has 1 weights, but the file gives it 2"),
-        (_custom_activation, "'my_activation' is custom code.*SavedModel"),
+        (_custom_activation, r"my_activation \(1x"),
+        (_functional_subclass, "custom class 'MyModel'"),
+        (_wider, "has 5 outputs, but its kernel"),
+        (lambda model: model["config"].update(layers=3), "damaged: the layers of"),
         (_subclassed, "'MyModel'.*SavedModel"),
         (lambda _: {"class_name": "Functional"}, "lacks its 'config'"),
     ],

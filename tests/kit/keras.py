@@ -24,6 +24,9 @@ PROCESSES = {
 SUFFIXES = {2: "h5", 3: "keras"}
 FORMATS = ["channels_last", "channels_first"]
 both = pytest.mark.parametrize("version", [2, 3])
+every_file = pytest.mark.parametrize(
+    ("version", "suffix"), [(2, "h5"), (2, "keras"), (3, "h5"), (3, "keras")]
+)
 
 
 def grid(**choices):

@@ -16,7 +16,7 @@ from onnxport.base.errors import ConversionError, UsageError, accounted_for
 from onnxport.base.options import PathLike, given
 from onnxport.base.watching import watching
 from onnxport.conversion.paths import Paths
-from onnxport.conversion.user_rules import extended, with_custom_ops
+from onnxport.conversion.user_rules import extended, loaded, with_custom_ops
 from onnxport.formats.archives import is_archive, unpack
 from onnxport.formats.format import Format, Found
 from onnxport.formats.locate import find_model
@@ -131,11 +131,12 @@ def read_found(job: Job[ReadOptions], found: Found, options: ReadOptions) -> Rea
         )
     options = replace(options, weights=options.weights or found.weights)
     limits.allow_for([found.path])
-    stored = found.format.read(found.path, options)
+    functions = loaded(options.rules)
+    stored = found.format.read(found.path, replace(options, rules=functions))
     stored.files = [found.path, *stored.files]
     job.paths.will_read(stored.files, _SOURCE)
     limits.allow_for(stored.files)
-    stored, rules = with_custom_ops(stored, extended(found.format.rules, options.rules), options.custom_ops)
+    stored, rules = with_custom_ops(stored, extended(found.format.rules, functions), options.custom_ops)
     return Reading(found.format, cut(stored, options, rules), rules, options)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnxport.base.diagnostics import notify, warn
-from onnxport.base.errors import UnsupportedError, UsageError, callers_code
+from onnxport.base.errors import UnsupportedError, UsageError
 from onnxport.formats import FORMATS
 from onnxport.graph.dtypes import to_onnx
 from onnxport.graph.nodes import Domain
@@ -18,10 +18,8 @@ from onnxport.graph.protos import attribute_proto
 from onnxport.graph.types import TensorType, Type, tensor_type
 from onnxport.tensor import Tensor, builder
 from onnxport.translation.options import RuleSource
-from onnxport.translation.registry import Function, Rule, RuleSet
+from onnxport.translation.registry import MARK, Function, Rule, RuleSet, marked_for
 from onnxport.translation.source import SourceModel, SourceNode
-
-_MARK = "_onnxport_rules"
 
 
 def rule(format: str, *operators: str, ignore: Iterable[str] = ()) -> Callable[[Function], Function]:
@@ -35,27 +33,26 @@ def rule(format: str, *operators: str, ignore: Iterable[str] = ()) -> Callable[[
 
     def mark(function: Function) -> Function:
         marks = {(format, name): frozenset(ignore) for name in operators}
-        setattr(function, _MARK, getattr(function, _MARK, {}) | marks)
+        setattr(function, MARK, getattr(function, MARK, {}) | marks)
         return function
 
     return mark
 
 
-def extended(rules: RuleSet, sources: Iterable[RuleSource]) -> RuleSet:
+def loaded(sources: Iterable[RuleSource]) -> list[Callable[..., Any]]:
+    """The marked functions. Each file is run once."""
+    return [function for source in sources for function in _functions(source)]
+
+
+def extended(rules: RuleSet, functions: Iterable[Callable[..., Any]]) -> RuleSet:
     """A copy with the users' rules, which come before the format's own."""
-    added = {
-        name: Rule(callers_code()(function), ignored)
-        for source in sources
-        for function in _functions(source)
-        for (format, name), ignored in getattr(function, _MARK).items()
-        if format == rules.format
-    }
+    added = marked_for(rules.format, functions)
     return replace(rules, rules=rules.rules | added) if added else rules
 
 
 def _functions(source: RuleSource) -> list[Callable[..., Any]]:
     candidates = [source] if callable(source) else _run_file(os.fspath(source)).values()
-    functions = [x for x in candidates if callable(x) and isinstance(getattr(x, _MARK, None), dict)]
+    functions = [x for x in candidates if callable(x) and isinstance(getattr(x, MARK, None), dict)]
     if not functions:
         raise UsageError(f"{getattr(source, '__name__', source)} has no @onnxport.rule")
     return functions

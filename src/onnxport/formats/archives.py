@@ -18,6 +18,7 @@ MOST_MEMBERS = 100_000
 MOST_GROWTH = 200
 ALWAYS_ALLOWED_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 20
+_ENCRYPTED = 1  # among the flags of a zip file's member
 _TAR_MAGIC = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, KeyError, RuntimeError)
 
@@ -63,6 +64,8 @@ def _members(archive: Path) -> Iterator[_Member]:
     if is_zip:
         with zipfile.ZipFile(archive) as bundle:
             for info in bundle.infolist():
+                if info.flag_bits & _ENCRYPTED:
+                    raise UnsupportedError(f"{archive} needs a password; unpack it, and convert the folder")
                 if not info.is_dir():
                     yield _Member(info.filename, info.file_size, partial(bundle.open, info))
         return

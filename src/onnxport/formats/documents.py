@@ -1,6 +1,8 @@
 """JSON as models hold it, whose damage is reported where it is met."""
 
 import json
+import reprlib
+from types import UnionType
 from typing import Any, NoReturn
 
 from onnxport.base.errors import InvalidModelError
@@ -20,3 +22,21 @@ def parse_json(content: str | bytes | memoryview, what: str) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InvalidModelError(f"{what} is damaged: it holds no JSON object")
     return document
+
+
+def require(value: object, form: object, what: str) -> None:
+    """Refuse a value that is not of this form.
+
+    A form is a type or a union of types, a list of the form of every item, or a dict of the forms of those
+    entries that are there.
+    """
+    kind = type(form) if isinstance(form, list | dict) else form
+    assert isinstance(kind, type | UnionType)
+    if not isinstance(value, kind):
+        raise InvalidModelError(f"the model is damaged: {what} cannot be {reprlib.repr(value)}")
+    if isinstance(form, list) and isinstance(value, list):
+        for item in value:
+            require(item, form[0], f"an item of {what}")
+    elif isinstance(form, dict) and isinstance(value, dict):
+        for key in form.keys() & value.keys():
+            require(value[key], form[key], f"an entry {key!r}")

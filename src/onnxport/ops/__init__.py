@@ -114,7 +114,7 @@ from onnxport.ops.ordering import (
     unique_all,
 )
 from onnxport.ops.pool import adaptive_pool, average_pool, global_pool, max_pool
-from onnxport.ops.products import cross, dot, einsum, outer, tensordot, vecdot
+from onnxport.ops.products import cross, dot, einsum, kron, outer, tensordot, vecdot
 from onnxport.ops.random import random_mask, random_normal, random_uniform
 from onnxport.ops.reductions import (
     all,
@@ -243,6 +243,7 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "kron",
     "left_shift",
     "less",
     "less_equal",

@@ -58,3 +58,13 @@ def cross(a: Operand, b: Operand, *, axis: int = -1) -> Tensor:
     following, preceding = [1, 2, 0], [2, 0, 1]
     product = left[..., following] * right[..., preceding] - left[..., preceding] * right[..., following]
     return product.moveaxis(-1, axis)
+
+
+def kron(a: Operand, b: Operand) -> Tensor:
+    """A block for each element of `a`, which is that element times `b`."""
+    left, right = promote(a, b)
+    rank = max(left.rank, right.rank)
+    blocks, within = ((1,) * (rank - x.rank) + x.shape for x in (left, right))
+    spread = left.reshape([n for size in blocks for n in (size, 1)])
+    product = spread * right.reshape([n for size in within for n in (1, size)])
+    return product.reshape([m * n for m, n in zip(blocks, within, strict=True)])

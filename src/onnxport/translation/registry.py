@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
-from onnxport.base.errors import ConversionError, InvalidModelError
+from onnxport.base.errors import ConversionError, InvalidModelError, callers_code
 from onnxport.tensor import Tensor
 from onnxport.translation.operands import Converter, converter_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+MARK = "_onnxport_rules"  # the attribute that `onnxport.rule` gives a function
 _Kind = inspect.Parameter
 
 
@@ -37,6 +38,13 @@ class Rule:
     @cached_property
     def _takes_every_attribute(self) -> bool:
         return any(kind is _Kind.VAR_KEYWORD for kind, _, _ in self._parameters.values())
+
+    def takes(self, keyword: str) -> bool:
+        """Whether it asks for this by name, and never by position."""
+        return keyword in self._parameters and self._parameters[keyword][0] is _Kind.KEYWORD_ONLY
+
+    def may_omit(self, name: str) -> bool:
+        return name not in self._parameters or self._parameters[name][1] is not _Kind.empty
 
     def heeds(self, attribute: str) -> bool:
         return self._takes_every_attribute or attribute in self._parameters or attribute in self.ignored
@@ -77,6 +85,17 @@ class Rule:
             if absent := [name for name in self._tensors if given.get(name, ...) is None]:
                 raise InvalidModelError(f"its {absent[0]!r} is missing") from error
             raise
+
+
+def marked_for(format: str, functions: Iterable[object]) -> dict[str, Rule]:
+    """The rules among these that users have marked for a format, by operator."""
+    return {
+        name: Rule(callers_code()(function), ignored)
+        for function in functions
+        if callable(function)
+        for (own_format, name), ignored in getattr(function, MARK, {}).items()
+        if own_format == format
+    }
 
 
 def _converted(name: str, convert: Converter, value: Any) -> Any:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from onnxport.base.errors import InvalidModelError
-from onnxport.formats.keras.config import MODELS, Layer, Port, Release, decoded
+from onnxport.formats.documents import require
+from onnxport.formats.keras.config import MODELS, Layer, Port, Release, decoded, port_of
 
 _CONSTANT = "_CONSTANT_VALUE"
 
@@ -104,8 +105,9 @@ def _with_ports(value: Any, layers: Mapping[str, Layer], kwargs: dict[str, Any] 
     """`kwargs` gathers the keyword arguments, which Keras 2 repeats after each tensor."""
     if _is_port(value, layers):
         if kwargs is not None and len(value) == 4:
+            require(value[3], dict | None, "the arguments of a call")
             kwargs |= _with_ports(value[3] or {}, layers)
-        return value[2] if value[0] == _CONSTANT else Port(*value[:3])
+        return value[2] if value[0] == _CONSTANT else port_of(value)
     if type(value) is list:
         return [_with_ports(item, layers, kwargs) for item in value]
     if isinstance(value, dict):
@@ -117,6 +119,7 @@ def _with_ports(value: Any, layers: Mapping[str, Layer], kwargs: dict[str, Any] 
 
 def _arguments(node: Any, layers: Mapping[str, Layer]) -> tuple[list[Any], dict[str, Any]]:
     if isinstance(node, dict) and node.keys() == {"args", "kwargs"}:
+        require(node, {"args": list, "kwargs": dict}, "a call")
         return node["args"], node["kwargs"]
     kwargs: dict[str, Any] = {}
     first = _with_ports(node, layers, kwargs)

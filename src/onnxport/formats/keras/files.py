@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onnxport.base import limits
 from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
-from onnxport.formats.documents import parse_json
-from onnxport.formats.keras import placement
+from onnxport.base.mistakes import not_the_file
+from onnxport.formats.documents import parse_json, require
+from onnxport.formats.keras import javascript, placement
 from onnxport.formats.keras.config import EXPORT, MODELS, Layer, Release, dtype_of, read_layer, release_of
 from onnxport.formats.keras.hdf5 import SIGNATURE, Hdf5
 from onnxport.formats.keras.roles import roles_of
@@ -18,6 +20,8 @@ from onnxport.graph.mapping import map_file
 from onnxport.translation.options import ReadOptions
 
 _WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
+_ENCRYPTED = 1  # among a member's flags
+_HEAD_BYTES = 256
 _ZIP_NAME_LENGTHS = struct.Struct("<26xHH")  # in the header that comes before a member's data
 
 
@@ -51,6 +55,12 @@ class _Zip:
 
     def read(self, name: str) -> memoryview:
         member = self._archive.getinfo(name)
+        if member.flag_bits & _ENCRYPTED:
+            raise UnsupportedError(f"{self.files[0]} needs a password; unzip it, and convert the folder")
+        limits.check_constants(member.file_size)
+        with self._archive.open(member) as file:
+            if reason := not_the_file(file.read(_HEAD_BYTES)):
+                raise InvalidModelError(f"{name} in {self.files[0]} {reason}")
         if member.compress_type != zipfile.ZIP_STORED or not _WEIGHTS.fullmatch(name):
             return memoryview(self._archive.read(member))
         lengths = _ZIP_NAME_LENGTHS.unpack_from(self._data, member.header_offset)
@@ -95,6 +105,7 @@ def _from_json(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> St
     if path.name == "config.json" and any(name.startswith("model.weights.") for name in folder.names):
         return _from_members(folder, entry, options)
     file = None if options.weights is None else _weights_file(options.weights)
+    require(entry, {"keras_version": str | None}, path.name)
     version = entry.get("keras_version") or (file and file.text("keras_version"))
     release = release_of(version or None, entry.get("backend"), entry)
     model = _model(entry, release)
@@ -109,10 +120,11 @@ def _from_members(members: _Folder | _Zip, entry: Mapping[str, Any], options: Re
     metadata = (
         parse_json(members.read("metadata.json"), "metadata.json") if "metadata.json" in members.names else {}
     )
+    require(metadata, {"keras_version": str | None}, "metadata.json")
     release = release_of(metadata.get("keras_version"), None, entry)
     model = _model(entry, release)
     vocabularies = {
-        name.removeprefix("assets").removesuffix("vocabulary.txt"): str(members.read(name), "utf-8")
+        name.removeprefix("assets").removesuffix("vocabulary.txt"): _text(members.read(name), name)
         for name in members.names
         if name.startswith("assets") and name.endswith("vocabulary.txt")
     }
@@ -127,15 +139,25 @@ def _from_members(members: _Folder | _Zip, entry: Mapping[str, Any], options: Re
     return Stored("Keras", model, release, members.files)
 
 
+def _text(content: memoryview, name: str) -> str:
+    try:
+        return str(content, "utf-8")
+    except UnicodeDecodeError as error:
+        raise InvalidModelError(f"{name} is not UTF-8 text; save it again as that") from error
+
+
 def _from_tfjs(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> Stored:
     from onnxport.formats.tensorflow.tfjs import read_weights
 
     topology = entry["modelTopology"]
+    require(topology, {"keras_version": str | None}, "the topology")
     release = release_of(topology.get("keras_version"), topology.get("backend"), {})
     model = _model(topology.get("model_config", topology), release)
+    if release.is_javascript:
+        javascript.adapt(model)
     weights, files = read_weights(path, entry, options)
     specs = [spec for group in entry.get("weightsManifest", ()) for spec in group["weights"]]
-    placement.share_out(model, [(s["name"], weights[s["name"]](dtype_of(s["dtype"]))) for s in specs])
+    placement.share_out(model, [(s["name"], weights[s["name"]](dtype_of(s["dtype"]))) for s in specs], True)
     return Stored("TensorFlow.js layers", model, release, files)
 
 

@@ -5,40 +5,31 @@ A layer's result is named after it: `layer`, `inner_model/layer`, `layer:1` for 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxport.base.diagnostics import warn
 from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
-from onnxport.formats.keras import masks, training
+from onnxport.formats.keras import custom, javascript, masks, training
 from onnxport.formats.keras.calls import leaves, mapped, network_of
-from onnxport.formats.keras.config import ANY_KERAS_3, EXPORT, MODELS, Layer, Port, Release, dtype_of
+from onnxport.formats.keras.config import EXPORT, MODELS, Layer, Port, Release, dtype_of
 from onnxport.formats.keras.files import Stored
-from onnxport.formats.keras.roles import FIXED
-from onnxport.formats.keras.rules import RULES, around
+from onnxport.formats.keras.roles import FIXED, ends_in_activation
+from onnxport.formats.keras.rules import RULES
+from onnxport.formats.keras.rules.activations import is_known_activation
+from onnxport.formats.keras.rules.table import is_built_in, with_policy
+from onnxport.formats.keras.rules.weights import Weights
 from onnxport.graph.types import TensorType, Type, tensor_type
 from onnxport.translation import ranks
 from onnxport.translation.options import ReadOptions
 from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
 
 _NEST = "nested argument"
+_WEIGHTS = "weights by name"
 _STEP_MASK = "mask of steps"
 _ADVICE = f"Python code in a Lambda or custom layer is never run. To do without a rule, {EXPORT}."
 _MOST_RESULTS = 1 << 16
 _ONLY_FOR_BUILDING = ("batch_input_shape", "autocast", "quantization_config", "lora_rank", "lora_alpha")
-_HEADED_ARGUMENTS = ("value", "key", "query_mask", "value_mask", "key_mask", "attention_mask")
-_SECOND_ARGUMENTS = {"CategoryEncoding": ("count_weights",), "ReversibleEmbedding": ("reverse",)}
 _FIRST_ARGUMENTS = ("inputs", "sequences", "query", "data", "x")
-_LAMBDA_CODE = (
-    "function",
-    "function_type",
-    "module",
-    "output_shape",
-    "output_shape_type",
-    "output_shape_module",
-    "mask",
-)
 
 
 @dataclass(eq=False)
@@ -53,15 +44,21 @@ def _values(nested: Any) -> list[_Value]:
     return [leaf for leaf in leaves(nested) if isinstance(leaf, _Value)]
 
 
+def _value_at(port: object, values: Mapping[tuple[Any, ...], _Value]) -> _Value:
+    if not isinstance(port, Port) or port[:3] not in values:
+        raise InvalidModelError(f"the model reads {port!r:.80}, which no layer gives")
+    return values[port[:3]]
+
+
 def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
-    model, builder = stored.model, _Builder(stored.release)
+    model, builder = stored.model, _Builder(stored.release, custom.Rules(options))
     if model.kind == "Functional":
-        network, layers = network_of(model, stored.release), {layer.name: layer for layer in model.layers}
+        network = network_of(model, stored.release)
         ports, output_ports = dict(_named(network.inputs)), dict(_named(network.outputs))
-        inputs = {name: builder.add_input(port.layer, layers[port.layer]) for name, port in ports.items()}
+        inputs = {name: builder.add_input(port.layer, _layer_at(port, model)) for name, port in ports.items()}
         given = {port[:3]: inputs[name] for name, port in ports.items()}
         results = builder.run_network(model, given, "")
-        outputs = {name: results[port[:3]] for name, port in output_ports.items()}
+        outputs = {name: _value_at(port, results) for name, port in output_ports.items()}
     else:
         name, source = _first_input(model, options)
         inputs = {name: builder.add_input(name, source)}
@@ -81,11 +78,15 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
         graph,
         list(inputs),
         list(outputs),
-        around=lambda node, operands, rule: around(
-            node, operands, partial(ranks.at_any_rank, node, rule=rule)
+        around=lambda node, operands, rule: ranks.at_any_rank(
+            node, with_policy(node.op, operands, node.facts.get("policy")), rule
         ),
         untrained=builder.constants.keys() - builder.trained,
-        own_rules={_NEST: _nest, _STEP_MASK: lambda mask: mask.any(range(2, mask.rank))},
+        own_rules={
+            _NEST: _nest,
+            _WEIGHTS: Weights.of_layer,
+            _STEP_MASK: lambda mask: mask.any(range(2, mask.rank)),
+        },
         files=[*stored.files, *filter(None, [options.weights])],
         advice=_ADVICE,
     )
@@ -142,13 +143,25 @@ def _first_input(model: Layer, options: ReadOptions) -> tuple[str, Layer]:
     return name, Layer("InputLayer", name, {"batch_shape": shape})
 
 
+def _input_dtype(layer: Layer) -> str:
+    return (layer.policy or "float32").removeprefix("mixed_")
+
+
+def _layer_at(port: object, model: Layer) -> Layer:
+    found = [layer for layer in model.layers if isinstance(port, Port) and layer.name == port.layer]
+    if not found:
+        raise InvalidModelError(f"{port!r:.80} is an input of {model.name!r}, but none of its layers")
+    return found[0]
+
+
 def _shape_of(layer: Layer) -> Any:
     return layer.config.get("batch_shape", layer.config.get("batch_input_shape"))
 
 
 class _Builder:
-    def __init__(self, release: Release):
-        self._release = release
+    def __init__(self, release: Release, rules: custom.Rules):
+        self._release, self._rules = release, rules
+        self._has_mask = False  # whether any layer so far had one
         self._taken: set[str] = set()
         self.nodes: list[SourceNode] = []
         self.constants: dict[str, Any] = {}
@@ -174,8 +187,7 @@ class _Builder:
         if layer.config.get("ragged"):
             raise UnsupportedError(f"the input {name!r} is ragged, and ONNX has no such tensors")
         (value,) = self._results(name, 1)
-        dtype = dtype_of((layer.policy or "float32").removeprefix("mixed_"))
-        self.types[value.name] = tensor_type(dtype, _shape_of(layer))
+        self.types[value.name] = tensor_type(dtype_of(_input_dtype(layer)), _shape_of(layer))
         return value
 
     def run_network(
@@ -185,7 +197,7 @@ class _Builder:
         network, values = network_of(model, self._release), dict(given)
 
         def value_at(port: Port) -> _Value:
-            value: _Value = values[port[:3]]
+            value = _value_at(port, values)
             if port.dtype is not None and port.shape is not None and value.name not in self.types:
                 self.types[value.name] = tensor_type(dtype_of(port.dtype), port.shape)
             return value
@@ -223,6 +235,13 @@ class _Builder:
     ) -> list[_Value]:
         if layer.kind in RULES.rules and not layer.is_operation and not args:
             args = [kwargs.pop(key) for key in _FIRST_ARGUMENTS if key in kwargs]
+        if (
+            not _values(args)
+            and not layer.is_operation
+            and not layer.kind.startswith("tf.")
+            and is_built_in(layer)
+        ):
+            raise InvalidModelError(f"the layer {name!r} is called without an input")
         if layer.kind in MODELS:
             return self._inline(layer, name, args[0], kwargs.get("mask"))
         if layer.kind == "SpectralNormalization":
@@ -232,8 +251,10 @@ class _Builder:
             return self._renamed(layer, name, self._call(layer.parts[0], f"{name}/layer", args, {}, 1))
         if layer.kind == "TimeDistributed":
             return self._distribute(layer, name, _values(args[0]), kwargs.get("mask"))
-        if layer.kind not in RULES.rules:
-            return self._unknown(layer, name, args, kwargs, count)
+        if not is_built_in(layer):
+            return self._custom(layer, name, args, kwargs, count)
+        if ends_in_activation(layer) and (activation := self._separate_activation(layer)):
+            return self._activated(layer, activation, name, args, kwargs)
         if layer.is_operation or layer.kind.startswith("tf."):
             settings = {key: value for key, value in layer.config.items() if key != "function"}
             return self._add(layer, name, args, settings | kwargs, count)
@@ -243,16 +264,52 @@ class _Builder:
         for value, given in zip(_values(x), leaves(mask), strict=False):
             if given is not None:
                 value.mask = given.name
+        if self._release.is_javascript and self._has_mask:
+            javascript.refuse_stray_mask(name)
         if model.kind != "Functional":
+            if isinstance(x, _Value) and model.layers and _shape_of(model.layers[0]) is not None:
+                x = self._conformed(x, model.layers[0], f"{name}/input")
             return self._renamed(model, name, self.run_sequence(model, x, f"{name}/"))
         network = network_of(model, self._release)
         ports = list(leaves(network.inputs))
         if isinstance(x, dict):
             keyed = network.inputs if isinstance(network.inputs, dict) else {p.layer: p for p in ports}
-            ports, x = list(leaves(keyed)), [x[key] for key in sorted(keyed)]
-        given = {port[:3]: value for port, value in zip(ports, _values(x), strict=True)}
+            ports, x = list(leaves(keyed)), [x.get(key) for key in sorted(keyed)]
+        if len(ports) != len(_values(x)):
+            raise InvalidModelError(f"{name!r} takes {len(ports)} inputs, but is given {len(_values(x))}")
+        given = {
+            port[:3]: self._conformed(value, _layer_at(port, model), f"{name}/{port.layer}")
+            for port, value in zip(ports, _values(x), strict=True)
+        }
         values = self.run_network(model, given, f"{name}/")
-        return self._renamed(model, name, [values[port[:3]] for port in leaves(network.outputs)])
+        return self._renamed(model, name, [_value_at(port, values) for port in leaves(network.outputs)])
+
+    def _conformed(self, x: _Value, source: Layer, name: str) -> _Value:
+        if not self._release.since(2, 3) or self._release.is_standalone:
+            return x
+        (result,) = self._results(name, 1)
+        attrs = {"dtype": _input_dtype(source), "shape": _shape_of(source)}
+        self.nodes.append(SourceNode("InputLayer", name, [x.name], [result.name], attrs))
+        result.mask = x.mask
+        return result
+
+    def _separate_activation(self, layer: Layer) -> Layer | None:
+        """One that has weights or needs a rule of the user's is called as a layer of its own."""
+        activation = layer.config.get("activation")
+        if isinstance(activation, str) and not is_known_activation(activation):
+            registered = activation.removeprefix("custom.")
+            short = registered.rpartition(">")[2]
+            return Layer(short, short, {}, self._release, registered, is_custom=True)
+        return activation if isinstance(activation, Layer) else None
+
+    def _activated(
+        self, layer: Layer, activation: Layer, name: str, args: list[Any], kwargs: dict[str, Any]
+    ) -> list[_Value]:
+        host = replace(layer, config=layer.config | {"activation": None})
+        self._weights(layer, name)
+        (before,) = self._built_in(host, f"{name}/linear", args, kwargs, 1)
+        (after,) = self._call(activation, f"{name}/activation", [_Value(before.name)], {}, 1)
+        return self._renamed(replace(host, class_name="Identity"), name, [_Value(after.name, before.mask)])
 
     def _renamed(self, layer: Layer, name: str, values: Sequence[_Value]) -> list[_Value]:
         results = self._results(name, len(values))
@@ -290,32 +347,35 @@ class _Builder:
         self.nodes.append(SourceNode(_STEP_MASK, name, [mask], [result]))
         return result
 
-    def _unknown(
+    def _custom(
         self, layer: Layer, name: str, args: list[Any], kwargs: dict[str, Any], count: int
     ) -> list[_Value]:
         """A node for a user's rule: it takes the inputs, then the weights, and the settings by keyword."""
-        settings = dict(layer.config)
-        if layer.class_name == "Lambda":
-            # Only its name tells one Lambda from another.
-            if settings.get("mask") is not None:
-                warn(f"the mask that {name!r} computes is Python code, and can only be left out")
-            settings = {key: value for key, value in settings.items() if key not in _LAMBDA_CODE}
-            settings = {**(settings.pop("arguments", None) or {}), **settings, "name": layer.name}
-            kwargs.pop("mask", None)
-        elif (
-            not layer.is_operation and not layer.kind.startswith("tf.") and any(x.mask for x in _values(args))
-        ):
-            warn(f"a mask reaches {name!r}, whose code may use it or pass it on, but it can only end there")
-        if self._is_training and not layer.is_operation and not layer.kind.startswith("tf."):
-            settings["training"] = True
-        settings.pop("function", None)
+        op, settings = self._rules.op_of(layer), custom.settings_of(layer, name)
         operands = [leaf for arg in args for leaf in (leaves(arg) if _values(arg) else [arg])]
-        return self._add(layer, name, operands, settings | kwargs, count)
+        is_layer = not (layer.is_operation or layer.kind.startswith("tf."))
+        own = [x.mask and _Value(x.mask) for x in _values(operands)] if is_layer else []
+        mask = kwargs.pop("mask", None) if is_layer else None
+        if not _values(mask):
+            mask = None if not any(own) else own[0] if len(own) == 1 else own
+        # A Lambda's function takes a mask only if Keras sees it in the signature, which few have.
+        if mask is not None and layer.class_name != "Lambda" and self._rules.reads_mask(op, name):
+            settings["mask"] = mask
+        if self._is_training and is_layer:
+            settings["training"] = True
+        results = self._add(layer, name, operands, settings | kwargs, count)
+        mask_op = custom.MASK_RULE.format(op)
+        if (rule := self._rules.get(mask_op)) and (mask is not None or rule.may_omit("mask")):
+            results[0].mask, node = self._fresh(f"{name}/mask"), self.nodes[-1]
+            given = {"mask": self._reference(name, mask)} if rule.takes("mask") else {}
+            inputs = node.inputs[: len(operands)]
+            self.nodes.append(SourceNode(mask_op, name, inputs, [results[0].mask], {}, given, node.attrs))
+        return results
 
     def _built_in(
         self, layer: Layer, name: str, args: list[Any], kwargs: dict[str, Any], count: int
     ) -> list[_Value]:
-        x, kwargs = _by_keyword(layer, args, kwargs)
+        x, kwargs = masks.by_keyword(layer, args, kwargs)
         own = [value.mask for value in _values(x)]
         given = [mask and mask.name for mask in leaves(kwargs.pop("mask", None))]
         # Keras 3 fills in `mask` only for a call that has no other tensor.
@@ -324,11 +384,12 @@ class _Builder:
         if masks.reads(layer) and any(read):
             found = [mask and _Value(mask) for mask in read]
             kwargs["mask"] = found if isinstance(x, list) else found[0]
-        if any(own + given) and masks.has_changed_in_keras_3(layer) and self._release == ANY_KERAS_3:
-            warn(
-                f"releases of Keras 3 differ on the mask of {name!r}, and the file does not say which wrote "
-                "it, so it can only be taken for the newest; a .keras file would tell"
-            )
+        if any(own + given) and masks.has_changed_in_keras_3(layer):
+            self._release.tells(f"the mask of {name!r}")
+        is_reader = masks.reads(layer) and layer.kind not in masks.MERGING
+        if self._release.is_javascript and self._has_mask and is_reader and not any(read):
+            javascript.refuse_stray_mask(name)
+        self._has_mask |= any(own)
         kwargs |= self._training_mode(layer, name, any(read))
         if masks.HEADED.fullmatch(layer.kind):
             kwargs |= self._masks_of_attention(layer, {"query": x, **kwargs})
@@ -376,16 +437,19 @@ class _Builder:
         if makes_mask:
             results[0].mask = self._fresh(f"{name}/mask")
             outputs.append(results[0].mask)
-        inputs = [*(self._reference(name, arg) for arg in args), *self._weights(layer, name)]
+        op, inputs = self._rules.op_of(layer), [self._reference(name, arg) for arg in args]
         keywords = {key: self._reference(name, value) for key, value in settings.items() if _values(value)}
-        is_known = layer.kind in RULES.rules
+        if (rule := self._rules.get(op)) and rule.takes("weights") and "weights" not in settings:
+            keywords["weights"] = self._weights_by_name(layer, name)
+        else:
+            inputs += self._weights(layer, name)
+        is_known = is_built_in(layer)
         attrs = {
             key: value
             for key, value in settings.items()
             if key not in keywords and not (is_known and value is None)
         }
         facts = {"release": self._release, "policy": layer.policy, "path": self._path(layer, name)}
-        op = layer.kind if is_known or layer.class_name in RULES.rules else layer.kind.removeprefix("custom.")
         self.nodes.append(SourceNode(op, name, inputs, outputs, attrs, keywords, facts))
         return results
 
@@ -405,6 +469,13 @@ class _Builder:
                 self.trained.update(own for own in names if own.rpartition("/")[2] not in FIXED)
         return names
 
+    def _weights_by_name(self, layer: Layer, name: str) -> str:
+        result, facts = self._fresh(f"{name}/weights"), {"layer": layer, "name": self._path(layer, name)}
+        self.nodes.append(
+            SourceNode(_WEIGHTS, name, [tuple(self._weights(layer, name))], [result], facts=facts)
+        )
+        return result
+
     def _reference(self, name: str, value: Any) -> Reference:
         if value is None or isinstance(value, _Value):
             return None if value is None else value.name
@@ -417,21 +488,6 @@ class _Builder:
         else:
             self.constants[argument] = value
         return argument
-
-
-def _by_keyword(layer: Layer, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """A built-in layer's first argument, and all others by their names."""
-    x, *others = args
-    names: Sequence[str] = _SECOND_ARGUMENTS.get(layer.kind, ("mask",))
-    if masks.HEADED.fullmatch(layer.kind):
-        names = _HEADED_ARGUMENTS
-    elif masks.RECURRENT.fullmatch(layer.kind):
-        names = ("initial_state", "mask")
-        if isinstance(x, list):
-            x, others = x[0], [x[1:]] if x[1:] else []  # Keras 2 lists the states after the sequences
-    if len(others) > len(names):
-        raise UnsupportedError(f"{layer.name!r} is called with {len(args)} arguments by position")
-    return x, {**kwargs, **dict(zip(names, others, strict=False))}
 
 
 def _state_count(layer: Layer) -> int:

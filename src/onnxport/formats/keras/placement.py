@@ -11,21 +11,27 @@ from typing import Any, TypeAlias
 
 from onnxport.base.diagnostics import notify
 from onnxport.base.errors import InvalidModelError, UnsupportedError
-from onnxport.formats.keras.config import EXPORT, Layer, Release
+from onnxport.formats.keras.config import EXPORT, Layer, Release, Steps
 from onnxport.formats.keras.hdf5 import Hdf5
-from onnxport.formats.keras.roles import FIXED, has_spare_weights, is_int8, roles_of
-from onnxport.formats.keras.rules import RULES
+from onnxport.formats.keras.roles import (
+    FIXED,
+    activation_of,
+    has_spare_weights,
+    is_int8,
+    is_quantized,
+    roles_of,
+)
+from onnxport.formats.keras.rules.table import is_built_in
 from onnxport.graph.weights import Data, load
 
 Named: TypeAlias = tuple[str, Data]
-_Path: TypeAlias = tuple[str, ...]
 
 _SYNONYMS = {
     "layer_checkpoint_dependencies": "layers",
     "self_tracked_trackables": "layers",
     "pipeline_layers": "layers",
 }
-_PARTS_OF_ATTENTION = ["query", "key", "gate", "value", "attention_output"]
+_FIRST_PARTS = ["query", "key", "gate", "value", "attention_output", "forward"]
 _SUBLAYERS = [
     "vars",
     "query_dense",
@@ -37,43 +43,67 @@ _SUBLAYERS = [
 ]
 
 
-def _is_known(layer: Layer) -> bool:
-    return layer.kind in RULES.rules or layer.kind in RULES.resolved
-
-
 def _give(layer: Layer, weights: Sequence[Named]) -> None:
-    if not _is_known(layer):
+    if not is_built_in(layer):
+        for name, _ in weights:
+            layer.weight_paths.setdefault(name, [_path_inside(layer, name)])
         layer.weights = dict(sorted(weights, key=lambda named: _rank_of_owner(layer, named[0])))
         return
     _refuse_unconvertible(layer)
-    roles = roles_of(layer)
-    if len(weights) < len(roles) or (len(weights) > len(roles) and not has_spare_weights(layer)):
+    roles, activation = roles_of(layer), activation_of(layer)
+    if len(weights) < len(roles) or (len(weights) > len(roles) and not _may_have_more(layer)):
         raise InvalidModelError(
             f"{layer.kind} {layer.name!r} has {len(roles)} weights, but the file gives it {len(weights)}; "
             "the weights may belong to another model"
         )
+    if activation is not None:
+        roles = roles[: len(roles) - len(roles_of(activation))]
+        _give(activation, weights[len(roles) :])
     layer.weights = {role: data for role, (_, data) in zip(roles, weights, strict=False)}
+    _check_width(layer)
+
+
+def _may_have_more(layer: Layer) -> bool:
+    activation = activation_of(layer)
+    return has_spare_weights(layer) or not is_built_in(activation or layer)
+
+
+def _check_width(layer: Layer) -> None:
+    """Rules go by the weights' shapes, so nothing else would notice those of a wider or narrower layer."""
+    is_plain = re.fullmatch(r"Dense|Conv[123]D", layer.kind) and not is_quantized(layer)
+    width = layer.config.get("units", layer.config.get("filters"))
+    if is_plain and width is not None and layer.weights["kernel"].shape[-1:] != (width,):
+        raise InvalidModelError(
+            f"{layer.kind} {layer.name!r} has {width} outputs, but its kernel has the shape "
+            f"{list(layer.weights['kernel'].shape)}; the weights may belong to another model"
+        )
+
+
+def _path_inside(layer: Layer, weight: str) -> Steps:
+    *scopes, role = re.sub(r":\d+$", "", weight).split("/")
+    inside = scopes[scopes.index(layer.name) + 1 :] if layer.name in scopes else scopes
+    return tuple(step.lstrip("_") for step in (*inside, role))
 
 
 def _rank_of_owner(layer: Layer, weight: str) -> list[tuple[int, list[str | int]]]:
     """Where a custom layer's rule gets a weight. The names of the layers inside are all that files share."""
-    scopes = weight.split("/")[:-1]
-    inside = scopes[scopes.index(layer.name) + 1 :] if layer.name in scopes else scopes
     return [
         (
-            _PARTS_OF_ATTENTION.index(name) if name in _PARTS_OF_ATTENTION else len(_PARTS_OF_ATTENTION),
+            _FIRST_PARTS.index(part)
+            if (part := re.sub("^forward_.*", "forward", name)) in _FIRST_PARTS
+            else len(_FIRST_PARTS),
             [int(piece) if k % 2 else piece for k, piece in enumerate(re.split(r"(\d+)", name))],
         )
-        for name in inside
+        for name in _path_inside(layer, weight)[:-1]
     ]
 
 
 def _refuse_unconvertible(layer: Layer) -> None:
-    if "_from_" in (layer.policy or "") and not is_int8(layer):
+    if is_quantized(layer) and not is_int8(layer):
         raise UnsupportedError(f"{layer.kind} {layer.name!r} is quantized as {layer.policy!r}; {EXPORT}")
     inner = [layer.config.get(key) for key in ("layer", "backward_layer", "cell")]
     for part in filter(None, [*inner, *layer.layers]):
-        if not _is_known(part):
+        if not is_built_in(part):
             raise UnsupportedError(
                 f"{layer.name!r} runs a {part.class_name!r}, which is custom code; {EXPORT}"
             )
@@ -86,7 +116,7 @@ def place_by_path(
     _Tree(files, vocabularies, release).place(model, ())
 
 
-def _steps(path: str) -> _Path:
+def _steps(path: str) -> Steps:
     """Releases differ in their underscores, and some wrote Windows' separators."""
     steps = (step.lstrip("_") for step in re.split(r"[/\\]+", path) if step)
     return tuple(_SYNONYMS.get(step, step) for step in steps)
@@ -104,7 +134,7 @@ def _numbered(layers: Iterable[Layer]) -> Iterator[tuple[Layer, str]]:
         counts[stem] += 1
 
 
-def _order(named: tuple[_Path, Any]) -> list[tuple[int, int, str]]:
+def _order(named: tuple[Steps, Any]) -> list[tuple[int, int, str]]:
     last = len(_SUBLAYERS)
     return [
         (_SUBLAYERS.index(s) if s in _SUBLAYERS else last, int(s) if s.isdecimal() else 0, s)
@@ -119,9 +149,9 @@ class _Tree:
         self._release = release
         self._vocabularies = {_steps(path): text for path, text in vocabularies.items()}
         self._placed: dict[tuple[str, str], Layer] = {}
-        self._groups: set[_Path] = set()
-        self._under: defaultdict[_Path, list[tuple[_Path, Data]]] = defaultdict(list)
-        self._scopes: dict[_Path, tuple[Hdf5, str]] = {}  # the group that may hold each layer's name
+        self._groups: set[Steps] = set()
+        self._under: defaultdict[Steps, list[tuple[Steps, Data]]] = defaultdict(list)
+        self._scopes: dict[Steps, tuple[Hdf5, str]] = {}  # the group that may hold each layer's name
         for file in files:
             for path in file.paths:
                 steps = _steps(path)
@@ -133,7 +163,7 @@ class _Tree:
                     for depth in range(len(steps)):
                         self._under[steps[:depth]].append((steps[depth:], data))
 
-    def place(self, layer: Layer, path: _Path) -> None:
+    def place(self, layer: Layer, path: Steps) -> None:
         earlier = self._placed.get((layer.kind, layer.name))
         if earlier is not None and path not in self._groups:
             return _share(earlier, layer)
@@ -142,13 +172,13 @@ class _Tree:
             self.place(layer.parts[0], (*path, "layer"))
         elif layer.parts:
             self._place_parts(layer.parts, (*path, "layers"))
-        elif layer.kind.endswith(("Lookup", "TextVectorization")) and _is_known(layer):
+        elif layer.kind.endswith(("Lookup", "TextVectorization")) and is_built_in(layer):
             self._fill_table(layer, path)
         else:
             _give(layer, self._weights(layer, path))
         return None
 
-    def _place_parts(self, layers: Sequence[Layer], path: _Path) -> None:
+    def _place_parts(self, layers: Sequence[Layer], path: Steps) -> None:
         layers = [layer for layer in layers if not layer.is_operation]
         # Keras 2 gives no number to a layer that it has stored already, so its class comes up short.
         short = {layer.class_name for layer, step in _numbered(layers) if (*path, step) not in self._groups}
@@ -164,7 +194,7 @@ class _Tree:
         for layer, step in _numbered(unstored()):
             self.place(layer, (*path, step))
 
-    def _weights(self, layer: Layer, path: _Path) -> list[Named]:
+    def _weights(self, layer: Layer, path: Steps) -> list[Named]:
         if layer.kind == "Bidirectional":
             forward = layer.config["layer"]
             ways = {"forward_layer": forward, "backward_layer": layer.config.get("backward_layer") or forward}
@@ -176,13 +206,15 @@ class _Tree:
                 x for c, step in _numbered(layer.layers) for x in self._weights(c, (*path, "cells", step))
             ]
         found = sorted(self._under.get(path, ()), key=_order)
-        if not _is_known(layer) and (
-            names := self._by_layer_names(layer, path, [steps for steps, _ in found])
-        ):
-            return list(zip(names, [data for _, data in found], strict=True))
-        return [("/".join(step for step in steps if step != "vars"), data) for steps, data in found]
+        by_attribute = [tuple(step for step in steps if step != "vars") for steps, _ in found]
+        names = list(map("/".join, by_attribute))
+        if not is_built_in(layer):
+            names = self._by_layer_names(layer, path, [steps for steps, _ in found]) or names
+            for name, steps in zip(names, by_attribute, strict=True):
+                layer.weight_paths[name] = [_path_inside(layer, name), steps]
+        return list(zip(names, [data for _, data in found], strict=True))
 
-    def _by_layer_names(self, layer: Layer, path: _Path, weights: Sequence[_Path]) -> list[str] | None:
+    def _by_layer_names(self, layer: Layer, path: Steps, weights: Sequence[Steps]) -> list[str] | None:
         """Names as in an `.h5` file, where a path has the attributes that hold the layers inside."""
         names = []
         for steps in weights:
@@ -199,16 +231,30 @@ class _Tree:
             )
         return None
 
-    def _fill_table(self, layer: Layer, path: _Path) -> None:
+    def _fill_table(self, layer: Layer, path: Steps) -> None:
         if path in self._vocabularies:
-            layer.config["vocabulary"] = re.split(r"\r?\n", self._vocabularies[path].rstrip("\r\n"))
+            layer.config["vocabulary"] = _tokens(self._vocabularies[path], layer)
         for _, data in self._under.get(path, ()):
             layer.config["idf_weights"] = load(data)
 
 
+def _tokens(text: str, layer: Layer) -> list[str]:
+    """One to a line, so only their number tells whether a token has a line break in it, or is empty."""
+    tokens = text.split("\r\n" if text.count("\r\n") == text.count("\n") else "\n")
+    size = layer.config.get("vocabulary_size")
+    if not isinstance(size, int):
+        return tokens
+    if len(tokens) < size or any(tokens[size:]):
+        raise InvalidModelError(
+            f"the vocabulary of {layer.name!r} has {size} tokens, but its file has {len(tokens)} lines. "
+            f"If a token holds a line break, which Keras cannot load either, {EXPORT}"
+        )
+    return tokens[:size]
+
+
 def _share(source: Layer, target: Layer) -> None:
-    for a, b in zip(source.walk(), target.walk(), strict=True):
-        b.weights = a.weights
+    for a, b in zip(source.walk(), target.walk(), strict=False):
+        b.weights, b.weight_paths = a.weights, a.weight_paths
         b.config |= {key: a.config[key] for key in ("vocabulary", "idf_weights") if key in a.config}
 
 
@@ -221,26 +267,33 @@ def place_by_layer(model: Layer, file: Hdf5, root: str, names: Sequence[str]) ->
             if data is None:
                 raise InvalidModelError(f"the weight {weight!r} of {name!r} is not an array")
             lists.setdefault(name, []).append((weight, data))
-    weighted = [x for x in model.layers if any(map(roles_of, x.walk())) or x.name in lists]
-    if {layer.name for layer in weighted} != lists.keys():
-        # Weights from another run of the same script have other names. Keras goes by their order.
-        if len(weighted) != len(lists):
-            raise InvalidModelError(
-                f"the model has {len(weighted)} layers with weights, but the file has {len(lists)}"
-            )
-        lists = dict(zip([layer.name for layer in weighted], lists.values(), strict=True))
+    # Keras pairs them by order, whatever their names. Only a name can tell that a custom layer has weights.
+    weighted = [
+        layer
+        for layer in model.layers
+        if any(map(roles_of, layer.walk()))
+        or (layer.name in lists and any(map(_may_have_more, layer.walk())))
+    ]
+    if len(weighted) != len(lists):
+        raise InvalidModelError(
+            f"the model has {len(weighted)} layers with weights, but the file has {len(lists)}"
+        )
+    paired = dict(zip(weighted, lists.values(), strict=True))
     for layer in model.layers:
-        share_out(layer, lists.get(layer.name, []))
+        share_out(layer, paired.get(layer, []))
 
 
-def share_out(layer: Layer, weights: Sequence[Named]) -> None:
+def share_out(layer: Layer, weights: Sequence[Named], is_by_name: bool = False) -> None:
     """Divide one list of weights among a layer's parts."""
     if not layer.parts:
         return _give(layer, weights)
     if any(part.kind == "SpectralNormalization" for part in layer.walk()):
         weights = [named for named in weights if _role(named[0]) != "vector_u"]
-    leaves = [part for part in layer.walk() if not part.parts and (roles_of(part) or not _is_known(part))]
+    leaves = [part for part in layer.walk() if not part.parts and (roles_of(part) or not is_built_in(part))]
     shares = _by_name(layer, leaves, weights) or _by_order(leaves, weights)
+    # Keras goes by order. That depends on which layers were frozen, which older files do not record.
+    if layer.release.since(2, 4) and not is_by_name and all(map(is_built_in, leaves)):
+        shares = _by_order(leaves, weights) or shares
     if shares is None:
         raise InvalidModelError(f"the {len(weights)} weights of {layer.name!r} do not fit its layers")
     for leaf in leaves:
@@ -268,7 +321,7 @@ def _by_name(
         scopes += [re.sub(r"_\d+$", "", scope) for scope in scopes]
         found[next((owners[scope] for scope in scopes if scope in owners), None)].append((name, data))
     shares = {leaf: _in_order_of_roles(leaf, found[leaf.name]) for leaf in leaves}
-    fits = all(len(shares[x]) == len(roles_of(x)) or has_spare_weights(x) or not _is_known(x) for x in leaves)
+    fits = all(len(shares[x]) == len(roles_of(x)) or _may_have_more(x) for x in leaves)
     return shares if fits and None not in found else None
 
 

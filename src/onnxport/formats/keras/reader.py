@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from onnxport.base.errors import InvalidModelError
 from onnxport.formats.keras.files import read_stored
 from onnxport.formats.keras.graph import source_model
 from onnxport.translation.options import ReadOptions
@@ -10,7 +9,4 @@ from onnxport.translation.source import SourceModel
 
 
 def read(path: Path, options: ReadOptions) -> SourceModel:
-    try:
-        return source_model(read_stored(path, options), options)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-        raise InvalidModelError(f"{path} is not a sound Keras model: {error!r:.200}") from error
+    return source_model(read_stored(path, options), options)

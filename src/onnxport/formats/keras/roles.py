@@ -13,8 +13,23 @@ _UNCONDITIONAL = {"PReLU": ["alpha"], "RMSNormalization": ["scale"], "LayerScale
 
 def roles_of(layer: Layer) -> list[str]:
     """Empty for a layer that has none, whose weights are those of its parts, or that we don't know."""
+    inner = activation_of(layer)
+    return _own_roles(layer) + [f"activation/{role}" for role in (roles_of(inner) if inner else ())]
+
+
+def activation_of(layer: Layer) -> Layer | None:
+    """One that is a layer of its own, and comes after all else that this layer does."""
+    activation = layer.config.get("activation")
+    return activation if isinstance(activation, Layer) and ends_in_activation(layer) else None
+
+
+def ends_in_activation(layer: Layer) -> bool:
+    return bool(_PLAIN.fullmatch(layer.kind)) or layer.kind.startswith(("Separable", "Einsum", "Activation"))
+
+
+def _own_roles(layer: Layer) -> list[str]:
     kind, config = layer.kind, layer.config
-    bias = ["bias"] * config.get("use_bias", True) if not layer.is_custom else []
+    bias = ["bias"] * bool(config.get("use_bias", True))
     if _PLAIN.fullmatch(kind):
         return ["kernel", *bias] + ["kernel_scale"] * is_int8(layer)
     if kind.startswith("SeparableConv"):
@@ -35,9 +50,9 @@ def roles_of(layer: Layer) -> list[str]:
             return ["mean", "variance", "count"] * (config.get("mean") is None)
         case "Attention" | "AdditiveAttention":
             weight = ["concat_score_weight"] * (config.get("score_mode") == "concat")
-            return ["scale"] * bool(config["use_scale"]) + weight
+            return ["scale"] * bool(config.get("use_scale")) + weight
         case "MultiHeadAttention" | "GroupedQueryAttention":
-            parts = ["query", "key", *["gate"] * config.get("use_gate", False), "value", "attention_output"]
+            parts = ["query", "key", *["gate"] * bool(config.get("use_gate")), "value", "attention_output"]
             return [f"{part}/{role}" for part in parts for role in ["kernel", *bias]]
         case "STFTSpectrogram":
             mode = config.get("mode")
@@ -56,6 +71,10 @@ def _affine(layer: Layer) -> list[str]:
     return ["gamma"] * bool(layer.config.get("scale", True)) + ["beta"] * bool(
         layer.config.get("center", True)
     )
+
+
+def is_quantized(layer: Layer) -> bool:
+    return "_from_" in (layer.policy or "")
 
 
 def is_int8(layer: Layer) -> bool:

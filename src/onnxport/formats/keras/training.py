@@ -3,7 +3,7 @@
 import re
 
 from onnxport.base.diagnostics import notify, warn
-from onnxport.formats.keras.config import ANY_KERAS_3, Layer, Release
+from onnxport.formats.keras.config import Layer, Release
 
 _NOISE = re.compile(r"(Alpha|Gaussian|Spatial)?Dropout([123]D)?|GaussianNoise|StochasticDepth")
 _AUGMENTING = re.compile(r"Rand[A-Za-z]+|AugMix|CutMix|MixUp|Mosaic|Solarization|Equalization")
@@ -12,12 +12,9 @@ _BATCH_NORMS = ("BatchNormalization", "SyncBatchNormalization")
 
 def is_on(given: object, name: str, release: Release) -> bool:
     """What a call's own `training` comes to, in a model that is run for inference."""
-    if given and release == ANY_KERAS_3:
-        warn(
-            f"releases of Keras 3 differ on whether {name!r} trains, and the file does not say which wrote "
-            "it, so it can only be taken for the newest; a .keras file would tell"
-        )
-    elif given and release.since(3) and not release.since(3, 16):
+    if release.is_javascript:
+        return False  # it saves a call's arguments, but `predict` does not pass them
+    if given and release.since(3) and not release.tells(f"whether {name!r} trains").since(3, 16):
         notify("training=True has no effect, as in `predict` and `export` of Keras 3.0 to 3.15")
         return False
     return bool(given)

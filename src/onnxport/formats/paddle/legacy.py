@@ -95,12 +95,7 @@ def read_legacy(content: bytes, path: Path, options: ReadOptions) -> SourceModel
             f"{path.name} is a training program, with no outputs; export an inference model with "
             "paddle.static.save_inference_model or paddle.jit.save"
         )
-    declared = {
-        name: reader.types[name]
-        for name, variable in reader.variables.items()
-        if variable.persistable and name in reader.types and name not in inputs
-    }
-    parameters, files = load_parameters(declared, path, options.weights)
+    parameters, files = load_parameters(reader.parameters(), path, options.weights, _parameters_of)
     nodes = reader.nodes(0, {*inputs, *parameters})
     graph = SourceGraph(inputs, outputs, nodes, parameters, reader.types)
 
@@ -110,6 +105,11 @@ def read_legacy(content: bytes, path: Path, options: ReadOptions) -> SourceModel
         return around_complex(node, operands, rule)
 
     return replace(blocks.model_of("Paddle", graph, reader.types, around), files=[path, *files])
+
+
+def _parameters_of(path: Path) -> dict[str, TensorType]:
+    program = parse(Program, path.read_bytes(), path.name)
+    return _Reader(program, _release(program)).parameters()
 
 
 def _names(program: Any) -> Iterator[str | bytes]:
@@ -150,6 +150,14 @@ class _Reader:
             for name in (name for op in ops for name in op.reads):
                 self._readers.setdefault(name, set()).add(index)
 
+    def parameters(self) -> dict[str, TensorType]:
+        fed = {op.name for op in self._ops[0] if op.type == "feed"}
+        return {
+            name: self.types[name]
+            for name, variable in self.variables.items()
+            if variable.persistable and name in self.types and name not in fed
+        }
+
     def interface(self) -> tuple[list[str], list[str]]:
         ends = [op for op in self._ops[0] if op.type in ("feed", "fetch")]
         ends.sort(key=lambda op: op.attrs.get("col", 0))
@@ -170,7 +178,9 @@ class _Reader:
             if isinstance(reference, tuple) and value is not None:
                 return list(map(as_declared, reference, value))
             declared = self.types.get(str(reference))
-            is_declared_vector = declared is not None and len(declared.dims or ()) == 1
+            is_declared_vector = (
+                declared is not None and declared.dims is not None and len(declared.dims) == 1
+            )
             return value.unsqueeze(0) if _is_scalar(value) and is_declared_vector else value
 
         # Paddle 1 did give one scalar, the position in a vector, which other operators then pass on.

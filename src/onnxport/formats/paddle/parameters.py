@@ -4,10 +4,12 @@ A record has a type and a shape but no name. A combined file holds them in the o
 names, so checking each against the graph is the only guard against another model's weights.
 """
 
+import glob
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 from onnxport.base.errors import InvalidModelError, UsageError
 from onnxport.formats.paddle.datatypes import dtype_of
@@ -20,16 +22,22 @@ from onnxport.graph.mapping import map_file
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import view
 
+Declared: TypeAlias = Mapping[str, TensorType]
+
 _COMBINED_NAMES = ("__params__", "params", "params.pdiparams", "__params__.pdiparams")
 _PICKLE = b"\x80"
 
 
 def load_parameters(
-    declared: Mapping[str, TensorType], model: Path, given: Path | None
+    declared: Declared, model: Path, given: Path | None, declared_by: Callable[[Path], Declared]
 ) -> tuple[dict[str, Array], list[Path]]:
-    """The parameters' values, and the files that they are in."""
+    """The parameters' values, and the files that they are in. `declared_by` reads another program."""
     if not declared:
         return {}, []
+    if given is None and (functions := _sharing_weights(model)):
+        weights = functions[0].with_suffix(".pdiparams")
+        every = {name: type for function in functions for name, type in declared_by(function).items()}
+        return {name: x for name, x in _read_records(weights, every).items() if name in declared}, [weights]
     location = _locate(declared, model, given)
     if location.is_dir():
         contents = {
@@ -43,7 +51,16 @@ def load_parameters(
     return values, list(contents)
 
 
-def _locate(declared: Mapping[str, TensorType], model: Path, given: Path | None) -> Path:
+def _sharing_weights(model: Path) -> list[Path]:
+    """`combine_params` saves NAME.json and NAME.FUNCTION.json with one file of weights, and a NAME.meta."""
+    for main in (model, model.with_name(Path(model.stem).stem + model.suffix)):
+        has_its_own = main != model and model.with_suffix(".pdiparams").is_file()
+        if main.with_suffix(".meta").is_file() and main.is_file() and not has_its_own:
+            return [main, *sorted(model.parent.glob(f"{glob.escape(main.stem)}.*{model.suffix}"))]
+    return []
+
+
+def _locate(declared: Declared, model: Path, given: Path | None) -> Path:
     """The combined file, or the folder that has a file for each parameter."""
     if given is not None and not given.is_dir():
         return given
@@ -63,7 +80,7 @@ def _locate(declared: Mapping[str, TensorType], model: Path, given: Path | None)
     )
 
 
-def _read_records(path: Path, declared: Mapping[str, TensorType]) -> dict[str, Array]:
+def _read_records(path: Path, declared: Declared) -> dict[str, Array]:
     try:
         content = map_file(path)
     except OSError as error:
@@ -113,7 +130,9 @@ def _agree(stored: TensorType, declared: TensorType) -> bool:
     # Quantization stores int8 in variables that it leaves declared as floats.
     if stored.dtype != declared.dtype and not (stored.dtype == INT8 and is_float(declared.dtype)):
         return False
-    have, want = stored.dims or (), declared.dims or ()
+    have, want = stored.dims, declared.dims
+    if have is None or want is None:
+        return True
     if len(have) == len(want) and all(
         a == b or not isinstance(b, int) for a, b in zip(have, want, strict=True)
     ):

@@ -19,6 +19,6 @@ from onnxport.formats.keras.rules import (  # noqa: F401
     reshaping,
     tensorflow,
 )
-from onnxport.formats.keras.rules.table import RULES, around
+from onnxport.formats.keras.rules.table import RULES
 
-__all__ = ["RULES", "around"]
+__all__ = ["RULES"]

@@ -199,9 +199,14 @@ _BY_NAME |= {
     "hard_sigmoid_of_keras_2": lambda x: op.HardSigmoid(x, alpha=0.2, beta=0.5),
     "swish": _BY_NAME["silu"],
     "hard_swish": op.HardSwish,
+    "gelu_new": functools.partial(gelu, approximate=True),  # TensorFlow.js has it
     "softmax_v2": softmax,
     "log_softmax_v2": log_softmax,
 }
+
+
+def is_known_activation(name: str) -> bool:
+    return name in _BY_NAME
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:

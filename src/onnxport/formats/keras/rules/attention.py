@@ -133,7 +133,7 @@ def _attend(
     scores: Tensor, value: Tensor, masks: Sequence[Tensor | None], is_causal: bool, release: Release
 ) -> tuple[Tensor, Tensor]:
     query_mask, value_mask = [*masks, None, None][:2]
-    is_misapplied = release.since(3, 0) and not release.since(3, 12) and (scores.dims or [None])[0] != 1
+    is_misapplied = release.since(3, 0) and not release.since(3, 12) and scores.ranked_dims[0] != 1
     if value_mask is not None and is_misapplied:
         warn("Keras 3.0 to 3.11 misapply the value mask of Attention to a batch; it is applied as 3.12 does")
     causal = _distances(scores.shape[-2], scores.shape[-1]) >= 0 if is_causal else None

@@ -53,7 +53,7 @@ def discretization(
     ids = (~(x.unsqueeze(-1) < np.array(bin_boundaries, x.dtype))).sum(-1)
     dtype = compute_dtype(policy)
     if output_mode == "int" and is_float(dtype):
-        dtype = INT32 if release.since(3, 12) else INT64
+        dtype = INT32 if release.tells("the type of Discretization's result").since(3, 12) else INT64
     return _encoded(ids, output_mode, len(bin_boundaries) + 1, dtype)
 
 

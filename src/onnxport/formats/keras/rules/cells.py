@@ -96,29 +96,25 @@ def cell_of(kind: str, config: Mapping[str, Any], weights: Sequence[Tensor], rel
     family = next(family for family in _GATES if family in kind)
     kernel, recurrent_kernel, bias = weights[0], weights[1], weights[2] if len(weights) > 2 else None
     state_bias = sliding = None
-    if kind.startswith("CuDNN"):
+    activations = config.get("activation") or "linear", config.get("recurrent_activation") or "linear"
+    is_cudnn = kind.startswith("CuDNN")
+    activations = ("tanh", "sigmoid") if is_cudnn else activations
+    reset_after = is_cudnn or bool(config.get("reset_after"))
+    # Keras loads the weights of either kind of layer into the other, and knows them by the bias.
+    if bias is not None and bias.dims == (2 * int(kernel.shape[-1]),):
         # cuDNN keeps each gate's block in another order, and has a bias for either product.
         blocks = split(kernel, _GATES[family], 1)
         kernel = concat([block.reshape(block.shape[::-1]).T for block in blocks], 1)
         recurrent_kernel = concat([block.T for block in split(recurrent_kernel, _GATES[family], 1)], 1)
         bias, state_bias = split(weights[2], 2)
-        return Cell(family, kernel, recurrent_kernel, bias, state_bias, "tanh", "sigmoid", True, None)
-    if kind.startswith("Conv"):
+        if family == "LSTM":
+            bias, state_bias = bias + state_bias, None
+    elif kind.startswith("Conv"):
         kernel, recurrent_kernel = as_correlation(kernel, release), as_correlation(recurrent_kernel, release)
         sliding = Sliding(**{key: config[key] for key in Sliding._fields if key in config})
     elif bias is not None and bias.rank == 2:
         bias, state_bias = bias
-    activations = config.get("activation") or "linear", config.get("recurrent_activation") or "linear"
-    return Cell(
-        family,
-        kernel,
-        recurrent_kernel,
-        bias,
-        state_bias,
-        *activations,
-        bool(config.get("reset_after")),
-        sliding,
-    )
+    return Cell(family, kernel, recurrent_kernel, bias, state_bias, *activations, reset_after, sliding)
 
 
 def run_natively(

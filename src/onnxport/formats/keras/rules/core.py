@@ -14,6 +14,17 @@ from onnxport.translation.source import Body
 _EPSILON = 1e-7
 
 
+@rule("InputLayer")
+def conformed(x: Tensor, *, dtype: str, shape: object = None) -> Tensor:
+    """A nested model's argument gets the type of its input, and gains or loses a last axis of one."""
+    if isinstance(shape, list) and x.dims is not None:
+        if x.rank == len(shape) + 1 and x.dims[-1] == 1:
+            x = x.squeeze(-1)
+        elif x.rank == len(shape) - 1 and shape[-1] == 1:
+            x = x.unsqueeze(-1)
+    return x.astype(dtype_of(dtype))
+
+
 @rule("Dense")
 def dense(
     x: Tensor, kernel: Tensor, *others: Tensor, policy: str | None, activation: Activation = None
@@ -105,7 +116,7 @@ def layer_scale(x: Tensor, gamma: Tensor) -> Tensor:
     return x * gamma
 
 
-@rule("CustomScaleLayer", "Custom>CustomScaleLayer")
+@rule("CustomScaleLayer")
 def scaled_sum(inputs: Sequence[Tensor], *, scale: float) -> Tensor:
     """Inception-ResNet's, from keras.applications."""
     return inputs[0] + inputs[1] * scale

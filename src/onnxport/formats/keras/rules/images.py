@@ -135,6 +135,12 @@ def resizing(
     x: Tensor, *, height: int, width: int, policy: str | None, release: Release, **settings: Any
 ) -> Tensor:
     settings.pop("bounding_box_format", None)
+    if release.is_javascript:  # it crops nothing, but aligns the corners unless it is asked to
+        method = (
+            images.resize_nearest if settings.get("interpolation") == "nearest" else images.resize_bilinear
+        )
+        aligns = not settings.get("crop_to_aspect_ratio")
+        return in_channels_last(lambda image: method(image, [height, width], align_corners=aligns), x, None)
     return resize(x if release.since(3) else as_float(x, policy), size=[height, width], **settings)
 
 
@@ -166,7 +172,7 @@ def random_crop(
     release: Release,
     data_format: str | None = None,
 ) -> Tensor:
-    if release.since(3, 8):
+    if release.tells("whether RandomCrop crops at inference").since(3, 8):
         return x
     if release.since(3, 6):
         raise UnsupportedError(f"Keras 3.6 and 3.7 crop in a way of their own at inference; {EXPORT}")

@@ -90,7 +90,7 @@ def dot(inputs: list[Tensor], *, release: Release, axes: Sequence[int], normaliz
     a, b = in_common_type(*inputs)
     left, right = a.axis(axes[0]), b.axis(axes[-1])
     if normalize:
-        epsilon = 1e-14 if release.since(3) else 1e-12
+        epsilon = 1e-14 if release.since(3) else 1e-7 if release.is_javascript else 1e-12
         a, b = l2_normalize(a, axis=[left], epsilon=epsilon), l2_normalize(b, axis=[right], epsilon=epsilon)
     a, b = a.moveaxis(left, -1), b.moveaxis(right, 1)
     rows = a.unsqueeze(1) if a.rank == 2 else a.flatten(1, -2)

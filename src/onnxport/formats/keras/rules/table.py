@@ -4,14 +4,13 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from onnxport.formats.keras.config import dtype_of
+from onnxport.formats.keras.config import Layer, dtype_of
 from onnxport.graph.dtypes import FLOAT32, DType, is_float
 from onnxport.tensor import Tensor
 from onnxport.translation.registry import Function, RuleSet
-from onnxport.translation.source import SourceNode
 
-_INSIDE_OTHERS = frozenset({"InputLayer", "SimpleRNNCell", "LSTMCell", "GRUCell", "StackedRNNCells"})
-RULES = RuleSet("keras", lists_are_values=True, resolved=_INSIDE_OTHERS)
+_INSIDE_OTHERS = frozenset({"SimpleRNNCell", "LSTMCell", "GRUCell", "StackedRNNCells"})
+RULES = RuleSet("keras", frozenset({"autocast"}), lists_are_values=True, resolved=_INSIDE_OTHERS)
 
 # Settings that the weights' shapes repeat, or that only training or the choice of a kernel depends on.
 _IDLE = """
@@ -22,6 +21,12 @@ _IDLE = """
 
 def rule(*kinds: str, ignore: Iterable[str] = ()) -> Callable[[Function], Function]:
     return RULES.rule(*kinds, ignore=[*_IDLE, *ignore])
+
+
+def is_built_in(layer: Layer) -> bool:
+    """Whether its rule takes the weights of `roles_of`. Any other is called as a user's rule is."""
+    rule = RULES.rules.get(layer.kind)
+    return layer.kind in RULES.resolved or (rule is not None and not rule.takes("weights"))
 
 
 def ranks(*patterns: str) -> list[str]:
@@ -54,18 +59,21 @@ def as_float(x: Tensor, policy: str | None) -> Tensor:
     return x if is_float(x.dtype) else x.astype(compute_dtype(policy))
 
 
-def around(node: SourceNode, operands: list[Any], apply: Callable[[list[Any]], list[Any]]) -> list[Any]:
-    policy = node.facts.get("policy")
-    if policy is None or node.op.startswith(("tf.", "TensorFlowOp")) or not is_float(compute_dtype(policy)):
-        return apply(operands)
+def in_compute_type(x: Tensor, policy: str | None) -> Tensor:
+    is_cast = policy is not None and is_float(compute_dtype(policy)) and is_float(x.dtype)
+    return x.astype(compute_dtype(policy)) if is_cast else x
 
-    def cast(value: Any) -> Any:
+
+def with_policy(kind: str, operands: list[Any], policy: str | None) -> list[Any]:
+    """A layer's input and weights, as its policy casts them."""
+
+    def cast(value: object) -> object:
         if isinstance(value, list):
             return list(map(cast, value))
-        is_real = isinstance(value, Tensor) and is_float(value.dtype)
-        return value.astype(compute_dtype(policy)) if is_real else value
+        return in_compute_type(value, policy) if isinstance(value, Tensor) else value
 
-    x, *weights = operands or [None]
-    x = x if node.op == "Embedding" else cast(x)
-    weights = weights if node.op.endswith("Normalization") else cast(weights)  # these compute in float32
-    return apply([x, *weights][: len(operands)])
+    if not operands or kind.startswith(("tf.", "TensorFlowOp")):
+        return operands
+    x, *weights = operands
+    keeps_weights = kind.endswith("Normalization")  # these compute in float32
+    return [x if kind == "Embedding" else cast(x), *(weights if keeps_weights else map(cast, weights))]

@@ -29,7 +29,8 @@ _OF_THE_SHAPE = frozenset({"numel", "shape", "shape64", "size"})
 # Those whose rule takes a pair itself.
 _AWARE = frozenset(
     """
-    abs angle as_real assign builtin.combine builtin.slice builtin.split conj fft_c2c fft_c2r imag real
+    abs angle as_real assign assign_value_ builtin.combine builtin.slice builtin.split conj fft_c2c fft_c2r
+    imag real
     """.split()
 )
 
@@ -37,6 +38,7 @@ _AWARE = frozenset(
 def around_complex(node: SourceNode, operands: list[Any], rule: Rule) -> list[Any]:
     """Stands around every rule, so that most need know only real numbers."""
     kind = node.op.removeprefix(PIR)
+    operands = list(map(_in_parts_if_constant, operands))
     if kind == "cast":
         return _cast(node, operands, rule)
     if kind in _AWARE or not _has_complex(operands):
@@ -51,6 +53,10 @@ def around_complex(node: SourceNode, operands: list[Any], rule: Rule) -> list[An
     elif kind not in _LINEAR:
         raise UnsupportedError("it cannot take complex numbers")
     return list(map(_paired, rule(_part(operands, "real")), rule(_part(operands, "imag"))))
+
+
+def _in_parts_if_constant(x: object) -> object:
+    return Complex.of(x.numpy()) if isinstance(x, Tensor) and x.is_constant and x.dtype.kind == "c" else x
 
 
 def _cast(node: SourceNode, operands: list[Any], rule: Rule) -> list[Any]:
@@ -79,7 +85,7 @@ def _paired(real: Any, imag: Any) -> Any:
 
 def _parts(x: Tensor | Complex) -> Complex:
     if isinstance(x, Tensor) and x.dtype.kind == "c":
-        raise UnsupportedError("a model's inputs and parameters cannot be complex")
+        raise UnsupportedError("a model's inputs cannot be complex")
     return Complex.of(x)
 
 

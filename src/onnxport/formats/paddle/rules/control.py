@@ -25,7 +25,8 @@ def _stand_in(x: Tensor, other: Tensor) -> Tensor:
         return x
     if isinstance(other.type, SequenceType):
         return op.SequenceEmpty(dtype=other.dtype)
-    return full([size if isinstance(size, int) else 0 for size in other.dims or ()], 0, other.dtype)
+    dims = [0] if other.dims is None else other.dims  # any rank will do where none is known
+    return full([size if isinstance(size, int) else 0 for size in dims], 0, other.dtype)
 
 
 @RULES.rule("pd_op.if", "conditional_block")

@@ -1,7 +1,6 @@
 """Constants, ranges and random numbers."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
 from onnxport.formats.paddle.rules.elementwise import scalar
 from onnxport.formats.paddle.spellings import legacy_rule, rule
 from onnxport.graph.dtypes import FLOAT64, INT64, DType, is_float
+from onnxport.ops import Complex
 from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, constant, full, op, vector, where
 
 _SHAPE = "shape=ShapeTensor|ShapeTensorList*"
@@ -28,7 +28,9 @@ def _fill_value(value: Operand, text: str, dtype: DType) -> Tensor:
 @rule("full", "full_with_tensor", f"fill_constant(value=ValueTensor, {_SHAPE})")
 def fill_constant(
     value: Operand = 0.0, shape: Sizes = (), *, dtype: TypeCode = "float32", str_value: str = ""
-) -> Tensor:
+) -> Tensor | Complex:
+    if dtype_of(dtype).kind == "c" and not isinstance(value, Tensor):
+        return Complex.of(np.array(value, dtype_of(dtype))).map(lambda part: full(shape, part))
     return full(shape, _fill_value(value, str_value, dtype_of(dtype)))
 
 
@@ -42,7 +44,7 @@ def full_batch_size_like(
     dtype: TypeCode = "float32",
     input_dim_idx: int = 0,
     output_dim_idx: int = 0,
-) -> Tensor:
+) -> Tensor | Complex:
     sizes: list[Size] = list(shape)
     sizes[output_dim_idx] = x.shape[input_dim_idx]
     return fill_constant(value, sizes, dtype=dtype, str_value=str_value)
@@ -63,13 +65,13 @@ def full_int_array(*, value: Sequence[int], dtype: TypeCode = "int64") -> Tensor
     return constant(value, dtype_of(dtype))
 
 
-def literal(values: Sequence[Any], shape: Sequence[int], dtype: DType) -> Tensor:
+def literal(values: Sequence[complex], shape: Sequence[int], dtype: DType) -> Tensor:
     return constant(np.array(values).astype(dtype).reshape(shape))
 
 
 @rule("assign_value", "assign_value_", f"assign_value(values={'|'.join(TYPED_VALUES)})")
 def assign_value(
-    _overwritten: Tensor | None = None, *, shape: Sequence[int], dtype: TypeCode, values: Sequence[float] = ()
+    _overwritten: object = None, *, shape: Sequence[int], dtype: TypeCode, values: Sequence[complex] = ()
 ) -> Tensor:
     return literal(values, shape, dtype_of(dtype))
 
@@ -99,13 +101,13 @@ def linspace(start: Tensor, stop: Tensor, count: Size, *, dtype: TypeCode = -1) 
 
 @rule("eye()")
 def eye(num_rows: Size, num_columns: Size = -1, *, dtype: TypeCode = "float32") -> Tensor:
-    columns = num_rows if isinstance(num_columns, int) and num_columns < 0 else num_columns
-    return (arange(num_rows).unsqueeze(1) == arange(columns)).astype(dtype_of(dtype))
+    is_square = isinstance(num_columns, int) and num_columns < 0
+    return ops.eye(num_rows, None if is_square else num_columns, dtype=dtype_of(dtype))
 
 
 @rule("one_hot", "one_hot_v2(X, depth=depth_tensor)", ignore=["allow_out_of_range"])
 def one_hot(x: Tensor, depth: Size, *, dtype: TypeCode = "float32") -> Tensor:
-    return (x.unsqueeze(-1) == arange(depth, dtype=x.dtype)).astype(dtype_of(dtype))
+    return ops.one_hot(x, depth, constant(1, dtype_of(dtype)), constant(0, dtype_of(dtype)))
 
 
 @legacy_rule("one_hot(X, depth=depth_tensor)", ignore=["allow_out_of_range"])
@@ -121,8 +123,7 @@ def sequence_mask(lengths: Tensor, maxlen: Size = -1, *, out_dtype: TypeCode) ->
 
 @rule("meshgrid(X*) -> Out*")
 def meshgrid(vectors: list[Tensor]) -> list[Tensor]:
-    shape = vector([x.size for x in vectors])
-    return [op.Expand(x.reshape(-1, *[1] * (len(vectors) - 1 - i)), shape) for i, x in enumerate(vectors)]
+    return ops.meshgrid(*vectors, indexing="ij")
 
 
 def notify_of_seed(seed: int) -> None:

@@ -89,7 +89,7 @@ def _scaled(size: Size, factor: Tensor) -> Size:
 
 def _nearest(x: Tensor, new: Sizes, factors: Tensor | None, align_corners: bool) -> Tensor:
     wanted = elements(vector(new)) or [None] * len(new)
-    whole = [n and quotient(n, o) for n, o in zip(wanted, (x.dims or ())[2:], strict=True)]
+    whole = [n and quotient(n, o) for n, o in zip(wanted, x.ranked_dims[2:], strict=True)]
     agrees = factors is None or (factors.is_constant and factors.numpy().tolist() == whole)
     if not align_corners and agrees and all(factor in _EXACT_FACTORS for factor in whole):
         return resize(

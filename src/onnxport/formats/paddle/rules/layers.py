@@ -92,7 +92,7 @@ def group_norm(
     channels_last = is_channels_last(data_format)
     x = to_channels_first(x, channels_last)
     y = op.GroupNormalization(x, *_affine(x, x.shape[1], scale, bias), num_groups=groups, epsilon=epsilon)
-    return from_channels_first(y.assume(x.dims or ()), channels_last)
+    return from_channels_first(y.assume(x.ranked_dims), channels_last)
 
 
 @rule("rms_norm", "fused_rms_norm_ext")

@@ -1,10 +1,10 @@
 """Products of matrices, and their inverses."""
 
+from onnxport import ops
 from onnxport.formats.paddle.release import Release
 from onnxport.formats.paddle.rules.activations import relu
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
-from onnxport.ops import solvers
-from onnxport.ops.diagonals import matrix_diag, matrix_diag_part
+from onnxport.ops.diagonals import matrix_diag
 from onnxport.tensor import Tensor, op
 
 same_as({"bmm": op.MatMul}, "X, Y")
@@ -75,31 +75,24 @@ def einsum(operands: list[Tensor], *, equation: str) -> Tensor:
 
 @rule("kron(X, Y)")
 def kron(x: Tensor, y: Tensor) -> Tensor:
-    rank = max(x.rank, y.rank)
-    outer, inner = ((1,) * (rank - t.rank) + t.shape for t in (x, y))
-    spread = x.reshape([n for size in outer for n in (size, 1)])
-    product = spread * y.reshape([n for size in inner for n in (1, size)])
-    return product.reshape([a * b for a, b in zip(outer, inner, strict=True)])
+    return ops.kron(x, y)
 
 
 @rule("cross(X, Y, axis=dim)")
 def cross(x: Tensor, y: Tensor, *, axis: int = 9) -> Tensor:
     if axis == 9:  # Paddle's way of saying the first axis of size three
-        axis = (x.dims or ()).index(3)
-    after, before = ([op.Gather(t, order, axis=axis) for t in (x, y)] for order in ([1, 2, 0], [2, 0, 1]))
-    return after[0] * before[1] - before[0] * after[1]
+        axis = x.ranked_dims.index(3)
+    return ops.cross(x, y, axis=axis)
 
 
 @rule("diagonal(Input)")
 def diagonal(x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    plane = [x.axis(axis1), x.axis(axis2)]
-    x = x.transpose([axis for axis in range(x.rank) if axis not in plane] + plane)
-    return matrix_diag_part(x, (offset, offset))
+    return ops.diagonal(x, offset, axis1, axis2)
 
 
 @rule("trace(Input, axis1=dim1, axis2=dim2)")
 def trace(x: Tensor, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    return diagonal(x, offset=offset, axis1=axis1, axis2=axis2).sum(-1)
+    return ops.trace(x, offset, axis1, axis2)
 
 
 @rule("diag", "diag_v2(X)")
@@ -111,10 +104,7 @@ def diag(x: Tensor, *, offset: int = 0, padding_value: float = 0.0) -> Tensor:
 
 @rule("diag_embed(Input)")
 def diag_embed(x: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
-    matrices = matrix_diag(x, (offset, offset))
-    plane = [matrices.axis(dim1), matrices.axis(dim2)]
-    order = [axis for axis in range(matrices.rank) if axis not in plane] + plane
-    return matrices.transpose([order.index(axis) for axis in range(matrices.rank)])
+    return ops.moveaxis(matrix_diag(x, (offset, offset)), [-2, -1], [dim1, dim2])
 
 
 @legacy_rule("cos_sim(X, Y)")
@@ -124,11 +114,5 @@ def cos_sim(x: Tensor, y: Tensor) -> Tensor:
     return (x * y).sum(1, keepdims=True) / (x_length * y_length)
 
 
-@rule("inverse(Input) -> Output")
-def inverse(x: Tensor) -> Tensor:
-    return solvers.solve(x, solvers.identity_like(x))
-
-
-@rule("det", "determinant(Input)")
-def determinant(x: Tensor) -> Tensor:
-    return op.Det(x)
+rule("inverse(Input) -> Output")(ops.inv)
+rule("det", "determinant(Input)")(ops.det)

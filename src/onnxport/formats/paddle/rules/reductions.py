@@ -4,8 +4,8 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
+from onnxport import ops
 from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
-from onnxport.formats.paddle.release import Release
 from onnxport.formats.paddle.spellings import rule, same_as
 from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
 from onnxport.graph.types import TensorType
@@ -27,7 +27,6 @@ def _reduction(name: str, legacy: str, function: Reduction) -> None:
         keepdim: bool = False,
         reduce_all: bool = False,
         dtype: TypeCode = -1,
-        release: Release,
         declared: TensorType | None = None,
     ) -> Tensor:
         if name == "sum" and x.dtype in (BOOL, INT32):
@@ -35,31 +34,26 @@ def _reduction(name: str, legacy: str, function: Reduction) -> None:
             x = x.astype(dtype_of(dtype, declared.dtype if declared else INT64))
         else:
             x = x.astype(dtype_of(dtype, x.dtype))
-        axes = _axes(x, axis, reduce_all)
-        y = function(x, axes, keepdim)
-        # In Paddle 3 a NaN beats every number, which neither ONNX nor earlier releases promise.
-        if function in (Tensor.max, Tensor.min) and is_float(x.dtype) and release.oldest >= (3,):
-            return where(op.IsNaN(x).any(axes, keepdim), math.nan, y)
-        return y
+        return function(x, _axes(x, axis, reduce_all), keepdim)
 
 
 def _mean(x: Tensor, axes: Tensor | None, keepdim: bool) -> Tensor:
-    return x.reduce("ReduceMean", axes, keepdim)
+    return x.reduce("ReduceMean", axes, keepdim)  # that of integers is an integer
 
 
 def _log_sum_exp(x: Tensor, axes: Tensor | None, keepdim: bool) -> Tensor:
     """Paddle subtracts the largest even if it is infinite, and so gives NaN."""
-    y = x.reduce("ReduceLogSumExp", axes, keepdim)
+    y = ops.logsumexp(x, axes, keepdims=keepdim)
     return where(op.IsInf(y) & (x.size > 0), math.nan, y)
 
 
 _reduction("sum", "reduce_sum", Tensor.sum)
 _reduction("prod", "reduce_prod", Tensor.prod)
 _reduction("mean", "reduce_mean", _mean)
-_reduction("max", "reduce_max", Tensor.max)
-_reduction("min", "reduce_min", Tensor.min)
-_reduction("amax", "reduce_amax", Tensor.max)
-_reduction("amin", "reduce_amin", Tensor.min)
+_reduction("max", "reduce_max", ops.amax)
+_reduction("min", "reduce_min", ops.amin)
+_reduction("amax", "reduce_amax", ops.amax)
+_reduction("amin", "reduce_amin", ops.amin)
 _reduction("all", "reduce_all", Tensor.all)
 _reduction("any", "reduce_any", Tensor.any)
 _reduction("logsumexp", "logsumexp", _log_sum_exp)
@@ -70,15 +64,13 @@ same_as({"mean_all mean": Tensor.mean, "squared_l2_norm": lambda x: (x * x).sum(
 
 @rule("nansum")
 def nansum(x: Tensor, *, axis: Sequence[int] = (), dtype: TypeCode = -1, keepdim: bool = False) -> Tensor:
-    terms = where(x != x, 0, x).astype(dtype_of(dtype, x.dtype if is_float(x.dtype) else INT64))
-    return terms.sum(_axes(x, axis), keepdim)
+    terms = x.astype(dtype_of(dtype, x.dtype if is_float(x.dtype) else INT64))
+    return ops.nansum(terms, _axes(x, axis), keepdims=keepdim)
 
 
 @rule("var", ignore=["unbiased"])
 def var(x: Tensor, *, axis: Sequence[int] = (), keepdim: bool = False, correction: float = 1.0) -> Tensor:
-    deviation = x - x.mean(_axes(x, axis), keepdims=True)
-    count = vector(math.prod(x.shape[a] for a in axis) if axis else x.size).squeeze(0).astype(x.dtype)
-    return (deviation * deviation).sum(_axes(x, axis), keepdim) / op.Relu(count - correction)
+    return ops.var(x, _axes(x, axis), ddof=correction, keepdims=keepdim)
 
 
 @rule("std", ignore=["unbiased"])
@@ -90,11 +82,8 @@ def std(x: Tensor, *, axis: Sequence[int] = (), keepdim: bool = False, correctio
 def cumsum(
     x: Tensor, axis: Size = -1, *, flatten: bool = False, exclusive: bool = False, reverse: bool = False
 ) -> Tensor:
-    if x.dims == () and not flatten:
-        return cumsum(x, flatten=True, exclusive=exclusive).squeeze(0)
-    return op.CumSum(
-        x.flatten() if flatten else x, 0 if flatten else axis, exclusive=exclusive, reverse=reverse
-    )
+    totals = ops.cumsum(x, None if flatten else axis, exclusive=exclusive, reverse=reverse)
+    return totals.squeeze(0) if x.dims == () and not flatten else totals
 
 
 def _running_extreme(name: str, beats: Callable[[Tensor, Tensor], Tensor]) -> None:
@@ -120,18 +109,12 @@ _running_extreme("cummin", operator.le)
 
 @rule("cumprod(X)")
 def cumprod(x: Tensor, *, dim: int, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    return x if x.dims == () else op.CumProd(x, dim, exclusive=exclusive, reverse=reverse)
+    return x if x.dims == () else ops.cumprod(x, dim, exclusive=exclusive, reverse=reverse)
 
 
 def _norm(x: Tensor, p: float, axis: int | None = None, keepdim: bool = False) -> Tensor:
-    if p == 0:
-        return (x != 0).astype(x.dtype).sum(axis, keepdim)
-    if math.isinf(p):
-        return where(x.size == 0, 0, abs(x).reduce("ReduceMax" if p > 0 else "ReduceMin", axis, keepdim))
-    if p in (1, 2):
-        return x.reduce("ReduceL1" if p == 1 else "ReduceL2", axis, keepdim)
-    norm = (abs(x) ** p).sum(axis, keepdim) ** (1 / p)
-    return norm if p > 0 else where(x.size == 0, 0, norm)
+    norm = ops.vector_norm(x, axis, ord=p, keepdims=keepdim)
+    return norm if 0 <= p < math.inf else where(x.size == 0, 0, norm)
 
 
 @rule("p_norm(X)", ignore=["epsilon"])  # only the gradient uses it

@@ -7,7 +7,7 @@ from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
 from onnxport.formats.paddle.rules.axes import along
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import INT32, INT64
-from onnxport.tensor import Size, Tensor, full, op, where
+from onnxport.tensor import Size, Tensor, op, where
 
 
 def _position_of(name: str, legacy: str, find: Callable[[Tensor, int, bool], Tensor]) -> None:
@@ -31,8 +31,6 @@ same_as({"nonzero where_index": lambda x: op.NonZero(x).T}, "Condition")
 @legacy_rule("top_k(X, k=K) -> Out, Indices")
 @rule("topk", "top_k_v2(X, k=K) -> Out, Indices", ignore=["sorted"])
 def topk(x: Tensor, k: Size = 1, *, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
-    if x.dims == ():
-        return x, full([], 0, INT64)
     return ops.top_k(x, k, axis, largest)
 
 
@@ -59,9 +57,6 @@ def unique(
 
 @rule("searchsorted(SortedSequence, Values)")
 def searchsorted(ordered: Tensor, values: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
-    rows, wanted = ordered.unsqueeze(-2) if ordered.rank > 1 else ordered, values.unsqueeze(-1)
-    passed = ~(rows > wanted if right else rows >= wanted)  # NaN goes after everything
-    # So does either infinity.
-    return where(ops.isfinite(values), passed.sum(-1), ordered.shape[-1]).astype(
-        INT32 if out_int32 else INT64
-    )
+    """NaN and either infinity go after everything."""
+    places = ops.searchsorted(ordered, values, "right" if right else "left")
+    return where(ops.isfinite(values), places, ordered.shape[-1]).astype(INT32 if out_int32 else INT64)

@@ -107,7 +107,7 @@ def sequence_pad(x: Tensor, value: Tensor, *, padded_length: int = -1) -> tuple[
     length = x.shape[0]
     if padded_length >= 0:
         x = concat([x, broadcast_to(value, [padded_length - length, *x.shape[1:]])]).assume(
-            [padded_length, *(x.dims or ())[1:]]
+            [padded_length, *x.ranked_dims[1:]]
         )
     return x.unsqueeze(0), vector(length)
 
@@ -129,7 +129,7 @@ def _viterbi(
         moves, is_inside = scores.unsqueeze(2) + transitions, step < lengths
         reached = where(step == 0, start, moves.max(1)) + emitted
         origins = where(is_inside, op.ArgMax(moves, axis=1, keepdims=False), arange(emissions.shape[2]))
-        return [where(is_inside, reached, scores).assume(scores.dims or ())], [origins]
+        return [where(is_inside, reached, scores).assume(scores.ranked_dims)], [origins]
 
     def retrace(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         return [op.GatherElements(rows[0], state[0], axis=1)], state

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxport import ops
-from onnxport.base.errors import InvalidModelError
 from onnxport.formats.paddle.rules.axes import along
 from onnxport.formats.paddle.rules.elementwise import scalar
 from onnxport.formats.paddle.spellings import RULES, legacy_rule, rule, same_as
@@ -19,7 +18,6 @@ from onnxport.tensor import (
     Size,
     Sizes,
     Tensor,
-    arange,
     as_tensor,
     broadcast_to,
     concat,
@@ -62,11 +60,16 @@ def copy_to_device(x: Tensor) -> Tensor:
     return x
 
 
+def _is_empty(x: Tensor) -> bool:
+    """Whether it is known to be."""
+    return x.dims is not None and 0 in x.dims
+
+
 @legacy_rule("reshape(X, shape=ShapeTensor*|Shape)")
 @rule("reshape", "reshape2(X, shape=ShapeTensor*|Shape)")
 def reshape(x: Tensor, shape: Sizes = ()) -> Tensor:
     # A zero copies the input's size, except in a tensor that has no elements.
-    return op.Reshape(x, vector(shape), allowzero=0 in (x.dims or ()))
+    return op.Reshape(x, vector(shape), allowzero=_is_empty(x))
 
 
 @legacy_rule("transpose(X, perm=axis)", ignore=["data_format"])
@@ -122,7 +125,7 @@ def unsqueeze(x: Tensor, axis: Sizes = ()) -> Tensor:
 @rule("concat(X*, axis=AxisTensor)")
 def concat_(xs: list[Tensor], axis: Size = 0) -> Tensor:
     # An operand with no elements is skipped, whatever its other sizes.
-    parts = [x for x in xs if 0 not in (x.dims or ())] or xs
+    parts = [x for x in xs if not _is_empty(x)] or xs
     return along(axis, parts[0], lambda a: [concat(parts, a)])[0]
 
 
@@ -134,9 +137,7 @@ def stack_(xs: list[Tensor], *, axis: int = 0) -> Tensor:
 
 
 def _split(x: Tensor, sections: Sizes, count: int, axis: int) -> list[Tensor]:
-    if not sections and isinstance(size := x.shape[axis], int) and (count <= 0 or size % count):
-        raise InvalidModelError(f"a size of {size} does not make {count} equal parts")
-    return split(x, sections or count, axis)
+    return split(x, sections, axis) if sections else ops.split_at(x, count, axis)
 
 
 @rule("split(X, sections=SectionsTensorList*, axis=AxisTensor) -> Out*")
@@ -172,13 +173,12 @@ def expand_as(x: Tensor, y: Tensor | None = None, *, target_shape: Sequence[int]
 
 @legacy_rule("expand_as(X, target_tensor)")
 def tile_as(x: Tensor, target: Tensor) -> Tensor:
-    return op.Tile(x, op.Div(op.Shape(target), op.Shape(x))).assume(target.dims or ())
+    return op.Tile(x, op.Div(op.Shape(target), op.Shape(x))).assume(target.ranked_dims)
 
 
 @rule("broadcast_tensors(X*) -> Out*")
 def broadcast_tensors(xs: list[Tensor]) -> list[Tensor]:
-    shape = op.Shape(functools.reduce(lambda a, b: op.Expand(a, op.Shape(b)), xs))
-    return [op.Expand(x, shape) for x in xs]
+    return ops.broadcast_arrays(*xs)
 
 
 @rule(
@@ -187,9 +187,7 @@ def broadcast_tensors(xs: list[Tensor]) -> list[Tensor]:
     "expand(X, repeat_times=ExpandTimes|expand_times_tensor*|expand_times)",
 )
 def tile(x: Tensor, repeat_times: Sizes = ()) -> Tensor:
-    missing = len(repeat_times) - x.rank
-    x = x.unsqueeze(range(missing)) if missing > 0 else x
-    return op.Tile(x, vector([*[1] * -missing, *repeat_times])) if repeat_times else x
+    return ops.tile(x, repeat_times)
 
 
 @rule(
@@ -199,19 +197,12 @@ def tile(x: Tensor, repeat_times: Sizes = ()) -> Tensor:
     ignore=["output_size"],
 )
 def repeat_interleave(x: Tensor, repeats: Tensor, *, axis: int = 0) -> Tensor:
-    size, repeats = x.shape[axis], repeats.astype(INT64)
-    if repeats.dims == ():
-        return op.Gather(x, op.Div(arange(size * repeats), repeats), axis=axis)
-    # The source of each position is the number of runs that have ended by then.
-    ends, total = op.CumSum(broadcast_to(repeats, size), 0), broadcast_to(repeats, size).sum()
-    marks = op.ScatterElements(broadcast_to(0, total + 1), ends, broadcast_to(1, size), reduction="add")
-    return op.Gather(x, op.CumSum(marks, 0)[:-1], axis=axis)
+    return ops.repeat(x, repeats.astype(INT64), axis)
 
 
 @rule("flip", "flip(X, axis=dims)", "reverse(X)")
 def flip(x: Tensor, *, axis: Sequence[int]) -> Tensor:
-    flipped = set(map(x.axis, axis)) if x.rank else set()
-    return x[tuple(slice(None, None, -1 if a in flipped else None) for a in range(x.rank))]
+    return ops.flip(x, axis) if x.rank else x
 
 
 @rule("roll(X, shifts=ShiftsTensor, axis=dims)")
@@ -252,7 +243,7 @@ def pad3d(
 
 @legacy_rule("tril_triu(X)")
 def triangle(x: Tensor, *, diagonal: int = 0, lower: bool = False) -> Tensor:
-    return op.Trilu(x, diagonal, upper=not lower)
+    return (ops.tril if lower else ops.triu)(x, diagonal)
 
 
 @rule("tril")

@@ -40,7 +40,7 @@ def _normalized(sums: Tensor, lengths: Sizes, normalization: str, forward: bool)
 
 def _transformed(pairs: Tensor, axes: Sequence[int]) -> Tensor:
     for axis in axes:
-        pairs = op.DFT(pairs, None, axis).assume(pairs.dims or ())
+        pairs = op.DFT(pairs, None, axis).assume(pairs.ranked_dims)
     return pairs
 
 

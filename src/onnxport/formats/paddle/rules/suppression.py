@@ -104,7 +104,7 @@ def _greedy(
     # ONNX's operator agrees unless a box has no finite area, or is so thin that the margin decides.
     thinnest = margin * (1 / threshold - 1) / 2
     is_ordinary = ((sides(boxes, 0) > thinnest).all(-1) & (area(boxes, margin) < math.inf) | ~valid).all()
-    return cond(is_ordinary, natively, one_by_one)[0].assume(valid.dims or ())
+    return cond(is_ordinary, natively, one_by_one)[0].assume(valid.ranked_dims)
 
 
 def _for_each_image(
@@ -196,7 +196,7 @@ def multiclass_nms_v1(
     background_label: int = 0,
 ) -> Tensor:
     """The first version gives [[-1]] when it finds nothing."""
-    if (scores.dims or ())[0] != 1 and scores.rank == 3:
+    if scores.ranked_dims[0] != 1 and scores.rank == 3:
         notify("multiclass_nms joins the detections of a batch, which Paddle tells apart by their LoD")
     rows, *_ = multiclass_nms(
         boxes,
