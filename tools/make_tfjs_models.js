@@ -8,8 +8,6 @@ const tokens = tf.tensor([[1, 2, 0, 0], [0, 3, 0, 4]]);
 const image = tf.randomNormal([1, 5, 4, 2], 0, 1, 'float32', 1);
 const embedding = () => L.embedding({inputDim: 5, outputDim: 2, maskZero: true});
 const rnn = (returnSequences) => L.simpleRNN({units: 2, returnSequences});
-const resizing = (interpolation, cropToAspectRatio) =>
-  L.resizing({height: 3, width: 7, interpolation, cropToAspectRatio});
 
 const MODELS = {
   average: [tokens, embedding(), L.globalAveragePooling1d({})],
@@ -17,9 +15,7 @@ const MODELS = {
   mask_past_the_last_step: [tokens, embedding(), rnn(false), L.repeatVector({n: 4}), rnn(true)],
   bidirectional: [tokens, embedding(), L.bidirectional({layer: rnn(true)})],
   depthwise: [image, L.depthwiseConv2d({kernelSize: 2, dilationRate: 2, padding: 'same'})],
-  bilinear: [image, resizing('bilinear', false), L.upSampling2d({interpolation: 'bilinear'})],
-  nearest: [image, resizing('nearest', false)],
-  uncropped: [image, resizing('bilinear', true), L.activation({activation: 'gelu_new'})],
+  bilinear: [image, L.upSampling2d({interpolation: 'bilinear'}), L.activation({activation: 'gelu_new'})],
 };
 
 async function record([x, ...layers]) {

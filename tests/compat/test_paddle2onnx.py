@@ -49,6 +49,23 @@ def test_command_of_release_1(saved, tmp_path):
     assert model.graph.input[0].type.tensor_type.shape.dim[0].dim_param
 
 
+@pytest.mark.parametrize(
+    ("dialect", "flags", "inputs", "output"),
+    [
+        (PIR, [], ["x0", "x1"], "fetch_name_0"),
+        (LEGACY, [], ["x1", "x0"], "save_infer_model/scale_0.tmp_0"),
+        (LEGACY, ["--deploy_backend", "onnxruntime"], ["x0", "x1"], "save_infer_model/scale_0.tmp_0"),
+    ],
+)
+def test_the_interface_of_a_model_with_no_weights(tmp_path, dialect, flags, inputs, output):
+    """As paddle2onnx 2.1.0 and 1.3.1 gave it."""
+    model, ((want,),) = save(lambda x, y: [x - y], [[X, X * X]], tmp_path, dialect)
+    command("paddle2onnx", "-m", tmp_path, "-mf", model.name, "-s", tmp_path / "out.onnx", *flags)
+    graph = onnx.load(tmp_path / "out.onnx").graph
+    assert ([value.name for value in graph.input], graph.output[0].name) == (inputs, output)
+    assert_same(run(tmp_path / "out.onnx", *({"x0": X, "x1": X * X}[name] for name in inputs))[0], want)
+
+
 def test_a_backend_that_cannot_be_honoured_is_refused(saved, tmp_path):
     result = command("paddle2onnx", "-m", saved[0].parent, "-s", tmp_path / "model.onnx", "-d", "tensorrt")
     assert (result.exit_code, "'tensorrt' is not supported" in result.stderr) == (1, True)

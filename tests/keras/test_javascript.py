@@ -26,6 +26,6 @@ def test_a_layer_has_the_meaning_of_tensorflow_js(tmp_path, name):
 
 
 def test_a_layer_whose_meaning_is_not_repeated_is_refused(tmp_path):
-    record = json.loads(json.dumps(RECORDS["nearest"]).replace('"Resizing"', '"CenterCrop"'))
+    record = json.loads(json.dumps(RECORDS["bilinear"]).replace('"UpSampling2D"', '"CenterCrop"'))
     with pytest.raises(UnsupportedError, match="in a way of its own"):
         check(tmp_path, record)

@@ -75,3 +75,25 @@ def indexing(x, rows):
     y[y < -1] = 0.5
     y[..., -1] = y[..., 0]
     return y, x[rows, 1:], x[None, :, rows], x[rows[:, None], rows], x[x[:, 0] > 0], x.std(1), x[-1, ::-1]
+
+
+def save_two_functions(prefix, x):
+    paddle.disable_static()
+    traced = paddle.jit.to_static(input_spec=[paddle.static.InputSpec(x.shape)], full_graph=True)
+
+    class Both(paddle.nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = paddle.nn.Linear(3, 3), paddle.nn.Linear(3, 3)
+
+        @traced
+        def forward(self, x):
+            return self.second(x)
+
+        @traced
+        def other(self, x):
+            return self.first(x)
+
+    layer = Both()
+    paddle.jit.save(layer, prefix, combine_params=True)
+    return [part(paddle.to_tensor(x)).numpy() for part in (layer.second, layer.first)]

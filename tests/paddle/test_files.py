@@ -1,6 +1,7 @@
 """The layouts that models come in, damaged files, and the release that wrote a file."""
 
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -11,8 +12,10 @@ import onnxport
 from onnxport import InvalidModelError, UnsupportedError, UsageError
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats
-from tests.kit.paddle import BOTH, LEGACY, PIR, F, edit, nn, save
+from tests.kit.paddle import BOTH, LEGACY, PADDLE2, PADDLE3, PIR, F, edit, nn, save
+from tests.kit.remote import module
 
+programs = module("tests.paddle.programs")
 PADDLE1 = Path(__file__).parent / "paddle1"
 X = floats(2, 3)
 
@@ -144,6 +147,37 @@ def test_a_block_cannot_contain_itself(paddle1):
 def test_unsupported_operators_keep_the_files_name(dialect, name, tmp_path):
     model, _ = save(lambda x: x.i1e().i1e(), [[X]], tmp_path, dialect)
     with pytest.raises(UnsupportedError, match=rf"  {name} \(2x"):
+        onnxport.convert(model)
+
+
+def test_version_0_of_pir_is_a_build_of_any_age(tmp_path):
+    model, (outputs,) = save(lambda x: x.round(), [[X]], tmp_path, PIR)
+    model.write_text(re.sub(r'"version": ?\d+', '"version":0', model.read_text()))
+    with pytest.raises(UnsupportedError, match="--paddle-version"):
+        onnxport.convert(model)
+    assert_converts(model, [([X], outputs)], paddle_version="3.3")
+
+
+def test_the_weights_that_are_named_are_those_that_are_read(original, model):
+    best = model.with_suffix(".pdiparams").rename(model.with_name("best.pdiparams"))
+    model.with_suffix(".pdiparams").write_bytes(best.read_bytes()[:-4] + bytes(4))
+    assert_converts(best, original[1])
+
+
+@pytest.mark.parametrize(("process", "suffix"), [(PADDLE2, "pdmodel"), (PADDLE3, "json")])
+def test_functions_that_share_one_file_of_weights(tmp_path, process, suffix):
+    wanted = process.call(programs.save_two_functions, str(tmp_path / "model"), X)
+    for name, outputs in zip(("model", "model.other"), wanted, strict=True):
+        assert_converts(tmp_path / f"{name}.{suffix}", [([X], [outputs])])
+
+
+@pytest.mark.parametrize(
+    "damage", [('"ops":[', '"ops":[3,'), ('"I":[', '"I":["",'), ('"regions":[', '"regions":[],"_":[')]
+)
+def test_pir_of_the_wrong_form(tmp_path, damage):
+    model, _ = save(lambda x: F.elu(x), [[X]], tmp_path, PIR)
+    model.write_text(model.read_text().replace(*damage))
+    with pytest.raises(InvalidModelError, match="damaged"):
         onnxport.convert(model)
 
 

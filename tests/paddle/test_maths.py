@@ -417,6 +417,14 @@ def test_complex_arithmetic():
     check(build, floats(4, 3, 2), floats(4, 3), skip=["inf", "-inf", "mixed"])
 
 
+def test_complex_constants():
+    def build(x):
+        z = paddle.fft.fft(x) * paddle.to_tensor([1 + 2j, 3j, 1], "complex64")
+        return paddle.as_real(z + paddle.full([3], 2.0, "complex64"))
+
+    check(build, floats(2, 3), dialects=PIR, edges=False)
+
+
 def test_an_operator_that_cannot_take_complex_numbers_is_refused():
     with pytest.raises(onnxport.UnsupportedError, match="cannot take complex numbers"):
         check(lambda x: paddle.tanh(paddle.as_complex(x)).abs(), floats(3, 2), dialects="pir")

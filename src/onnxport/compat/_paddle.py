@@ -24,7 +24,11 @@ def run(
     output_names: Sequence[str] | Mapping[str, str] | None,
     **options: Any,
 ) -> Conversion:
-    """Without `output_names` the outputs are named as by paddle2onnx 2; an empty one keeps the model's."""
+    """Without `output_names` the interface is that of paddle2onnx 2; an empty one keeps the model's."""
+    # Release 2 has Paddle translate an older program, and saves that again if it has weights.
+    is_translated = output_names is None and model.suffix == ".pdmodel"
+    if output_names is None and not (is_translated and options.get("weights")):
+        output_names = []
     if backend.lower() != "onnxruntime":
         raise UsageError(
             f"deploy_backend {backend!r} is not supported: quantized models always come out as QDQ"
@@ -43,4 +47,6 @@ def run(
     if isinstance(output_names, Mapping):
         options["rename"] = output_names
     renames = output_names is None or (bool(output_names) and "rename" not in options)
-    return convert(ConvertCall(model, output, opset=opset, **options), naming if renames else None, may_rise)
+    call = ConvertCall(model, output, opset=opset, **options)
+    # A program feeds its last input first, and its translation keeps that order.
+    return convert(call, naming if renames else None, may_rise, reverses_inputs=is_translated)

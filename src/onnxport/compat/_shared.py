@@ -25,11 +25,12 @@ def convert(
     may_rise: bool,
     paths: Paths | None = None,
     order: Order | None = None,
+    reverses_inputs: bool = False,
 ) -> Conversion:
     """At the call's opset or, if that `may_rise`, at the lowest above it that works."""
     with begun(call, paths) as (job, reading):
         reading = reading if order is None else _reordered(reading, order)
-        model = reading.translate()
+        model = (_with_inputs_reversed(reading) if reverses_inputs else reading).translate()
         call = call if naming is None else _renaming(call, model, naming)
         try:
             skeleton = compile_model(model, reading, call)
@@ -47,6 +48,13 @@ def _reordered(reading: Reading, order: Order) -> Reading:
     names, tensors = zip(*sorted(pairs, key=lambda pair: order(*pair)), strict=True)
     graph = replace(stored.graph, outputs=tensors)
     return replace(reading, stored=replace(stored, graph=graph, output_names=names))
+
+
+def _with_inputs_reversed(reading: Reading) -> Reading:
+    stored = reading.stored
+    graph = replace(stored.graph, inputs=stored.graph.inputs[::-1])
+    names = stored.input_names and stored.input_names[::-1]
+    return replace(reading, stored=replace(stored, graph=graph, input_names=names))
 
 
 def _renaming(call: ConvertCall, model: Model, naming: Naming) -> ConvertCall:

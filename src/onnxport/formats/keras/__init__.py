@@ -22,7 +22,7 @@ class Keras(Format):
     title = "Keras"
     options = frozenset({"weights"})
     live_models = "a Keras model"
-    companions = r"^keras_metadata\.pb|^metadata\.json|^model\.weights\.h5|\.bin"
+    companions = r"^keras_metadata\.pb|^metadata\.json|\.weights\.h5|\.bin"
     whole_weights = r"\.h5|\.bin"
 
     def recognises(self, file: Glimpse) -> bool:

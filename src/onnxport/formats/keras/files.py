@@ -156,7 +156,9 @@ def _from_tfjs(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> St
     if release.is_javascript:
         javascript.adapt(model)
     weights, files = read_weights(path, entry, options)
-    specs = [spec for group in entry.get("weightsManifest", ()) for spec in group["weights"]]
+    manifest = entry.get("weightsManifest") or []
+    require(manifest, [{"weights": [{"name": str}]}], "the manifest")
+    specs = [spec for group in manifest for spec in group["weights"]]
     placement.share_out(model, [(s["name"], weights[s["name"]](dtype_of(s["dtype"]))) for s in specs], True)
     return Stored("TensorFlow.js layers", model, release, files)
 

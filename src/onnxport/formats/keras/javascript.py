@@ -19,7 +19,7 @@ def adapt(model: Layer) -> None:
 def _is_peculiar(layer: Layer) -> bool:
     if layer.kind == "SeparableConv2D":
         return layer.config.get("data_format") == "channels_first" and bool(layer.config.get("use_bias"))
-    return layer.kind in ("CenterCrop", "RandomHeight", "RandomWidth")
+    return layer.kind in ("CenterCrop", "RandomHeight", "RandomWidth", "Resizing")
 
 
 def refuse_stray_mask(name: str) -> None:

@@ -31,7 +31,12 @@ _SYNONYMS = {
     "self_tracked_trackables": "layers",
     "pipeline_layers": "layers",
 }
-_FIRST_PARTS = ["query", "key", "gate", "value", "attention_output", "forward"]
+# The parts of attention and of Bidirectional, by their names or by their attributes.
+_FIRST_PARTS = [
+    *(f"{part}(_dense)?" for part in ("query", "key", "gate", "value")),
+    "attention_output",
+    "forward_.*",
+]
 _SUBLAYERS = [
     "vars",
     "query_dense",
@@ -87,15 +92,13 @@ def _path_inside(layer: Layer, weight: str) -> Steps:
 
 def _rank_of_owner(layer: Layer, weight: str) -> list[tuple[int, list[str | int]]]:
     """Where a custom layer's rule gets a weight. The names of the layers inside are all that files share."""
-    return [
-        (
-            _FIRST_PARTS.index(part)
-            if (part := re.sub("^forward_.*", "forward", name)) in _FIRST_PARTS
-            else len(_FIRST_PARTS),
-            [int(piece) if k % 2 else piece for k, piece in enumerate(re.split(r"(\d+)", name))],
-        )
-        for name in _path_inside(layer, weight)[:-1]
-    ]
+
+    def rank(name: str) -> tuple[int, list[str | int]]:
+        firsts = (place for place, pattern in enumerate(_FIRST_PARTS) if re.fullmatch(pattern, name))
+        pieces = re.split(r"(\d+)", name)
+        return next(firsts, len(_FIRST_PARTS)), [int(x) if k % 2 else x for k, x in enumerate(pieces)]
+
+    return list(map(rank, _path_inside(layer, weight)[:-1]))
 
 
 def _refuse_unconvertible(layer: Layer) -> None:

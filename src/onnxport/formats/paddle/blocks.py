@@ -97,7 +97,7 @@ def _free_result_ranks(graph: SourceGraph, types: dict[str, TensorType]) -> None
     # Indexing by a number is a slice and a squeeze, of a size that is surely one.
     sliced = set(assigned_in(node for kind, node in nodes if kind.endswith("slice")))
     for kind, node in nodes:
-        if kind not in (*_SQUEEZES, *_ANY_RANK):
+        if kind not in (*_SQUEEZES, *_ANY_RANK) or not node.inputs:
             continue
         source, result = str(node.inputs[0]), str(node.outputs[0])
         if source in types and result in types and result not in rank_used and source not in sliced:

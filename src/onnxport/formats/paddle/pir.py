@@ -100,7 +100,7 @@ class _Reader:
         if depth > blocks.MAX_DEPTH:
             raise InvalidModelError("its blocks are nested too deeply")
         require(region, _REGION, "a region")
-        block = next(iter(region["blocks"]), {"args": [], "ops": []})
+        block, *_ = region["blocks"] or [{"args": [], "ops": []}]
         inputs = [self._define(arg["#"], f"argument.{-arg['#']}", arg, depth) for arg in block["args"]]
         nodes, outputs = [], list[str]()
         for operation in block["ops"]:

@@ -135,12 +135,6 @@ def resizing(
     x: Tensor, *, height: int, width: int, policy: str | None, release: Release, **settings: Any
 ) -> Tensor:
     settings.pop("bounding_box_format", None)
-    if release.is_javascript:  # it crops nothing, but aligns the corners unless it is asked to
-        method = (
-            images.resize_nearest if settings.get("interpolation") == "nearest" else images.resize_bilinear
-        )
-        aligns = not settings.get("crop_to_aspect_ratio")
-        return in_channels_last(lambda image: method(image, [height, width], align_corners=aligns), x, None)
     return resize(x if release.since(3) else as_float(x, policy), size=[height, width], **settings)
 
 

@@ -14,12 +14,12 @@ from onnxport.formats.keras.config import dtype_of
 from onnxport.formats.keras.rules.table import rule, tensorflow_op
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT32, INT64, DType, is_float
 from onnxport.ops import special
-from onnxport.tensor import Tensor, as_tensor, op, where
+from onnxport.tensor import Operand, Tensor, as_tensor, op, where
 from onnxport.tensor.arithmetic import promote
 from onnxport.tensor.surrogates import stop_gradient
 
 
-def tensor_of(value: Any) -> Tensor:
+def tensor_of(value: Operand) -> Tensor:
     """A Python number has 32 bits here."""
     x = as_tensor(value)
     if any(isinstance(leaf, Tensor | np.ndarray) for leaf in leaves(value)):
@@ -27,7 +27,7 @@ def tensor_of(value: Any) -> Tensor:
     return x.astype(FLOAT32 if is_float(x.dtype) else INT32 if x.dtype == INT64 else x.dtype)
 
 
-def in_common_type(*operands: Any) -> list[Tensor]:
+def in_common_type(*operands: Operand) -> list[Tensor]:
     """Unlike in numpy, an integer never widens the float beside it."""
     operands = tuple(as_tensor(x) if isinstance(x, np.ndarray) else x for x in operands)
     tensors = [x for x in operands if isinstance(x, Tensor)]
@@ -59,7 +59,7 @@ def _unary(
 def _binary(
     function: Callable[[Tensor, Tensor], Tensor], prepare: Callable[[Tensor], Tensor]
 ) -> Callable[..., Tensor]:
-    def apply(x: Any, y: Any) -> Tensor:
+    def apply(x: Operand, y: Operand) -> Tensor:
         return function(*map(prepare, in_common_type(x, y)))
 
     return apply
@@ -141,31 +141,28 @@ for _prepare, _unaries, _binaries in (
 
 @rule("ops.Round")
 def rounded(x: Tensor, *, decimals: int = 0) -> Tensor:
-    if not decimals or (decimals > 0 and not is_float(x.dtype)):
-        return ops.rint(x)
-    scale = 10.0**decimals
-    return (op.Round(floating(x) * scale) / scale).astype(x.dtype)
+    return ops.round(x, decimals)
 
 
 @rule("ops.Clip")
-def clipped(x: Tensor, x_min: Any, x_max: Any) -> Any:
+def clipped(x: Tensor, x_min: Operand, x_max: Operand) -> Any:
     """Keras' back ends differ where the bounds cross. TensorFlow is the default one."""
     return tensorflow_op("ClipByValue", *in_common_type(x, x_min, x_max))
 
 
 @rule("ops.Where")
-def choose(condition: Tensor, x: Any, y: Any) -> Tensor:
+def choose(condition: Tensor, x: Operand, y: Operand) -> Tensor:
     return where(condition, *in_common_type(x, y))
 
 
 rule("ops.NanToNum")(ops.nan_to_num)
 
 
-def typed(x: Tensor, dtype: Any, default: DType | None = None) -> Tensor:
+def typed(x: Tensor, dtype: str | None, default: DType | None = None) -> Tensor:
     """In the type that a setting names, if it names one."""
     return x.astype(dtype_of(dtype) if dtype else x.dtype if default is None else default)
 
 
 @rule(*spelt("Cast ConvertToTensor Array", "cast convert_to_tensor"), ignore=["ragged"])
-def cast(x: Any, dtype: Any = None) -> Tensor:
+def cast(x: Operand, dtype: str | None = None) -> Tensor:
     return typed(tensor_of(x), dtype)

@@ -1,6 +1,5 @@
 """Operations as layers: reductions, scans, sorting and products."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -12,7 +11,7 @@ from onnxport.formats.keras.config import Release
 from onnxport.formats.keras.rules.maths import floating, in_common_type, spelt, typed
 from onnxport.formats.keras.rules.table import rule
 from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, is_float
-from onnxport.tensor import Size, Tensor, op, where
+from onnxport.tensor import Operand, Size, Tensor, op, where
 
 Axes: TypeAlias = Sequence[int] | None
 
@@ -25,12 +24,11 @@ def _counting(x: Tensor) -> Tensor:
 
 
 def _variance(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    centred = floating(x) - floating(x).mean(axis, keepdims=True)
-    return (centred * centred).mean(axis, keepdims)
+    return ops.var(floating(x), axis, keepdims=keepdims)
 
 
 def _log_sum_exp(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    return x.reduce("ReduceLogSumExp", axis, keepdims)
+    return ops.logsumexp(x, axis, keepdims=keepdims)
 
 
 def _reduction(function: Callable[[Tensor, Axes, bool], Tensor]) -> Callable[..., Tensor]:
@@ -63,7 +61,7 @@ def product(x: Tensor, *, axis: Axes = None, keepdims: bool = False, dtype: str 
 
 @rule("ops.CountNonzero")
 def count_nonzero(x: Tensor, *, axis: Axes = None) -> Tensor:
-    return x.astype(BOOL).astype(INT32).sum(axis)
+    return ops.count_nonzero(x, axis).astype(INT32)
 
 
 @rule("ops.Moments", ignore=["synchronized"])
@@ -72,7 +70,7 @@ def moments(x: Tensor, *, axes: Sequence[int], keepdims: bool = False) -> tuple[
 
 
 @rule("ops.Average")
-def average(x: Tensor, weights: Any = None, *, axis: Axes = None) -> Tensor:
+def average(x: Tensor, weights: Operand | None = None, *, axis: Axes = None) -> Tensor:
     if weights is None:
         return floating(x).mean(axis)
     x, shares = in_common_type(floating(x), weights)
@@ -81,21 +79,13 @@ def average(x: Tensor, weights: Any = None, *, axis: Axes = None) -> Tensor:
     return (x * shares).sum(axis) / op.Expand(shares, op.Shape(x)).sum(axis)
 
 
-def _vector_norm(x: Tensor, order: Any, axis: Axes, keepdims: bool) -> Tensor:
-    if order in (None, "fro", "euclidean", 2):
-        return x.reduce("ReduceL2", axis, keepdims)
-    if abs(order) == math.inf:
-        return (ops.amax if order > 0 else ops.amin)(abs(x), axis, keepdims)
-    if order == 0:
-        return (x != 0).astype(x.dtype).sum(axis, keepdims)
-    return (abs(x) ** float(order)).sum(axis, keepdims) ** (1 / float(order))
-
-
 @rule("ops.Norm", "tf.compat.v1.norm")
-def norm(x: Tensor, *, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def norm(x: Tensor, *, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     if len(range(x.rank) if axis is None else axis) > 1 and ord not in (None, "fro", "euclidean"):
         raise UnsupportedError("of the matrix norms only Frobenius' is supported")
-    return _vector_norm(floating(x), ord, axis, keepdims)
+    return ops.vector_norm(
+        floating(x), axis, ord=ord if isinstance(ord, int | float) else 2, keepdims=keepdims
+    )
 
 
 def _position(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -103,11 +93,7 @@ def _position(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
         if is_float(x.dtype) and release.since(3, 9):  # -0 is less than 0
             x = x.astype(FLOAT64 if x.dtype == FLOAT64 else FLOAT32)
             x = where((x == 0) & ops.signbit(x), -float(np.finfo(x.dtype).tiny), x)
-        if axis is None:
-            y = operator(x.reshape(-1), axis=0, keepdims=False).reshape([1] * (x.rank if keepdims else 0))
-        else:
-            y = operator(x, axis=axis, keepdims=keepdims)
-        return y.astype(INT32)
+        return operator(x, axis, keepdims).astype(INT32)
 
     return apply
 
@@ -117,74 +103,55 @@ rule("ops.Argmin")(_position(ops.nanargmin))
 
 
 def _scan(operator: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, axis: int | None = None, dtype: Any = None) -> Tensor:
+    def apply(x: Tensor, *, axis: int | None = None, dtype: str | None = None) -> Tensor:
         x = typed(x, dtype, INT32 if x.dtype == BOOL else None)
-        return operator(x.reshape(-1), 0) if axis is None else operator(x, axis)
+        return operator(x, axis)
 
     return apply
 
 
-rule("ops.Cumsum")(_scan(op.CumSum))
-rule("ops.Cumprod")(_scan(op.CumProd))
+rule("ops.Cumsum")(_scan(ops.cumsum))
+rule("ops.Cumprod")(_scan(ops.cumprod))
 
 
 @rule("ops.TopK", ignore=["sorted", "is_stable"])
 def top_k(x: Tensor, *, k: Size) -> tuple[Tensor, Tensor]:
-    values, indices = ops.top_k(x, k)
+    """TensorFlow gives NaN no fixed place, here or in a sort."""
+    values, indices = ops.top_k(x, k, assume_no_nan=True)
     return values, indices.astype(INT32)
 
 
-def _sorting(result: int) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, axis: int | None = None) -> Tensor:
-        x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
-        values, indices = ops.top_k(x, x.shape[axis], axis, largest=False)
-        return (values, indices.astype(INT32))[result]
-
-    return apply
+@rule("ops.Sort")
+def sort(x: Tensor, *, axis: int | None = None) -> Tensor:
+    return ops.sort(x, axis, assume_no_nan=True)
 
 
-rule("ops.Sort")(_sorting(0))
-rule("ops.Argsort")(_sorting(1))
+@rule("ops.Argsort")
+def argsort(x: Tensor, *, axis: int | None = None) -> Tensor:
+    return ops.argsort(x, axis, assume_no_nan=True).astype(INT32)
 
 
 @rule("ops.Matmul")
-def matmul(a: Any, b: Any) -> Tensor:
+def matmul(a: Operand, b: Operand) -> Tensor:
     return op.MatMul(*in_common_type(a, b))
 
 
 @rule("ops.Einsum")
-def einsum(*operands: Any, subscripts: str) -> Tensor:
+def einsum(*operands: Operand, subscripts: str) -> Tensor:
     return op.Einsum(*in_common_type(*operands), equation=subscripts)
 
 
 @rule("ops.Tensordot", "tf.tensordot")
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
+def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Tensor:
     left, right = in_common_type(a, b)
-    if isinstance(axes, int):
-        axes = [range(left.rank - axes, left.rank), range(axes)]
-    summed = [
-        list(map(x.axis, [own] if isinstance(own, int) else own))
-        for x, own in zip((left, right), axes, strict=True)
-    ]
-    free = [
-        [axis for axis in range(x.rank) if axis not in own]
-        for x, own in zip((left, right), summed, strict=True)
-    ]
-    rows, columns = [left.shape[axis] for axis in free[0]], [right.shape[axis] for axis in free[1]]
-    depth = math.prod(right.shape[axis] for axis in summed[1])
-    matrix = right.transpose(summed[1] + free[1]).reshape(depth, math.prod(columns))
-    return (left.transpose(free[0] + summed[0]).reshape(*rows, depth) @ matrix).reshape([*rows, *columns])
+    return ops.tensordot(left, right, axes)
 
 
 @rule("ops.Dot")
-def dot(a: Any, b: Any) -> Tensor:
-    left, right = in_common_type(a, b)
-    if not left.rank or not right.rank:
-        return left * right
-    return tensordot(left, right, [-1, max(right.rank - 2, 0)])
+def dot(a: Operand, b: Operand) -> Tensor:
+    return ops.dot(*in_common_type(a, b))
 
 
 @rule("ops.Outer")
-def outer(a: Any, b: Any) -> Tensor:
-    left, right = in_common_type(a, b)
-    return left.reshape(-1, 1) * right.reshape(1, -1)
+def outer(a: Operand, b: Operand) -> Tensor:
+    return ops.outer(*in_common_type(a, b))

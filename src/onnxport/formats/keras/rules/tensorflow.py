@@ -9,7 +9,7 @@ from onnxport.formats.keras.rules.images import in_channels_last, resized
 from onnxport.formats.keras.rules.maths import in_common_type, tensor_of, typed
 from onnxport.formats.keras.rules.table import rule, tensorflow_op
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64, DType, is_float
-from onnxport.tensor import Size, Sizes, Tensor, as_tensor, op, stack, vector
+from onnxport.tensor import Operand, Size, Sizes, Tensor, as_tensor, op, stack, vector
 
 # Each function, and the one operator that it runs.
 _UNARY = """
@@ -71,7 +71,7 @@ def _reduction(operator: str) -> Callable[..., Any]:
 
 @_each("math.argmax=ArgMax math.argmin=ArgMin")
 def _position(operator: str) -> Callable[..., Any]:
-    def apply(x: Tensor, *, axis: int = 0, output_type: Any = "int64") -> Any:
+    def apply(x: Tensor, *, axis: int = 0, output_type: str = "int64") -> Any:
         return tensorflow_op(operator, x, axis, output_type=dtype_of(output_type))
 
     return apply
@@ -99,7 +99,7 @@ def _blocks(operator: str) -> Callable[..., Any]:
 
 
 @rule("tf.math.truediv")
-def true_divide(x: Any, y: Any) -> Any:
+def true_divide(x: Operand, y: Operand) -> Any:
     """Narrow integers are divided as float32, and wide ones as float64."""
     x, y = in_common_type(x, y)
     dtype = x.dtype if is_float(x.dtype) else FLOAT32 if x.dtype.itemsize <= 2 else "float64"
@@ -107,22 +107,22 @@ def true_divide(x: Any, y: Any) -> Any:
 
 
 @rule("tf.math.atan2")
-def atan2(y: Any, x: Any) -> Any:
+def atan2(y: Operand, x: Operand) -> Any:
     return tensorflow_op("Atan2", *in_common_type(y, x))
 
 
 @rule("tf.math.add_n")
-def add_all(inputs: Any) -> Any:
+def add_all(inputs: Tensor | list[Operand]) -> Any:
     return tensorflow_op("AddN", arrays.listed(inputs))
 
 
 @rule("tf.clip_by_value")
-def clip_by_value(x: Tensor, clip_value_min: Any, clip_value_max: Any) -> Any:
+def clip_by_value(x: Tensor, clip_value_min: Operand, clip_value_max: Operand) -> Any:
     return tensorflow_op("ClipByValue", *in_common_type(x, clip_value_min, clip_value_max))
 
 
 @rule("tf.where")
-def choose(condition: Tensor, x: Any, y: Any) -> Any:
+def choose(condition: Tensor, x: Operand, y: Operand) -> Any:
     return tensorflow_op("SelectV2", condition, *in_common_type(x, y))
 
 
@@ -132,18 +132,18 @@ def leaky_relu(x: Tensor, *, alpha: float = 0.2) -> Any:
 
 
 @rule("tf.nn.bias_add")
-def bias_add(x: Tensor, bias: Any, data_format: str = "NHWC") -> Any:
+def bias_add(x: Tensor, bias: Operand, data_format: str = "NHWC") -> Any:
     layout = "NCHW" if data_format.startswith("NC") else "NHWC"
     return tensorflow_op("BiasAdd", *in_common_type(x, bias), data_format=layout)
 
 
 @rule("tf.math.top_k", ignore=["sorted", "is_stable"])
-def top_k(x: Tensor, *, k: Size = 1, index_type: Any = "int32") -> Any:
+def top_k(x: Tensor, *, k: Size = 1, index_type: str = "int32") -> Any:
     return tensorflow_op("TopKV2", x, k, index_type=dtype_of(index_type))
 
 
 @rule("tf.linalg.matmul")
-def matmul(a: Any, b: Any, *, transpose_a: bool = False, transpose_b: bool = False) -> Any:
+def matmul(a: Operand, b: Operand, *, transpose_a: bool = False, transpose_b: bool = False) -> Any:
     return tensorflow_op("BatchMatMulV2", *in_common_type(a, b), adj_x=transpose_a, adj_y=transpose_b)
 
 
@@ -161,7 +161,7 @@ def raw_operator(
     return tuple(run_node(node_def, operands))
 
 
-def _constant(value: Any, others: Collection[DType]) -> Tensor:
+def _constant(value: Operand, others: Collection[DType]) -> Tensor:
     """The file does not give its type, so it follows the node's other operands."""
     x = tensor_of(value)
     fitting = [
@@ -178,7 +178,7 @@ def get_item(x: Tensor, slice_spec: Any = None) -> Tensor:
 
 
 @rule("tf.compat.v1.shape")
-def shape_of(x: Tensor, *, out_type: Any = "int32") -> Any:
+def shape_of(x: Tensor, *, out_type: str = "int32") -> Any:
     return tensorflow_op("Shape", x, out_type=dtype_of(out_type))
 
 
@@ -198,7 +198,7 @@ def squeeze(x: Tensor, axis: Sequence[int] = ()) -> Any:
 
 
 @rule("tf.broadcast_to")
-def broadcast(x: Any, shape: Sizes) -> Any:
+def broadcast(x: Operand, shape: Sizes) -> Any:
     return tensorflow_op("BroadcastTo", tensor_of(x), vector(shape))
 
 
@@ -213,12 +213,12 @@ def matrix_transpose(x: Tensor) -> Tensor:
 
 
 @rule("tf.concat")
-def concatenate(values: Any, axis: int) -> Any:
+def concatenate(values: Tensor | list[Operand], axis: int) -> Any:
     return tensorflow_op("ConcatV2", arrays.listed(values), axis)
 
 
 @rule("tf.stack")
-def stacked(values: Any, axis: int = 0) -> Any:
+def stacked(values: Tensor | list[Operand], axis: int = 0) -> Any:
     return tensorflow_op("Pack", arrays.listed(values), axis=axis)
 
 
@@ -251,7 +251,7 @@ def roll(x: Tensor, shift: Sizes, axis: Sequence[int]) -> Any:
 
 
 @rule("tf.compat.v1.pad")
-def pad(x: Tensor, paddings: Any, mode: str = "CONSTANT", constant_values: Any = 0) -> Any:
+def pad(x: Tensor, paddings: Any, mode: str = "CONSTANT", constant_values: Operand = 0) -> Any:
     widths = stack(list(map(vector, paddings))) if isinstance(paddings, list) else as_tensor(paddings)
     if mode.upper() != "CONSTANT":
         return tensorflow_op("MirrorPad", x, widths, mode=mode.upper())
@@ -264,13 +264,13 @@ def sliced(x: Tensor, begin: Sizes, size: Sizes) -> Any:
 
 
 @rule("tf.compat.v1.gather", ignore=["validate_indices"])
-def gather(x: Any, indices: Any, *, axis: int | None = None, batch_dims: int = 0) -> Any:
+def gather(x: Operand, indices: Operand, *, axis: int | None = None, batch_dims: int = 0) -> Any:
     axis = batch_dims if axis is None else axis
     return tensorflow_op("GatherV2", tensor_of(x), tensor_of(indices), axis, batch_dims=batch_dims)
 
 
 @rule("tf.compat.v1.gather_nd", ignore=["bad_indices_policy"])
-def gather_nd(x: Any, indices: Any, *, batch_dims: int = 0) -> Any:
+def gather_nd(x: Operand, indices: Operand, *, batch_dims: int = 0) -> Any:
     if batch_dims:  # TensorFlow has no operator for it
         return op.GatherND(tensor_of(x), tensor_of(indices).astype(INT64), batch_dims=batch_dims)
     return tensorflow_op("GatherNd", tensor_of(x), tensor_of(indices))
@@ -278,7 +278,12 @@ def gather_nd(x: Any, indices: Any, *, batch_dims: int = 0) -> Any:
 
 @rule("tf.one_hot")
 def one_hot(
-    x: Tensor, depth: Size, on_value: Any = None, off_value: Any = None, axis: int = -1, dtype: Any = None
+    x: Tensor,
+    depth: Size,
+    on_value: Operand | None = None,
+    off_value: Operand | None = None,
+    axis: int = -1,
+    dtype: str | None = None,
 ) -> Any:
     given = [tensor_of(value) for value in (on_value, off_value) if value is not None]
     values = (1 if on_value is None else on_value, 0 if off_value is None else off_value)
@@ -287,22 +292,24 @@ def one_hot(
 
 
 @rule("tf.fill")
-def fill(dims: Sizes, value: Any) -> Any:
+def fill(dims: Sizes, value: Operand) -> Any:
     return tensorflow_op("Fill", vector(dims), tensor_of(value))
 
 
 @rule("tf.zeros")
-def zeros(shape: Sizes, dtype: Any = None) -> Any:
+def zeros(shape: Sizes, dtype: str | None = None) -> Any:
     return fill(shape, typed(as_tensor(0), dtype, FLOAT32))
 
 
 @rule("tf.ones")
-def ones(shape: Sizes, dtype: Any = None) -> Any:
+def ones(shape: Sizes, dtype: str | None = None) -> Any:
     return fill(shape, typed(as_tensor(1), dtype, FLOAT32))
 
 
 @rule("tf.range")
-def counted(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Any:
+def counted(
+    start: Operand, limit: Operand | None = None, delta: Operand = 1, dtype: str | None = None
+) -> Any:
     bounds = in_common_type(*((0, start) if limit is None else (start, limit)), delta)
     return tensorflow_op("Range", *(typed(x, dtype) for x in bounds))
 

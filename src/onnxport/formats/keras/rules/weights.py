@@ -22,7 +22,7 @@ _USUAL_ROLES = [
     ["gamma", "beta", "moving_mean", "moving_variance"],
 ]
 # What Keras' constructors assume, where a rule assumes what the oldest files leave out.
-_GATED = {"activation": "tanh", "recurrent_activation": "sigmoid"}
+_GATED: dict[str, object] = {"activation": "tanh", "recurrent_activation": "sigmoid"}
 _DEFAULTS: dict[str, dict[str, object]] = {
     "LSTM": _GATED,
     "GRU": _GATED | {"reset_after": True},
