@@ -1,7 +1,6 @@
 """The files that Keras writes, the shapes of its models, and what is refused."""
 
 import json
-import mmap
 import textwrap
 import zipfile
 from pathlib import Path
@@ -150,7 +149,9 @@ def test_hdf5_weights_go_by_order_whatever_their_names(tmp_path):
     def record(keras, folder):
         def model(*names):
             inner = keras.Sequential([keras.Input((5, 4)), *(keras.layers.Dense(4, name=x) for x in "xy")])
-            return keras.Sequential([inner, *(keras.layers.Dense(4, name=x) for x in names)])
+            return keras.Sequential(
+                [keras.Input((5, 4)), inner, *(keras.layers.Dense(4, name=x) for x in names)]
+            )
 
         trained = model("a", "b")
         randomize(trained)
@@ -196,13 +197,12 @@ def test_a_nested_model_drops_or_adds_a_last_axis_of_one():
 
 @every_file
 def test_an_activation_with_weights_of_its_own(version, suffix):
-    check(
-        version,
-        lambda keras, x: keras.layers.Dense(3, keras.layers.PReLU())(x),
-        X,
-        suffix=suffix,
-        edges=False,
-    )
+    def build(keras, x):
+        layer = keras.layers.Dense(3, keras.layers.PReLU())
+        layer(X)  # only a real call builds the activation
+        return layer(x)
+
+    check(version, build, X, suffix=suffix, edges=False)
 
 
 def adapted(tokens):
@@ -391,7 +391,7 @@ def test_nested_weights_whose_names_say_nothing(tmp_path):
 def test_weights_stay_in_the_file(tmp_path, suffix):
     save(3, tmp_path / f"model.{suffix}", small, X)
     kernel = read(tmp_path / f"model.{suffix}", ReadOptions()).graph.constants["conv/kernel"]
-    assert isinstance(kernel.base.base.obj, mmap.mmap)
+    assert len(kernel.base.base.obj) == (tmp_path / f"model.{suffix}").stat().st_size
 
 
 def test_compressed_and_big_endian_weights(h5):

@@ -79,18 +79,17 @@ def indexing(x, rows):
 
 def save_two_functions(prefix, x):
     paddle.disable_static()
-    traced = paddle.jit.to_static(input_spec=[paddle.static.InputSpec(x.shape)], full_graph=True)
 
     class Both(paddle.nn.Layer):
         def __init__(self):
             super().__init__()
             self.first, self.second = paddle.nn.Linear(3, 3), paddle.nn.Linear(3, 3)
 
-        @traced
+        @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([2, 3])], full_graph=True)
         def forward(self, x):
             return self.second(x)
 
-        @traced
+        @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([2, 3])], full_graph=True)
         def other(self, x):
             return self.first(x)
 

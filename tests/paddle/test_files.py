@@ -76,6 +76,11 @@ def test_a_folder_is_enough(original):
     assert_converts(original[0].parent, original[1])
 
 
+def test_the_settings_of_paddle_serving_are_no_second_model(original, model):
+    model.with_name("serving_server_conf.stream.prototxt").write_bytes(b"\x0a\x06\x0a\x01x\x12\x01x")
+    assert_converts(model.parent, original[1])
+
+
 def test_weights_elsewhere(model, original, tmp_path):
     moved = model.with_suffix(".pdiparams").rename(tmp_path / "elsewhere")
     with pytest.raises(UsageError, match="--weights"):

@@ -10,6 +10,7 @@ from onnxport.formats import FORMATS
 from onnxport.formats.detect import format_of, mistake_in
 from onnxport.formats.format import Format, Found
 
+_LOOKALIKES = ("weights.h5", "keras_metadata.pb", "_conf.stream.prototxt")  # the last is Paddle Serving's
 _DEEPEST_FOLDER = 4
 
 
@@ -74,7 +75,7 @@ def _graphs_in(folder: Path) -> list[Found]:
     ]
     # An earlier conversion's output, or a model's separate weights, is not a second model.
     found = [f for f in found if not f.format.is_a_result] or found
-    return [f for f in found if not f.path.name.endswith(("weights.h5", "keras_metadata.pb"))] or found
+    return [f for f in found if not f.path.name.endswith(_LOOKALIKES)] or found
 
 
 def _graphs_under(folder: Path, depth: int = _DEEPEST_FOLDER) -> list[Found]:

@@ -86,6 +86,7 @@ class Layer:
     layers: list[Layer] = field(default_factory=list)  # a model's, or a stack's cells
     weights: dict[str, Data] = field(default_factory=dict)
     weight_paths: dict[str, list[Steps]] = field(default_factory=dict)  # for a rule that asks by name
+    has_unnamed_parts: bool = False  # whether only attributes tell apart the layers inside
 
     @property
     def kind(self) -> str:

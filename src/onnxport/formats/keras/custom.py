@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from onnxport.base.diagnostics import warn
+from onnxport.base.diagnostics import notify, warn
 from onnxport.formats.keras.config import Layer
 from onnxport.formats.keras.rules import RULES
 from onnxport.translation.options import ReadOptions
@@ -28,8 +28,8 @@ class Rules:
         if not layer.is_custom or layer.kind in RULES.rules:
             return layer.kind
         plain = layer.kind if layer.class_name in RULES.rules else layer.class_name
-        names = (layer.registered_name, layer.kind)
-        return next((x for x in names if x and (x in self._rules or x in self._passed_on)), plain)
+        names = [x for x in (layer.registered_name, layer.kind) if x and x not in RULES.rules]
+        return next((x for x in names if x in self._rules or x in self._passed_on), plain)
 
     def reads_mask(self, op: str, name: str) -> bool:
         """Where one reaches the layer. With no rule it is shown in the start of one."""
@@ -40,6 +40,14 @@ class Rules:
                 "let the rule take `mask`, or list that in `ignore`"
             )
         return rule.takes("mask") if rule else op not in self._passed_on
+
+
+def explain_order(layer: Layer) -> None:
+    if layer.has_unnamed_parts:
+        notify(
+            f"the file does not name the layers inside {layer.name!r}, so its rule gets their weights in "
+            "the order of the attributes that hold them, which may not be the order from an .h5 file"
+        )
 
 
 def settings_of(layer: Layer, name: str) -> dict[str, Any]:

@@ -443,6 +443,7 @@ class _Builder:
             keywords["weights"] = self._weights_by_name(layer, name)
         else:
             inputs += self._weights(layer, name)
+            custom.explain_order(layer)
         is_known = is_built_in(layer)
         attrs = {
             key: value

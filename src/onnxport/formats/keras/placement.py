@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from onnxport.base.diagnostics import notify
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.keras.config import EXPORT, Layer, Release, Steps
 from onnxport.formats.keras.hdf5 import Hdf5
@@ -227,11 +226,7 @@ class _Tree:
             names.append(None if None in scopes else "/".join([layer.name, *map(str, scopes), steps[-1]]))
         if None not in names and len(set(names)) == len(names):
             return list(map(str, names))
-        if len({steps[:-2] for steps in weights} - {()}) > 1:
-            notify(
-                f"the file does not name the layers inside {layer.name!r}, so its rule gets their weights in "
-                "the order of the attributes that hold them, which may not be the order from an .h5 file"
-            )
+        layer.has_unnamed_parts = len({steps[:-2] for steps in weights} - {()}) > 1
         return None
 
     def _fill_table(self, layer: Layer, path: Steps) -> None:

@@ -52,11 +52,13 @@ def load_parameters(
 
 
 def _sharing_weights(model: Path) -> list[Path]:
-    """`combine_params` saves NAME.json and NAME.FUNCTION.json with one file of weights, and a NAME.meta."""
+    """`combine_params` saves NAME.json and NAME.FUNCTION.json. The one with a .meta has all the weights."""
     for main in (model, model.with_name(Path(model.stem).stem + model.suffix)):
-        has_its_own = main != model and model.with_suffix(".pdiparams").is_file()
-        if main.with_suffix(".meta").is_file() and main.is_file() and not has_its_own:
-            return [main, *sorted(model.parent.glob(f"{glob.escape(main.stem)}.*{model.suffix}"))]
+        functions = [main, *sorted(model.parent.glob(f"{glob.escape(main.stem)}.*{model.suffix}"))]
+        for holder in (x for x in functions if x.with_suffix(".meta").is_file()):
+            is_shared = holder == model or not model.with_suffix(".pdiparams").is_file()
+            if is_shared and main.is_file() and len(functions) > 1:
+                return [holder, *(x for x in functions if x != holder)]
     return []
 
 

@@ -75,7 +75,8 @@ class Weights(Mapping[str, Tensor]):
         if role.isdecimal():
             roles = list(map(str, range(len(own))))
         elif all(map(str.isdecimal, roles)):
-            usual = [layout for layout in _USUAL_ROLES if len(layout) == len(own) and role in layout]
+            usual = [x for x in _USUAL_ROLES if len(x) == len(own) and role in x]
+            usual = [x for x in usual if (x[0] == "gamma") == (own[0][1].rank == 1)]
             roles = usual[0] if usual else [role] if len(own) == 1 and not inner._is_inner else []
         return own[roles.index(role)][1] if role in roles else None
 
