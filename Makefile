@@ -25,6 +25,7 @@ test-slow: .venv/.test .venv-paddle2/.ready
 
 benchmark: .venv/.test
 	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/compare_jax.py
 	$(BIN)/python benchmarks/scaling.py
 
 lint: .venv/.check

@@ -24,7 +24,7 @@ from onnxport.cli.verify import verify
 )
 @click.version_option(__version__, message="onnxport %(version)s")
 def main() -> None:
-    """Convert PaddlePaddle, TensorFlow, TFLite and Keras models to ONNX."""
+    """Convert PaddlePaddle, TensorFlow, TFLite, Keras and JAX models to ONNX."""
 
 
 def run() -> None:

@@ -32,9 +32,9 @@ def rebuilt(models: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
     remaining = iter(tensors)
 
     def rebuild(model: Any) -> Any:
-        if isinstance(model, Composite):
-            return model.with_parts(next(remaining), next(remaining))
-        return next(remaining) if isinstance(model, Tensor) else model
+        if isinstance(model, Tensor):  # first, since asking for a protocol is slow
+            return next(remaining)
+        return model.with_parts(next(remaining), next(remaining)) if isinstance(model, Composite) else model
 
     return list(map(rebuild, models))
 

@@ -229,6 +229,15 @@ def _key(node: Node, count: int, scope: Scope | None) -> Hashable:
     return node.op, count, node.frozen_attrs, *[None if x is None else x.identity for x in node.inputs]
 
 
+def once(make: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`make(x)`, from the first time that this graph asked for it. It spares looking up each of its nodes."""
+    if (scope := _scope.get()) is None or not scope.shares:
+        return make(x)
+    if (found := scope.find(key := (make, x.identity))) is None:
+        found = scope.built[key] = make(x), x  # while `x` is kept, no other tensor gets its identity
+    return found[0]
+
+
 def declare(
     op: str,
     inputs: Sequence[Tensor | None],

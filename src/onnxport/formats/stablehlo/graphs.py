@@ -258,7 +258,10 @@ class Inliner:
 
     def _call(self, call: Operation, operands: list[Names], place: _Place) -> Sequence[Names]:
         function = self._module.function(_callees(call)[0])
-        return self._inline(function.body, operands, {}, place.inside(is_call=True))
+        inside = place.inside(is_call=True)
+        return self._inline(
+            function.body, operands, {}, inside._replace(name="") if function.name == WRAPPED else inside
+        )
 
     def _composite(
         self, composite: Operation, operands: list[Names], place: _Place

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from onnxport.formats.stablehlo.exported import Argument
-from onnxport.formats.stablehlo.module import CALL, Function, Module, Shaped, Value
+from onnxport.formats.stablehlo.module import CALL, WRAPPED, Function, Module, Shaped, Value
 
 _STEP = re.compile(r"""\['([^']*)'\]|\["([^"]*)"\]|\[<flat index (\d+)>\]|([^\[\].]+)""")
 _SPECIFICATION = re.compile(r"\.shape = \((.*?)\)(?=,[a-z]|\. |\.$)")
@@ -24,7 +24,7 @@ def input_names(module: Module, arguments: Sequence[Value]) -> list[str]:
         operand: parameter.label
         for call in module.entry.body.operations
         if call.name == CALL
-        if (callee := module.function(call.attrs.get("callee"))).name == "_wrapped_jax_export_main"
+        if (callee := module.function(call.attrs.get("callee"))).name == WRAPPED
         for operand, parameter in zip(call.operands, callee.body.arguments, strict=False)
     }
     return ["_".join(_steps(value.label or inner.get(value, ""))) for value in arguments]

@@ -13,6 +13,7 @@ from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import DType
 
 CALL, FUNCTION, MODULE, RETURN = "func.call", "func.func", "builtin.module", "func.return"
+WRAPPED = "_wrapped_jax_export_main"  # which `main` calls, once it has worked out the free sizes
 CAST = "builtin.unrealized_conversion_cast"  # between VHLO's types and those of another dialect
 
 

@@ -55,6 +55,8 @@ def _as_declared(result: Any, type: Shaped) -> Any:
     """A scalar's shape is left alone, since a region of scalars may be running on whole tensors."""
     if not isinstance(result, Tensor | Complex):
         return result
+    if result.dtype == type.dtype and _fixed_sizes(result) == type.dims:
+        return result
     if type.dims:
         result = (
             result.map(lambda x: x.assume(type.dims))
@@ -71,3 +73,7 @@ def _as_declared(result: Any, type: Shaped) -> Any:
             False, f"its result is {result.dtype.name}{list(dims)}, not {type.dtype.name}{list(type.dims)}"
         )
     return result
+
+
+def _fixed_sizes(x: Tensor | Complex) -> tuple[int | None, ...] | None:
+    return None if x.dims is None else tuple(size if isinstance(size, int) else None for size in x.dims)

@@ -12,7 +12,7 @@ import numpy as np
 
 from onnxport.formats.stablehlo.elements import fixed_shape
 from onnxport.formats.stablehlo.module import Shaped
-from onnxport.formats.stablehlo.rules.sizes import sizes_in
+from onnxport.formats.stablehlo.rules.sizes import shape_in, sizes_in
 from onnxport.formats.stablehlo.rules.table import (
     MOVING,
     TAKING_COMPLEX,
@@ -105,7 +105,7 @@ def broadcast_in_dim(x: Tensor, *, broadcast_dimensions: Sequence[int] = (), res
 def dynamic_broadcast_in_dim(
     x: Tensor, shape: Tensor, *, broadcast_dimensions: Sequence[int], result: Shaped
 ) -> Tensor:
-    return _placed(x, broadcast_dimensions, sizes_in(shape, len(result.dims)))
+    return _placed(x, broadcast_dimensions, shape_in(shape, len(result.dims)))
 
 
 @rule_in(MOVING, op="stablehlo.broadcast")
@@ -122,7 +122,7 @@ def transpose(x: Tensor, *, permutation: Sequence[int]) -> Tensor:
     return _placed(x, places, [size_of(x, axis) for axis in permutation])
 
 
-def _placed(x: Tensor, axes: Sequence[int], shape: Sizes) -> Tensor:
+def _placed(x: Tensor, axes: Sequence[int], shape: Sizes | Tensor) -> Tensor:
     """`axes` has the result's axis for each of the operand's."""
     other_axes(len(shape), axes)
     require(len(axes) == x.rank, f"{axes} does not place each axis of a {x.type}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from onnxport.formats.stablehlo.elements import fixed_shape
 from onnxport.formats.stablehlo.module import Shaped
-from onnxport.formats.stablehlo.rules.sizes import are_numbers, difference, is_number, sizes_in
+from onnxport.formats.stablehlo.rules.sizes import are_numbers, difference, is_number, shape_in, sizes_in
 from onnxport.formats.stablehlo.rules.table import MOVING, for_each_axis, other_axes, require, rule_in
 from onnxport.ops.slicing import reverse
 from onnxport.tensor import Size, Sizes, Tensor, maximum, minimum, op, pad
@@ -18,7 +18,7 @@ def reshape(x: Tensor, *, result: Shaped) -> Tensor:
 
 @rule_in(MOVING, op="stablehlo.dynamic_reshape")
 def dynamic_reshape(x: Tensor, shape: Tensor, *, result: Shaped) -> Tensor:
-    return x.reshape(sizes_in(shape, len(result.dims)))
+    return x.reshape(shape_in(shape, len(result.dims)))
 
 
 @rule_in(MOVING, op="stablehlo.concatenate")

@@ -75,8 +75,11 @@ def _contracted(x: Tensor, y: Tensor, batches: _Axes, inners: _Axes) -> Tensor:
     # Against a plain matrix, MatMul takes the rows as they are.
     left = _grouped(x, [*batches[0], *([rows] if count or not rows else rows), inners[0]])
     product = left @ _grouped(y, [*batches[1], inners[1], columns])
+    if product.rank == count + len(rows) + len(columns) and len(columns) == 1 and rows:
+        return product
+    left_shape, right_shape = x.shape, y.shape
     return product.reshape(
-        [*product.shape[:count], *(x.shape[a] for a in rows), *(y.shape[a] for a in columns)]
+        [*(left_shape[a] for a in (*batches[0], *rows)), *(right_shape[a] for a in columns)]
     )
 
 
@@ -86,7 +89,8 @@ def _grouped(x: Tensor, axes: Sequence[int | Sequence[int]]) -> Tensor:
     moved = x.transpose([axis for group in groups for axis in group]) if x.rank > 1 else x
     if all(len(group) == 1 for group in groups):
         return moved
-    return moved.reshape([math.prod(x.shape[axis] for axis in group) for group in groups])
+    shape = x.shape
+    return moved.reshape([math.prod(shape[axis] for axis in group) for group in groups])
 
 
 @rule_in(TAKING_COMPLEX, op="stablehlo.dot")

@@ -17,7 +17,7 @@ _KEEPING_NUMBERS = {f"stablehlo.{name}" for name in "add clamp maximum minimum m
 
 def apply(node: SourceNode, operands: list[Any], rule: Callable[[list[Any]], list[Any]]) -> list[Any]:
     before, after = node.facts["operand_types"], node.facts["result_types"]
-    schemes = {type.quantization for type in (*before, *after)} - {None}
+    schemes = {type.quantization for type in (*before, *after) if type.quantization}
     if not schemes or _takes_them_as_stored(node, schemes):
         return rule(operands)
     floats = [

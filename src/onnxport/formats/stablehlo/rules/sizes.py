@@ -9,7 +9,7 @@ from onnxport.formats.stablehlo.rules.table import for_each_axis, require
 from onnxport.graph.dims import Symbol, is_static
 from onnxport.graph.dtypes import INT32, INT64, is_integer
 from onnxport.graph.families import RESHAPING
-from onnxport.tensor import Size, Sizes, Tensor, maximum, minimum
+from onnxport.tensor import Size, Sizes, Tensor, builder, maximum, minimum, vector
 from onnxport.tensor.simplify import producer, source_through
 from onnxport.tensor.sizes import as_size, as_sizes
 
@@ -25,11 +25,25 @@ _ARITHMETIC: dict[str, Callable[..., Size]] = {
 
 def sizes_in(x: Tensor, count: int) -> list[Size]:
     """Those that are fixed come out as numbers."""
+    _check_count(x, count)
+    return _entries(x)
+
+
+def shape_in(x: Tensor, rank: int) -> Tensor:
+    """The same as an int64 vector. A model asks for its few shapes again and again."""
+    _check_count(x, rank)
+    return builder.once(_as_vector, x)
+
+
+def _as_vector(x: Tensor) -> Tensor:
+    return vector(_entries(x))
+
+
+def _check_count(x: Tensor, count: int) -> None:
     require(
         is_integer(x.dtype) and is_static(x.dims) and math.prod(x.dims) == count <= _LONGEST,
         f"it needs {count} sizes",
     )
-    return _entries(x)
 
 
 def _entries(x: Tensor, depth: int = _DEEPEST) -> list[Size]:
