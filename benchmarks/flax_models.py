@@ -107,6 +107,10 @@ def jax2onnx(name, folder):
 
     _, shape, _, dtype = MODELS[name]
     model = to_onnx(function_of(name, folder), [jax.ShapeDtypeStruct(shape, dtype)])
+    if (
+        name == "resnet"
+    ):  # it leaves channels-last shapes on values that it has transposed, and would not load
+        del model.graph.value_info[:]
     (folder / "peer.onnx").write_bytes(model.SerializeToString())
 
 

@@ -198,7 +198,7 @@ def test_a_faulty_module(body, message):
 
 
 def test_bytecode_that_is_not_portable():
-    with pytest.raises(onnxport.UnsupportedError, match="'MLIR20.0.0', and has no stable form"):
+    with pytest.raises(onnxport.UnsupportedError, match=r"'MLIR20\.0\.0', and has no stable form"):
         onnxport.convert(b"ML\xefR\x0dMLIR20.0.0\0")
 
 

@@ -18,6 +18,7 @@ from onnxport.formats.stablehlo.attributes import plain
 from onnxport.formats.stablehlo.module import (
     CALL,
     CAST,
+    WRAPPED,
     Block,
     Module,
     Opaque,

@@ -40,6 +40,10 @@ def around(node: SourceNode, operands: list[Any], rule: Callable[[list[Any]], li
         return [_empty(type) for type in types]
     rule = partial(complex.apply, node.op, rule=rule)
     if node.op in ELEMENTWISE:
+        alike = node.facts["operand_types"][node.op == "stablehlo.select" :]
+        require(
+            len(set(map(quantization.computed_type, alike))) < 2, "its operands must have one element type"
+        )
         rule = partial(broadcasts.apply, rule=rule)
     results = quantization.apply(node, operands, rule)
     require(len(results) == len(types), f"it has {len(results)} results, not {len(types)}")
