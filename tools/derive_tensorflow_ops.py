@@ -12,10 +12,11 @@ TARGET = Path(__file__).parent.parent / "src/onnxport/formats/tensorflow/operato
 LEFT_OUT = re.compile("Dataset|TPU|Apply|Collective|Nccl|Summary|Accumulator|BoostedTrees|Debug|SparseCore")
 # What saved graphs hold besides tf.raw_ops: Grappler's operators, TensorFlow Text's and JAX's.
 EXTRA = re.compile(
-    "_Fused|_SwitchN|_Arg|_Retval|HostConst|Sentencepiece|Wordpiece|RegexSplit|UTF8|Whitespace|UnicodeScriptTok"
+    "_Fused|_SwitchN|_Arg|_Retval|HostConst|Sentencepiece|Wordpiece|RegexSplit|UTF8|Whitespace"
 )
 XLA = re.compile(
-    "Xla(CallModule|Conv|Dot|Pad|Gather|Scatter|Dynamic|Reduce(Window|Precision)|Sort|KeyValueSort|VariadicSort"
+    "Xla(CallModule|Conv|Dot|Pad|Gather|Scatter|Dynamic|Reduce($|Window|Precision)|Sort|KeyValueSort"
+    "|Variadic(Sort|ReduceV2)"
     "|Einsum|Sharding|OptimizationBarrier)"
 )
 

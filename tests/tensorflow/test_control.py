@@ -192,7 +192,7 @@ def test_map_over_strings():
 def test_only_the_results_that_are_read_need_converting():
     def build(x, n):
         def hard(y):
-            return tf.linalg.svd(y, compute_uv=False)
+            return tf.math.bessel_i0e(tf.math.real(tf.linalg.eigvals(y[:1, :1])) + y[0])
 
         looped = tf.while_loop(lambda i, *_: i < n, lambda i, y, _: (i + 1, y * 2, hard(y)), [0, x, hard(x)])
         return (

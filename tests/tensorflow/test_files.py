@@ -255,11 +255,13 @@ def test_what_a_queue_or_an_iterator_gives_becomes_an_input():
 
 def test_cutting_past_an_operator_that_cannot_be_converted():
     def build():
-        image = tf.io.decode_jpeg(v1.placeholder("string", [], "file"), name="decoded")
-        tf.negative(tf.cast(image, "float32", "pixels"), name="y")
+        image = tf.io.decode_jpeg(tf.io.read_file(v1.placeholder("string", [], "file")), name="decoded")
+        tf.negative(tf.abs(tf.square(tf.cast(image, "float32", "pixels"))), name="y")
 
     graph = graph_of(build)
-    with pytest.raises(UnsupportedError, match="DecodeJpeg"):
+    with pytest.raises(
+        UnsupportedError, match="(?s)DecodeJpeg.*model.s start. To convert the rest, add --inputs decoded:0"
+    ):
         convert(graph)
     result = convert(graph, inputs=["pixels"], shapes={"pixels": [4, "W", 3]})
     assert interface(result) == [{"pixels:0": [4, "W", 3]}, {"y:0": [4, "W", 3]}]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnxport.formats.protobuf import message_classes
-from tests.kit.compare import assert_converts
+from tests.kit.compare import assert_converts, run
 from tests.kit.data import floats, rng, special
 from tests.kit.remote import module
 from tests.kit.tensorflow import EXTENSIONS, Call, check, export, raw, texts, tf
@@ -196,6 +196,25 @@ def test_regex_split(kept):
         return tensorflow_text.regex_split_with_offsets(lines, r"\s+|,", kept)
 
     check(build, TEXT, **EXTENDED)
+
+
+def test_white_space_and_offsets():
+    def build(lines):
+        import tensorflow_text
+        from tensorflow_text.python.ops.whitespace_tokenizer import gen_whitespace_tokenizer as old
+
+        points, offsets = tf.strings.unicode_decode_with_offsets(lines, "UTF-8")
+        words = old.whitespace_tokenize_with_offsets(points.values, points.row_splits)
+        return offsets, tuple(words), tensorflow_text.WhitespaceTokenizer().tokenize_with_offsets(lines)
+
+    check(build, texts(*TEXT, "a\u3000b\u2003\x85c\u200bd\x1fe", " "), **EXTENDED)
+
+
+def test_a_zero_byte_stops_the_run_and_is_not_dropped():
+    model = check(lambda x: tf.strings.regex_replace(x, "a", "b"), TEXT, warns=EXTENSIONS).model
+    assert model.opset_import[0].version == 18
+    with pytest.raises(Exception, match="a string holds a zero byte"):
+        run(model, texts("a", "a\0b"))
 
 
 @pytest.mark.parametrize("library", ["keras", "tf_keras"])

@@ -34,6 +34,17 @@ def test_rearranging(dynamic):
     net.check()
 
 
+def test_axes_that_only_a_run_tells():
+    net = Net()
+    x, axis = net.input(floats(2, 3, 4)), net.input(np.int32(-1))
+    net.emit("TRANSPOSE", x, net.input(int32(2, 0, 1))).emit("REVERSE_V2", x, net.input(int32(1)))
+    net.emit("SPLIT", axis, x, to=["float32"] * 2, Split={"numSplits": 2})
+    net.emit("SPLIT_V", x, [1, -1], axis, to=["float32"] * 2, SplitV={"numSplits": 2})
+    net.emit("ARG_MAX", x, axis, to="int32", ArgMax={"outputType": 2})
+    net.emit("ARG_MIN", x, axis, to="int32", ArgMin={"outputType": 2})
+    net.check(skip=["nan", "mixed"])
+
+
 def test_making_tensors():
     net = Net()
     net.emit("FILL", net.input(int32(2, 3)), net.input(np.float32(1.5)), to="float32")

@@ -7,6 +7,7 @@ from onnxport.autodiff.movement import scatter_added
 from onnxport.autodiff.table import differentiates
 from onnxport.graph.dtypes import lowest
 from onnxport.graph.window import Window
+from onnxport.ops.conv import kernel_gradient
 from onnxport.tensor import Size, Sizes, Tensor, arange, maximum, op, pad
 from onnxport.tensor.nodes import Node
 
@@ -45,14 +46,7 @@ def _sweep(node: Node, large: Tensor, small: Tensor, kernel: Sizes) -> _Sweep:
 
 
 def _by_kernel(padded: Tensor, small: Tensor, sweep: _Sweep, group: int) -> Tensor:
-    """A convolution too, in which the batch takes the place of the channels and strides that of dilations."""
-    batch, channels, *sizes = padded.shape
-    grouped = padded.reshape(batch, group, channels // group, *sizes).swapaxes(0, 2)
-    images = grouped.reshape(channels // group, group * batch, *sizes)
-    kernels = op.Conv(
-        images, small.swapaxes(0, 1), strides=sweep.dilations, dilations=sweep.strides, group=group
-    )
-    return kernels.swapaxes(0, 1)
+    return kernel_gradient(padded, small, sweep.strides, sweep.dilations, group)
 
 
 def _by_bias(g: Tensor) -> Tensor:

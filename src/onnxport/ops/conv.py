@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnxport.graph.dims import Symbol
+from onnxport.graph.dims import Symbol, is_static
 from onnxport.ops.windows import (
     Padding,
     explicit_padding,
@@ -13,7 +13,7 @@ from onnxport.ops.windows import (
     per_axis,
     to_channels_first,
 )
-from onnxport.tensor import Sizes, Tensor, arange, cond, full_like, op, pad
+from onnxport.tensor import Sizes, Step, Tensor, arange, cond, full_like, loop, op, pad
 
 
 def conv(
@@ -28,8 +28,12 @@ def conv(
     channels_last: bool = False,
 ) -> Tensor:
     """`kernel` is [out, in / groups, *window]. Without `groups`, the shapes of each run imply them."""
-    x, window = to_channels_first(x, channels_last, kernel.rank), list(map(int, kernel.shape[2:]))
-    x, attrs = padded(x, window, per_axis(strides, len(window)), per_axis(dilations, len(window)), padding)
+    x = to_channels_first(x, channels_last, kernel.rank)
+    strides, dilations = (per_axis(steps, kernel.rank - 2) for steps in (strides, dilations))
+    if not is_static(kernel.dims):
+        y = _with_free_kernel(x, kernel, bias, strides, dilations, padding, groups)
+        return from_channels_first(y, channels_last)
+    x, attrs = padded(x, kernel.dims[2:], strides, dilations, padding)
     channels, (filters, depth) = x.ranked_dims[1], map(int, kernel.shape[:2])
     if groups is None and isinstance(channels, Symbol) and filters > 1:
         (y,) = cond(
@@ -41,6 +45,46 @@ def conv(
         implied = channels // depth if isinstance(channels, int) else 1
         y = op.Conv(x, kernel, bias, group=groups or implied, **attrs)
     return from_channels_first(y, channels_last)
+
+
+def _with_free_kernel(
+    x: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    padding: Padding,
+    groups: int | None,
+) -> Tensor:
+    """For a kernel whose shape only a run can tell. Groups that are not given take turns."""
+    reach = [(width - 1) * dilation + 1 for width, dilation in zip(kernel.shape[2:], dilations, strict=True)]
+    x = pad(x, [(0, 0), (0, 0), *explicit_padding(x.shape[2:], reach, strides, padding)])
+    if groups is not None:
+        return op.Conv(x, kernel, bias, group=groups, strides=strides, dilations=dilations)
+    depth, count = kernel.shape[1], x.shape[1] // kernel.shape[1]
+    filters = kernel.shape[0] // count
+
+    def group(k: Tensor) -> Step:
+        own = x[:, k * depth : (k + 1) * depth], kernel[k * filters : (k + 1) * filters]
+        return Step([], [op.Conv(*own, strides=strides, dilations=dilations)])
+
+    y = loop(group, [], trips=count)[0].swapaxes(0, 1).flatten(1, 2)
+    return y if bias is None else y + bias.reshape(-1, *[1] * len(strides))
+
+
+def kernel_gradient(
+    padded: Tensor, g: Tensor, strides: Sequence[int], dilations: Sequence[int], groups: int
+) -> Tensor:
+    """A convolution too, in which the batch takes the place of the channels and strides that of dilations.
+
+    `padded` begins with the first window and ends with the last.
+    """
+    batch, channels, *sizes = padded.shape
+    grouped = padded.reshape(batch, groups, channels // groups, *sizes).swapaxes(0, 2)
+    images = grouped.reshape(channels // groups, groups * batch, *sizes)
+    return op.Conv(images, g.swapaxes(0, 1), strides=dilations, dilations=strides, group=groups).swapaxes(
+        0, 1
+    )
 
 
 def _for_each_filter(x: Tensor, filters: int, depth: int) -> Tensor:

@@ -8,7 +8,13 @@ for those above the main one, then for those below.
 from onnxport.ops.movement import moveaxis
 from onnxport.tensor import Operand, Size, Tensor, arange, as_tensor, clip, maximum, minimum, op, where
 
-Band = tuple[int, int]
+Band = tuple[Size, Size]
+
+
+def _is_single(band: Band) -> bool:
+    """Two bounds that only a run can tell are a single diagonal if they are the very same tensor."""
+    low, high = band
+    return low == high if isinstance(low, int) and isinstance(high, int) else low is high
 
 
 def tril(x: Tensor, k: Size = 0) -> Tensor:
@@ -39,7 +45,7 @@ def matrix_diag(
 ) -> Tensor:
     """Without `rows` and `columns` the matrix is square; with one, the other is as small as can be."""
     length = diagonals.shape[-1]
-    least_rows, least_columns = length - min(band[1], 0), length + max(band[0], 0)
+    least_rows, least_columns = length - minimum(band[1], 0), length + maximum(band[0], 0)
     if rows is None and columns is None:
         rows = columns = maximum(least_rows, least_columns)
     rows, columns = least_rows if rows is None else rows, least_columns if columns is None else columns
@@ -56,10 +62,10 @@ def matrix_diag_part(
     x: Tensor, band: Band = (0, 0), padding: Operand | None = None, align: str = "RIGHT_LEFT"
 ) -> Tensor:
     (low, high), rows, columns = band, x.shape[-2], x.shape[-1]
-    length = minimum(rows + min(high, 0), columns - max(low, 0))
+    length = minimum(rows + minimum(high, 0), columns - maximum(low, 0))
     flat = x.flatten(-2, -1)
-    if low == high:
-        first = max(-low, 0) * columns + max(low, 0)
+    if _is_single(band):
+        first = maximum(-low, 0) * columns + maximum(low, 0)
         return op.Gather(flat, first + arange(length) * (columns + 1), axis=-1)
     offset = arange(high, low - 1, -1)[:, None]
     along = arange(length) - _shift(offset, rows, columns, length, align)
@@ -73,11 +79,11 @@ def _written(others: Tensor, rows: Size, columns: Size, diagonals: Tensor, band:
     (low, high), length = band, diagonals.shape[-1]
     row, column = arange(rows)[:, None], arange(columns)
     offset, along = column - row, minimum(row, column)
-    if low != high:
+    if not _is_single(band):
         along = along + _shift(offset, rows, columns, length, align) + (high - offset) * length
         diagonals = diagonals.flatten(-2, -1)
     picked = op.Gather(diagonals, clip(along, 0, (high - low + 1) * length - 1), axis=-1)
-    return where(offset == low if low == high else (offset >= low) & (offset <= high), picked, others)
+    return where(offset == low if _is_single(band) else (offset >= low) & (offset <= high), picked, others)
 
 
 def _shift(offset: Tensor, rows: Size, columns: Size, length: Size, align: str) -> Tensor:

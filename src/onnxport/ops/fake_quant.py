@@ -8,13 +8,18 @@ Range = tuple[Tensor, Tensor]
 
 def fake_quant(x: Tensor, low: Operand, high: Operand, bits: int = 8, narrow_range: bool = False) -> Tensor:
     """The range is first shifted so that zero is a step. Its bounds may be vectors over the last axis."""
-    given = low, high = as_tensor(low, x), as_tensor(high, x)
+    given = as_tensor(low, x), as_tensor(high, x)
+    low, high, scale = nudged(*given, bits, narrow_range)
+    rounded = op.Add(op.Floor((clip(x, low, high) - low) * (1 / scale) + 0.5) * scale, low)
+    return straight_through(rounded, x, (low, high), given)
+
+
+def nudged(low: Tensor, high: Tensor, bits: int, narrow_range: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The shifted range, and its step."""
     first, last = int(narrow_range), 2**bits - 1
     scale = (high - low) / (last - first)
     zero = clip(op.Floor(first - low / scale + 0.5), first, last)
-    low, high = (first - zero) * scale, (last - zero) * scale
-    rounded = op.Add(op.Floor((clip(x, low, high) - low) * (1 / scale) + 0.5) * scale, low)
-    return straight_through(rounded, x, (low, high), given)
+    return (first - zero) * scale, (last - zero) * scale, scale
 
 
 def straight_through(rounded: Tensor, x: Tensor, inside: Range, bounds: Range) -> Tensor:

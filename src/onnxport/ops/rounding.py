@@ -26,5 +26,11 @@ def round(x: Tensor, decimals: int = 0) -> Tensor:
     return rounded.astype(x.dtype)
 
 
+def round_half_away(x: Tensor) -> Tensor:
+    """As in C. Adding a half first would round the float just below it up."""
+    whole = trunc(x)
+    return where(abs(x - whole) >= 0.5, whole + op.Sign(x), whole)
+
+
 def trunc(x: Tensor) -> Tensor:
     return where(x < 0, op.Ceil(x), op.Floor(x)) if is_float(x.dtype) else x

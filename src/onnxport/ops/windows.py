@@ -35,14 +35,13 @@ def extents(window: Sequence[int], dilations: Sequence[int]) -> list[int]:
     return [(width - 1) * dilation + 1 for width, dilation in zip(window, dilations, strict=True)]
 
 
-def same_padding(size: Size, extent: int, stride: int) -> tuple[Size, Size]:
-    total = extent - 1 if 1 in (stride, extent) else maximum(extent - 1 - (size - 1) % stride, 0)
+def same_padding(size: Size, extent: Size, stride: Size) -> tuple[Size, Size]:
+    is_whole = any(isinstance(each, int) and each == 1 for each in (stride, extent))
+    total = extent - 1 if is_whole else maximum(extent - 1 - (size - 1) % stride, 0)
     return total // 2, total - total // 2
 
 
-def explicit_padding(
-    sizes: Sizes, reach: Sequence[int], strides: Sequence[int], padding: Padding
-) -> list[Sizes]:
+def explicit_padding(sizes: Sizes, reach: Sizes, strides: Sizes, padding: Padding) -> list[Sizes]:
     if padding == "SAME":
         return list(map(same_padding, sizes, reach, strides))
     if padding == "VALID":

@@ -3,15 +3,17 @@
 import keyword
 import re
 import reprlib
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from onnxport.base.errors import UnsupportedError
 from onnxport.graph.types import Type
-from onnxport.translation.source import Reference, SourceModel, SourceNode
+from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode, names_in
 
 _MOST_SKELETONS = 3
+_MOST_AT_A_CUT = 8
 _SCALARS = (bool, int, float, str)
 
 
@@ -24,6 +26,7 @@ def unsupported(source: SourceModel, missing: Sequence[SourceNode], harmless: Se
     lines = [f"unsupported {source.format} operators:"]
     lines += [f"  {nodes[0].op} ({len(nodes)}x, such as {nodes[0].name!r})" for nodes in groups]
     lines += [source.advice] if source.advice else []
+    lines += _cut_around(source.graph, set(missing))
     lines += [
         "Fill in this file and give it with --rules, or pass an operator on with --custom-ops NAME:DOMAIN.",
         "",
@@ -32,6 +35,46 @@ def unsupported(source: SourceModel, missing: Sequence[SourceNode], harmless: Se
     for nodes in groups[:_MOST_SKELETONS]:
         lines += ["", "", *_skeleton(source, nodes, harmless)]
     return UnsupportedError(*lines)
+
+
+def _cut_around(graph: SourceGraph, missing: Set[SourceNode]) -> list[str]:
+    """The flag that leaves out operators at the start or at the end, if most of the model then remains."""
+    nodes = graph.live_nodes
+    blocked = {x for x in nodes if x in missing or any(not missing.isdisjoint(g.walk()) for g in x.subgraphs)}
+    reads = {
+        x: {*names_in([*x.inputs, *x.keywords.values()]), *(n for g in x.subgraphs for n in g.captures)}
+        for x in nodes
+    }
+    before, after, needed, spoilt, computed = (
+        set(blocked),
+        set(blocked),
+        set[str](),
+        set[str](),
+        set(graph.inputs),
+    )
+    for node in reversed(nodes):
+        if node in blocked or not needed.isdisjoint(names_in(node.outputs)):
+            before.add(node)
+            needed |= reads[node]
+    for node in nodes:
+        computed.update(
+            names_in(node.outputs) if not computed.isdisjoint(reads[node]) or node in blocked else ()
+        )
+        if node in blocked or not spoilt.isdisjoint(reads[node]):
+            after.add(node)
+            spoilt.update(names_in(node.outputs))
+
+    flag, side, dropped = (
+        ("--inputs", "start", before) if len(before) < len(after) else ("--outputs", "end", after)
+    )
+    makers = [node for node in nodes if (node in dropped) == (dropped is before)]
+    wanted = {name for node in nodes if (node in dropped) != (dropped is before) for name in reads[node]}
+    border = [x for node in makers for x in names_in(node.outputs) if x in wanted and x in computed]
+    if not 0 < len(border) <= _MOST_AT_A_CUT or 2 * len(dropped) > len(nodes):
+        return []
+    return [
+        f"They lie at the model's {side}. To convert the rest, add {flag} {shlex.quote(','.join(border))}"
+    ]
 
 
 def _skeleton(source: SourceModel, nodes: Sequence[SourceNode], harmless: Set[str]) -> list[str]:

@@ -9,13 +9,14 @@ import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UsageError
 from onnxport.formats.protobuf import require_text
-from onnxport.formats.tensorflow import TEXT_PROTO, restoring, schema
+from onnxport.formats.tensorflow import TEXT_PROTO, objects, restoring, schema
 from onnxport.formats.tensorflow.graphs import Graph, read_graph
 from onnxport.formats.tensorflow.model import Signature, Stored
 from onnxport.formats.tensorflow.nodes import constant_value, producers, tensor_name
 from onnxport.formats.tensorflow.rules.tables import FILE_READERS
 from onnxport.formats.tensorflow.values import shape_of
 from onnxport.graph.dtypes import STRING
+from onnxport.graph.mapping import map_file
 from onnxport.translation.options import ReadOptions
 
 INIT_OP = "__saved_model_init_op"
@@ -146,8 +147,7 @@ def _meta_graph(
     if graph_def is None:
         raise InvalidModelError(f"{path} holds no graph")
     signatures = _signatures(meta)
-    if INIT_OP in meta.signature_def and not (signatures or options.outputs):
-        raise UsageError("the SavedModel has no signature; save it again with `signatures=`")
+    trace = chosen_trace(data, options)
     setup = [info.name for info in meta.signature_def[INIT_OP].outputs.values()]
     setup += [name for key in _SETUP_COLLECTIONS for name in meta.collection_def[key].node_list.value]
     packed = meta.collection_def["saved_model_assets"].any_list.value
@@ -159,12 +159,33 @@ def _meta_graph(
         assets,
         [path, *(_vocabularies(graph, assets) if assets == path.parent else sorted(assets.glob("*")))],
         version_of(graph_def),
-        select_signature(signatures, options),
+        None if trace else select_signature(signatures, options),
         [f"^{name.partition(':')[0]}" for name in setup],
         {tensor_name(asset.tensor_info.name): np.array(asset.filename, STRING) for asset in listed},
     )
     _restore(stored, meta.saver_def, options.weights or prefix, options)
+    if trace:
+        objects.add_call(
+            stored, schema.parse_without(data, "ObjectsOfGraph"), trace, options.weights or prefix
+        )
     return stored
+
+
+def chosen_trace(meta_graph: memoryview, options: ReadOptions) -> objects.Trace | None:
+    """The function that stands in for a signature, if one must or the user names one."""
+    meta = schema.parse_without(meta_graph, "MetaGraph", "graph_def")
+    signatures = _signatures(meta)
+    is_needed = options.signature not in signatures if options.signature else not signatures
+    if not is_needed or INIT_OP not in meta.signature_def:
+        return None
+    return objects.chosen_trace(
+        schema.parse_without(meta_graph, "ObjectsOfGraph").object_graph_def, options.signature
+    )
+
+
+def trace_in(path: Path, options: ReadOptions) -> objects.Trace | None:
+    message, data = as_binary(path, map_file(path))
+    return chosen_trace(_tagged_graph(data, options), options) if message == "SavedModel" else None
 
 
 def _restore(stored: Stored, declared: Any, location: Path, options: ReadOptions) -> None:

@@ -13,7 +13,16 @@ from onnxport.formats.protobuf import require_text
 from onnxport.formats.tensorflow import schema
 from onnxport.formats.tensorflow.dilation import with_dilations
 from onnxport.formats.tensorflow.frames import structured
-from onnxport.formats.tensorflow.nodes import CALLS, Node, Region, in_order, producers, read_node, tensor_name
+from onnxport.formats.tensorflow.nodes import (
+    CALLS,
+    COMBINERS,
+    Node,
+    Region,
+    in_order,
+    producers,
+    read_node,
+    tensor_name,
+)
 from onnxport.formats.tensorflow.operators import signature_of
 
 # Puts what a format stores elsewhere into the nodes of the graph, or of the function with this name.
@@ -153,7 +162,7 @@ class Graph:
         for node in nodes:
             if node.op in CALLS or node.op in self._library:
                 self._calls[node] = callers
-            elif node.op in _BRANCHING or node.op in _LOOPING:
+            elif node.op in _BRANCHING or node.op in _LOOPING or node.op in COMBINERS:
                 self._callers[node] = callers
 
     def add(self, *nodes: Node) -> None:
@@ -255,6 +264,8 @@ class Graph:
             parameters = function.parameters if arguments is None else []
             return graph.region(parameters, function.results, function.must_run, arguments or ())
 
+        if role := COMBINERS.get(node.op):
+            return replace(node, regions=[region(attrs.get(role, ""), role, None)])
         if node.op in _LOOPING:
             return replace(
                 node, regions=[region(attrs.get(role, ""), role, None) for role in ("cond", "body")]

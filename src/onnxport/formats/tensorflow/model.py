@@ -1,5 +1,6 @@
 """From a graph and what its file says about it, to the source model that the user asked for."""
 
+import itertools
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ import numpy as np
 from onnxport.base.diagnostics import Diagnostics, accepts_differences, collecting, notify
 from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
 from onnxport.base.text import table
-from onnxport.formats.tensorflow import interface
+from onnxport.formats.tensorflow import interface, serving
 from onnxport.formats.tensorflow.graphs import Graph
 from onnxport.formats.tensorflow.nodes import (
     FED,
@@ -29,7 +30,7 @@ from onnxport.formats.tensorflow.rules import RULES, around
 from onnxport.formats.tensorflow.sources import source_graph
 from onnxport.formats.tensorflow.values import Shape
 from onnxport.graph.dims import Dims
-from onnxport.graph.dtypes import UNKNOWN
+from onnxport.graph.dtypes import STRING, UNKNOWN
 from onnxport.graph.types import TensorType, tensor_type
 from onnxport.translation import cutting
 from onnxport.translation.options import ReadOptions
@@ -109,23 +110,40 @@ def _between(
 ) -> SourceModel:
     own, results = stored.signature or Signature({}, {}, {}), list(outputs.values())
     fed = {*chosen.values(), *own.inputs.values(), *stored.given}
+    keys = {tensor: key for key, tensor in [*own.inputs.items(), *chosen.items()]}
+    decoded = serving.decoded_inputs(stored.graph.reached(results, fed), fed, keys)
+    fed |= decoded.keys()
     region = stored.graph.region([], results, outer=fed)
     # A node that is needed for one result must not overwrite another that is fed.
-    nodes = [_without_outputs(node, fed) for node in region.nodes]
-    graph = source_graph(region._replace(nodes=nodes))
+    region = region._replace(nodes=[_without_outputs(node, fed) for node in region.nodes])
+    graph = source_graph(region)
 
-    keys = {tensor: key for key, tensor in own.inputs.items()}
-    whole = not (options.inputs or options.outputs)
-    needed = [*keys, *(name for name in stored.graph.tensor_names() if name in graph.captures)]
-    settled = {*chosen.values(), *stored.given}
-    others = [x for x in needed if (x in graph.captures or whole) and x not in settled]
-    inputs = {**chosen, **{keys.get(tensor, tensor): tensor for tensor in others}}
+    asked = [*chosen.values(), *(() if options.inputs or options.outputs else own.inputs.values())]
+    replaced = {each.source for each in decoded.values()} - graph.captures
+    needed = [x for x in [*own.inputs.values(), *stored.graph.tensor_names()] if x in graph.captures]
+    needed = [x for x in needed if x not in stored.given]
+    keys |= {tensor: each.name for tensor, each in decoded.items()}
+    inputs = {keys.get(x, x): x for x in [*asked, *needed] if x not in replaced}
 
     shaped = {spelling for name in options.shapes for spelling in (name, tensor_name(name))}
     between = Wiring(stored.graph.reached(results, fed))
+    declarations = {
+        x: decoded[x].type
+        if x in decoded
+        else _input_type(stored, x, between, not shaped.isdisjoint([name, x]))
+        for name, x in inputs.items()
+    }
+    _announce([each for x, each in decoded.items() if x in declarations], keys)
+    for name, tensor in inputs.items():
+        if declarations[tensor].dtype == STRING and (images := serving.with_images(region, tensor)):
+            region, declarations[tensor] = images.region, images.type(declarations[tensor])
+            graph = source_graph(region)
+            notify(
+                f"ONNX cannot decode an image, so {name!r} takes the pixels that {images.decoder.op} gives"
+            )
     types, unpacking = dict(graph.types), []
     for name, tensor in inputs.items():
-        declared = _input_type(stored, tensor, between, is_shaped=not shaped.isdisjoint([name, tensor]))
+        declared = declarations[tensor]
         if declared.dtype.kind == "c":
             dims = None if declared.dims is None else (*declared.dims, 2)
             declared = TensorType(np.finfo(declared.dtype).dtype, dims)
@@ -146,6 +164,12 @@ def _between(
         around=around(stored.assets),
         files=stored.files,
     )
+
+
+def _announce(decoded: Sequence[serving.Decoded], names: Mapping[str, str]) -> None:
+    for (source, decoder), group in itertools.groupby(decoded, lambda each: (each.source, each.decoder)):
+        name, taken = names.get(source, source), _listed([each.name for each in group])
+        notify(f"ONNX cannot decode {name!r}, so the model takes what {decoder} gives: {taken}")
 
 
 def _without_outputs(node: Node, fed: set[str]) -> Node:

@@ -33,6 +33,14 @@ FED = frozenset(
     QueueDequeueMany QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2
     """.split()
 )
+# XLA's operators that take a function of scalars, and the attribute that names it.
+COMBINERS = {
+    "XlaReduce": "reducer",
+    "XlaVariadicReduceV2": "reducer",
+    "XlaReduceWindow": "computation",
+    "XlaScatter": "update_computation",
+    "XlaVariadicSort": "comparator",
+}
 VARIABLES = frozenset({"VarHandleOp", "Variable", "VariableV2"})
 _LARGE_NODE = 1 << 12
 _ASSIGNING = ("Assign", "ResourceScatter", "ResourceApply", "ResourceSparseApply", "Apply", "SparseApply")

@@ -32,12 +32,14 @@ class _Session(OnTensorFlow):
         location = options.weights or (files.own_index(subject.path) if kind == "checkpoint" else None)
         with subject.path.open("rb") as file:
             is_text = bool(files.TEXT.match(file.read(1 << 16)))
+        trace = files.trace_in(subject.path, options)
         return {
             "kind": kind,
             "is_text": is_text,
             "tags": [tag.strip() for tag in (options.tag or "").split(",") if tag.strip()],
             "checkpoint": location and str(restoring.index_file(location).absolute()).removesuffix(".index"),
             "saver": options.saver,
+            "function": trace and [trace.attribute, trace.position],
         }
 
 

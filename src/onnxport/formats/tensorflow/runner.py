@@ -16,6 +16,7 @@ from google.protobuf import text_format
 from tensorflow.python.framework import function_def_to_graph, op_def_registry
 from tensorflow.python.saved_model.loader_impl import SavedModelLoader
 
+_CALL = "(call)"  # as the reader names the call of a function that is no signature
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 # Operators that would let a model run Python, or reach files or the network.
 _REACHING_OUT = re.compile(
@@ -33,6 +34,9 @@ class Runner:
         self._loader, self._tags, self._meta = _read(model)
         graph, saver = self._meta.graph_def, self._meta.saver_def
         _register_text_operators(graph)
+        if model["function"]:
+            self._load_function()
+            return
         _inline_calls(graph, [*inputs, *outputs])
         if model["is_reshaped"]:
             _forget_shapes(graph)
@@ -44,6 +48,31 @@ class Runner:
         restoring = [saver.restore_op_name]
         _refuse_reaching_out(graph, [*outputs, *self._setup, *restoring], inputs)
         self._session: Any = self._start()
+
+    def _load_function(self) -> None:
+        """One that is no signature, which a session cannot call."""
+        attribute, position = self._model["function"]
+        graph, objects = self._meta.graph_def, self._meta.object_graph_def
+        (child,) = (child for child in objects.nodes[0].children if child.local_name == attribute)
+        graph.node.add(name=_CALL, op=objects.nodes[child.node_id].function.concrete_functions[position])
+        _refuse_reaching_out(graph, [_CALL, *_setup(self._meta)], [])
+
+    def _call_function(self, calls: list[list[Any]]) -> list[list[Any]]:
+        attribute, position = self._model["function"]
+        loaded = tf.saved_model.load_v2(str(Path(self._model["path"]).parent))
+        function, answers = getattr(loaded, attribute).concrete_functions[position], []
+        for call in calls:
+            given = dict(zip(self._inputs, call))
+            arguments = [
+                tf.constant(_fed(given[f"{_CALL} {k}:0"], x.dtype), x.dtype)
+                for k, x in enumerate(function.inputs[: len(call)])
+            ]
+            results = tf.nest.flatten(function._call_flat(arguments, function.captured_inputs))
+            shown = {
+                f"{_CALL}:{k}": _fetched(y.numpy()) for k, y in enumerate(y for y in results if y is not None)
+            }
+            answers.append([shown.get(name) for name in self._outputs])
+        return answers
 
     def _start(self) -> Any:
         with tf.Graph().as_default():
@@ -63,6 +92,8 @@ class Runner:
             return session
 
     def run(self, calls: list[list[Any]]) -> list[list[Any]]:
+        if self._model["function"]:
+            return self._call_function(calls)
         session = self._session or self._start()
         if self._model["is_stateful"]:
             self._session = None
@@ -230,7 +261,10 @@ def _can_be_shown(graph: Any, name: str) -> bool:
 
 
 def _fed(value: Any, dtype: Any) -> Any:
-    """ONNX holds a complex number as a last axis of two."""
+    """ONNX holds a complex number as a last axis of two, and an image's file as its pixels."""
+    if dtype == tf.string and value.dtype.kind == "u":
+        with tf.Graph().as_default(), tf.Session() as session:
+            return session.run(tf.image.encode_png(value))  # which loses nothing, and DecodeJpeg reads too
     return value[..., 0] + 1j * value[..., 1] if dtype.is_complex else value
 
 

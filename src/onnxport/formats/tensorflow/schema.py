@@ -106,6 +106,7 @@ _MESSAGES = {
         "signature_def": (5, "Signature{}"),
         "asset_file_def": (6, "Asset[]"),
     },
+    "ObjectsOfGraph": {"object_graph_def": (7, "Objects"), "asset_file_def": (6, "Asset[]")},
     "SavedModel": {"meta_graphs": (2, "MetaGraph[]")},
     # TensorFlow.js has only JSON, so these numbers are arbitrary. As messages, their types are checked.
     "Affine": {"dtype": (1, "string"), "scale": (2, "double"), "min": (3, "double")},
@@ -124,6 +125,76 @@ _MESSAGES = {
         "signature": (3, "Signature"),
         "initializer_signature": (4, "Signature"),
         "user_defined_metadata": (5, "WebMetadata"),
+    },
+    # The objects of a SavedModel, and of its checkpoint. Only binary files are read for them.
+    "Empty": {},
+    "TensorSpec": {"name": (1, "string"), "shape": (2, "Shape"), "dtype": (3, "DataType")},
+    "Items": {"values": (1, "Structure[]")},
+    "Fields": {"fields": (1, "Structure{}")},
+    "Pair": {"key": (1, "string"), "value": (2, "Structure")},
+    "Pairs": {"values": (2, "Pair[]")},
+    "Structure": {
+        "real": (11, "double"),
+        "integer": (12, "sint64"),
+        "text": (13, "string"),
+        "flag": (14, "bool"),
+        "tensor_spec": (33, "TensorSpec"),
+        "composite": (34, "Empty"),
+        "list": (51, "Items"),
+        "tuple": (52, "Items"),
+        "dict": (53, "Fields"),
+        "named_tuple": (54, "Pairs"),
+    },
+    "Child": {"node_id": (1, "int32"), "name": (2, "string")},
+    "FunctionSpec": {"arguments": (1, "Structure")},
+    "SavedFunction": {"traces": (1, "string[]"), "spec": (2, "FunctionSpec")},
+    "SavedAsset": {"index": (1, "int32")},
+    "SavedVariable": {"dtype": (1, "DataType"), "name": (6, "string")},
+    "SavedConstant": {"operation": (1, "string")},
+    "Object": {
+        "children": (1, "Child[]"),
+        "asset": (5, "SavedAsset"),
+        "function": (6, "SavedFunction"),
+        "variable": (7, "SavedVariable"),
+        "constant": (9, "SavedConstant"),
+    },
+    "Trace": {"captures": (2, "int32[]"), "inputs": (3, "Structure"), "outputs": (4, "Structure")},
+    "Objects": {"nodes": (1, "Object[]"), "traces": (2, "Trace{}")},
+    "TrackedValue": {"key": (3, "string")},
+    "TrackedObject": {"attributes": (2, "TrackedValue[]")},
+    "Tracked": {"nodes": (1, "TrackedObject[]")},
+    "XlaConv": {
+        "input_batch_dimension": (7, "int64"),
+        "input_feature_dimension": (8, "int64"),
+        "input_spatial_dimensions": (11, "int64[]"),
+        "kernel_input_feature_dimension": (3, "int64"),
+        "kernel_output_feature_dimension": (4, "int64"),
+        "kernel_spatial_dimensions": (6, "int64[]"),
+        "output_batch_dimension": (9, "int64"),
+        "output_feature_dimension": (10, "int64"),
+        "output_spatial_dimensions": (12, "int64[]"),
+    },
+    "XlaDot": {
+        "lhs_contracting_dimensions": (1, "int64[]"),
+        "rhs_contracting_dimensions": (2, "int64[]"),
+        "lhs_batching_dimensions": (3, "int64[]"),
+        "rhs_batching_dimensions": (4, "int64[]"),
+    },
+    "XlaGather": {
+        "offset_dims": (1, "int64[]"),
+        "collapsed_slice_dims": (2, "int64[]"),
+        "start_index_map": (3, "int64[]"),
+        "index_vector_dim": (4, "int64"),
+        "operand_batching_dims": (5, "int64[]"),
+        "start_indices_batching_dims": (6, "int64[]"),
+    },
+    "XlaScatter": {
+        "update_window_dims": (1, "int64[]"),
+        "inserted_window_dims": (2, "int64[]"),
+        "scatter_dims_to_operand_dims": (3, "int64[]"),
+        "index_vector_dim": (4, "int64"),
+        "input_batching_dims": (5, "int64[]"),
+        "scatter_indices_batching_dims": (6, "int64[]"),
     },
     "Piece": {"piece": (1, "string")},
     "Sentencepiece": {"pieces": (1, "Piece[]")},
@@ -157,7 +228,7 @@ def select(data: memoryview, message: str, *path: str) -> Iterator[memoryview]:
             yield from select(data[payload:end], kind.removesuffix("[]"), *path[1:])
 
 
-def parse_without(data: memoryview, message: str, field: str) -> Any:
+def parse_without(data: memoryview, message: str, field: str = "") -> Any:
     """A message but for one field, which may be most of the file, and but for those that are not read."""
     wanted = {number for name, (number, _) in _MESSAGES[message].items() if name != field}
     return parse(

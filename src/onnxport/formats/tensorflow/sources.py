@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.tensorflow import loops
-from onnxport.formats.tensorflow.nodes import FED, PASSING, Node, Region
+from onnxport.formats.tensorflow.nodes import COMBINERS, FED, PASSING, Node, Region
 from onnxport.formats.tensorflow.operators import signature_of
 from onnxport.formats.tensorflow.values import CallersAttribute
 from onnxport.graph.types import Type, tensor_type
@@ -24,7 +24,10 @@ def source_graph(region: Region) -> SourceGraph:
         wanted = [name in readers for name in node.outputs]
         if node.op in FED or not (any(wanted) or node.has_effect):
             continue
-        if not node.regions:
+        if node.op in COMBINERS:
+            source = source_node(node, wanted)
+            source.facts = {**source.facts, "regions": tuple(map(source_graph, node.regions))}
+        elif not node.regions:
             source = source_node(node, wanted)
             types |= _declared_types(node)
         elif node.op in loops.LOOPS:

@@ -10,6 +10,8 @@ from onnxport.formats.tensorflow.rules import (  # noqa: F401
     complex,
     control,
     convolution,
+    eight_bit,
+    gradients,
     hashing,
     images,
     indexing,

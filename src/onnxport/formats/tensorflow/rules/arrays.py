@@ -11,7 +11,7 @@ from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import INT32, STRING, DType, is_float
 from onnxport.graph.folding import GROWTH_LIMIT
-from onnxport.ops import blocks, movement, slicing
+from onnxport.ops import blocks, movement, run_time, slicing
 from onnxport.ops.complex import Complex
 from onnxport.tensor import (
     Size,
@@ -67,6 +67,9 @@ same_as(
         "Reshape": lambda x, shape: x.reshape(vector(shape)),
         "ExpandDims": Tensor.unsqueeze,
         "BroadcastArgs": movement.broadcast_shapes,
+        "Transpose": run_time.transposed,
+        "ReverseV2": run_time.flipped,
+        "Roll": run_time.rolled,
         "BroadcastTo": broadcast_to,
         "Tile": lambda x, repeats: op.Tile(x, vector(repeats)) if x.dims != () else x,
     }
@@ -119,24 +122,22 @@ def squeeze(x: Tensor, *, squeeze_dims: Sequence[int]) -> Tensor:
     return x.squeeze(squeeze_dims or None)
 
 
-@rule("Transpose")
-def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
-    return x.transpose(perm)
-
-
 @rule("ConjugateTranspose")
-def conjugate_transpose(x: Tensor | Complex, perm: Sequence[int]) -> Tensor | Complex:
-    return x.conj().map(lambda part: part.transpose(perm)) if isinstance(x, Complex) else x.transpose(perm)
+def conjugate_transpose(x: Tensor | Complex, perm: Tensor) -> Tensor | Complex:
+    if isinstance(x, Complex):
+        return x.conj().map(lambda part: run_time.transposed(part, perm))
+    return run_time.transposed(x, perm)
 
 
 @rule("ConcatV2")
-def concat_v2(values: list[Tensor], axis: int) -> Tensor:
+def concat_v2(values: list[Tensor], axis: Size) -> list[Tensor]:
     # Scalars are joined as if they were vectors.
-    return concat([x.reshape(1) if x.dims == () else x for x in values], axis)
+    values = [x.reshape(1) if x.dims == () else x for x in values]
+    return run_time.along(axis, values[0], lambda axis: [concat(values, axis)])
 
 
 @rule("Concat")
-def concat_v1(axis: int, values: list[Tensor]) -> Tensor:
+def concat_v1(axis: Size, values: list[Tensor]) -> list[Tensor]:
     return concat_v2(values, axis)
 
 
@@ -156,13 +157,13 @@ def unpack(x: Tensor, *, num: int, axis: int) -> list[Tensor]:
 
 
 @rule("Split")
-def split_evenly(axis: int, x: Tensor, *, num_split: int) -> list[Tensor]:
-    return split(x, num_split, axis)
+def split_evenly(axis: Size, x: Tensor, *, num_split: int) -> list[Tensor]:
+    return run_time.along(axis, x, lambda axis: ops.split_at(x, num_split, axis))
 
 
 @rule("SplitV")
-def split_by_sizes(x: Tensor, sizes: Tensor, axis: int, *, num_split: int) -> list[Tensor]:
-    parts = split(x, sizes.reshape(num_split), axis)
+def split_by_sizes(x: Tensor, sizes: Tensor, axis: Size, *, num_split: int) -> list[Tensor]:
+    parts = run_time.along(axis, x, lambda axis: split(x, sizes.reshape(num_split), axis))
     return parts if x.dims is None else [part.assume([None] * x.rank) for part in parts]
 
 
@@ -185,11 +186,6 @@ def mirror_pad(x: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
     return slicing.mirror_pad(x, paddings, mode)
 
 
-@rule("ReverseV2")
-def reverse(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return ops.flip(x, axes)
-
-
 @rule("Reverse")
 def reverse_flagged(x: Tensor, flags: Sequence[bool]) -> Tensor:
     return ops.flip(x, [axis for axis, flag in enumerate(flags) if flag])
@@ -198,11 +194,6 @@ def reverse_flagged(x: Tensor, flags: Sequence[bool]) -> Tensor:
 @rule("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int) -> Tensor:
     return movement.reverse_sequences(x, lengths, seq_dim, batch_dim)
-
-
-@rule("Roll")
-def roll(x: Tensor, shifts: Sizes, axes: Sequence[int]) -> Tensor:
-    return ops.roll(x, shifts, axes)
 
 
 @rule("SpaceToDepth")

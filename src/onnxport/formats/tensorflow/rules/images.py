@@ -1,9 +1,22 @@
-"""Colours."""
+"""Colours, and images that stand for their files."""
+
+import math
 
 import numpy as np
 
 from onnxport.formats.tensorflow.rules.table import rule
-from onnxport.tensor import Tensor, clip, concat, split, where
+from onnxport.formats.tensorflow.serving import NUMBERS, PICK
+from onnxport.tensor import Tensor, arange, clip, concat, op, split, where
+
+
+@rule(NUMBERS)
+def numbers(images: Tensor) -> Tensor:
+    return arange(math.prod(images.shape[:-3])).reshape(images.shape[:-3])
+
+
+@rule(PICK)
+def pick(number: Tensor, images: Tensor) -> Tensor:
+    return images if images.rank == 3 else op.Gather(images.flatten(0, -4), number.reshape(()))
 
 
 @rule("RGBToHSV")

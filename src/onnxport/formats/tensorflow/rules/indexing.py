@@ -8,6 +8,7 @@ from onnxport.formats.tensorflow.rules.arrays import zero_of
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import INT64, DType
 from onnxport.ops import gathering, slicing
+from onnxport.ops.run_time import along, unravelled
 from onnxport.tensor import (
     Size,
     Sizes,
@@ -18,10 +19,8 @@ from onnxport.tensor import (
     constant,
     full,
     full_like,
-    maximum,
     op,
     vector,
-    where,
 )
 
 _REDUCTIONS = {"Update": "none", "Add": "add", "Mul": "mul", "Min": "min", "Max": "max"}
@@ -50,8 +49,12 @@ def unslice(shape: Tensor, begin: Sizes, end: Sizes, strides: Sizes, value: Tens
 
 
 @rule("Gather", "GatherV2")
-def gather(x: Tensor, indices: Tensor, axis: int = 0, *, batch_dims: int = 0) -> Tensor:
-    return gathering.gather(x, indices, axis, batch_dims)
+def gather(x: Tensor, indices: Tensor, axis: Size = 0, *, batch_dims: int = 0) -> list[Tensor]:
+    return along(
+        axis,
+        x,
+        lambda axis: [gathering.gather(x, indices, max(axis, batch_dims) if axis >= 0 else axis, batch_dims)],
+    )
 
 
 @rule("OneHot")
@@ -99,16 +102,6 @@ def invert_permutation(x: Tensor) -> Tensor:
 @rule("Where")
 def true_positions(x: Tensor) -> Tensor:
     return op.NonZero(x.astype(bool)).assume([None if x.dims is None else x.rank, None]).T
-
-
-def unravelled(flat: Tensor, shape: Tensor) -> Tensor:
-    """The coordinates of a vector of positions in a flattened tensor, one row for each."""
-    return op.Div(flat.unsqueeze(-1), strides_of(shape)) % maximum(shape, 1)
-
-
-def strides_of(shape: Tensor) -> Tensor:
-    axes = arange(shape.shape[0])
-    return where(axes > axes[:, None], shape, 1).prod(-1)
 
 
 @rule("UnravelIndex")

@@ -1,16 +1,18 @@
 """Matrix products, diagonals and linear systems."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from onnxport import ops
 from onnxport.formats.tensorflow.rules.arrays import zero_of
 from onnxport.formats.tensorflow.rules.table import rule, same_as
-from onnxport.graph.dtypes import FLOAT32, DType
-from onnxport.ops import diagonals, solvers
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, DType
+from onnxport.ops import diagonals, factors, solvers, spectra
 from onnxport.ops.complex import Complex
-from onnxport.tensor import Size, Tensor, arange, as_tensor, op, where
+from onnxport.tensor import Size, Sizes, Tensor, arange, as_tensor, cond, op, where
 
 
 def _transposed(x: Any, conjugate: bool) -> Any:
@@ -73,6 +75,67 @@ def solve_triangular(a: Tensor, b: Tensor, *, lower: bool, adjoint: bool) -> Ten
     return solvers.solve_triangular(a.mT if adjoint else a, b, lower != adjoint)
 
 
+@rule("MatrixSolveLs")
+def least_squares(a: Tensor, b: Tensor, ridge: Tensor, *, fast: bool) -> Tensor:
+    """The fast way solves the normal equations. The other takes the shortest solution, and has no ridge."""
+    matrix, sides = a.astype(FLOAT64), b.astype(FLOAT64)
+    if not fast:
+        u, s, v = spectra.svd(matrix)
+        is_noise = s <= s[..., :1] * float(np.finfo(a.dtype).eps) * as_tensor(s.shape[-1]).astype(FLOAT64)
+        return (v @ (where(is_noise, 0, 1 / s).unsqueeze(-1) * (u.mT @ sides))).astype(a.dtype)
+
+    def solved(gram: Tensor, right: Tensor) -> Tensor:
+        return solvers.solve(gram + ridge * solvers.identity_like(gram), right)
+
+    is_tall = a.shape[-2] >= a.shape[-1]
+    (x,) = cond(
+        is_tall,
+        lambda: [solved(matrix.mT @ matrix, matrix.mT @ sides)],
+        lambda: [matrix.mT @ solved(matrix @ matrix.mT, sides)],
+    )
+    return x.astype(a.dtype)
+
+
+@rule("Qr")
+def qr(a: Tensor, *, full_matrices: bool) -> tuple[Tensor, Tensor]:
+    return factors.qr(a, full_matrices)
+
+
+@rule("Lu")
+def lu(a: Tensor, *, output_idx_type: DType) -> tuple[Tensor, Tensor]:
+    found = factors.lu(a)
+    return found.packed, found.permutation.astype(output_idx_type)
+
+
+@rule("Svd", ignore=["compute_uv"])
+def svd(a: Tensor, *, full_matrices: bool) -> list[Tensor]:
+    u, s, v = spectra.svd(a, full_matrices)
+    return [s, u, v]
+
+
+@rule("SelfAdjointEigV2", ignore=["compute_v"])
+def eigh(a: Tensor) -> tuple[Tensor, Tensor]:
+    return spectra.eigh(a)
+
+
+def _tridiagonal(above: Tensor, main: Tensor, below: Tensor) -> Tensor:
+    """From rows in which the first of `below` and the last of `above` lie outside the matrix."""
+    offsets = arange(main.shape[-1]) - arange(main.shape[-1])[:, None]
+    return where(offsets == 0, main.mT, where(offsets == 1, above.mT, where(offsets == -1, below.mT, 0)))
+
+
+@rule("TridiagonalSolve", ignore=["partial_pivoting"])
+def solve_tridiagonal(rows: Tensor, b: Tensor) -> Tensor:
+    return solvers.solve(_tridiagonal(*ops.split(rows, 3, -2)), b)
+
+
+@rule("TridiagonalMatMul")
+def tridiagonal_matmul(above: Tensor, main: Tensor, below: Tensor, b: Tensor) -> Tensor:
+    rest = [(0, 0)] * (b.rank - 2)
+    from_next = ops.pad(above.mT[..., :-1, :] * b[..., 1:, :], [*rest, (0, 1), (0, 0)])
+    return main.mT * b + from_next + ops.pad(below.mT[..., 1:, :] * b[..., :-1, :], [*rest, (1, 0), (0, 0)])
+
+
 @rule("MatrixBandPart")
 def band_part(x: Tensor, below: Size, above: Size) -> Tensor:
     """A negative count keeps the whole triangle."""
@@ -92,11 +155,19 @@ def diag_part(x: Tensor) -> Tensor:
     return x.reshape(-1)[:: math.prod(shape) + 1].reshape(shape)
 
 
+def _on_band(k: Sizes, build: Callable[[diagonals.Band], Tensor]) -> Tensor:
+    """A single diagonal has one axis less than several."""
+    low, high = k[0], k[-1]
+    if low is high or (isinstance(low, int) and isinstance(high, int)):
+        return build((low, high))
+    return cond(low == high, lambda: [build((low, low))], lambda: [build((low, high))])[0]
+
+
 # The operators that have no `align` pack their diagonals to the left.
 @rule("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3")
 def matrix_diag(
     x: Tensor,
-    k: Sequence[int] = (0,),
+    k: Sizes = (0,),
     rows: Size = -1,
     columns: Size = -1,
     padding: Tensor | None = None,
@@ -104,18 +175,16 @@ def matrix_diag(
     align: str = "LEFT_LEFT",
 ) -> Tensor:
     height, width = (None if isinstance(size, int) and size < 0 else size for size in (rows, columns))
-    return diagonals.matrix_diag(x, (k[0], k[-1]), height, width, padding, align)
+    return _on_band(k[: x.rank], lambda band: diagonals.matrix_diag(x, band, height, width, padding, align))
 
 
 @rule("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3")
 def matrix_diag_part(
-    x: Tensor, k: Sequence[int] = (0,), padding: Tensor | None = None, *, align: str = "LEFT_LEFT"
+    x: Tensor, k: Sizes = (0,), padding: Tensor | None = None, *, align: str = "LEFT_LEFT"
 ) -> Tensor:
-    return diagonals.matrix_diag_part(x, (k[0], k[-1]), padding, align)
+    return _on_band(k, lambda band: diagonals.matrix_diag_part(x, band, padding, align))
 
 
 @rule("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3")
-def matrix_set_diag(
-    x: Tensor, values: Tensor, k: Sequence[int] = (0,), *, align: str = "LEFT_LEFT"
-) -> Tensor:
-    return diagonals.matrix_set_diag(x, values, (k[0], k[-1]), align)
+def matrix_set_diag(x: Tensor, values: Tensor, k: Sizes = (0,), *, align: str = "LEFT_LEFT") -> Tensor:
+    return diagonals.matrix_set_diag(x, values, (k[0], k[-1 if values.rank == x.rank else 0]), align)

@@ -9,7 +9,7 @@ from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import INT64
 from onnxport.ops.windows import from_channels_first, to_channels_first
-from onnxport.tensor import Tensor, arange, as_tensor, clip, full, full_like, maximum, op
+from onnxport.tensor import Tensor, arange, as_tensor, clip, constant, full, full_like, maximum, op
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "Relu": op.Relu,
@@ -103,10 +103,16 @@ def batch_norm(
     exponential_avg_factor: float,
     data_format: str,
     is_training: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> list[Tensor]:
+    """The result and the new statistics, and then those that it used and some scratch, for its gradient."""
+    scratch = constant(0, scale.dtype)
     last, x = is_channels_last(data_format), x.assume([None] * len(data_format))
     if not is_training:
-        return _normalized(x, [scale, offset, mean, variance], epsilon, last), mean, variance
+        return [
+            _normalized(x, [scale, offset, mean, variance], epsilon, last),
+            *[mean, variance] * 2,
+            scratch,
+        ]
     wide, axes = to_channels_first(x, last).astype(scale.dtype), [0, *range(2, x.rank)]
     centre = wide.mean(axes, keepdims=True)
     own_mean, own_variance = centre.reshape(-1), ((wide - centre) * (wide - centre)).mean(axes)
@@ -120,7 +126,7 @@ def batch_norm(
         y = from_channels_first(y.astype(x.dtype), last)
     else:
         y = _normalized(x, [scale, offset, own_mean, own_variance], epsilon, last)
-    return y, statistics[0], statistics[1]
+    return [y, *statistics, own_mean, own_variance, scratch]
 
 
 def _is_layer_norm(x: Tensor, scale: Tensor, offset: Tensor) -> bool:

@@ -17,7 +17,7 @@ def fake_quantize(x: Tensor, min: Tensor, max: Tensor, *, num_bits: int, narrow_
     return where((min == 0) & (max == 0), 0, y) if min.dims == () else y
 
 
-def _along(limit: Tensor, x: Tensor, axis: int) -> Tensor:
+def along_axis(limit: Tensor, x: Tensor, axis: int) -> Tensor:
     return limit.reshape(()) if axis == -1 else limit.reshape(-1, *[1] * (x.rank - 1 - axis))
 
 
@@ -36,7 +36,7 @@ def quantize_and_dequantize(
 ) -> Tensor:
     """Zero stays zero, and the scale is the largest at which both ends of the range fit."""
     if range_given:
-        low, high = (_along(limit.astype(x.dtype), x, axis) for limit in (input_min, input_max))
+        low, high = (along_axis(limit.astype(x.dtype), x, axis) for limit in (input_min, input_max))
     else:
         others = [other for other in range(x.rank) if other != axis]
         low, high = x.min(others, keepdims=True), x.max(others, keepdims=True)
@@ -68,7 +68,7 @@ def quantize_and_dequantize_v4(
     axis: int,
 ) -> Tensor:
     """It differs only in its gradient, which heeds the range even where the value does not."""
-    bounds = _along(input_min, x, axis), _along(input_max, x, axis)
+    bounds = along_axis(input_min, x, axis), along_axis(input_max, x, axis)
     rounded = quantize_and_dequantize(
         x,
         input_min,
@@ -88,7 +88,7 @@ def dequantize(
     q: Tensor, low: Tensor, high: Tensor, *, mode: str, narrow_range: bool, axis: int, dtype: DType
 ) -> Tensor:
     limits, values = np.iinfo(q.dtype), q.astype(FLOAT32)
-    low, high = _along(low, q, axis), _along(high, q, axis)
+    low, high = along_axis(low, q, axis), along_axis(high, q, axis)
     if mode == "SCALED":
         step = high / limits.max
         return (values * (maximum(step, low / (limits.min + narrow_range)) if limits.min else step)).astype(

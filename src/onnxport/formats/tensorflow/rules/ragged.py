@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnxport.base.errors import UnsupportedError
-from onnxport.formats.tensorflow.rules.indexing import selected, unravelled
+from onnxport.formats.tensorflow.rules.indexing import selected
 from onnxport.formats.tensorflow.rules.reductions import counted
 from onnxport.formats.tensorflow.rules.sequences import TensorList
 from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.graph.dtypes import INT64, DType, is_float
+from onnxport.ops.run_time import unravelled
 from onnxport.tensor import (
     Size,
     Sizes,

@@ -10,6 +10,7 @@ from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import FLOAT64, INT32, INT64, DType, is_float
 from onnxport.ops import segments
 from onnxport.ops.ordering import bucketize
+from onnxport.ops.run_time import along
 from onnxport.tensor import (
     Size,
     Tensor,
@@ -60,13 +61,13 @@ same_as({"L2Loss": lambda x: (x * x).sum() / 2})
 
 
 @rule("ArgMax")
-def arg_max(x: Tensor, axis: int, *, output_type: DType) -> Tensor:
-    return ops.nanargmax(x, axis).astype(output_type)
+def arg_max(x: Tensor, axis: Size, *, output_type: DType) -> list[Tensor]:
+    return along(axis, x, lambda axis: [ops.nanargmax(x, axis).astype(output_type)])
 
 
 @rule("ArgMin")
-def arg_min(x: Tensor, axis: int, *, output_type: DType) -> Tensor:
-    return ops.nanargmin(x, axis).astype(output_type)
+def arg_min(x: Tensor, axis: Size, *, output_type: DType) -> list[Tensor]:
+    return along(axis, x, lambda axis: [ops.nanargmin(x, axis).astype(output_type)])
 
 
 rule("Cumsum")(ops.cumsum)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from onnxport.formats.tensorflow.rules.indexing import selected, strides_of, unravelled
+from onnxport.formats.tensorflow.rules.indexing import selected
 from onnxport.formats.tensorflow.rules.reductions import counted
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import INT64
 from onnxport.ops import gathering
+from onnxport.ops.run_time import strides_of, unravelled
 from onnxport.ops.segments import unsorted_segment
 from onnxport.tensor import (
     Size,

@@ -199,8 +199,8 @@ def byte_values(texts: Tensor) -> Tensor:
     return positions_among(_single_bytes(), split_at_any(texts, constant(""), skip_empty=False)[1])
 
 
-@rule("UnicodeDecode", ignore=["errors", "replacement_char"])
-def code_points(x: Tensor, *, input_encoding: str, Tsplits: DType) -> tuple[Tensor, Tensor]:
+@rule("UnicodeDecode", "UnicodeDecodeWithOffsets", ignore=["errors", "replacement_char"])
+def code_points(x: Tensor, *, input_encoding: str, Tsplits: DType) -> list[Tensor]:
     """ONNX's strings are sound UTF-8, so no character needs replacing."""
     _require_utf8(input_encoding)
     codes = pad(byte_values(x.reshape(-1)), [(0, 3)], value=0x80)
@@ -212,7 +212,8 @@ def code_points(x: Tensor, *, input_encoding: str, Tsplits: DType) -> tuple[Tens
     for k in range(1, 4):
         points = where(k <= followers, points * 64 + codes[starts + k] % 64, points)
     byte_splits = splits_of(length(x.reshape(-1), unit="BYTE"))
-    return splits_of(is_first)[byte_splits].astype(Tsplits), points.astype(INT32)
+    splits = splits_of(is_first)[byte_splits]
+    return [splits.astype(Tsplits), points.astype(INT32), starts - byte_splits[rows_and_places(splits)[0]]]
 
 
 @rule("UnicodeEncode")

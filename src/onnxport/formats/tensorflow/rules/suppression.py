@@ -5,6 +5,7 @@ import numpy as np
 from onnxport.formats.tensorflow.rules.sparse import sparse_of
 from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64
+from onnxport.ops.beams import NO_LABEL, ctc_beam_search
 from onnxport.ops.nms import non_max_suppression, pad_rows, soft_non_max_suppression
 from onnxport.tensor import (
     Size,
@@ -21,6 +22,7 @@ from onnxport.tensor import (
     op,
     pad,
     scan,
+    unstack,
     vector,
     where,
 )
@@ -118,6 +120,24 @@ def suppress_in_each_class(
     # A scan over no image cannot tell the sizes of its rows.
     shapes = [batch, rows, 4], [batch, rows], [batch, rows], [batch]
     return [y.reshape(shape) for y, shape in zip(results, shapes, strict=True)]
+
+
+@rule("CTCBeamSearchDecoder")
+def ctc_beam_decode(
+    logits: Tensor, lengths: Tensor, *, beam_width: int, top_paths: int, merge_repeated: bool
+) -> list[Tensor]:
+    steps, batch, _ = logits.assume([None] * 3).shape
+
+    def one_sequence(_: list[Tensor], own: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        beams = ctc_beam_search(*own, beam_width)
+        return [], [beams.labels[:top_paths], beams.total[:top_paths]]
+
+    labels, scores = scan(one_sequence, [], [logits.swapaxes(0, 1), lengths])[1]
+    paths = []
+    for path in unstack(labels.reshape(batch, top_paths, steps + 1).astype(INT64), 1):
+        repeats = path == pad(path, [(0, 0), (1, 0)], value=NO_LABEL)[:, :-1]
+        paths.append(sparse_of(path, (path != NO_LABEL) & ~(repeats & merge_repeated)))
+    return [*(part for parts in zip(*paths, strict=True) for part in parts), scores.reshape(batch, top_paths)]
 
 
 @rule("CTCGreedyDecoder")

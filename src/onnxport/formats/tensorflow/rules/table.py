@@ -1,6 +1,7 @@
 """The table that every TensorFlow rule is entered in."""
 
 from onnxport.formats.tensorflow.nodes import FED
+from onnxport.formats.tensorflow.serving import DECODERS
 from onnxport.translation.registry import RuleSet
 
 _SOURCES_OF_INPUTS = {
@@ -21,6 +22,6 @@ RULES = RuleSet(
         allowed_devices use_node_name_sharing grad_a grad_b grad_x grad_y sparse_gradient
         """.split()
     ),
-    resolved=FED | _SOURCES_OF_INPUTS | _WITHOUT_RESULTS,
+    resolved=FED | DECODERS | _SOURCES_OF_INPUTS | _WITHOUT_RESULTS,
 )
 rule, same_as = RULES.rule, RULES.same_as

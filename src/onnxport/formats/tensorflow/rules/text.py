@@ -1,18 +1,20 @@
 """TensorFlow Text's tokenizers."""
 
 from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
+
+from onnxport import ops
 from onnxport.base.diagnostics import warn
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.tensorflow import schema
 from onnxport.formats.tensorflow.rules.extensions import INTEGERS, STRINGS, extension
 from onnxport.formats.tensorflow.rules.indexing import selected
-from onnxport.formats.tensorflow.rules.ragged import rows_and_places, splits_of
+from onnxport.formats.tensorflow.rules.ragged import lengths_of, rows_and_places, splits_of
 from onnxport.formats.tensorflow.rules.strings import length
 from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.formats.tensorflow.rules.tables import Table
-from onnxport.graph.dtypes import INT32, INT64, STRING, DType
+from onnxport.graph.dtypes import INT32, INT64, STRING, Array, DType
 from onnxport.ops.lookup import positions_among
 from onnxport.ops.segments import unsorted_segment
 from onnxport.tensor import (
@@ -20,6 +22,7 @@ from onnxport.tensor import (
     Tensor,
     arange,
     as_tensor,
+    concat,
     constant,
     full_like,
     loop,
@@ -29,6 +32,9 @@ from onnxport.tensor import (
     where,
     while_loop,
 )
+
+# Unicode's property of that name.
+_WHITE_SPACE = [*map(ord, "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"), *range(0x2000, 0x200B)]
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Sentencepiece:
 
 
 @rule("SentencepieceOp")
-def sentencepiece(*, model: Any) -> Sentencepiece:
+def sentencepiece(*, model: str | bytes) -> Sentencepiece:
     return Sentencepiece(model.encode() if isinstance(model, str) else model)
 
 
@@ -89,6 +95,30 @@ def regex_split(texts: Tensor, delimiter: Tensor, kept_delimiter: Tensor) -> lis
     """The pieces, where each starts and ends in bytes, and the splits between the texts."""
     operands = [texts, delimiter.reshape(1), kept_delimiter.reshape(1)]
     return list(extension("StringRegexSplitWithOffsets", operands, [STRINGS, INTEGERS, INTEGERS, INTEGERS]))
+
+
+@rule("TFText>WhitespaceTokenizeWithOffsetsV2")
+def split_at_white_space(texts: Tensor, bitmap: Array) -> list[Tensor]:
+    """The bitmap has a bit for each code point, up to the last that is white space."""
+    stored = bitmap.item()
+    bits = np.unpackbits(
+        np.frombuffer(stored if isinstance(stored, bytes) else stored.encode(), np.uint8), bitorder="little"
+    )
+    spaces = "".join(rf"\x{{{point:x}}}" for point in np.flatnonzero(bits))
+    pieces, starts, ends, splits = regex_split(texts, constant(f"([{spaces}]+)"), constant(""))
+    return [pieces, splits, starts.astype(INT32), ends.astype(INT32)]
+
+
+@rule("WhitespaceTokenizeWithOffsets")
+def split_code_points(points: Tensor, splits: Tensor) -> list[Tensor]:
+    """The words' code points and splits, where each word starts and ends, and the texts' splits."""
+    rows, places = rows_and_places(splits)
+    is_word = ~ops.isin(points, constant(_WHITE_SPACE, points.dtype))
+    is_first = is_word & ((places == 0) | ~concat([[False], is_word])[:-1])
+    is_last = is_word & ((places == lengths_of(splits)[rows] - 1) | ~concat([is_word, [False]])[1:])
+    starts, ends = selected(places, is_first), selected(places, is_last) + 1
+    partitions = splits_of(ends - starts), starts, ends, splits_of(is_first)[splits]
+    return [selected(points, is_word), *(x.astype(splits.dtype) for x in partitions)]
 
 
 @rule("WordpieceTokenizeWithOffsets")

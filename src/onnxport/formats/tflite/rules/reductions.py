@@ -4,6 +4,7 @@ from onnxport import ops
 from onnxport.formats.tflite.rules.table import Stored, rule
 from onnxport.graph.dtypes import INT64, is_float
 from onnxport.ops import segments
+from onnxport.ops.run_time import along
 from onnxport.tensor import Size, Tensor, as_tensor, maximum, op
 
 
@@ -40,13 +41,17 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
 
 
 @rule("ARG_MAX", ignore=["output_type"])
-def arg_max(x: Tensor, axis: int, *, stored_results: Stored) -> Tensor:
-    return ops.argmax(x, axis, assume_no_nan=True).astype(stored_results[0].type.dtype)
+def arg_max(x: Tensor, axis: Size, *, stored_results: Stored) -> list[Tensor]:
+    return along(
+        axis, x, lambda axis: [ops.argmax(x, axis, assume_no_nan=True).astype(stored_results[0].type.dtype)]
+    )
 
 
 @rule("ARG_MIN", ignore=["output_type"])
-def arg_min(x: Tensor, axis: int, *, stored_results: Stored) -> Tensor:
-    return ops.argmin(x, axis, assume_no_nan=True).astype(stored_results[0].type.dtype)
+def arg_min(x: Tensor, axis: Size, *, stored_results: Stored) -> list[Tensor]:
+    return along(
+        axis, x, lambda axis: [ops.argmin(x, axis, assume_no_nan=True).astype(stored_results[0].type.dtype)]
+    )
 
 
 @rule("TOPK_V2")

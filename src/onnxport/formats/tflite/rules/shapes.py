@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnxport import tensor
 from onnxport.formats.tflite.rules.table import Stored, rule, same_as
 from onnxport.graph.dtypes import INT32
-from onnxport.ops import blocks, diagonals, movement, slicing
+from onnxport.ops import blocks, diagonals, movement, run_time, slicing
 from onnxport.tensor import Size, Sizes, Tensor, concat, op, vector
 
 same_as(
@@ -16,6 +16,8 @@ same_as(
         "FILL": tensor.full,
         "MATRIX_DIAG": diagonals.matrix_diag,
         "MATRIX_SET_DIAG": diagonals.matrix_set_diag,
+        "REVERSE_V2": run_time.flipped,
+        "TRANSPOSE": run_time.transposed,
         "TILE": lambda x, repeats: op.Tile(x, vector(repeats)),
         "ZEROS_LIKE": lambda x: tensor.full_like(x, 0),
     }
@@ -49,11 +51,6 @@ def squeeze(x: Tensor, *, squeeze_dims: Sequence[int] = ()) -> Tensor:
     return x.squeeze(squeeze_dims or None)
 
 
-@rule("TRANSPOSE")
-def transpose(x: Tensor, perm: Sequence[int]) -> Tensor:
-    return x.transpose(perm)
-
-
 @rule("CONCATENATION")
 def concatenation(*values: Tensor, axis: int = 0) -> Tensor:
     return concat(values, axis)
@@ -70,13 +67,13 @@ def unpack(x: Tensor, *, num: int, axis: int) -> list[Tensor]:
 
 
 @rule("SPLIT")
-def split(axis: int, x: Tensor, *, num_splits: int) -> list[Tensor]:
-    return tensor.split(x, num_splits, axis)
+def split(axis: Size, x: Tensor, *, num_splits: int) -> list[Tensor]:
+    return run_time.along(axis, x, lambda axis: movement.split_at(x, num_splits, axis))
 
 
 @rule("SPLIT_V", ignore=["num_splits"])
-def split_v(x: Tensor, sizes: Tensor, axis: int) -> list[Tensor]:
-    return tensor.split(x, sizes, axis)
+def split_v(x: Tensor, sizes: Tensor, axis: Size) -> list[Tensor]:
+    return run_time.along(axis, x, lambda axis: tensor.split(x, sizes, axis))
 
 
 @rule("SLICE")
@@ -96,11 +93,6 @@ def strided_slice(
 @rule("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(x: Tensor, update: Tensor, starts: Sizes) -> Tensor:
     return slicing.dynamic_update_slice(x, update, starts)
-
-
-@rule("REVERSE_V2")
-def reverse(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return movement.flip(x, axes)
 
 
 @rule("REVERSE_SEQUENCE")
