@@ -243,6 +243,13 @@ CALLS = [
 ]
 
 
+def test_float64_constants_that_float32_would_round_away():
+    def build(x):
+        return (x * (1 + 1e-9) - x) * 1e9, (x / (1 - 1e-9) - x) * 1e9, (x * 0 + 1e-300) * 1e300
+
+    check(build, floats(5, dtype="float64"), skip=["extremes", "mixed"])
+
+
 @pytest.mark.parametrize("call", CALLS, ids=repr)
 def test_operator(call):
     call.check()

@@ -18,7 +18,7 @@ def stored(results):
     return [tf.bitcast(y, plain.get(y.dtype.name, y.dtype)) for y in results]
 
 
-def on_ranges(apply, *arrays, **options):
+def on_ranges(apply, *arrays):
     """`apply` takes each array as a triple with its range."""
 
     def build(*xs):
@@ -30,8 +30,7 @@ def on_ranges(apply, *arrays, **options):
         return stored(apply(*triples))
 
     runs = [[*arrays, fixed(limits, "float32")] for limits in RANGES]
-    options = {"skip": ["nan", "inf", "-inf", "mixed"], "given": given(runs[0])} | options
-    check(build, *runs[0], more=runs[1:], **options)
+    check(build, *runs[0], more=runs[1:], given=given(runs[0]))
 
 
 def given(run):
@@ -59,28 +58,24 @@ def test_quantize(attributes):
             for low, high in RANGES
         ]
 
-    check(build, X, skip=["nan", "mixed"])
+    check(build, X)
 
 
 def test_quantize_along_an_axis():
     limits = {"min_range": np.float32([-1, -2, 0, 1]), "max_range": np.float32([1, 7, 3, 4])}
-    check(
-        lambda x: stored(raw.QuantizeV2(input=x, **limits, T="qint8", mode="SCALED", axis=0)),
-        fixed(X),
-        skip=["nan", "mixed"],
-    )
+    check(lambda x: stored(raw.QuantizeV2(input=x, **limits, T="qint8", mode="SCALED", axis=0)), fixed(X))
 
 
-def test_requantizing():
-    def apply(x):
-        sums = named("input input_min input_max", x)
-        low, high = raw.RequantizationRange(**sums)
-        narrow = raw.Requantize(
-            **sums, requested_output_min=low, requested_output_max=high, out_type="quint8"
-        )
-        return [low, high, *narrow, *raw.QuantizeDownAndShrinkRange(**sums, out_type="quint8")]
-
-    on_ranges(apply, SUMS * 512)
+@pytest.mark.parametrize(
+    ("op", "options"),
+    [
+        ("RequantizationRange", {}),
+        ("QuantizeDownAndShrinkRange", {"out_type": "quint8"}),
+        ("Requantize", {"out_type": "quint8", "requested_output_min": -0.3, "requested_output_max": 0.9}),
+    ],
+)
+def test_requantizing(op, options):
+    on_ranges(lambda x: getattr(raw, op)(**named("input input_min input_max", x), **options), SUMS * 512)
 
 
 @pytest.mark.parametrize(("strides", "padding"), [(1, "SAME"), (2, "VALID")])
@@ -102,7 +97,8 @@ def test_matmul(flag):
     on_ranges(apply, BYTES.reshape(10, 12), fixed(OTHERS.reshape(12, 10)))
 
 
-def test_arithmetic():
+@pytest.mark.parametrize("other", [OTHERS, fixed(OTHERS[0, 0, 0]), fixed([200], "uint8")])
+def test_arithmetic(other):
     def apply(x, y, bias):
         pair = named("x min_x max_x y min_y max_y", x, y)
         biased = named("input min_input max_input bias min_bias max_bias", x, bias)
@@ -112,7 +108,7 @@ def test_arithmetic():
             *raw.QuantizedBiasAdd(**biased, out_type="qint32"),
         ]
 
-    on_ranges(apply, BYTES, OTHERS, fixed([0, 77, 255], "uint8"))
+    on_ranges(apply, BYTES, other, fixed([0, 77, 255], "uint8"))
 
 
 @pytest.mark.parametrize("scaled", [False, True])

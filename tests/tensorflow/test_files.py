@@ -260,7 +260,7 @@ def test_cutting_past_an_operator_that_cannot_be_converted():
 
     graph = graph_of(build)
     with pytest.raises(
-        UnsupportedError, match="(?s)DecodeJpeg.*model.s start. To convert the rest, add --inputs decoded:0"
+        UnsupportedError, match=r"(?s)DecodeJpeg.*model.s start. To convert the rest, add --inputs decoded:0"
     ):
         convert(graph)
     result = convert(graph, inputs=["pixels"], shapes={"pixels": [4, "W", 3]})

@@ -8,6 +8,7 @@ from tests.kit.tensorflow import Call, check, fixed, raw, tf
 
 X, G = floats(3, 8, low=-8, high=8), floats(3, 8, seed=1)
 IMAGE, VOLUME = floats(2, 6, 5, 4), floats(2, 4, 5, 3, 2)
+POOLING = {"ksize": (1, 2, 2, 1), "strides": (1,) * 4, "padding": "VALID"}
 CALLS = [
     *(Call(f"{op}Grad", gradients=G, features=X) for op in ("Relu", "Relu6", "Softplus", "Softsign")),
     *(Call(f"{op}Grad", gradients=G, outputs=X) for op in ("Elu", "Selu")),
@@ -23,6 +24,34 @@ CALLS = [
         for a, b in [([2, 1, 3], [4, 1]), ([1, 3], [1, 3]), ([1, 1, 2], [1, 2]), ([], [3, 1])]
     ),
     Call("ConcatOffset", concat_dim=-1, shape=[np.int32([2, 3]), np.int32([2, 4]), np.int32([2, 1])]),
+    Call(
+        "ConcatOffset",
+        concat_dim=0,
+        shape=[np.int32([2]), (3,)],
+        options={"given": {"extremes": [[2**31 - 4]]}},
+    ),
+    Call(
+        "BroadcastGradientArgs", s0=np.int32([2]), s1=(3, 1), options={"given": {"extremes": [[2**31 - 1]]}}
+    ),
+    Call("MirrorPadGrad", input=floats(3, 9), paddings=((0, 0), (2, 1)), mode="REFLECT"),
+    Call("LRNGrad", input_grads=IMAGE, input_image=IMAGE[::-1], output_image=IMAGE / 2, depth_radius=1),
+    Call("ResizeNearestNeighborGrad", grads=IMAGE, size=(4, 7)),
+    Call("ResizeBilinearGrad", grads=IMAGE, original_image=floats(2, 4, 7, 4)),
+    Call(
+        "AvgPoolGrad",
+        orig_input_shape=fixed([2, 7, 6, 4], "int32"),
+        grad=IMAGE,
+        **POOLING,
+        options={"given": {"empty": [[0, 7, 6, 4], IMAGE[:0]], "extremes": [[2, 7, 6, 4], IMAGE * 1e38]}},
+    ),
+    Call(
+        "MaxPoolGradWithArgmax",
+        input=floats(2, 7, 6, 4),
+        grad=IMAGE,
+        argmax=ints(*IMAGE.shape, high=168),
+        **POOLING,
+        options={"skip": ["extremes"]},
+    ),
 ]
 
 
@@ -35,7 +64,7 @@ def pulled_back(forward):
     def build(*xs):
         y = forward(*xs)
         seeds = tf.reshape(tf.sin(tf.cast(tf.range(tf.size(y)), y.dtype) + 1), tf.shape(y))
-        return tf.gradients(y, xs, seeds + tf.stop_gradient(y) / 8)
+        return [g for g in tf.gradients(y, xs, seeds + tf.stop_gradient(y) / 8) if g is not None]
 
     return build
 
@@ -56,15 +85,27 @@ def window(*sizes):
 EXPLICIT = [[0, 0], [1, 0], [1, 1], [0, 0]]
 KERNEL, TIES = fixed(floats(3, 2, 4, 2)), ints(2, 6, 5, 4, high=3).astype("float32")
 FUNCTIONS = {
-    "convolution": (lambda x, w: tf.nn.conv2d(x, w, 2, "SAME"), IMAGE, KERNEL),
-    "padded convolution": (lambda x, w: tf.nn.conv2d(x, w, [2, 1], EXPLICIT), IMAGE, KERNEL),
+    "convolution": (lambda x, w: tf.nn.conv2d(tf.stop_gradient(x), w, 2, "SAME"), IMAGE, KERNEL),
+    "padded convolution": (
+        lambda x, w: tf.nn.conv2d(tf.stop_gradient(x), w, [2, 1], EXPLICIT),
+        IMAGE,
+        KERNEL,
+    ),
     "volume": (
-        lambda x, w: tf.nn.conv3d(x, w, window(1, 2, 1), "VALID"),
+        lambda x, w: tf.nn.conv3d(tf.stop_gradient(x), w, window(1, 2, 1), "VALID"),
         VOLUME,
         fixed(floats(2, 2, 2, 2, 3)),
     ),
-    "depthwise": (lambda x, w: tf.nn.depthwise_conv2d(x, w, window(2, 2), "SAME"), IMAGE, KERNEL),
-    "padded depthwise": (lambda x, w: tf.nn.depthwise_conv2d(x, w, window(1, 1), EXPLICIT), IMAGE, KERNEL),
+    "depthwise": (
+        lambda x, w: tf.nn.depthwise_conv2d(tf.stop_gradient(x), w, window(2, 2), "SAME"),
+        IMAGE,
+        KERNEL,
+    ),
+    "padded depthwise": (
+        lambda x, w: tf.nn.depthwise_conv2d(tf.stop_gradient(x), w, window(1, 1), EXPLICIT),
+        IMAGE,
+        KERNEL,
+    ),
     "max pool": (lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), TIES),
     "padded max pool": (lambda x: tf.nn.max_pool2d(x, 2, 1, EXPLICIT), IMAGE),
     "max pool v2": (
@@ -81,6 +122,7 @@ FUNCTIONS = {
         )
         for batch in (False, True)
     },
+    "ties in 3-D": (lambda x: tf.nn.max_pool3d(x, 2, 1, "VALID"), VOLUME.round()),
     "average pool": (lambda x: tf.nn.avg_pool2d(x, 3, 2, "SAME"), IMAGE),
     "average pool 3-D": (lambda x: tf.nn.avg_pool3d(x, 2, [1, 2, 1], "SAME"), VOLUME),
     **{

@@ -56,8 +56,12 @@ def test_diagonals_that_only_a_run_tells(align):
     def build(x, k):
         band = tf.linalg.diag_part(x, k=k, padding_value=9, align=align)
         one, several = tf.linalg.diag_part(x, k=k[0]), tf.linalg.diag_part(x, k=(k[0], k[0] + 1), align=align)
-        several = tf.ensure_shape(several, [None] * 3)
-        changed = tf.linalg.set_diag(x, -several, k=(k[0], k[0] + 1), align=align)
-        return tf.reshape(band, [-1]), changed, tf.linalg.diag(one, k=k[0], padding_value=3)
+        changed = tf.linalg.set_diag(x, -one, k=k[0], align=align)
+        return (
+            tf.reshape(band, [-1]),
+            tf.reshape(several, [-1]),
+            changed,
+            tf.linalg.diag(one, k=k[0], padding_value=3),
+        )
 
     check(build, WIDE, fixed([-1, 2], "int32"), more=[[WIDE, np.int32(k)] for k in ([1, 1], [-2, -1])])

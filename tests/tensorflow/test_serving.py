@@ -62,7 +62,7 @@ def test_a_loop_of_tensorflow_1():
             return graph.as_graph_def().SerializeToString(), running.run(y, {strings: running.run(files())})
 
     graph, y = TENSORFLOW.call(record)
-    assert_converts(graph, [([PIXELS], [y])], outputs=["y"], warns="takes the pixels")
+    assert_converts(graph, [([PIXELS], [y])], inputs=["x"], outputs=["y"], warns="takes the pixels")
 
 
 def test_bytes_that_are_also_read_are_refused(tmp_path):
@@ -127,7 +127,7 @@ def without_signature(folder, *calls):
             @tf.function
             def __call__(self, x, training=False):
                 y = x @ self.inner.weights + tf.cast(self.table.lookup(tf.constant(2, "int64")), "float32")
-                return {"y": y * (2 if training else self.scale), "x": -x}
+                return {"y": y * (2 if training else self.scale), "z": -x}
 
         root, entries = Model(), tf.lookup.KeyValueTensorInitializer(np.int64([1, 2]), np.int64([5, 7]))
         root.inner, root.table, root.scale = (

@@ -201,13 +201,27 @@ def test_regex_split(kept):
 def test_white_space_and_offsets():
     def build(lines):
         import tensorflow_text
-        from tensorflow_text.python.ops.whitespace_tokenizer import gen_whitespace_tokenizer as old
 
-        points, offsets = tf.strings.unicode_decode_with_offsets(lines, "UTF-8")
-        words = old.whitespace_tokenize_with_offsets(points.values, points.row_splits)
-        return offsets, tuple(words), tensorflow_text.WhitespaceTokenizer().tokenize_with_offsets(lines)
+        words, *offsets = tensorflow_text.WhitespaceTokenizer().tokenize_with_offsets(lines)
+        # Before a space of several bytes a word is no sound UTF-8, which Python cannot fetch.
+        shown = tf.strings.to_hash_bucket_fast(words, 2**40), words[:4]
+        return tf.strings.unicode_decode_with_offsets(lines, "UTF-8"), shown, offsets
 
-    check(build, texts(*TEXT, "a\u3000b\u2003\x85c\u200bd\x1fe", " "), **EXTENDED)
+    check(build, texts(*TEXT, "a\u3000b\u2003\x85c\u200bd\x1fe\xa0", " "), **EXTENDED)
+
+
+def test_white_space_among_code_points():
+    def build(points):
+        from tensorflow_text.python.ops.whitespace_tokenizer import gen_whitespace_tokenizer as kernels
+
+        rows = tf.RaggedTensor.from_tensor(points)
+        return tuple(kernels.whitespace_tokenize_with_offsets(rows.values, rows.row_splits))
+
+    check(
+        build,
+        np.int32([list(map(ord, line)) for line in ("ab  c\u3000", "\tx\x85\u200byz", "d\x1fe fg")]),
+        skip=["empty"],
+    )
 
 
 def test_a_zero_byte_stops_the_run_and_is_not_dropped():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.kit.data import floats, ints
+from tests.kit.edges import NON_FINITE
 from tests.kit.remote import module
 from tests.kit.tensorflow import check, fixed, tf
 
@@ -55,14 +56,18 @@ def scatter(x, indices, updates):
 POSITIONS, BYTES = ints(3, 2, low=-1, high=5, dtype="int32"), ints(4, 4, low=-99, high=99, dtype="int8")
 FUNCTIONS = {
     "conv": (lambda x, w: convolution(x, w, feature_group_count=2), IMAGE, floats(2, 3, 2, 4)),
-    "conv v2": (lambda x, w: convolution(x, w, use_v2=True, batch_group_count=2), IMAGE, floats(2, 3, 4, 4)),
+    "conv v2": (
+        lambda x, w: convolution(x, w, use_v2=True, preferred_element_type="float32"),
+        IMAGE,
+        floats(2, 3, 4, 4),
+    ),
     "dot": (dot, X, floats(3, 4)),
     "dot v2": (
         lambda x, y: [dot(x, x, preferred_element_type="int32"), dot(y, y, use_v2=True)],
         BYTES,
         floats(3, 3),
     ),
-    "einsum": (lambda x, y: xla.einsum(x, y, "ab,ca->cb"), X, floats(3, 4)),
+    "einsum": (lambda x, y: xla.einsum(x, y, "ab,cb->ca"), X, floats(3, 6)),
     "pad": (lambda x: xla.pad(x, 7.0, [1, -1], [0, 2], [1, 0]), X),
     "slice": (lambda x, at: xla.dynamic_slice(x, at, [2, 3]), X, np.int32([3, 1])),
     "update": (lambda x, y, at: xla.dynamic_update_slice(x, y, at), X, floats(2, 3), np.int32([3, 1])),
@@ -83,7 +88,6 @@ FUNCTIONS = {
     ),
     "sort": (lambda x: [xla.sort(x), xla.key_value_sort(x, x * 2)], X),
     "sort several": (lambda x: xla.variadic_sort([x, -x], 0, combiner(lambda a, b, c, d: a > b, 4), True), X),
-    "precision": (lambda x: xla.reduce_precision(x, 5, 3), X),
     "hints": (lambda x: kernels.xla_optimization_barrier([kernels.xla_sharding(x)]), X),
 }
 
@@ -91,4 +95,23 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_operator(name):
     function, *arrays = FUNCTIONS[name]
-    check(lambda *xs: tf.function(function, jit_compile=True)(*xs), *map(fixed, arrays))
+    compiled(function, *arrays)
+
+
+def compiled(function, *arrays, **options):
+    check(
+        lambda *xs: tf.function(function, jit_compile=True)(*xs),
+        arrays[0],
+        *map(fixed, arrays[1:]),
+        **options,
+    )
+
+
+def test_groups_of_a_batch():
+    """XLA masks the other groups by multiplying, which spreads what is not finite."""
+    arrays = IMAGE, floats(2, 3, 4, 4)
+    compiled(lambda x, w: convolution(x, w, batch_group_count=2), *arrays, skip=[*NON_FINITE, "mixed"])
+
+
+def test_precision():
+    compiled(lambda x: xla.reduce_precision(x, 5, 3), X, warns="has no BitCast")

@@ -9,7 +9,7 @@ exact, and none of its patterns looks past a Neg.
 
 import numpy as np
 
-from onnxport.graph.dtypes import is_float
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, is_float
 from onnxport.passes.affine import affine_of, are_powers_of_two
 from onnxport.passes.facts import PRODUCTS, Facts, facts_of
 from onnxport.passes.rewriting import are_constant, made_by
@@ -28,6 +28,8 @@ def guard_arithmetic(model: Model) -> Model:
         if node not in at_risk:
             return None
         x, number = _constant_last([value for value in inputs if value is not None])
+        if node.op != "Add" and _is_neutral_in_float32(node, number):
+            return reapply(node, [-x, -number])[0]
         # A product may be on either side of a scale, so that gets a Neg on both.
         return number - -x if node.op == "Add" else -reapply(node, [-x, number])[0]
 
@@ -44,6 +46,8 @@ def _is_at_risk(node: Node, facts: Facts) -> bool:
     x, number = _constant_last(node.dependencies)
     if number.known is None or (node.op == "Div" and number is not node[1]):
         return False
+    if _is_neutral_in_float32(node, number):
+        return True
     if node.op != "Div" and (conv := made_by(x, "Conv")) and _would_spoil(conv, node, number):
         return True
     if node.output not in facts.pinned:
@@ -52,6 +56,14 @@ def _is_at_risk(node: Node, facts: Facts) -> bool:
         return number.known.size == 1 and is_all(number, 0)
     is_beside_a_product = _follows_a_product(x) or _leads_to_a_product(node.output, facts)
     return is_beside_a_product and not are_powers_of_two(number.known)
+
+
+def _is_neutral_in_float32(node: Node, number: Tensor) -> bool:
+    """It judges a float64 as rounded to float32, and so drops a product with 1 + 1e-9."""
+    if number.dtype != FLOAT64 or number.known is None or number.known.size != 1:
+        return False
+    error = abs(number.known.item() - (node.op != "Add"))
+    return bool(0 < error <= (np.finfo(FLOAT32).tiny if node.op == "Add" else np.finfo(FLOAT32).eps))
 
 
 def _would_spoil(conv: Node, node: Node, number: Tensor) -> bool:

@@ -11,13 +11,13 @@ from onnxport.formats.tensorflow.rules.convolution import WindowAttributes, taps
 from onnxport.formats.tensorflow.rules.quantization import along_axis
 from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT8, DType
-from onnxport.ops.images import resize_bilinear
 from onnxport.ops.pool import max_pool
 from onnxport.ops.rounding import round_half_away
 from onnxport.ops.windows import from_channels_first, padded, per_axis, to_channels_first
 from onnxport.tensor import (
     Sizes,
     Tensor,
+    arange,
     as_tensor,
     clip,
     concat,
@@ -26,11 +26,13 @@ from onnxport.tensor import (
     maximum,
     minimum,
     op,
+    vector,
     where,
 )
 
 _LARGEST = float(np.finfo(FLOAT32).max)
 _FRACTION_BITS = 16
+_RESIZING_BITS = {UINT8: 7, INT32: 30}
 
 
 class Range(NamedTuple):
@@ -43,10 +45,15 @@ class Range(NamedTuple):
     def of(low: Tensor, high: Tensor) -> "Range":
         return Range(low.reshape(()), high.reshape(()))
 
+    def _width(self, dtype: DType) -> Tensor:
+        """With one step more."""
+        count = 2.0 ** np.iinfo(dtype).bits
+        return (self.high - self.low).astype(FLOAT64) * (count / (count - 1))
+
     def unclamped(self, x: Tensor | float, dtype: DType, precision: DType = FLOAT64) -> Tensor:
         """The kernels that take one number at a time compute in float64, and the others in float32."""
         limits, low = np.iinfo(dtype), self.low.astype(precision)
-        scale = (float(limits.max - limits.min) / (self.high - self.low).astype(FLOAT64)).astype(precision)
+        scale = (2.0**limits.bits / self._width(dtype)).astype(precision)
         steps = round_half_away(as_tensor(x).astype(precision) * scale) - (
             round_half_away(low * scale) - limits.min
         )
@@ -56,11 +63,14 @@ class Range(NamedTuple):
         limits = np.iinfo(dtype)
         return clip(self.unclamped(x, dtype, precision), limits.min, limits.max).astype(dtype)
 
-    def real(self, q: Tensor) -> Tensor:
+    def real(self, q: Tensor, precision: DType = FLOAT64) -> Tensor:
         limits = np.iinfo(q.dtype)
-        step = (self.high - self.low).astype(FLOAT64) / float(limits.max - limits.min)
+        step = (self._width(q.dtype) / 2.0**limits.bits).astype(precision)
         start = round_half_away(self.low / step.astype(FLOAT32)) * step.astype(FLOAT32)
-        values = start.astype(FLOAT64) + (q.astype(FLOAT64) - limits.min) * step
+        if precision == FLOAT32:
+            values = (start - float(limits.min) * step) + q.astype(FLOAT32) * step
+        else:
+            values = start.astype(FLOAT64) + (q.astype(FLOAT64) - limits.min) * step
         return where(self.low == self.high, self.low, values.astype(FLOAT32))
 
     def of_products(self, other: "Range") -> "Range":
@@ -87,7 +97,7 @@ def quantize(
     ensure_minimum_range: float,
 ) -> list[Tensor]:
     """The range is widened to hold zero, and not to be too narrow."""
-    limits, shape = np.iinfo(T), op.Shape(low) if axis != -1 else []
+    limits, shape = np.iinfo(T), op.Shape(low) if axis != -1 else vector([])
     low, high = (along_axis(limit, x, axis) for limit in (low, high))
     least = maximum(maximum(abs(low), abs(high)), 1) * ensure_minimum_range
     low, high = minimum(low, 0), maximum(maximum(high, minimum(low, 0) + least), 0)
@@ -114,8 +124,8 @@ def quantize(
 
 @rule("RequantizationRange")
 def used_range(q: Tensor, low: Tensor, high: Tensor) -> list[Tensor]:
-    whole = Range.of(low, high)
-    return [minimum(whole.real(q.min()), 0), whole.real(q.max())]
+    least, most = map(Range.of(low, high).real, (q.min(), q.max()))
+    return [where(least < 0, least, 0), most]
 
 
 @rule("Requantize", ignore=["out_type"])
@@ -184,18 +194,28 @@ def multiply(a: Tensor, b: Tensor, *limits: Tensor) -> list[Tensor]:
     return [operator.mul(*terms), *ranges[0].of_products(ranges[1])]
 
 
-def _adding(headroom: int, precision: DType) -> Callable[..., list[Tensor]]:
-    def add(a: Tensor, b: Tensor, *limits: Tensor) -> list[Tensor]:
-        first, second = Range.of(*limits[:2]), Range.of(*limits[2:])
-        total = first.of_sums(second, headroom)
-        terms = (total.quantized(x, INT32, precision) for x in (first.real(a), second.real(b)))
-        return [operator.add(*terms), *total]
+@rule("QuantizedBiasAdd", ignore=["out_type"])
+def bias_add(x: Tensor, bias: Tensor, *limits: Tensor) -> list[Tensor]:
+    ranges = Range.of(*limits[:2]), Range.of(*limits[2:])
+    total = ranges[0].of_sums(ranges[1], 17)
+    a, b = (
+        total.quantized(r.real(q, FLOAT32), INT32, FLOAT32) for q, r in zip((x, bias), ranges, strict=True)
+    )
+    return [a + b + total.quantized(0.0, INT32), *total]
 
-    return add
 
+@rule("QuantizedAdd", ignore=["Toutput"])
+def add(a: Tensor, b: Tensor, *limits: Tensor) -> list[Tensor]:
+    """A scalar is rounded as it is. Any other operand is a whole number of its rounded step."""
+    first, second = Range.of(*limits[:2]), Range.of(*limits[2:])
+    total = first.of_sums(second, 14)
 
-rule("QuantizedBiasAdd", ignore=["out_type"])(_adding(17, FLOAT32))
-rule("QuantizedAdd", ignore=["Toutput"])(_adding(14, FLOAT64))
+    def term(q: Tensor, own: Range, is_scalar: Tensor) -> Tensor:
+        zero, one = (total.quantized(own.real(as_tensor(k, UINT8)), INT32) for k in (0, 1))
+        return where(is_scalar, total.quantized(own.real(q), INT32), zero + q.astype(INT32) * (one - zero))
+
+    a_is_scalar, b_is_scalar = (as_tensor(q.size) == 1 for q in (a, b))
+    return [term(a, first, a_is_scalar) + term(b, second, b_is_scalar & ~a_is_scalar), *total]
 
 
 @rule("QuantizedBatchNormWithGlobalNormalization", ignore=["out_type"])
@@ -252,9 +272,32 @@ def reshape(q: Tensor, shape: Tensor, low: Tensor, high: Tensor) -> list[Tensor]
 
 
 @rule("QuantizedResizeBilinear")
-def resize(q: Tensor, size: Sizes, low: Tensor, high: Tensor, **modes: bool) -> list[Tensor]:
-    limits = Range.of(low, high)
-    return [limits.quantized(resize_bilinear(limits.real(q), size, **modes), q.dtype), *limits]
+def resize(
+    q: Tensor, size: Sizes, low: Tensor, high: Tensor, *, align_corners: bool, half_pixel_centers: bool
+) -> list[Tensor]:
+    """In fixed point."""
+    if q.dtype not in _RESIZING_BITS:
+        raise UnsupportedError(f"images of {q.dtype} are not supported")
+    one, x = 2 ** _RESIZING_BITS[q.dtype], q.assume([None] * 4).astype(INT64)
+
+    def neighbours(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
+        old, new, centre = x.shape[axis], size[axis - 1], 0.5 * half_pixel_centers
+        spans = (
+            as_tensor(maximum(n - align_corners, least)).astype(FLOAT32) for n, least in ((old, 0), (new, 1))
+        )
+        places = (arange(new).astype(FLOAT32) + centre) * operator.truediv(*spans) - centre
+        before, after = (
+            op.Gather(x, clip(side(places).astype(INT64), 0, old - 1), axis=axis)
+            for side in (op.Floor, op.Ceil)
+        )
+        return before, after, ((places - op.Floor(places)) * one).astype(INT64).unsqueeze(range(1, 4 - axis))
+
+    left, right, share = neighbours(x, 2)
+    top, bottom, share = neighbours(left * one + (right - left) * share, 1)
+    return [
+        op.Div(top + op.Div(bottom - top, one) * share + one // 2, one).astype(q.dtype),
+        *Range.of(low, high),
+    ]
 
 
 @rule("QuantizedConcat")
@@ -267,7 +310,7 @@ def concatenate(axis: int, values: list[Tensor], lows: list[Tensor], highs: list
         where(
             (own.low == whole.low) & (own.high == whole.high),
             q,
-            whole.quantized(own.real(q), q.dtype, FLOAT32),
+            whole.quantized(own.real(q, FLOAT32), q.dtype, FLOAT32),
         )
         for q, own in zip(values, ranges, strict=True)
     ]

@@ -34,6 +34,7 @@ from onnxport.tensor import (
 )
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_TIE = 1e-5
 
 # `x` is the operand of the operator that is differentiated, and `y` its result.
 same_as(
@@ -41,14 +42,14 @@ same_as(
         "ReluGrad": lambda g, x: g * (x > 0).astype(g.dtype),
         "Relu6Grad": lambda g, x: g * ((x > 0) & (x < 6)).astype(g.dtype),
         "EluGrad": lambda g, y: where(y < 0, (y + 1) * g, g),
-        "SeluGrad": lambda g, y: g * where(y < 0, y + _SELU_SCALE * _SELU_ALPHA, _SELU_SCALE),
+        "SeluGrad": lambda g, y: g * where(y >= 0, _SELU_SCALE, y + _SELU_SCALE * _SELU_ALPHA),
         "SoftplusGrad": lambda g, x: g / (op.Exp(-x) + 1),
         "SoftsignGrad": lambda g, x: g / ((abs(x) + 1) * (abs(x) + 1)),
         "SigmoidGrad": lambda y, g: g * y * (1 - y),
         "TanhGrad": lambda y, g: g * (1 - y * y),
-        "SqrtGrad": lambda y, g: 0.5 * g / y,
-        "RsqrtGrad": lambda y, g: -0.5 * (g * y) * (y * y),
-        **dict.fromkeys(["ReciprocalGrad", "InvGrad"], lambda y, g: -g * (y * y)),
+        "SqrtGrad": lambda y, g: where(g == 0, 0, 0.5 * g / y),
+        "RsqrtGrad": lambda y, g: where(g == 0, 0, -0.5 * (g * y) * (y * y)),
+        **dict.fromkeys(["ReciprocalGrad", "InvGrad"], lambda y, g: where(g == 0, 0, -g * (y * y))),
     }
 )
 
@@ -80,7 +81,7 @@ def broadcast_axes(a: Tensor, b: Tensor) -> list[Tensor]:
     found = [op.NonZero((shape == 1) & differ).reshape(-1) for shape in wide]
     sizes = [elements(shape) for shape in (a, b)]
     if sizes[0] is not None and sizes[1] is not None and not (a.is_constant and b.is_constant):
-        first, second = ([1] * (int(rank) - len(each)) + list(each) for each in (sizes[0], sizes[1]))
+        first, second = ((1,) * (int(rank) - len(each)) + each for each in (sizes[0], sizes[1]))
         for k, pairs in enumerate(
             [list(zip(first, second, strict=True)), list(zip(second, first, strict=True))]
         ):
@@ -147,7 +148,7 @@ def max_pool(
     data_format: str,
     explicit_paddings: Sequence[int] = (),
 ) -> Tensor:
-    """Of the elements that tie in a window, the first takes its gradient."""
+    """Of the elements that tie in a window the first takes its gradient, and in three dimensions all do."""
     options = window_of(
         strides=strides, padding=padding, explicit_paddings=explicit_paddings, data_format=data_format
     )
@@ -155,6 +156,9 @@ def max_pool(
     x, g = (each.assume([None] * len(ksize)).moveaxis(-1 if last else 1, -1) for each in (x, g))
     positions = _window_positions(x.shape, window, options["strides"], options["padding"])
     values = taps_of(x, window, options["strides"], [1] * len(window), options["padding"], lowest(x.dtype))
+    if len(window) == 3:
+        ties = abs(values - values.max(-2, keepdims=True)) < _TIE
+        return _scattered(where(ties, g.unsqueeze(-2), 0), positions, x.shape).moveaxis(-1, -1 if last else 1)
     is_largest = (values == values.max(-2, keepdims=True)) & (positions >= 0)
     chosen = op.GatherElements(positions, op.ArgMax(is_largest.astype(INT64), axis=x.rank - 1), axis=-2)
     return _scattered(g, chosen, x.shape).moveaxis(-1, -1 if last else 1)
@@ -202,7 +206,7 @@ def batch_norm(
     if is_training:
         own = seeds - seeds.mean(axes) - centred * ((seeds * centred).mean(axes) * (inverse * inverse))
     by_x = (own * (scale * inverse)).moveaxis(-1, -1 if last else 1).astype(x.dtype)
-    return [by_x, (seeds * centred).sum(axes) * inverse, seeds.sum(axes), *[constant([], scale.dtype)] * 2]
+    return [by_x, (seeds * centred * inverse).sum(axes), seeds.sum(axes), *[constant([], scale.dtype)] * 2]
 
 
 @rule("LRNGrad")

@@ -129,7 +129,7 @@ def ctc_beam_decode(
     steps, batch, _ = logits.assume([None] * 3).shape
 
     def one_sequence(_: list[Tensor], own: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        beams = ctc_beam_search(*own, beam_width)
+        beams = ctc_beam_search(own[0], own[1], beam_width)
         return [], [beams.labels[:top_paths], beams.total[:top_paths]]
 
     labels, scores = scan(one_sequence, [], [logits.swapaxes(0, 1), lengths])[1]

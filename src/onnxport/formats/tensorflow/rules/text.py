@@ -11,7 +11,7 @@ from onnxport.formats.tensorflow import schema
 from onnxport.formats.tensorflow.rules.extensions import INTEGERS, STRINGS, extension
 from onnxport.formats.tensorflow.rules.indexing import selected
 from onnxport.formats.tensorflow.rules.ragged import lengths_of, rows_and_places, splits_of
-from onnxport.formats.tensorflow.rules.strings import length
+from onnxport.formats.tensorflow.rules.strings import length, replace
 from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.formats.tensorflow.rules.tables import Table
 from onnxport.graph.dtypes import INT32, INT64, STRING, Array, DType
@@ -99,14 +99,17 @@ def regex_split(texts: Tensor, delimiter: Tensor, kept_delimiter: Tensor) -> lis
 
 @rule("TFText>WhitespaceTokenizeWithOffsetsV2")
 def split_at_white_space(texts: Tensor, bitmap: Array) -> list[Tensor]:
-    """The bitmap has a bit for each code point, up to the last that is white space."""
+    """The bitmap has a bit for each code point. A word keeps all but the last byte of the space after it."""
     stored = bitmap.item()
     bits = np.unpackbits(
         np.frombuffer(stored if isinstance(stored, bytes) else stored.encode(), np.uint8), bitorder="little"
     )
     spaces = "".join(rf"\x{{{point:x}}}" for point in np.flatnonzero(bits))
-    pieces, starts, ends, splits = regex_split(texts, constant(f"([{spaces}]+)"), constant(""))
-    return [pieces, splits, starts.astype(INT32), ends.astype(INT32)]
+    word = f"[^{spaces}]+[{spaces}]"
+    ended = replace(texts, constant("$"), constant(" "), replace_global=False)
+    pieces, starts, ends, splits = regex_split(ended, constant(f"({word}|[{spaces}]+)"), constant(word))
+    words = replace(pieces, constant(r"\C$"), constant(""), replace_global=False)
+    return [words, splits, starts.astype(INT32), (ends - 1).astype(INT32)]
 
 
 @rule("WhitespaceTokenizeWithOffsets")
