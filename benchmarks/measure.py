@@ -1,10 +1,9 @@
-"""Whole-process time and peak memory. Nothing large is imported: a child inherits its parent's peak."""
+"""Whole-process processor time and peak memory. Nothing large is imported: a child inherits its parent's peak."""
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from typing import NamedTuple
 
 
@@ -21,15 +20,14 @@ def measure(command, output, repeats=1, environment=None):
 def _run(command, output, environment):
     output.unlink(missing_ok=True)  # some file systems flush to disk when a file is replaced
     with tempfile.TemporaryFile() as log:
-        started = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (environment or {}))
         _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             log.seek(0)
             raise subprocess.CalledProcessError(process.returncode, command, log.read()[-2000:])
-    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+    # Unlike the clock on the wall, this is hardly moved by whatever else the machine is doing.
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
 
 def onnxport(source, output, *flags):
