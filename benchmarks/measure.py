@@ -27,7 +27,9 @@ def _run(command, output, environment):
             log.seek(0)
             raise subprocess.CalledProcessError(process.returncode, command, log.read()[-2000:])
     # Unlike the clock on the wall, this is hardly moved by whatever else the machine is doing.
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+    return Cost(
+        usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    )
 
 
 def onnxport(source, output, *flags):
