@@ -1,4 +1,4 @@
-"""Whole-process processor time and peak memory. Nothing large is imported: a child inherits its parent's peak."""
+"""Processor time and peak memory. Nothing large is imported: a child inherits its parent's peak."""
 
 import os
 import subprocess

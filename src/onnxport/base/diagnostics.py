@@ -1,12 +1,13 @@
 """Notices, warnings and progress, collected for the conversion that is running."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from onnxport.base.contexts import holding
 from onnxport.base.errors import UnsupportedError, callers_code
 from onnxport.base.watching import require_unchanged
 
@@ -26,13 +27,8 @@ class Diagnostics:
 _current: ContextVar[Diagnostics | None] = ContextVar("diagnostics", default=None)
 
 
-@contextmanager
-def collecting(diagnostics: Diagnostics) -> Iterator[Diagnostics]:
-    token = _current.set(diagnostics)
-    try:
-        yield diagnostics
-    finally:
-        _current.reset(token)
+def collecting(diagnostics: Diagnostics) -> AbstractContextManager[Diagnostics]:
+    return holding(_current, diagnostics)
 
 
 def notify(message: str) -> None:

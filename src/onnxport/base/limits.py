@@ -1,10 +1,11 @@
 """Limits that no real model comes near, so that a hostile one is refused quickly."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
 
+from onnxport.base.contexts import holding
 from onnxport.base.errors import UnsupportedError
 
 MOST_NODES = 2_000_000  # with every call of a function counted
@@ -17,14 +18,9 @@ MOST_GROWTH = 64
 _allowed_bytes: ContextVar[int | None] = ContextVar("allowed_bytes", default=None)
 
 
-@contextmanager
-def enforced() -> Iterator[None]:
+def enforced() -> AbstractContextManager[object]:
     """For the length of a conversion."""
-    token = _allowed_bytes.set(ALWAYS_ALLOWED_BYTES)
-    try:
-        yield
-    finally:
-        _allowed_bytes.reset(token)
+    return holding(_allowed_bytes, ALWAYS_ALLOWED_BYTES)
 
 
 def allow_for(files: Iterable[Path]) -> None:

@@ -1,24 +1,19 @@
 """Notices a source file that is saved again while it is being converted, since weights are read late."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
 
+from onnxport.base.contexts import holding
 from onnxport.base.errors import UsageError
 
 _first_seen: ContextVar[dict[Path, os.stat_result] | None] = ContextVar("first_seen", default=None)
 
 
-@contextmanager
-def watching() -> Iterator[None]:
+def watching() -> AbstractContextManager[object]:
     """For the length of a conversion."""
-    token = _first_seen.set({})
-    try:
-        yield
-    finally:
-        _first_seen.reset(token)
+    return holding(_first_seen, {})
 
 
 def watch(path: Path, status: os.stat_result) -> os.stat_result:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import abc
+import importlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from onnxport.base.errors import UnsupportedError
 
@@ -85,8 +86,23 @@ class Found(NamedTuple):
     weights: Path | None = None  # those that the user named in its place
 
 
+class _Lazy:
+    def __init__(self, path: str):
+        self._module, _, self._name = path.rpartition(".")
+
+    def __get__(self, instance: object, owner: type) -> object:
+        if instance is None:
+            return self
+        return getattr(importlib.import_module(f"{owner.__module__}.{self._module}"), self._name)
+
+
+def lazily(path: str) -> Any:
+    """A member that a module of the format's own package gives, once it is first used: `reader.read`."""
+    return _Lazy(path)
+
+
 class Format(abc.ABC):
-    """Every format is asked about every file, so a method imports what it needs only when it is called."""
+    """Every format is asked about every file, so it imports what it needs only when that is used."""
 
     name: str  # in `onnxport.rule` and `onnxport ops`
     title: str  # in messages

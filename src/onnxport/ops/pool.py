@@ -109,3 +109,10 @@ def adaptive_bins(size: Size, count: Size) -> tuple[Tensor, Tensor]:
     starts, ends = op.Div(index * size, count), op.Div((index + 1) * size + (count - 1), count)
     positions = starts + arange((ends - starts).max())
     return minimum(positions, ends - 1), positions < ends
+
+
+def local_response_norm(x: Tensor, *, radius: int, bias: float, alpha: float, beta: float) -> Tensor:
+    """Across an image's last axis. `alpha` scales their sum, where ONNX's scales their mean."""
+    size = 2 * radius + 1
+    y = op.LRN(to_channels_first(x, rank=4), size=size, bias=bias, alpha=alpha * size, beta=beta)
+    return from_channels_first(y)

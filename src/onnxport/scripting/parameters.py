@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import fnmatch
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from onnxport.base.contexts import holding
 from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import Array
 from onnxport.graph.nodes import Label
@@ -59,25 +60,15 @@ _stand_ins: ContextVar[Mapping[Cell, Tensor]] = ContextVar("stand_ins")
 _feeds: ContextVar[dict[Cell, Tensor] | None] = ContextVar("feeds", default=None)
 
 
-@contextmanager
-def standing_in(tensors: Mapping[Cell, Tensor]) -> Iterator[None]:
+def standing_in(tensors: Mapping[Cell, Tensor]) -> AbstractContextManager[object]:
     """A context in which these parameters are read as these tensors."""
-    token = _stand_ins.set({**_stand_ins.get({}), **tensors})
-    try:
-        yield
-    finally:
-        _stand_ins.reset(token)
+    return holding(_stand_ins, {**_stand_ins.get({}), **tensors})
 
 
-@contextmanager
-def feeding() -> Iterator[dict[Cell, Tensor]]:
+def feeding() -> AbstractContextManager[dict[Cell, Tensor]]:
     """A context in which each parameter that varies is read as an input of the graph. It gives those."""
     feeds: dict[Cell, Tensor] = {}
-    token = _feeds.set(feeds)
-    try:
-        yield feeds
-    finally:
-        _feeds.reset(token)
+    return holding(_feeds, feeds)
 
 
 class Parameters(Mapping[str, Any]):

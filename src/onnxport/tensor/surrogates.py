@@ -3,10 +3,10 @@
 Each is a node of our own domain, which only differentiation reads. Rebuilding a model drops it.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
+from onnxport.base.contexts import holding
 from onnxport.graph.dtypes import UNKNOWN, is_float
 from onnxport.graph.nodes import Domain
 from onnxport.tensor import builder
@@ -18,14 +18,9 @@ _OPAQUE = Domain("onnxport.opaque", 1)
 _are_kept: ContextVar[bool] = ContextVar("surrogates_are_kept", default=True)
 
 
-@contextmanager
-def kept(keep: bool) -> Iterator[None]:
+def kept(keep: bool) -> AbstractContextManager[object]:
     """A graph that will never be differentiated has no use for the nodes, which would hide patterns."""
-    token = _are_kept.set(keep)
-    try:
-        yield
-    finally:
-        _are_kept.reset(token)
+    return holding(_are_kept, keep)
 
 
 def with_gradient_of(value: Tensor, surrogate: Tensor | None = None) -> Tensor:

@@ -1,12 +1,13 @@
 """Variables. One that a call assigns becomes an optional input `v` and an output `v.next`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from onnxport import tensor
+from onnxport.base.contexts import holding
 from onnxport.base.errors import InvalidModelError
 from onnxport.tensor import Operand, Tensor
 
@@ -24,13 +25,8 @@ class Variables:
 _current: ContextVar[Variables] = ContextVar("variables")
 
 
-@contextmanager
-def using(variables: Variables) -> Iterator[Variables]:
-    token = _current.set(variables)
-    try:
-        yield variables
-    finally:
-        _current.reset(token)
+def using(variables: Variables) -> AbstractContextManager[Variables]:
+    return holding(_current, variables)
 
 
 def tentatively() -> AbstractContextManager[Variables]:

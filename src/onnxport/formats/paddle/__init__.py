@@ -1,18 +1,9 @@
 """PaddlePaddle inference models: the protobuf programs of 1.x and 2.x, and the PIR JSON of 3.x."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from onnxport.formats.format import TEXT_START, VARINT, Format, Glimpse, Saved, Survey, packages_of
-
-if TYPE_CHECKING:
-    from onnxport.oracles import Oracle, Subject
-    from onnxport.translation.options import ReadOptions
-    from onnxport.translation.registry import RuleSet
-    from onnxport.translation.source import SourceModel
+from onnxport.formats.format import TEXT_START, VARINT, Format, Glimpse, Saved, lazily, packages_of
 
 # A ProgramDesc begins with block 0, whose parent is -1.
 _PROGRAM = rb"\x0a" + VARINT + rb"\x08\x00\x10\xff"
@@ -27,29 +18,13 @@ class Paddle(Format):
     companions = r"\.pdiparams(\.info)?|\.[wb]_\d+|^(__)?params(__)?"
     whole_weights = r"\.pdiparams|^(__)?params(__)?"
 
+    read = lazily("reader.read")
+    rules = lazily("rules.RULES")
+    survey = lazily("survey.survey")
+    oracle = lazily("oracle.PaddleOracle")
+
     def recognises(self, file: Glimpse) -> bool:
         return file.begins(_PROGRAM, TEXT_START + rb'\{.*"(base_code|program)"\s*:\s*\{')
-
-    def read(self, path: Path, options: ReadOptions) -> SourceModel:
-        from onnxport.formats.paddle.reader import read
-
-        return read(path, options)
-
-    @property
-    def rules(self) -> RuleSet:
-        from onnxport.formats.paddle.rules import RULES
-
-        return RULES
-
-    def survey(self, path: Path, options: ReadOptions) -> Survey:
-        from onnxport.formats.paddle.survey import survey
-
-        return survey(path, options)
-
-    def oracle(self, subject: Subject) -> Oracle:
-        from onnxport.formats.paddle.oracle import PaddleOracle
-
-        return PaddleOracle(subject)
 
     def mistake(self, file: Glimpse) -> str | None:
         if file.begins(rb"[\x01\x02]\0(v?\d+\.\d+|[0-9a-f]{7})"):

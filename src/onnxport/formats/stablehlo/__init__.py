@@ -5,13 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxport.formats.format import Format, Glimpse, Survey
+from onnxport.formats.format import Format, Glimpse, Survey, lazily
 
 if TYPE_CHECKING:
-    from onnxport.oracles import Oracle, Subject
     from onnxport.translation.options import ReadOptions
-    from onnxport.translation.registry import RuleSet
-    from onnxport.translation.source import SourceModel
 
 BYTECODE = rb"ML\xefR"
 TEXT = (
@@ -26,6 +23,10 @@ class StableHLO(Format):
     name = "stablehlo"
     title = "StableHLO"
 
+    read = lazily("reader.read")
+    rules = lazily("rules.RULES")
+    oracle = lazily("oracle.JaxOracle")
+
     def recognises(self, file: Glimpse) -> bool:
         if not file.begins(_MAY_BE_EXPORTED):
             return file.begins(BYTECODE, TEXT)
@@ -33,23 +34,7 @@ class StableHLO(Format):
 
         return is_exported(file.path)
 
-    def read(self, path: Path, options: ReadOptions) -> SourceModel:
-        from onnxport.formats.stablehlo.reader import read
-
-        return read(path, options)
-
-    @property
-    def rules(self) -> RuleSet:
-        from onnxport.formats.stablehlo.rules import RULES
-
-        return RULES
-
     def survey(self, path: Path, options: ReadOptions) -> Survey:
         from onnxport.formats.stablehlo.reader import read_module
 
         return Survey(read_module(path).module.version)
-
-    def oracle(self, subject: Subject) -> Oracle:
-        from onnxport.formats.stablehlo.oracle import JaxOracle
-
-        return JaxOracle(subject)

@@ -1,18 +1,8 @@
 """TensorFlow: SavedModels, frozen graphs, checkpoints and TensorFlow.js graph models."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from onnxport.formats.format import TEXT_START, VARINT, Format, Found, Glimpse, Saved, Survey, packages_of
-
-if TYPE_CHECKING:
-    from onnxport.formats.contents import Contents
-    from onnxport.oracles import Oracle, Subject
-    from onnxport.translation.options import ReadOptions
-    from onnxport.translation.registry import RuleSet
-    from onnxport.translation.source import SourceModel
+from onnxport.formats.format import TEXT_START, VARINT, Format, Found, Glimpse, Saved, lazily, packages_of
 
 # Protobufs have no magic, so they go by their first fields.
 _SAVED_MODEL = rb"\x08\x01\x12" + VARINT + rb"\x0a"
@@ -29,6 +19,12 @@ class TensorFlow(Format):
     live_models = "a tf.function"
     companions = r"\.index|\.data-\d+-of-\d+|\.bin|^checkpoint|^fingerprint\.pb"
 
+    read = lazily("reader.read")
+    rules = lazily("rules.RULES")
+    survey = lazily("survey.survey")
+    contents = lazily("contents.TensorFlowContents")
+    oracle = lazily("oracle.oracle")
+
     def recognises(self, file: Glimpse) -> bool:
         return file.begins(_SAVED_MODEL, _GRAPH, TEXT_PROTO, _GRAPH_MODEL)
 
@@ -36,32 +32,6 @@ class TensorFlow(Format):
         from onnxport.formats.tensorflow.reader import with_weights
 
         return with_weights(Found(self, graph), named)
-
-    def read(self, path: Path, options: ReadOptions) -> SourceModel:
-        from onnxport.formats.tensorflow.reader import read
-
-        return read(path, options)
-
-    @property
-    def rules(self) -> RuleSet:
-        from onnxport.formats.tensorflow.rules import RULES
-
-        return RULES
-
-    def survey(self, path: Path, options: ReadOptions) -> Survey:
-        from onnxport.formats.tensorflow.survey import survey
-
-        return survey(path, options)
-
-    def contents(self, model: SourceModel) -> Contents:
-        from onnxport.formats.tensorflow.contents import TensorFlowContents
-
-        return TensorFlowContents(model)
-
-    def oracle(self, subject: Subject) -> Oracle:
-        from onnxport.formats.tensorflow.oracle import oracle
-
-        return oracle(subject)
 
     def save(self, model: object, folder: Path, signature: object) -> Saved | None:
         if "tensorflow" not in packages_of(model) or not callable(model):

@@ -70,9 +70,9 @@ same_as(
         "bitwise_and": operator.and_,
         "bitwise_or": operator.or_,
         "bitwise_xor": operator.xor,
-        "logical_and": lambda x, y: x.astype(BOOL) & y.astype(BOOL),
-        "logical_or": lambda x, y: x.astype(BOOL) | y.astype(BOOL),
-        "logical_xor": lambda x, y: x.astype(BOOL) ^ y.astype(BOOL),
+        "logical_and": ops.logical_and,
+        "logical_or": ops.logical_or,
+        "logical_xor": ops.logical_xor,
     },
     "X, Y",
 )

@@ -15,7 +15,6 @@ from onnxport.ops import blocks, movement, run_time, slicing
 from onnxport.ops.complex import Complex
 from onnxport.tensor import (
     Size,
-    Sizes,
     Tensor,
     arange,
     as_tensor,
@@ -206,14 +205,8 @@ def depth_to_space(x: Tensor, *, block_size: int, data_format: str) -> Tensor:
     return blocks.depth_to_space(x, block_size, is_channels_last(data_format))
 
 
-@rule("SpaceToBatchND")
-def space_to_batch(x: Tensor, block: Sizes, paddings: Tensor) -> Tensor:
-    return blocks.space_to_batch(x, block, paddings)
-
-
-@rule("BatchToSpaceND")
-def batch_to_space(x: Tensor, block: Sizes, crops: Tensor) -> Tensor:
-    return blocks.batch_to_space(x, block, crops)
+rule("SpaceToBatchND")(blocks.space_to_batch)
+rule("BatchToSpaceND")(blocks.batch_to_space)
 
 
 @rule("SpaceToBatch")

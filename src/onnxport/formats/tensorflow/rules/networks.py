@@ -8,6 +8,7 @@ from onnxport.formats.tensorflow.rules.linear import matmul
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import INT64
+from onnxport.ops.pool import local_response_norm
 from onnxport.ops.windows import from_channels_first, to_channels_first
 from onnxport.tensor import Tensor, arange, as_tensor, clip, constant, full, full_like, maximum, op
 
@@ -151,10 +152,8 @@ def global_batch_norm(
 
 
 @rule("LRN")
-def local_response_norm(x: Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Tensor:
-    size = 2 * depth_radius + 1
-    y = op.LRN(to_channels_first(x, rank=4), size=size, bias=bias, alpha=alpha * size, beta=beta)
-    return from_channels_first(y)
+def lrn(x: Tensor, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Tensor:
+    return local_response_norm(x, radius=depth_radius, bias=bias, alpha=alpha, beta=beta)
 
 
 @rule("SoftmaxCrossEntropyWithLogits")

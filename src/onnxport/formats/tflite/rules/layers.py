@@ -4,8 +4,7 @@ from onnxport.formats.tflite.rules.table import Stored, rule
 from onnxport.graph.dtypes import INT32, is_integer
 from onnxport.ops import images
 from onnxport.ops.conv import conv, conv_transpose
-from onnxport.ops.pool import average_pool, max_pool
-from onnxport.ops.windows import from_channels_first, to_channels_first
+from onnxport.ops.pool import average_pool, local_response_norm, max_pool
 from onnxport.tensor import Sizes, Tensor, maximum, op
 
 
@@ -160,11 +159,7 @@ def l2_normalization(x: Tensor) -> Tensor:
     return x / maximum(x.reduce("ReduceL2", -1, keepdims=True), 1e-6)
 
 
-@rule("LOCAL_RESPONSE_NORMALIZATION")
-def local_response_normalization(x: Tensor, *, radius: int, bias: float, alpha: float, beta: float) -> Tensor:
-    size = 2 * radius + 1
-    y = op.LRN(to_channels_first(x, rank=4), size=size, bias=bias, alpha=alpha * size, beta=beta)
-    return from_channels_first(y)
+rule("LOCAL_RESPONSE_NORMALIZATION")(local_response_norm)
 
 
 @rule("RESIZE_BILINEAR")

@@ -135,11 +135,5 @@ def depth_to_space(x: Tensor, *, block_size: int) -> Tensor:
     return blocks.depth_to_space(x, block_size)
 
 
-@rule("SPACE_TO_BATCH_ND")
-def space_to_batch(x: Tensor, block: Sizes, paddings: Tensor) -> Tensor:
-    return blocks.space_to_batch(x, block, paddings)
-
-
-@rule("BATCH_TO_SPACE_ND")
-def batch_to_space(x: Tensor, block: Sizes, crops: Tensor) -> Tensor:
-    return blocks.batch_to_space(x, block, crops)
+rule("SPACE_TO_BATCH_ND")(blocks.space_to_batch)
+rule("BATCH_TO_SPACE_ND")(blocks.batch_to_space)
