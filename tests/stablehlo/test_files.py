@@ -10,8 +10,9 @@ import onnxport
 from onnxport import op
 from tests.kit import tensorflow as tensorflow_kit
 from tests.kit.command import command
-from tests.kit.compare import assert_same, run
+from tests.kit.compare import assert_same, op_counts, run
 from tests.kit.data import bools, floats, ints
+from tests.kit.edges import KINDS, MIXED
 from tests.kit.jax import JAX, as_module, check, jax, jnp, lax, save
 from tests.kit.remote import module
 from tests.kit.tensorflow import tf
@@ -251,3 +252,33 @@ def test_loading_and_differentiating(dense_layer):
         return model(x).sum()
 
     assert_same(onnxport.grad(loss)(x), wanted)
+
+
+def test_a_live_function():
+    def convert():
+        function, arguments = jax.jit(lambda x: jnp.tanh(x)), [jax.ShapeDtypeStruct((3,), "float32")]
+        exported = jax.export.export(function)(*arguments)
+        results = onnxport.convert(function, input_signature=arguments), onnxport.convert(exported)
+        return [[node.op_type for node in result.model.graph.node] for result in results]
+
+    assert JAX.call(convert) == [["Tanh"], ["Tanh"]]
+
+
+def test_a_rule_reaches_a_large_module_inside_a_tensorflow_graph():
+    @onnxport.rule("stablehlo", "stablehlo.tanh")
+    def tanh(x):
+        return 2 * op.Sigmoid(2 * x) - 1
+
+    xla, x = module("tensorflow.compiler.tf2xla.python.xla"), floats(2, 70)
+    attrs = {
+        "module": save(lambda x: jnp.tanh(x @ WEIGHTS), x, form="1.0.0"),
+        "version": 9,
+        "platforms": ["CPU"],
+    }
+    result = tensorflow_kit.check(
+        lambda x: xla.call_module([x], Tout=["float32"], Sout=[[2, 60]], **attrs),
+        x,
+        rules=tanh,
+        skip=[*KINDS, MIXED],
+    )
+    assert "Sigmoid" in op_counts(result.model)

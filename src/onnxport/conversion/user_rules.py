@@ -46,8 +46,10 @@ def loaded(sources: Iterable[RuleSource]) -> list[Callable[..., Any]]:
 
 def extended(rules: RuleSet, functions: Iterable[Callable[..., Any]]) -> RuleSet:
     """A copy with the users' rules, which come before the format's own."""
-    added = marked_for(rules.format, functions)
-    return replace(rules, rules=rules.rules | added) if added else rules
+    users = tuple(functions)
+    return (
+        replace(rules, rules=rules.rules | marked_for(rules.format, users), users=users) if users else rules
+    )
 
 
 def _functions(source: RuleSource) -> list[Callable[..., Any]]:

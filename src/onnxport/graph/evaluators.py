@@ -24,6 +24,7 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
     "Add": np.add,
     "And": np.logical_and,
+    "BitCast": lambda x, to: x.view(from_onnx(to)),
     "BitwiseAnd": np.bitwise_and,
     "BitwiseNot": np.invert,
     "BitwiseOr": np.bitwise_or,

@@ -116,6 +116,9 @@ class RuleSet:
     lists_are_values: bool = False
     rules: dict[str, Rule] = field(default_factory=dict)
     resolved: frozenset[str] = frozenset()  # operators that the reader deals with, so that they need no rule
+    users: Sequence[
+        Callable[..., Any]
+    ] = ()  # the user's own, some of which may be for a format inside this one
 
     @property
     def supported(self) -> list[str]:

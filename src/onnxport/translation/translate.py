@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -18,14 +19,24 @@ from onnxport.graph.weights import Weight
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.translation import state
-from onnxport.translation.registry import Rule, RuleSet
+from onnxport.translation.registry import Rule, RuleSet, marked_for
 from onnxport.translation.skeleton import unsupported
 from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
 from onnxport.translation.weights import Weights
 
+_users_rules: ContextVar[Sequence[Callable[..., Any]]] = ContextVar("users_rules", default=())
+
 
 def translate(source: SourceModel, rules: RuleSet, weights: Weights | None = None) -> Model:
     """With `weights`, the graph reads the inputs that those give in place of the model's weights."""
+    token = _users_rules.set(rules.users)
+    try:
+        return _translate(source, rules, weights)
+    finally:
+        _users_rules.reset(token)
+
+
+def _translate(source: SourceModel, rules: RuleSet, weights: Weights | None) -> Model:
     own = {op: Rule(function) for op, function in source.own_rules.items()}
     rules = replace(rules, rules=own | rules.rules)
     _refuse_oversized(source)
@@ -52,7 +63,8 @@ def run_graph(source: SourceModel, rules: RuleSet, arguments: Sequence[Any]) -> 
 
 
 def run_model(source: SourceModel, rules: RuleSet, arguments: Sequence[Any]) -> list[Any]:
-    """The same for a whole model, which may have operators that no rule is for."""
+    """The same for a whole model, whose operators the user may have rules for, or nobody."""
+    rules = replace(rules, rules=rules.rules | marked_for(rules.format, _users_rules.get()))
     _refuse_unsupported(source, rules)
     return run_graph(source, rules, arguments)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from onnxport.formats.format import Format, Glimpse, Survey, lazily
+from onnxport.base.errors import UsageError
+from onnxport.formats.format import Format, Glimpse, Saved, Survey, lazily, packages_of
 
 if TYPE_CHECKING:
     from onnxport.translation.options import ReadOptions
@@ -22,6 +24,7 @@ _MAY_BE_EXPORTED = rb"[\x20-\xff]\0\0\0"
 class StableHLO(Format):
     name = "stablehlo"
     title = "StableHLO"
+    live_models = "a function that JAX has jitted or exported"
 
     read = lazily("reader.read")
     rules = lazily("rules.RULES")
@@ -38,3 +41,16 @@ class StableHLO(Format):
         from onnxport.formats.stablehlo.reader import read_module
 
         return Survey(read_module(path).module.version)
+
+    def save(self, model: Any, folder: Path, signature: Any) -> Saved | None:
+        if not packages_of(model) & {"jax", "jaxlib"}:
+            return None
+        export = sys.modules["jax"].export
+        if not isinstance(model, export.Exported):
+            if not callable(model):
+                return None
+            if signature is None:
+                raise UsageError("a jitted function needs an input_signature, a list of jax.ShapeDtypeStruct")
+            model = export.export(model, platforms=["cpu"])(*signature)
+        (folder / "model").write_bytes(model.serialize())
+        return Saved(folder / "model")

@@ -155,6 +155,9 @@ def _large_attribute(data: memoryview) -> _Attribute:
     for tensor in schema.select(data, "Attribute", "value", "tensor"):
         key = schema.parse_without(data, "Attribute", "value").key
         return _Attribute(key, "tensor", functools.partial(_mapped_tensor, tensor))
+    if (key := schema.parse_without(data, "Attribute", "value").key) == "module":  # XlaCallModule's weights
+        for module in schema.select(data, "Attribute", "value", "s"):
+            return _Attribute(key, "s", module)
     return _small_attribute.__wrapped__(data)
 
 

@@ -20,6 +20,7 @@ from onnxport.formats.stablehlo.rules.table import (
     unary,
 )
 from onnxport.graph.dtypes import BOOL, INT64, UINT8, UINT32, UINT64, DType, bit_width, is_float, is_integer
+from onnxport.ops.bits import bitcast
 from onnxport.ops.carried import flattened
 from onnxport.ops.complex import Complex
 from onnxport.tensor import Tensor, constant, op, unstack, where
@@ -34,26 +35,27 @@ def _unsigned(width: int) -> DType:
     return np.dtype(f"uint{max(width, 8)}")
 
 
+def _is_narrow(dtype: DType) -> bool:
+    if is_float(dtype) and _width(dtype) < 8:
+        raise UnsupportedError(f"ONNX cannot reach the bits of a {dtype.name}")
+    return _width(dtype) < 8
+
+
 def bits_of(x: Tensor) -> Tensor:
     """As an unsigned integer."""
     width = _width(x.dtype)
-    if is_float(x.dtype):
-        if width < 8:
-            raise UnsupportedError(f"ONNX cannot read the bits of a {x.dtype.name}")
-        unsigned = _unsigned(width)
-        return constant(x.numpy().view(unsigned)) if x.is_constant else op.BitCast(x, to=unsigned)
-    return x.astype(np.int8).astype(UINT8) & (2**width - 1) if width < 8 else x.astype(_unsigned(width))
+    return (
+        x.astype(np.int8).astype(UINT8) & (2**width - 1)
+        if _is_narrow(x.dtype)
+        else bitcast(x, _unsigned(width))
+    )
 
 
 def from_bits(bits: Tensor, dtype: DType) -> Tensor:
     """The lowest bits of an unsigned integer, as a value of a type."""
     width = _width(dtype)
     bits = bits.astype(_unsigned(width))
-    if is_float(dtype):
-        if width < 8:
-            raise UnsupportedError(f"ONNX cannot make a {dtype.name} from its bits")
-        return constant(bits.numpy().view(dtype)) if bits.is_constant else op.BitCast(bits, to=dtype)
-    return (bits & (2**width - 1) if width < 8 else bits).astype(dtype)
+    return (bits & (2**width - 1)).astype(dtype) if _is_narrow(dtype) else bitcast(bits, dtype)
 
 
 @rule_in(TAKING_COMPLEX, op="stablehlo.bitcast_convert")
@@ -74,6 +76,8 @@ def bitcast_convert(x: Number, *, result: Shaped) -> Number:
 
 
 def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
+    if not (_is_narrow(x.dtype) or _is_narrow(dtype)):
+        return bitcast(x, dtype)
     bits, before, after = bits_of(x), _width(x.dtype), _width(dtype)
     if before > after:
         bits = bits.unsqueeze(-1) >> np.arange(0, before, after, dtype=bits.dtype)
