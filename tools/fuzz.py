@@ -3,8 +3,9 @@
     pip install atheris
     python -m tools.fuzz pir/model.json -max_total_time=180
 
-The argument is the file to mutate, in one of the samples of tests/kit/samples.py. A fault is a
-conversion that takes over 10 seconds or 1 GB, crashes, or raises anything but ConversionError.
+The argument is the file to mutate, in one of the samples of tests/kit/samples.py, or `stablehlo-
+FORM/model` for a form in tests/kit/jax.py. A fault is a conversion that takes over 10 seconds or 1 GB,
+crashes, or raises anything but ConversionError.
 """
 
 import shutil
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import atheris
 
+from tests.kit import jax
 from tests.kit.samples import write_samples
 
 WORK = Path(__file__).parent.parent / "build" / "fuzz"
@@ -23,6 +25,10 @@ def main(member: str, *flags: str) -> None:
     if not (WORK / "samples").exists():
         (WORK / "samples").mkdir(parents=True)
         write_samples(WORK / "samples")
+    for form in jax.SAMPLE_FORMS:
+        if member == f"stablehlo-{form}/model":
+            (WORK / "samples" / member).parent.mkdir(exist_ok=True)
+            (WORK / "samples" / member).write_bytes(jax.sample(form))
     name = member.partition("/")[0]
     corpus = WORK / "corpus" / member.replace("/", "_")
     corpus.mkdir(parents=True, exist_ok=True)

@@ -11,10 +11,12 @@ import numpy as np
 
 from tests.kit import edges
 from tests.kit.compare import assert_converts
+from tests.kit.data import floats
 from tests.kit.remote import Process, module
 
 JAX = Process(JAX_PLATFORMS="cpu", XLA_FLAGS="--xla_backend_optimization_level=0")
 jax, jnp, lax = module("jax"), module("jax.numpy"), module("jax.lax")
+SAMPLE_FORMS = ["export", "0.9.0", "text", "generic"]
 _ELEMENTS = {"float": "f", "uint": "ui", "int": "i", "bool": "i1"}
 
 
@@ -131,3 +133,15 @@ def check_text(body, *arrays, gives, skip=(), given=None, like=None, **options):
     if bytecode:
         assert_converts(bytecode, [(arrays, results)], **options)
     return assert_converts(text.encode(), [(arrays, results)], edges=answered, **options)
+
+
+def _small_model(x):
+    y = lax.conv(x[:, None], floats(2, 1, 3), (2,), "SAME")
+    y = lax.reduce_window(y, -np.inf, lax.max, (1, 1, 2), (1, 1, 1), "VALID")
+    rows = lax.scan(lambda total, row: (total + row, total), x[0], x)[1]
+    return jnp.sort(y), rows.at[x.argmax(1)].add(1) @ floats(6, 2), jnp.pad(x[np.array([0, 0])], 1)
+
+
+def sample(form):
+    """A small model with many kinds of operator, for mutating."""
+    return save(_small_model, floats(2, 6), shapes=["n, _"] if form == "export" else None, form=form)

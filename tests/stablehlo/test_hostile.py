@@ -1,29 +1,18 @@
 """Damaged and hostile modules: each converts or is refused, within 10 seconds and 1 GB."""
 
-import numpy as np
 import pytest
 
 from tests.kit.capped import attempt, refusal
-from tests.kit.data import floats, rng
-from tests.kit.jax import as_module, jnp, lax, save
+from tests.kit.data import rng
+from tests.kit.jax import SAMPLE_FORMS, as_module, sample
 from tests.kit.mutations import mutate
 
 SCALAR = "tensor<f32>"
 
 
-def small_model(x):
-    y = lax.conv(x[:, None], floats(2, 1, 3), (2,), "SAME")
-    y = lax.reduce_window(y, -np.inf, lax.max, (1, 1, 2), (1, 1, 1), "VALID")
-    rows = lax.scan(lambda total, row: (total + row, total), x[0], x)[1]
-    return jnp.sort(y), rows.at[x.argmax(1)].add(1) @ floats(6, 2), jnp.pad(x[np.array([0, 0])], 1)
-
-
-@pytest.mark.parametrize("form", ["export", "0.9.0", "text", "generic"])
+@pytest.mark.parametrize("form", SAMPLE_FORMS)
 def test_mutants(form):
-    original, random = (
-        save(small_model, floats(2, 6), shapes=["n, _"] if form == "export" else None, form=form),
-        rng(form),
-    )
+    original, random = sample(form), rng(form)
     assert attempt(original) is None
     assert any([attempt(mutate(original, random)) for _ in range(60)])  # noqa: C419  # every one must run
 
