@@ -49,5 +49,8 @@ EXEMPT = {
     "The result's shape is in the file, and does not follow the operands.": {
         "STABLEHLO_RNG_BIT_GENERATOR": "empty"
     },
+    "LiteRT has no kernel for it, so the tests have only recorded answers.": {
+        "Landmarks2TransformMatrix TransformLandmarks TransformTensorBilinear PosenetDecoderOp": EVERY_EDGE
+    },
     "LiteRT cannot run it without TensorFlow, whose own census covers these rules.": {"Flex": EVERY_EDGE},
 }

@@ -146,41 +146,6 @@ def scale_and_translate(
     return _resampled(x, size, taps)
 
 
-def _rounded(x: Tensor) -> Tensor:
-    """Halves go away from zero."""
-    return op.Sign(x) * op.Floor(abs(x) + 0.5)
-
-
-def _sampled(
-    x: Tensor, image: Tensor, ys: Tensor, xs: Tensor, bilinear: bool, fill: Tensor | None = None
-) -> Tensor:
-    """Pixels by image, row and column, which broadcast. Those beyond the image are `fill`, if it is given."""
-    _, height, width, _ = x.shape
-    pixels = x.flatten(0, 2)
-
-    def read(rows: Tensor, columns: Tensor) -> Tensor:
-        row, column = (
-            where(p > 0, minimum(p, _float(size - 1)), 0).astype(INT64)
-            for p, size in ((rows, height), (columns, width))
-        )
-        values = op.Gather(pixels, (image * height + row) * width + column).astype(FLOAT32)
-        return values if fill is None else where(_inside(x, rows, columns), values, fill)
-
-    if not bilinear:
-        return read(_rounded(ys), _rounded(xs))
-    top, left = op.Floor(ys), op.Floor(xs)
-    upper, lower = (_between(read(row, left), read(row, left + 1), xs - left) for row in (top, top + 1))
-    return _between(upper, lower, ys - top)
-
-
-def _between(a: Tensor, b: Tensor, fraction: Tensor) -> Tensor:
-    return a + (b - a) * fraction.unsqueeze(-1)
-
-
-def _inside(x: Tensor, ys: Tensor, xs: Tensor) -> Tensor:
-    return ((ys >= 0) & (ys <= x.shape[1] - 1) & ((xs >= 0) & (xs <= x.shape[2] - 1))).unsqueeze(-1)
-
-
 @rule("CropAndResize")
 def crop_and_resize(
     x: Tensor, boxes: Tensor, image: Tensor, size: Sizes, *, method: str, extrapolation_value: float
@@ -193,8 +158,8 @@ def crop_and_resize(
         return where(count > 1, spread, 0.5 * (start + end) * last)
 
     ys, xs = positions(0)[:, :, None], positions(1)[:, None, :]
-    crops = _sampled(x, image.astype(INT64)[:, None, None], ys, xs, method == "bilinear")
-    return where(_inside(x, ys, xs), crops, extrapolation_value)
+    crops = images.sample(x, image.astype(INT64)[:, None, None], ys, xs, method == "bilinear")
+    return where(images.is_inside(x, ys, xs), crops, extrapolation_value)
 
 
 def _folded(position: Tensor, size: Tensor, mode: str) -> Tensor:
@@ -233,5 +198,5 @@ def project(
     xs = _folded((t[0] * columns + t[1] * rows + t[2]) / depth, _float(x.shape[2]), fill_mode)
     ys = _folded((t[3] * columns + t[4] * rows + t[5]) / depth, _float(x.shape[1]), fill_mode)
     ys, xs = (where(depth == 0, 0, position) for position in (ys, xs))
-    warped = _sampled(x, arange(x.shape[0])[:, None, None], ys, xs, interpolation == "BILINEAR", fill)
+    warped = images.sample(x, arange(x.shape[0])[:, None, None], ys, xs, interpolation == "BILINEAR", fill)
     return where((depth == 0).unsqueeze(-1), fill, warped).astype(x.dtype)

@@ -10,6 +10,7 @@ from onnxport.formats.tflite.rules import (  # noqa: F401
     layers,
     maths,
     mediapipe,
+    poses,
     random,
     recurrent,
     reductions,
