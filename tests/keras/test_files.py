@@ -516,7 +516,8 @@ def test_a_custom_layer_takes_a_rule(tmp_path, version, suffix, class_name):
 
     path = tmp_path / f"model.{suffix}"
     runs = save(version, path, build, X)
-    assert_converts(path, runs, rules=filled_in(path, "return x0**power * x2 + x1"))
+    factor = "factor" if suffix == "h5" else "x2"  # a .keras file only numbers the weights
+    assert_converts(path, runs, rules=filled_in(path, f"return x0**power * {factor} + x1"))
 
 
 @pytest.mark.parametrize("suffix", ["h5", "keras"])
@@ -535,7 +536,8 @@ def test_a_rule_gets_the_weights_of_inner_layers_in_the_order_of_their_names(tmp
 
     path = tmp_path / f"model.{suffix}"
     runs = save(3, path, build, X)
-    assert_converts(path, runs, rules=filled_in(path, "return x0 @ x1 @ x2 @ x3"))
+    body = "return functools.reduce(op.MatMul, [x for x in locals().values() if hasattr(x, 'dims')])"
+    assert_converts(path, runs, rules=filled_in(path, f"import functools\n{body}"))
 
 
 @both

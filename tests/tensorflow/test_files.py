@@ -268,6 +268,13 @@ def test_cutting_past_an_operator_that_cannot_be_converted():
     assert len(interface(convert(graph, inputs=["decoded"]))[0]["decoded:0"]) == 3
 
 
+@pytest.mark.parametrize("op", ["AddV2", "Cross"])
+def test_every_input_without_a_rank_is_listed(op):
+    text = "".join(node(name, "Placeholder", dtype="type: DT_FLOAT") for name in "ab")
+    with pytest.raises(UnsupportedError, match="--shape a:0=DIMS --shape b:0=DIMS"):
+        convert((text + node("y", op, "a", "b")).encode())
+
+
 PLACEHOLDER = node("x", "Placeholder", dtype="type: DT_FLOAT", shape="shape { dim { size: 2 } }")
 FUNCTION = """library { function {
     signature { name: "f" input_arg { name: "a" } output_arg { name: "b" } }

@@ -1,5 +1,5 @@
-"""Custom operators that LiteRT lacks. vision_answers.npz holds what their makers' kernels gave for these nets:
-those of MediaPipe 0.10.14, and libcoral's decoder of poses.
+"""Custom operators that LiteRT lacks. vision_answers.npz holds what their makers' kernels gave for these
+nets: those of MediaPipe 0.10.14, and libcoral's decoder of poses.
 """
 
 from array import array

@@ -36,6 +36,10 @@ class UnsupportedError(ConversionError):
     """The model is sound, but uses something that cannot be converted."""
 
 
+class RankError(UnsupportedError):
+    """A rank is needed, and the model does not tell it."""
+
+
 class OpsetError(UnsupportedError):
     """The target opset cannot express the model."""
 

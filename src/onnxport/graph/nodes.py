@@ -7,6 +7,7 @@ outputs reach. Nothing points forwards, which is why dead code needs no pass.
 from __future__ import annotations
 
 import itertools
+import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeAlias
 import numpy as np
 from typing_extensions import TypeVar
 
-from onnxport.base.errors import UnsupportedError
+from onnxport.base.errors import RankError, UnsupportedError
 from onnxport.graph.dims import Dim, Dims
 from onnxport.graph.dtypes import STRING, Array, DType
 from onnxport.graph.types import TensorType, Type, innermost
@@ -103,7 +104,7 @@ class Value:
         """`dims`, for a caller that cannot go on without the rank."""
         if (dims := self.dims) is None:
             subject = repr(self.label.name) if self.label else "an operand"
-            raise UnsupportedError(f"the rank of {subject} must be known; give the inputs' with --shape")
+            raise RankError(f"the rank of {subject} must be known")
         return dims
 
     @property
@@ -283,3 +284,13 @@ def frozen(value: Any) -> Hashable:
         return value.dtype, value.shape, tuple(value.flat) if value.dtype == STRING else value.tobytes()
     key: Hashable = value
     return key
+
+
+def flags_for_ranks(names: Sequence[str], inputs: Sequence[Value]) -> str:
+    """What the user must add for the inputs that have no rank."""
+    lacking = (
+        name
+        for name, x in zip(names, inputs, strict=True)
+        if isinstance(x.type, TensorType) and x.dims is None
+    )
+    return " ".join(f"--shape {shlex.quote(f'{name}=DIMS')}" for name in lacking)

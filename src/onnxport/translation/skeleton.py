@@ -87,6 +87,10 @@ def _skeleton(source: SourceModel, nodes: Sequence[SourceNode], harmless: Set[st
     while any(re.fullmatch(rf"{stem}\d*", name) for name in [*attributes, *tensors]):
         stem += "_"
     inputs = [stem] if len(node.inputs) == 1 else [f"{stem}{index}" for index in range(len(node.inputs))]
+    for index, reference in enumerate(node.inputs):
+        role = _role(node, reference) if reference in source.graph.constants else ""
+        if _is_usable(role) and role not in (*inputs, *attributes, *tensors):
+            inputs[index] = role
 
     parameters = [name if index < required else f"{name}=None" for index, name in enumerate(inputs)]
     notes = [f"{name}: {_described(x, types)}" for name, x in zip(inputs, node.inputs, strict=True)]
@@ -108,6 +112,12 @@ def _skeleton(source: SourceModel, nodes: Sequence[SourceNode], harmless: Set[st
         *(f"    # {note}" for note in notes),
         "    raise NotImplementedError",
     ]
+
+
+def _role(node: SourceNode, weight: Reference) -> str:
+    """What a layer calls its weight: `query_kernel` for `attention/query/kernel:0`."""
+    found = re.fullmatch(rf"{re.escape(node.name)}/([^:]+)(:0)?", str(weight))
+    return re.sub(r"\W", "_", found[1]) if found else ""
 
 
 def _is_usable(name: str) -> bool:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from onnxport.base.diagnostics import notify, report_progress, warn
-from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError
+from onnxport.base.errors import ConversionError, InvalidModelError, RankError, UnsupportedError
 from onnxport.base.limits import DEEPEST_NESTING, check_nodes
-from onnxport.graph.nodes import Label, Origin
+from onnxport.graph.nodes import Label, Origin, flags_for_ranks
 from onnxport.graph.types import TensorType, Type, covers, join, symbols
 from onnxport.graph.weights import Weight
 from onnxport.tensor import Tensor, builder, constant, parameter
@@ -116,7 +116,12 @@ def _translate_call(
         values = {name: weights.input_for(name, value, is_variable=True) for name, value in initial.items()}
     variables = state.Variables(values | carried, list(mutable))
     with builder.new_graph(), state.using(variables):
-        outputs = _Frame(source, rules, graph, weights=weights).run(inputs)
+        try:
+            outputs = _Frame(source, rules, graph, weights=weights).run(inputs)
+        except RankError as error:
+            if flags := flags_for_ranks(source.input_names or graph.inputs, inputs):
+                error.args += (f"Give the inputs' shapes: {flags}",)
+            raise
     output_names = list(source.output_names or graph.outputs)
     for name, output in zip(output_names, outputs, strict=True):
         if not isinstance(output, Tensor):

@@ -9,10 +9,11 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProt
 
 from onnxport._version import __version__
 from onnxport.base.diagnostics import notify
-from onnxport.base.errors import UnsupportedError
+from onnxport.base.errors import RankError, UnsupportedError
 from onnxport.graph import nodes
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import STRING, UNKNOWN
+from onnxport.graph.nodes import flags_for_ranks
 from onnxport.graph.protos import attribute_proto, type_proto
 from onnxport.graph.schemas import find_schema
 from onnxport.graph.types import TensorType
@@ -101,10 +102,12 @@ class _Encoder:
         model, graph, proto = self._model, self._model.graph, self._main
         if graph.captures:
             raise UnsupportedError(f"the outputs depend on a {graph.captures[0].type} that is not an input")
+        if self._needs_ranks and (flags := flags_for_ranks(model.input_names, graph.inputs)):
+            raise RankError(f"ONNX needs the rank of each input; add {flags}")
         proto.name = "main"
         for name, value in zip(model.input_names, graph.inputs, strict=True):
             self._names[value.identity] = name
-            proto.input.append(self._interface(name, value, is_input=True))
+            proto.input.append(self._interface(name, value))
             if name in model.defaults:
                 self._add_initializer(name, model.defaults[name])
         for name, value in zip(model.output_names, graph.outputs, strict=True):
@@ -116,14 +119,12 @@ class _Encoder:
             if self._name(value) != name and name not in copied:
                 copied.add(name)
                 self._add_copy(proto, value, name)
-            proto.output.append(self._interface(name, value, is_input=False))
+            proto.output.append(self._interface(name, value))
 
-    def _interface(self, name: str, value: Tensor, *, is_input: bool) -> ValueInfoProto:
+    def _interface(self, name: str, value: Tensor) -> ValueInfoProto:
         """An input or output of the model, with a name for each dynamic dim."""
         type = value.type
         if isinstance(type, TensorType) and type.dims is None and self._needs_ranks:
-            if is_input:
-                raise UnsupportedError(f"ONNX needs the rank of input {name!r}; give its shape with --shape")
             notify(
                 f"the rank of output {name!r} is known only at run time; it is declared with an empty shape"
             )
