@@ -42,6 +42,7 @@ def start_batch(folder, body, count):
     return subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
+@pytest.mark.long
 def test_workers_are_reused_and_replaced_when_they_die(tmp_path):
     """The first worker to come kills itself."""
     body = "os.path.exists('died') or (open('died', 'w'), os._exit(9)); "
@@ -53,6 +54,7 @@ def test_workers_are_reused_and_replaced_when_they_die(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGHUP])
+@pytest.mark.long
 def test_the_workers_end_with_the_command(number, tmp_path):
     process = start_batch(tmp_path, "open('waiting', 'w'); time.sleep(600)", 2)
     while not (tmp_path / "waiting").exists():

@@ -108,6 +108,7 @@ class Generator:
 
 
 @pytest.mark.parametrize("seed", range(200))
+@pytest.mark.long
 def test_results_are_unchanged(seed):
     generator, x = Generator(seed), floats(2, 5, 6, 3, low=-1, high=1)
     values = [t.parameter(tensor_type("f", [None if seed % 2 else 2, 5, 6, 3]))]

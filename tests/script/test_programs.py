@@ -95,6 +95,7 @@ class Writer:
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.long
 def test_random_program(seed, tmp_path):
     path = tmp_path / "program.py"
     path.write_text(Writer(seed).program())
