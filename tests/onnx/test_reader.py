@@ -181,3 +181,20 @@ def test_a_same_pool_whose_stride_passes_its_window(mode, length, width, stride)
     model = parse(19, f"g (float[1, 2, {length}] x) => (float[1, 2, M] y) {{ y = {pool}(x) }}")
     for size in [12] if length == "12" else range(7, 13):
         assert_same(run(converted(model), floats(1, 2, size))[0], run(model, floats(1, 2, size))[0])
+
+
+def test_a_foreign_attribute_in_external_data(tmp_path):
+    tables = {"keys_tensor": np.arange(500), "values_tensor": np.arange(500) * 3}
+    model = parse(
+        18, "g (int64[3] x) => (int64[3] y) { y = ai.onnx.ml.LabelEncoder(x) }", ', "ai.onnx.ml": 4'
+    )
+    for name, table in tables.items():
+        model.graph.node[0].attribute.append(
+            onnx.helper.make_attribute(name, onnx.numpy_helper.from_array(table, name))
+        )
+    onnx.save(model, tmp_path / "in.onnx", save_as_external_data=True, convert_attribute=True)
+    assert run(onnxport.convert(tmp_path / "in.onnx").model, np.array([0, 7, 499]))[0].tolist() == [
+        0,
+        21,
+        1497,
+    ]

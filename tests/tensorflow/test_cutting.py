@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import parser
 
+import onnxport
 from onnxport import convert
 from onnxport.base.errors import UnsupportedError, UsageError
 from tests.kit.compare import run
@@ -101,3 +102,12 @@ def test_a_reshape_follows_new_sizes(saved, targets, new, expected, is_dynamic):
 def test_a_reshape_that_could_follow_in_several_ways_is_refused(saved, targets, new):
     with pytest.raises(UnsupportedError, match="holds only for the sizes"):
         convert(reshaping(saved, *targets), shapes={"x0": new}, strict=True)
+
+
+def test_a_graph_keeps_its_only_input_though_the_output_does_not_read_it():
+    value = 'attr { key: "value" value { tensor { dtype: DT_FLOAT tensor_shape {} float_val: 2 } } }'
+    kind = 'attr { key: "dtype" value { type: DT_FLOAT } }'
+    shape = 'attr { key: "shape" value { shape { dim { size: 2 } } } }'
+    text = f'node {{ name: "x" op: "Placeholder" {kind} {shape} }}'
+    text += f'node {{ name: "y" op: "Const" {kind} {value} }}'
+    assert [x.name for x in onnxport.convert(text.encode(), outputs="y").summary.inputs] == ["x:0"]

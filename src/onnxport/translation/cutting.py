@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from onnxport.base.diagnostics import Diagnostics, collecting, notify
 from onnxport.base.errors import ConversionError, UsageError
-from onnxport.graph.types import TensorType, Type, tensor_type
+from onnxport.graph.types import TensorType, Type, innermost, tensor_type
 from onnxport.translation.options import ReadOptions
 from onnxport.translation.refitting import refitted
 from onnxport.translation.registry import RuleSet
@@ -81,6 +81,8 @@ def _between(model: SourceModel, options: ReadOptions, rules: RuleSet) -> Source
     if inputs and others:
         notify(f"the outputs also need {', '.join(map(repr, others))}, which --inputs does not name")
     inputs |= others
+    if not inputs and len(own_inputs) == 1 and innermost(types[graph.inputs[0]]).dims is not None:
+        inputs = own_inputs  # its callers feed it, and a runtime refuses a feed that it does not know
     graph = SourceGraph(list(inputs.values()), remainder.outputs, nodes, constants, types)
     return replace(model, graph=graph, input_names=list(inputs), output_names=list(outputs))
 

@@ -13,8 +13,10 @@ from onnx import (
     ModelProto,
     NodeProto,
     OperatorSetIdProto,
+    TensorProto,
     ValueInfoProto,
     defs,
+    numpy_helper,
 )
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
@@ -26,6 +28,7 @@ from onnxport.graph.dims import fresh
 from onnxport.graph.protos import attribute_value, type_from_proto
 from onnxport.graph.schemas import OPSET
 from onnxport.graph.types import Type
+from onnxport.graph.weights import load
 from onnxport.tensor import constant
 from onnxport.translation.options import ReadOptions
 from onnxport.translation.source import SourceGraph, SourceModel, SourceNode
@@ -163,7 +166,7 @@ class _Reader:
                 domain=domain,
                 input=proto.input,
                 output=proto.output,
-                attribute=attributes.values(),
+                attribute=map(self._self_contained, attributes.values()),
             )
             # For a user's rule. A string here may be a whole file, so it need not be text.
             node.attrs = {
@@ -178,6 +181,15 @@ class _Reader:
             "call": rules.Call(proto, context.versions.get(domain, 1), list(map(types.get, results)))
         }
         return node
+
+    def _self_contained(self, attribute: AttributeProto) -> AttributeProto:
+        """It is written out as it is, so it may not point into the source's external data."""
+        copy = AttributeProto()
+        copy.CopyFrom(attribute)
+        for tensor in (copy.t, *copy.tensors):
+            if tensor.data_location == TensorProto.EXTERNAL:
+                tensor.CopyFrom(numpy_helper.from_array(load(self.tensors.read(tensor)), tensor.name))
+        return copy
 
     def _value(self, attribute: AttributeProto, context: _Context) -> Any:
         match attribute.type:

@@ -69,6 +69,11 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
         outputs = {name: name for name in _default_outputs(stored.graph, inputs.values())}
     model = _between(stored, inputs, outputs, options)
     if not (inputs or stored.signature):
+        # A graph's only input stays even where the outputs do not read it, as when any model is cut.
+        placeholders = [f"{node.name}:0" for node in stored.graph.nodes if node.op == "Placeholder"]
+        if not model.input_names and len(placeholders) == 1:
+            with suppress(ConversionError):
+                model = _between(stored, dict(zip(placeholders, placeholders, strict=True)), outputs, options)
         notify(f"took {_listed(model.input_names or ())} as inputs; choose others with --inputs")
     return model
 
