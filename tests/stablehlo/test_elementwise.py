@@ -113,7 +113,8 @@ def test_what_jax_does_not_write():
         f"%order = stablehlo.compare LT, %a, %b, TOTALORDER : ({vector}, {vector}) -> {truths}",
         f"%logistic = stablehlo.logistic %a : {vector}",
         f"%next = chlo.next_after %a, %b : {vector}, {vector} -> {vector}",
-        f"%erf = stablehlo.custom_call @mhlo.erf(%a) {{mhlo.version = 1}} : ({vector}) -> {vector}",
+        "%erf = stablehlo.custom_call @mhlo.erf(%a) {mhlo.attributes = {}, mhlo.version = 1}",
+        f": ({vector}) -> {vector}",
         f"%real = stablehlo.real %a : {vector}",
         f"%imag = stablehlo.imag %a : {vector}",
     ]

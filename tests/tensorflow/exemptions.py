@@ -4,6 +4,7 @@ NON_FINITE = "nan inf -inf"
 EVERY_EDGE = f"{NON_FINITE} -0 extremes empty"
 SCATTERS = "Scatter ScatterNd ResourceScatter ResourceScatterNd TensorScatter".split()
 EXEMPT = {
+    "A free size is at least 1 in JAX.": {"XlaCallModule": "empty"},
     "The order of a sum or a product is not defined, and decides what overflows or is absorbed.": {
         "Sum Mean Prod MatMul _FusedMatMul SparseMatMul AdjustContrastv2": "extremes",
         "Conv2D _FusedConv2D FusedDepthwiseConv2dNative": "extremes",
