@@ -5,11 +5,12 @@ import pytest
 
 from onnxport import convert
 from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
+from onnxport.formats.tensorflow import schema
 from tests.kit.command import command
 from tests.kit.compare import assert_converts, assert_same, run
 from tests.kit.data import floats
 from tests.kit.graphdefs import constant, function, node
-from tests.kit.tensorflow import TENSORFLOW, session, texts, tf, v1
+from tests.kit.tensorflow import TENSORFLOW, export, raw, session, texts, tf, v1
 
 X = floats(2, 4)
 
@@ -18,7 +19,7 @@ def dense(x, units, name=None):
     return tf.add(x @ v1.Variable(floats(x.shape[1], units)), v1.Variable(floats(units)), name)
 
 
-def saved(folder, build, fetched, prefix="model"):
+def saved(folder, build, fetched, prefix="model", **saving):
     """A checkpoint of `build(x, labels)`, and its runs."""
 
     def save():
@@ -28,7 +29,7 @@ def saved(folder, build, fetched, prefix="model"):
                 v1.summary.scalar("loss", loss)
                 v1.train.AdamOptimizer().minimize(loss)
             running.run(v1.global_variables_initializer())
-            v1.train.Saver().save(running, f"{folder}/{prefix}")
+            v1.train.Saver(**saving).save(running, f"{folder}/{prefix}")
             return running.run({name: name for name in fetched}, {x: X})
 
     return [({"x:0": X}, TENSORFLOW.call(save))]
@@ -77,6 +78,56 @@ def test_outputs_without_evidence_are_offered_and_not_taken(tmp_path):
     with pytest.raises(UsageError, match=r"\n  --outputs last:0 +AddV2\n  --outputs decoded:0 +Tanh$"):
         convert(tmp_path)
     assert "decoded:0" in command("inspect", tmp_path).stdout
+
+
+@pytest.mark.parametrize("named", ["", "old.ckpt", "old.ckpt.meta"])
+def test_a_checkpoint_in_a_single_file(tmp_path, named):
+    def build(x, _):
+        parts = v1.get_variable("parts", [4, 300], partitioner=v1.fixed_size_partitioner(2))
+        tf.multiply(dense(x @ parts, 3), tf.cast(v1.Variable(7, dtype="int64"), "float32"), "y")
+
+    runs = saved(tmp_path, build, ["y:0"], "old.ckpt", write_version=1)
+    assert_converts(tmp_path / named, runs, inputs=["x:0"], outputs=["y:0"], atol=1e-3)
+
+
+def test_the_restoring_operators_of_early_releases(tmp_path):
+    def build(x, _):
+        w, b = v1.Variable(floats(4), name="w"), v1.Variable(2.0, name="b")
+        file = tf.constant("", name="early/Const")
+        values = raw.Restore(file_pattern=file, tensor_name="w", dt="float32")
+        bias = raw.RestoreSlice(file_pattern=file, tensor_name="b", shape_and_slice="", dt="float32")
+        tf.group(w.assign(values), b.assign(bias), name="early/restore_all")
+        tf.add(x * w, b, "y")
+
+    runs = saved(tmp_path, build, ["y:0"], "old.ckpt", write_version=1)
+    assert_converts(tmp_path, runs, inputs=["x:0"], outputs=["y:0"], saver="early")
+
+
+def test_a_prediction_that_is_also_compared_in_another_shape(tmp_path):
+    def build(x, labels):
+        y = dense(x, 3, "y")
+        return tf.reduce_mean(abs(y - labels)) + cross_entropy(y, labels)
+
+    assert_converts(tmp_path, saved(tmp_path, build, ["y:0"]), warns=["as outputs", "as inputs"])
+
+
+def test_a_saved_model_whose_fields_are_in_another_order(tmp_path):
+    runs = export(lambda: (tf.Module(), lambda x: {"y": -x}), tmp_path, {"x": X})
+    stored = tmp_path / "saved_model.pb"
+    (graph,) = schema.select(memoryview(stored.read_bytes()), "SavedModel", "meta_graphs")
+    graph = b"\x3a\x00" + bytes(graph)
+    stored.write_bytes(b"\x08\x01\x12%c%c%b" % (len(graph) % 128 + 128, len(graph) // 128, graph))
+    assert_converts(tmp_path, runs)
+
+
+def test_a_state_without_a_shape_has_the_rank_of_what_it_is_joined_to():
+    def build():
+        with tf.Graph().as_default() as graph:
+            x, state = v1.placeholder("float32", [None, 4], "x"), v1.placeholder("float32", None, "state")
+            tf.matmul(tf.concat([x, tf.split(state, 2, 1)[1]], 1), floats(6, 2), name="y")
+        return graph.as_graph_def().SerializeToString()
+
+    assert any("taken to have rank 2" in text for text in convert(TENSORFLOW.call(build)).warnings)
 
 
 def test_a_checkpoint_whose_prefix_is_empty(tmp_path):

@@ -106,7 +106,7 @@ def repeat(x: Tensor, repeats: Size | Sizes, axis: int | None = None) -> Tensor:
 def split_at(x: Tensor, indices: int | Sizes, axis: int = 0) -> list[Tensor]:
     """numpy's `split`: into a number of equal parts, or before each of the indices."""
     if isinstance(indices, int):
-        if isinstance(size := x.shape[axis], int) and (indices <= 0 or size % indices):
+        if isinstance(size := x.shape[x.axis(axis)], int) and (indices <= 0 or size % indices):
             raise InvalidModelError(f"a size of {size} does not make {indices} equal parts")
         return split(x, indices, axis)
     leading = (slice(None),) * x.axis(axis)

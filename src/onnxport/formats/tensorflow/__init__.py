@@ -5,7 +5,7 @@ from pathlib import Path
 from onnxport.formats.format import TEXT_START, VARINT, Format, Found, Glimpse, Saved, lazily, packages_of
 
 # Protobufs have no magic, so they go by their first fields.
-_SAVED_MODEL = rb"\x08\x01\x12" + VARINT + rb"\x0a"
+_SAVED_MODEL = rb"\x08\x01\x12" + VARINT + rb"[\x0a\x12\x1a\x22\x2a\x3a]"
 _GRAPH = rb"\x0a" + VARINT + rb"(\x0a" + VARINT + rb"[\w.]|\x12" + VARINT + rb"\x0a)"
 _FIRST_FIELDS = rb"node|library|versions|meta_graphs|meta_info_def|saved_model_schema_version"
 TEXT_PROTO = TEXT_START + rb"(?P<field>" + _FIRST_FIELDS + rb")\s*[:{]"
@@ -17,7 +17,7 @@ class TensorFlow(Format):
     title = "TensorFlow"
     options = frozenset({"signature", "tag", "weights", "saver"})
     live_models = "a tf.function"
-    companions = r"\.index|\.data-\d+-of-\d+|\.bin|^checkpoint|^fingerprint\.pb"
+    companions = r"\.index|\.data-\d+-of-\d+|\.ckpt(-\d+)?|\.bin|^checkpoint|^fingerprint\.pb"
 
     read = lazily("reader.read")
     rules = lazily("rules.RULES")

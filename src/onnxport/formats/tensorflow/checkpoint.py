@@ -1,10 +1,14 @@
-"""A checkpoint bundle: `<prefix>.index`, which is a sorted table, and the data files beside it."""
+"""Checkpoints. A bundle is `<prefix>.index`, which is a sorted table, and the data files beside it.
+
+Before release 0.12 a checkpoint was one such table, with the values in it.
+"""
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -12,8 +16,8 @@ import numpy as np
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.protobuf import read_varint
 from onnxport.formats.tensorflow import schema
-from onnxport.formats.tensorflow.values import dtype_of, full_shape, packed_strings, shape_of
-from onnxport.graph.dtypes import STRING, UNKNOWN, Array
+from onnxport.formats.tensorflow.values import dtype_of, full_shape, listed_values, packed_strings, shape_of
+from onnxport.graph.dtypes import STRING, UNKNOWN, Array, DType
 from onnxport.graph.mapping import PAGE_BYTES, map_file, to_read
 from onnxport.graph.tiles import Box
 from onnxport.graph.weights import SMALL, Data, Weight, view
@@ -23,32 +27,34 @@ _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _SNAPPY = 1
 
 
-class Checkpoint:
+class _Stored(NamedTuple):
+    dtype: DType
+    shape: tuple[int, ...]
+    pieces: Mapping[Box, Callable[[], Array]]
+
+
+def open_checkpoint(table: Path) -> "Checkpoint":
+    return _Bundle(table) if table.name.endswith(".index") else _SingleFile(table)
+
+
+def is_single_file(path: Path) -> bool:
+    return path.is_file() and _mapped(path)[-len(_MAGIC) :] == _MAGIC
+
+
+class Checkpoint(ABC):
+    names: Set[str]
+
     def __init__(self, index: Path):
         self._index = index
         self._entries = dict(_table(_mapped(index), index))
-        header = schema.parse("BundleHeader", self._entries.get(b"", b""))
-        if header.endianness:
-            raise UnsupportedError(f"{index} was written on a big-endian machine")
-        self._shard_count = header.num_shards
-        self._shards: dict[int, memoryview] = {}
 
-    @functools.cached_property
-    def names(self) -> set[str]:
-        """The header's key is empty, and those of slices start with a zero."""
-        return {key.decode(errors="replace") for key in self._entries if key[:1] not in (b"", b"\0")}
+    @abstractmethod
+    def _stored(self, name: str) -> _Stored: ...
 
     def read(self, name: str, part: str = "") -> Data:
         """A tensor, or the part of it that `10 16 0,5:-` names. Its checksum is checked on first use."""
-        entry = self._entry(name.encode(), name)
-        dtype, shape = dtype_of(entry.dtype), full_shape(shape_of(entry.shape), name)
-        if dtype == UNKNOWN:
-            raise UnsupportedError(f"{name!r} in the checkpoint is not a plain tensor")
-        whole = tuple(map(range, shape))
-        wanted = _box(_extents(part), shape, name) if part else whole
-        pieces = (
-            dict(self._slices(entry, shape, name)) if entry.slices else {whole: self._loader(entry, name)}
-        )
+        dtype, shape, pieces = self._stored(name)
+        wanted = _box(_extents(part), shape, name) if part else tuple(map(range, shape))
 
         def assemble() -> Array:
             result = np.empty(list(map(len, wanted)), dtype)
@@ -63,22 +69,72 @@ class Checkpoint:
         load = pieces.get(wanted, assemble)
         return load() if math.prod(sizes) <= SMALL else Weight(sizes, dtype, load)
 
-    def _entry(self, key: bytes, name: str) -> Any:
+    def _entry(self, key: bytes, name: str) -> memoryview:
         if key not in self._entries:
-            raise InvalidModelError(f"{self._index} has no variable {name!r}; it may belong to another model")
-        return schema.parse("BundleEntry", self._entries[key])
+            raise self._lacking(name)
+        return self._entries[key]
+
+    def _lacking(self, name: str) -> InvalidModelError:
+        return InvalidModelError(f"{self._index} has no variable {name!r}; it may belong to another model")
 
     def _slices(
-        self, entry: Any, shape: Sequence[int], name: str
-    ) -> Iterator[tuple[Box, Callable[[], Array]]]:
-        for part in entry.slices:
+        self, name: str, shape: Sequence[int], parts: Iterable[Any]
+    ) -> Iterator[tuple[Box, memoryview]]:
+        for part in parts:
             extents = [(e.start, e.length if e.HasField("length") else -1) for e in part.extent]
-            box = _box(extents, shape, name)
             numbers = b"".join(_ordered(number) for extent in extents for number in extent)
-            piece = self._entry(b"\0%b\0\1\1%c%b" % (name.encode(), len(extents) % 256, numbers), name)
+            count = b"\1%c" % (len(extents) % 256) if extents else b"\0"
+            yield (
+                _box(extents, shape, name),
+                self._entry(b"\0%b\0\1%b%b" % (name.encode(), count, numbers), name),
+            )
+
+
+class _SingleFile(Checkpoint):
+    def __init__(self, path: Path):
+        super().__init__(path)
+        listed = schema.parse("SavedSlices", self._entries.get(b"", b"")).contents.tensors
+        self._tensors = {tensor.name: tensor for tensor in listed}
+        self.names = self._tensors.keys()
+
+    def _stored(self, name: str) -> _Stored:
+        if (tensor := self._tensors.get(name)) is None:
+            raise self._lacking(name)
+        dtype, shape = dtype_of(tensor.dtype), full_shape(shape_of(tensor.shape), name)
+
+        def load(box: Box, data: memoryview) -> Array:
+            values = listed_values(schema.parse("SavedSlices", data).slice.values, dtype)
+            if values.size != math.prod(map(len, box)):
+                raise InvalidModelError(f"a slice of {name!r} in {self._index} has the wrong size")
+            return values.reshape(list(map(len, box)))
+
+        slices = self._slices(name, shape, tensor.slices)
+        return _Stored(dtype, shape, {box: functools.partial(load, box, data) for box, data in slices})
+
+
+class _Bundle(Checkpoint):
+    def __init__(self, index: Path):
+        super().__init__(index)
+        header = schema.parse("BundleHeader", self._entries.get(b"", b""))
+        if header.endianness:
+            raise UnsupportedError(f"{index} was written on a big-endian machine")
+        self._shard_count = header.num_shards
+        self._shards: dict[int, memoryview] = {}
+        # The header's key is empty, and those of slices start with a zero.
+        self.names = {key.decode(errors="replace") for key in self._entries if key[:1] not in (b"", b"\0")}
+
+    def _stored(self, name: str) -> _Stored:
+        entry = schema.parse("BundleEntry", self._entry(name.encode(), name))
+        dtype, shape = dtype_of(entry.dtype), full_shape(shape_of(entry.shape), name)
+        if dtype == UNKNOWN:
+            raise UnsupportedError(f"{name!r} in the checkpoint is not a plain tensor")
+        pieces = {} if entry.slices else {tuple(map(range, shape)): self._loader(entry, name)}
+        for box, data in self._slices(name, shape, entry.slices):
+            piece = schema.parse("BundleEntry", data)
             if (piece.dtype, shape_of(piece.shape)) != (entry.dtype, tuple(map(len, box))):
                 raise InvalidModelError(f"a slice of {name!r} in {self._index} has the wrong type or shape")
-            yield box, self._loader(piece, name)
+            pieces[box] = self._loader(piece, name)
+        return _Stored(dtype, shape, pieces)
 
     def _loader(self, entry: Any, name: str) -> Callable[[], Array]:
         prefix = self._index.name.removesuffix(".index")

@@ -12,7 +12,7 @@ from onnxport.formats.protobuf import require_text
 from onnxport.formats.tensorflow import TEXT_PROTO, objects, restoring, schema
 from onnxport.formats.tensorflow.graphs import Graph, read_graph
 from onnxport.formats.tensorflow.model import Signature, Stored
-from onnxport.formats.tensorflow.nodes import constant_value, producers, tensor_name
+from onnxport.formats.tensorflow.nodes import RESTORES, constant_value, producers, tensor_name
 from onnxport.formats.tensorflow.rules.tables import FILE_READERS
 from onnxport.formats.tensorflow.values import shape_of
 from onnxport.graph.dtypes import STRING
@@ -103,7 +103,7 @@ def table_setup(graph: Graph) -> list[str]:
     """The nodes that fill tables, other than from a checkpoint."""
 
     def is_restored(names: Sequence[str]) -> bool:
-        return any((node := graph.find(name)) is not None and node.op == "RestoreV2" for name in names)
+        return any((node := graph.find(name)) is not None and node.op in RESTORES for name in names)
 
     fills = [node for node in graph.nodes if node.op.startswith(("InitializeTable", "LookupTableImport"))]
     return [node.marks[0] for node in fills if not is_restored(node.inputs)]

@@ -10,7 +10,7 @@ from onnxport.graph.dtypes import DType
 _ELEMENTWISE = PASSING | set(
     """
     Abs BiasAdd Cast ClipByValue Elu Exp FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Floor LeakyRelu Log
-    Neg Relu Relu6 Round Rsqrt Selu Sigmoid Softmax Softplus Sqrt Square StopGradient Tanh ConcatV2 Pad
+    Neg Relu Relu6 Round Rsqrt Selu Sigmoid Softmax Softplus Sqrt Square StopGradient Tanh SplitV Pad
     PadV2 MirrorPad ReverseV2 Slice SpaceToBatchND Tile
     """.split()
 )
@@ -76,6 +76,12 @@ def implied_dtype(tensor: str, wiring: Wiring) -> DType | None:
     return None
 
 
+def _keeps_rank(node: Node, position: int) -> bool:
+    if node.op == "ConcatV2":
+        return position < len(node.inputs) - 1
+    return position > 0 if node.op in ("Concat", "Split") else node.op in _ELEMENTWISE and position == 0
+
+
 def implied_rank(tensor: str, producer: Node, wiring: Wiring) -> int | None:
     """The rank that what makes a tensor, or something that reads it, calls for."""
     if producer.op in _RESULT_RANKS and tensor == producer.outputs[0]:
@@ -95,9 +101,7 @@ def implied_rank(tensor: str, producer: Node, wiring: Wiring) -> int | None:
             shape = None if value is None else value.shape
             if shape and position == 0 and node.op in ("Transpose", "Pad", "MirrorPad", "Tile"):
                 return int(shape[0])
-            if (node.op in _ELEMENTWISE and position == 0) or (
-                node.op in _BROADCASTING and shape is not None
-            ):
+            if _keeps_rank(node, position) or (node.op in _BROADCASTING and shape is not None):
                 alike += [x for x in node.outputs if x not in seen]
                 seen.update(node.outputs)
             elif shape and position == 0 and node.op == "Reshape":

@@ -41,6 +41,7 @@ COMBINERS = {
     "XlaScatter": "update_computation",
     "XlaVariadicSort": "comparator",
 }
+RESTORES = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
 VARIABLES = frozenset({"VarHandleOp", "Variable", "VariableV2"})
 _LARGE_NODE = 1 << 12
 _ASSIGNING = ("Assign", "ResourceScatter", "ResourceApply", "ResourceSparseApply", "Apply", "SparseApply")

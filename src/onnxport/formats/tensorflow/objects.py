@@ -14,7 +14,7 @@ from onnxport.base.diagnostics import notify
 from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
 from onnxport.base.text import table
 from onnxport.formats.tensorflow import restoring, schema
-from onnxport.formats.tensorflow.checkpoint import Checkpoint
+from onnxport.formats.tensorflow.checkpoint import Checkpoint, open_checkpoint
 from onnxport.formats.tensorflow.model import Signature, Stored
 from onnxport.formats.tensorflow.nodes import Node, new_node, tensor_name
 from onnxport.formats.tensorflow.values import dtype_of, shape_of
@@ -129,7 +129,7 @@ def add_call(stored: Stored, meta: Any, trace: Trace, location: Path) -> None:
     outputs = {path if is_dict else f"output_{k}": call.outputs[k] for k, path in enumerate(paths)}
     stored.signature = Signature({name: node.outputs[0] for name, node in inputs.items()}, outputs, {})
     if captures.variables:
-        keys = _checkpoint_keys(Checkpoint(restoring.index_file(location)))
+        keys = _checkpoint_keys(open_checkpoint(restoring.index_file(location)))
         saver = restoring.by_keys(
             stored.graph, {x: keys.get(k, x.name) for k, x in captures.variables.items()}
         )

@@ -89,6 +89,7 @@ class _Model:
         endings = wiring.downstream([layer], {node.op for node in after} - _ENDINGS - {layer.op}) & after
         probabilities = {node for node in endings if node.op in _PROBABILITIES}
         compared = {node for node in endings if node.op != "ArgMax" and self._meets_labels(node)}
+        compared -= {node for node in wiring.reading(_tensors(compared)) if node.op in _RESHAPES}
         for evident in (probabilities, compared):
             if len(evident) == 1:
                 return evident, True

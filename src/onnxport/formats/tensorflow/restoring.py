@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UsageError
-from onnxport.formats.tensorflow.checkpoint import Checkpoint
+from onnxport.formats.tensorflow.checkpoint import Checkpoint, is_single_file, open_checkpoint
 from onnxport.formats.tensorflow.graphs import Graph
 from onnxport.formats.tensorflow.model import Stored
 from onnxport.formats.tensorflow.nodes import (
     PASSING,
+    RESTORES,
     VARIABLES,
     Node,
     constant_node,
@@ -38,7 +39,7 @@ class Saver(NamedTuple):
 
 def restore(stored: Stored, location: Path, saver: Saver | None) -> None:
     """Without a `saver`, the one that wrote the checkpoint is looked for."""
-    checkpoint = functools.cache(lambda: Checkpoint(index_file(location)))
+    checkpoint = functools.cache(lambda: open_checkpoint(index_file(location)))
     saver = saver or _writer(stored.graph, checkpoint())
     filenames = [saver.filename] if saver.filename else _filenames(stored.graph, saver)
     stored.setup = [saver.restore, *stored.setup]
@@ -47,7 +48,7 @@ def restore(stored: Stored, location: Path, saver: Saver | None) -> None:
 
 
 def _filenames(graph: Graph, saver: Saver) -> list[str]:
-    return [node.inputs[0] for node in graph.reached([saver.restore]) if node.op == "RestoreV2"]
+    return [node.inputs[0] for node in graph.reached([saver.restore]) if node.op in RESTORES]
 
 
 def has_variables(graph: Graph) -> bool:
@@ -89,7 +90,7 @@ def _entries(graph: Graph, saver: Saver) -> dict[str, str]:
     nodes = graph.reached([saver.restore])
     index, names = producers(nodes), dict[str, str]()
     for node in nodes:
-        if node.op == "RestoreV2" and (listed := constant_value(node.inputs[1], index)) is not None:
+        if node.op in RESTORES and (listed := constant_value(node.inputs[1], index)) is not None:
             names.update(zip(node.outputs, listed.flat, strict=False))
     return {
         f"{node.inputs[0]} {position}": names[source]
@@ -125,6 +126,8 @@ def index_file(location: Path) -> Path:
     index = location.parent / f"{_PART.sub('', location.name)}.index"
     if index.is_file():
         return index
+    if is_single_file(prefix := index.with_name(index.name.removesuffix(".index"))):
+        return prefix
     if not location.is_dir() or not (found := sorted(location.glob("*.index"))):
         raise InvalidModelError(f"the model's variables need {index}; if it is elsewhere, give --weights")
     if latest := _latest(location):
@@ -154,4 +157,6 @@ def _files(location: Path) -> list[Path]:
     except InvalidModelError:
         return []
     prefix = _PART.sub("", index.name)
+    if prefix == index.name:
+        return [index]
     return sorted(path for path in index.parent.iterdir() if _PART.sub("", path.name) == prefix != path.name)

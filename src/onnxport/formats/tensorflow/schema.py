@@ -201,6 +201,15 @@ _MESSAGES = {
     "BundleHeader": {"num_shards": (1, "int32"), "endianness": (2, "int32")},
     "Extent": {"start": (1, "int64"), "length": (2, "int64")},
     "Slice": {"extent": (1, "Extent[]")},
+    "SavedTensor": {
+        "name": (1, "string"),
+        "shape": (2, "Shape"),
+        "dtype": (3, "DataType"),
+        "slices": (4, "Slice[]"),
+    },
+    "SavedTensors": {"tensors": (1, "SavedTensor[]")},
+    "SavedSlice": {"values": (3, "Tensor")},
+    "SavedSlices": {"contents": (1, "SavedTensors"), "slice": (2, "SavedSlice")},
     "BundleEntry": {
         "dtype": (1, "DataType"),
         "shape": (2, "Shape"),

@@ -95,7 +95,7 @@ def tensor_of(proto: Any, content: bytes | memoryview | None = None) -> Array:
         if dtype == STRING:
             return packed_strings(content, math.prod(shape))[0].reshape(shape)
         return view(content, 0, dtype, shape, "a constant")
-    values, size = _listed_values(proto, dtype), math.prod(shape)
+    values, size = listed_values(proto, dtype), math.prod(shape)
     if len(values) > size:
         raise InvalidModelError(f"a constant of shape {list(shape)} holds {len(values)} values")
     if len(values) == size:
@@ -108,7 +108,7 @@ def tensor_of(proto: Any, content: bytes | memoryview | None = None) -> Array:
     return np.broadcast_to(np.array(values[0] if len(values) else "" if dtype == STRING else 0, dtype), shape)
 
 
-def _listed_values(proto: Any, dtype: DType) -> Array:
+def listed_values(proto: Any, dtype: DType) -> Array:
     if dtype == STRING:
         return strings(proto.string_val)
     if dtype.name.startswith("float8"):

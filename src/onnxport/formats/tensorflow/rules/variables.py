@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.tensorflow.checkpoint import Checkpoint
+from onnxport.formats.tensorflow.nodes import RESTORES
 from onnxport.formats.tensorflow.rules.indexing import scatter, scatter_rows, update_slice
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import Array, DType
@@ -67,12 +68,14 @@ def reference(*, resource: str, dtype: DType) -> Variable:
     return Variable(resource, is_reference=True, is_complex=dtype.kind == "c")
 
 
-@rule("RestoreV2", ignore=["dtypes"])
-def restore(checkpoint: Any, names: Array, parts: Array, *, wanted: Sequence[Any]) -> list[Data | None]:
+@rule(*RESTORES, ignore=["dtypes", "dt", "preferred_shard"])
+def restore(
+    checkpoint: object, names: Array, parts: Array | None = None, *, wanted: Sequence[object]
+) -> list[Data | None]:
     if not callable(checkpoint):
         raise UnsupportedError("the model reads a checkpoint as it runs")
     opened: Checkpoint = checkpoint()
-    entries = zip(names.flat, parts.flat, wanted, strict=True)
+    entries = zip(names.flat, [""] if parts is None else parts.flat, wanted, strict=True)
     return [opened.read(name, part) if is_wanted else None for name, part, is_wanted in entries]
 
 
