@@ -86,6 +86,16 @@ class _Place(NamedTuple):
         return _Place(f"{self.name[-_LONGEST_LABEL:]}/", self.path and f"{self.path}/")
 
 
+class _Step(NamedTuple):
+    """An operation as a rule will see it. A custom call or a composite is what it stands for."""
+
+    op: str
+    operands: Sequence[Names]
+    attrs: Mapping[str, Any]
+    regions: Sequence[Block] = ()
+    has_effect: bool = False
+
+
 class Inliner:
     """Every tensor gets a name of its own, from its location where it has one."""
 
@@ -163,42 +173,51 @@ class Inliner:
     def _results(
         self, operation: Operation, operands: list[Names], bound: _Bindings, place: _Place
     ) -> Sequence[Names]:
-        if (resolve := self._resolvers.get(operation.name)) and (
-            results := resolve(operation, operands, place)
-        ) is not None:
-            return results
-        op, attrs, regions = operation.name, plain(operation.attrs), operation.regions
-        has_effect = op in _WITH_EFFECTS or attrs.get("has_side_effect") is True
-        if op == _CUSTOM_CALL:
-            shapes, called = attrs.get("indices_of_shape_operands", ()), attrs.get("called_computations")
-            operands = [names for k, names in enumerate(operands) if k not in shapes]
-            regions = [self._module.function(x).body for x in (called if isinstance(called, list) else ())]
-            op, attrs = _as_operator(operation.attrs)
-        elif op == _COMPOSITE:
-            op, attrs = attrs["name"], plain(_dictionary(attrs.get("composite_attributes")))
-        if op in PASSING or _changes_no_scalar(operation):
-            return operands
-        if op in TOKENS:
+        resolve = self._resolvers.get(operation.name)
+        if resolve and (resolved := resolve(operation, operands, place)) is not None:
+            return resolved
+        step = self._step(operation, operands)
+        if step.op in PASSING or _changes_no_scalar(operation):
+            return step.operands
+        if step.op in TOKENS:
             return [[] for _ in operation.results]
-        inputs, name, inside = _joined(operands), place.name, place.inside(is_call=False)
-        if op == "stablehlo.case" and regions and inputs and (index := self._known(inputs[0])) is not None:
-            # The branches for other platforms may hold what cannot be converted.
-            return self._inline(regions[index if 0 <= index < len(regions) else -1], [], bound, inside)
-        key = _size_arithmetic(operation, inputs, attrs)
-        if key in self._sizes:
+        if branch := self._certain_branch(step):
+            return self._inline(branch, [], bound, place.inside(is_call=False))
+        if (key := _size_arithmetic(operation, _joined(operands), step.attrs)) in self._sizes:
             return self._sizes[key]
-        results = [[self.tensor(name, leaf) for leaf in leaves(x.type)] for x in operation.results]
-        graphs = [self._subgraph(region, bound, inside) for region in regions]
-        if op in WITH_SCALAR_REGIONS:
-            graphs = list(map(self._for_whole_tensors, graphs))
-        node = self._node(op, name, inputs, _joined(results), attrs, graphs)
-        node.has_effect = has_effect
-        if op == "stablehlo.while":
-            node.facts = {**node.facts, **loops.analysed(node, graphs, self._makers, self._constants)}
-        self._nodes.append(node)
+        results = [[self.tensor(place.name, leaf) for leaf in leaves(x.type)] for x in operation.results]
+        self._add(step, _joined(results), bound, place)
         if key:
             self._sizes[key] = results
         return results
+
+    def _step(self, operation: Operation, operands: list[Names]) -> _Step:
+        attrs = plain(operation.attrs)
+        if operation.name == _COMPOSITE:
+            return _Step(attrs["name"], operands, plain(_dictionary(attrs.get("composite_attributes"))))
+        if operation.name != _CUSTOM_CALL:
+            return _Step(operation.name, operands, attrs, operation.regions, operation.name in _WITH_EFFECTS)
+        target, config = _as_operator(operation.attrs)
+        result_shapes = attrs.get("indices_of_shape_operands", ())
+        own = [names for k, names in enumerate(operands) if k not in result_shapes]
+        regions = [self._module.function(name).body for name in _callees(operation)]
+        return _Step(target, own, config, regions, attrs.get("has_side_effect") is True)
+
+    def _certain_branch(self, step: _Step) -> Block | None:
+        """Of a case on the platform, whose other branches may hold what cannot be converted."""
+        inputs = _joined(step.operands)
+        index = self._known(inputs[0]) if step.op == "stablehlo.case" and step.regions and inputs else None
+        return None if index is None else step.regions[min(index, len(step.regions) - 1)]
+
+    def _add(self, step: _Step, outputs: Names, bound: _Bindings, place: _Place) -> None:
+        graphs = [self._subgraph(region, bound, place.inside(is_call=False)) for region in step.regions]
+        if step.op in WITH_SCALAR_REGIONS:
+            graphs = list(map(self._for_whole_tensors, graphs))
+        node = self._node(step.op, place.name, _joined(step.operands), outputs, step.attrs, graphs)
+        node.has_effect = step.has_effect
+        if step.op == "stablehlo.while":
+            node.facts = {**node.facts, **loops.analysed(node, graphs, self._makers, self._constants)}
+        self._nodes.append(node)
 
     def _node(
         self,
@@ -240,29 +259,25 @@ class Inliner:
         node.facts = {**node.facts, "one_by_one": True}
         return SourceGraph(inputs, outputs, [node])
 
-    def _known(self, name: str) -> int | None:
-        """A constant index, past the conversions and the clamp that JAX puts it through."""
+    def _known(self, name: str, depth: int = 4) -> int | None:
+        """A small constant index, past the conversions and the clamp that JAX puts it through."""
         if (node := self._makers.get(name)) is None:
-            return loops.whole_number(self._constants.get(name))
-        if node.op not in ("stablehlo.convert", "stablehlo.clamp"):
+            number = loops.whole_number(self._constants.get(name))
+            return number if number is not None and 0 <= number < 128 else None
+        if not depth or self._shaped[name].dtype.kind != "i":
             return None
-        operands = [
-            x for name in loops.operands_of(node) if (x := self._known(name)) is not None and 0 <= x < 128
-        ]
-        if (
-            len(operands) != len(node.inputs)
-            or len(operands) not in (1, 3)
-            or node.facts["result"].dtype.kind != "i"
-        ):
-            return None
-        return operands[0] if len(operands) == 1 else min(max(operands[:2]), operands[2])
+        match node.op, [self._known(operand, depth - 1) for operand in loops.operands_of(node)[:4]]:
+            case "stablehlo.convert", [int(number)]:
+                return number
+            case "stablehlo.clamp", [int(low), int(number), int(high)]:
+                return min(max(number, low), high)
+        return None
 
     def _call(self, call: Operation, operands: list[Names], place: _Place) -> Sequence[Names]:
-        function = self._module.function(_callees(call)[0])
-        inside = place.inside(is_call=True)
-        return self._inline(
-            function.body, operands, {}, inside._replace(name="") if function.name == WRAPPED else inside
-        )
+        function, inside = self._module.function(_callees(call)[0]), place.inside(is_call=True)
+        if function.name == WRAPPED:
+            inside = inside._replace(name="")
+        return self._inline(function.body, operands, {}, inside)
 
     def _composite(
         self, composite: Operation, operands: list[Names], place: _Place
@@ -270,22 +285,16 @@ class Inliner:
         """CHLO's have rules. For complex numbers, and for all others, the decomposition serves."""
         op = plain(composite.attrs).get("name", "")
         are_real = all(self._shaped[x].dtype.kind != "c" for x in _joined(operands))
-        return (
-            None
-            if op.startswith("chlo.") and op in RULES.rules and are_real
-            else self._call(composite, operands, place._replace(path=None))
-        )
+        if op.startswith("chlo.") and op in RULES.rules and are_real:
+            return None
+        return self._call(composite, operands, place._replace(path=None))
 
     def _constant(self, constant: Operation, _: list[Names], place: _Place) -> Sequence[Names]:
-        value, types = (
-            constant.attrs.get("value"),
-            [leaf for x in constant.results for leaf in leaves(x.type)],
-        )
-        if isinstance(value, Opaque):
+        types = [leaf for x in constant.results for leaf in leaves(x.type)]
+        if isinstance(value := constant.attrs.get("value"), Opaque):
             raise UnsupportedError(f"it is {value.description}")
-        if not isinstance(value, np.ndarray | Weight) or [(x.dtype, x.dims) for x in types] != [
-            (value.dtype, value.shape)
-        ]:
+        declared = [(type.dtype, type.dims) for type in types]
+        if not isinstance(value, np.ndarray | Weight) or declared != [(value.dtype, value.shape)]:
             raise InvalidModelError("its value is not of its type")
         if isinstance(value, np.ndarray) and value.size > SMALL and not any(value.strides):
             scalar = self.constant("constant", Shaped(value.dtype), value[(0,) * value.ndim + (...,)])

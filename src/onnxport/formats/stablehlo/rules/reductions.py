@@ -6,7 +6,7 @@ from onnxport import ops
 from onnxport.formats.stablehlo.module import Shaped
 from onnxport.formats.stablehlo.rules.arithmetic import compare, select
 from onnxport.formats.stablehlo.rules.broadcasts import is_iota
-from onnxport.formats.stablehlo.rules.regions import Reducer, Tensors, as_rows, only, tracing
+from onnxport.formats.stablehlo.rules.regions import Reducer, Tensors, as_rows, is_neutral, only, tracing
 from onnxport.formats.stablehlo.rules.table import (
     TAKING_COMPLEX,
     Number,
@@ -16,7 +16,6 @@ from onnxport.formats.stablehlo.rules.table import (
     rule,
     rule_in,
 )
-from onnxport.graph.dtypes import highest, lowest
 from onnxport.tensor import Tensor, broadcast_to, concat, op
 from onnxport.tensor.simplify import dims_of, is_all
 
@@ -57,18 +56,12 @@ def _extreme_and_position(reducer: Reducer, xs: Tensors, initials: Tensors, axis
     if len(xs) != 2 or not is_iota(xs[1], axis) or not is_all(initials[1], 0):
         return None
     x, positions = xs
-    for direction, bound, extreme, position in (
-        ("GT", lowest, ops.amax, ops.argmax),
-        ("LT", highest, ops.amin, ops.argmin),
-    ):
-        has_bound = x.dtype.itemsize > 1 or x.dtype.kind in "biu"
-        if (
-            has_bound
-            and dims_of(x)[axis] != 0
-            and is_all(initials[0], bound(x.dtype))
-            and _picks(reducer, xs, direction)
-        ):
-            return [extreme(x, axis), position(x, axis).astype(positions.dtype)]
+    if dims_of(x)[axis] == 0:
+        return None
+    if is_neutral("max", initials[0]) and _picks(reducer, xs, "GT"):
+        return [ops.amax(x, axis), ops.argmax(x, axis).astype(positions.dtype)]
+    if is_neutral("min", initials[0]) and _picks(reducer, xs, "LT"):
+        return [ops.amin(x, axis), ops.argmin(x, axis).astype(positions.dtype)]
     return None
 
 

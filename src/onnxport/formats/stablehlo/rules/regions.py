@@ -79,18 +79,7 @@ class Reducer:
         return bool(self.kinds) and "none" not in self.kinds
 
     def are_neutral(self, initials: Tensors) -> bool:
-        def neutral(kind: str, x: Tensor) -> float:
-            return (
-                int(kind == "mul")
-                if kind in ("add", "mul")
-                else (lowest if kind == "max" else highest)(x.dtype)
-            )
-
-        return (
-            self.is_plain
-            and all(x.dtype.itemsize > 1 or x.dtype.kind in "biu" for x in initials)
-            and all(is_all(x, neutral(kind, x)) for kind, x in zip(self.kinds, initials, strict=True))
-        )
+        return self.is_plain and all(map(is_neutral, self.kinds, initials))
 
     def starting_from(self, initials: Tensors, xs: Tensors) -> list[Tensor]:
         return list(xs) if self.are_neutral(initials) else self(initials, xs)
@@ -141,6 +130,14 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
     "max": ops.amax,
     "min": ops.amin,
 }
+
+
+def is_neutral(kind: str, initial: Tensor) -> bool:
+    """Whether combining with it changes nothing."""
+    if kind in ("add", "mul"):
+        return is_all(initial, int(kind == "mul"))
+    has_bounds = initial.dtype.itemsize > 1 or initial.dtype.kind in "biu"  # the narrowest types may not
+    return has_bounds and is_all(initial, (lowest if kind == "max" else highest)(initial.dtype))
 
 
 def _kind(result: Tensor, first: Tensor, second: Tensor) -> str:
