@@ -282,3 +282,12 @@ def test_a_rule_reaches_a_large_module_inside_a_tensorflow_graph():
         skip=[*KINDS, MIXED],
     )
     assert "Sigmoid" in op_counts(result.model)
+
+
+def test_verify_makes_up_sizes_that_depend_on_each_other(tmp_path):
+    def function(pairs, longer):
+        return pairs.reshape(-1, 2).sum(1) + longer[1:]
+
+    source = save(function, floats(4), floats(3), shapes=["2*n", "n + 1"])
+    onnxport.convert(source, tmp_path / "model.onnx")
+    assert onnxport.verify(source, tmp_path / "model.onnx")

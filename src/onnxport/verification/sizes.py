@@ -39,6 +39,7 @@ _USUAL = (
     _Sizes(1, 1),
 )
 _COMMON_SIDES = (28, 96, 128, 256, 299, 384, 512, 640)
+_LINEAR = re.compile(r"(?:(\d{1,4})\*)?([A-Za-z_]\w*)(?: ([-+]) (\d{1,4}))?")
 _MOST_FROM_GRAPH = 48
 _MOST_ELEMENTS = 1 << 24
 
@@ -79,9 +80,17 @@ def _shape(dims: Sequence[Dim], sizes: _Sizes, named: dict[str, int]) -> tuple[i
             shape.append(dim)
             continue
         chosen = size if axis else sizes.batch
-        shape.append(named.setdefault(dim.name, chosen) if dim.name else chosen)
+        shape.append(_named_size(dim.name, chosen, named) if dim.name else chosen)
         size += sizes.growth if axis else 0
     return tuple(shape)
+
+
+def _named_size(name: str, chosen: int, named: dict[str, int]) -> int:
+    """JAX names a size such as `2*n + 1` after another."""
+    if (parts := _LINEAR.fullmatch(name)) is None:
+        return named.setdefault(name, chosen)
+    factor, stem, sign, offset = parts.groups()
+    return max(int(factor or 1) * named.setdefault(stem, chosen) + int((sign or "") + (offset or "0")), 0)
 
 
 def named_in(refusal: str, dims: Mapping[str, Sequence[Dim]], refused: Shapes) -> Shapes | None:

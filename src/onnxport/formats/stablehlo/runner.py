@@ -47,7 +47,7 @@ class Runner:
             module = self._load(context)
             wrapper = _Wrapper(module, self._model["entry"], fed)
             shown = wrapper.finish(self._model["platform"], self._outputs)
-            module = refine_polymorphic_shapes(module) if wrapper.has_free_sizes else module
+            module = _refined(module) if wrapper.has_free_sizes else module
             backend = jax.extend.backend.get_backend("cpu")
             options = jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=1)
             return backend.compile_and_load(module, DeviceList(tuple(backend.devices()[:1])), options), shown
@@ -59,6 +59,13 @@ class Runner:
         if container == "JAX export":
             data = jax.export.deserialize(bytearray(data)).mlir_module_serialized
         return stablehlo.deserialize_portable_artifact(context, bytes(data))
+
+
+def _refined(module: Any) -> Any:
+    try:
+        return refine_polymorphic_shapes(module)
+    except ValueError as error:  # whose cause says which condition the sizes break
+        raise ValueError(str(error.__cause__ or error)) from error
 
 
 class _Wrapper:
