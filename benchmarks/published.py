@@ -2,8 +2,8 @@
 
     python benchmarks/published.py CLONES [TEXT] [--update]
 
-published.txt lists the models. CLONES has a clone of each repository, at OWNER+NAME or OWNER+NAME/repo; one that
-is missing is cloned. With TEXT, only the lines that hold it are run. No code of a repository is ever run.
+published.txt lists the models. CLONES has a clone of each repository, at OWNER+NAME or OWNER+NAME/repo;
+one that is missing is cloned. With TEXT, only the lines that hold it are run.
 """
 
 import argparse
@@ -73,7 +73,10 @@ def main():
             if verdict != recorded:
                 changed[line] = f"{verdict:13}{line.split(maxsplit=1)[1]}"
             print(f"{verdict:13}{origin}", " ".join(reason.split())[:400], flush=True)
-    print(", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()), f"({len(changed)} changed)")
+    print(
+        ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()),
+        f"({len(changed)} changed)",
+    )
     if options.update:
         LIST.write_text("".join(changed.get(line, line) + "\n" for line in LIST.read_text().splitlines()))
     return bool(changed) and not options.update

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from onnxport.api.converting import Conversion, VerificationError, convert
     from onnxport.api.loading import load
     from onnxport.api.verifying import verify
-    from onnxport.autodiff import grad
     from onnxport.conversion.user_rules import rule
     from onnxport.scripting import script
+    from onnxport.scripting.differentiation import grad
     from onnxport.tensor import op
     from onnxport.verification.results import Verification
 
@@ -51,7 +51,7 @@ _HOMES = {
     "Verification": "verification.results",
     "VerificationError": "api.converting",
     "convert": "api.converting",
-    "grad": "autodiff",
+    "grad": "scripting.differentiation",
     "load": "api.loading",
     "op": "tensor",
     "rule": "conversion.user_rules",

@@ -12,11 +12,11 @@ import numpy as np
 import numpy.typing as npt
 
 from onnxport import ops
-from onnxport.autodiff import grad
 from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import FLOAT32, INT64, is_float
 from onnxport.graph.weights import Data
 from onnxport.scripting import Function, eager
+from onnxport.scripting.differentiation import grad
 from onnxport.scripting.function import Export
 from onnxport.scripting.parameters import Cell, Parameters, standing_in
 from onnxport.scripting.signature import Signature

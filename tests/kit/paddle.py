@@ -26,6 +26,7 @@ LEGACY = "legacy"  # built, saved and run by Paddle 2.6
 PIR = "pir"  # built, saved and run by Paddle 3.3
 TRANSLATED = "translated"  # built by 2.6, then saved as PIR and run by 3.3, as published models are
 RESAVED = "resaved"  # the same file with 2.6's answers, where 3.3 runs the wrong kernel
+OPTIMISED = ("optimised legacy", "optimised pir")  # as Paddle Inference rewrites it, with the plain answers
 BOTH = (LEGACY, PIR)
 RAW = (LEGACY, TRANSLATED)
 UNBOUNDED = ("nan", "inf", "-inf", "extremes", "mixed")  # the edges to skip where a value becomes a position
@@ -89,6 +90,10 @@ def save(build, feeds, folder, dialect, dynamic=False, traced=False):
 
 def _saved(build, declarations, feeds, variants, folder, dialect, traced):
     prefix = str(folder / "model")
+    if dialect in OPTIMISED:
+        plain = BOTH[OPTIMISED.index(dialect)]
+        model, *answers = _saved(build, declarations, feeds, variants, folder, plain, traced)
+        return (PADDLE3 if plain == PIR else PADDLE2).call(_optimise, model), *answers
     writer = PADDLE3 if dialect == PIR else PADDLE2
     writer.call(_trace if traced else _build, build, declarations, prefix)
     if dialect in (LEGACY, RESAVED):
@@ -218,6 +223,18 @@ def _translate(source, prefix):
     if (weights := Path(source + ".pdiparams")).exists():
         weights.rename(prefix + ".pdiparams")
     return prefix
+
+
+def _optimise(model):
+    from paddle import inference
+
+    config = inference.Config(str(model), str(model.with_suffix(".pdiparams")))
+    config.disable_glog_info()
+    config.enable_mkldnn()
+    config.enable_save_optim_model(True)
+    config.set_optim_cache_dir(str(model.parent / "optimised"))
+    inference.create_predictor(config)
+    return model.parent / "optimised" / f"_optimized{model.suffix}"
 
 
 def _run(prefix, feeds, variants):

@@ -20,11 +20,17 @@ FAKE_QUANTIZERS = both(
         for kind in ("quantize", "quantize_dequantize")
     )
 )
+FUSED = " ".join(
+    f"{name} onednn_op.{name}" for name in ("fc", "fused_conv2d", "fused_matmul", "fused_elementwise_add")
+)
 EXEMPT = {
     "The order of sums and products is not defined, and decides what overflows or is absorbed.": {
         "reduce_sum pd_op.sum reduce_mean pd_op.mean data_norm": "extremes",
         "matmul_v2 mul fc pd_op.baddbmm bilinear_tensor_product pd_op.bilinear": "extremes",
         both("matmul addmm einsum mv bmm group_norm instance_norm gelu"): "extremes",
+        f"pd_op.conv2d_grad {FUSED} {both('solve')}": "extremes",
+        "pd_op.erf_grad pd_op.elementwise_pow_grad pd_op.sigmoid_double_grad": "mixed",
+        both("matrix_power"): "inf -inf extremes",
         "hard_swish pd_op.hardswish pd_op.swiglu": "extremes",
         both("dequantize_linear fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs"): "extremes",
     },
@@ -35,14 +41,18 @@ EXEMPT = {
     "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
         both("pool2d pool3d max_pool2d_with_index max_pool3d_with_index maxout roi_pool"): "nan",
         "reduce_max reduce_min reduce_amax reduce_amin top_k collect_fpn_proposals": "nan",
-        both("dist p_norm searchsorted put_along_axis crf_decoding nms"): "nan",
+        both("logcumsumexp dist p_norm searchsorted put_along_axis crf_decoding nms"): "nan",
         "generate_proposals generate_proposals_v2 pd_op.generate_proposals": "nan",
         "graph_send_recv pd_op.send_u_recv": "mixed",
         both("viterbi_decode"): NON_FINITE,  # its masks make NaN of an infinity
     },
     "The sort is not stable, so scores that are equal or NaN come in no defined order.": {
         both("matrix_nms"): "nan inf",
-        "top_k_v2 pd_op.topk kthvalue pd_op.kthvalue": "mixed",
+        "top_k_v2 pd_op.topk kthvalue pd_op.kthvalue pd_op.median pd_op.nanmedian": "mixed",
+    },
+    "A fused kernel passes on a NaN of which the relu that it replaces makes 0.": {
+        "fusion_repeated_fc_relu pd_op.fusion_repeated_fc_relu": "nan",
+        "onednn_op.fc": "mixed",
     },
     "Paddle 2.6 gives NaN at zero, and 3.3 an infinity.": {both("digamma"): "-0 mixed"},
     "Paddle 3 checks no position or size against an empty operand, and gives what its memory held.": {
@@ -51,6 +61,9 @@ EXEMPT = {
     "The vector kernel makes NaN of the root of infinity, and the scalar one does not.": {
         both("sqrt"): "inf mixed",
         both("norm"): "inf -inf extremes",
+    },
+    "The vector kernel makes 0 of the root of -0, and the scalar one keeps the sign.": {
+        "pd_op.sqrt_grad": "-0 mixed"
     },
     "The vector kernel loses the sign of an odd power of minus infinity, and the scalar one does not.": {
         both("pow"): "mixed"

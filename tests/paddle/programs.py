@@ -96,3 +96,20 @@ def save_two_functions(prefix, x):
     layer = Both()
     paddle.jit.save(layer, prefix, combine_params=True)
     return [part(paddle.to_tensor(x)).numpy() for part in (layer.second, layer.first)]
+
+
+def proposals(x):
+    """`count` is assigned only in the loop, and PIR declares it with the wrong type."""
+    kept = []
+    for k in paddle.arange(paddle.shape(x)[0]):
+        anchors = paddle.to_tensor([[[[0.0, 0, 4, 4]]]])
+        boxes, _, count = paddle.vision.ops.generate_proposals(  # noqa: RUF059
+            x[k : k + 1, :1],
+            x[k : k + 1],
+            paddle.full([1, 2], 9.0),
+            anchors,
+            anchors + 1,
+            return_rois_num=True,
+        )
+        kept.append(boxes)
+    return paddle.concat(kept)

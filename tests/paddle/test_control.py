@@ -103,3 +103,8 @@ def test_python_indexing():
         traced=True,
         skip=["empty"],
     )
+
+
+def test_proposals_for_one_image_at_a_time():
+    images = floats(2, 4, 1, 1, low=0, high=0.2)
+    check(lambda: programs.proposals, images, also=[[images[:1]]], traced=True, dialects=PIR, edges=False)

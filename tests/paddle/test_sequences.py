@@ -126,3 +126,46 @@ def test_gru_unit(origin_mode):
         return raw("gru_unit", inputs, "Gate ResetHiddenPrev Hidden", origin_mode=origin_mode)
 
     check(build, floats(2, 12), floats(2, 4), dialects=LEGACY)
+
+
+def test_text_operators():
+    def build(x):
+        one = paddle.ones([1, 1], "int64")
+        return [
+            raw("sequence_slice", {"X": x, "Offset": one - 1, "Length": one}),
+            raw("row_conv", {"X": x, "Filter": weight(3, 4)}),
+            raw("add_position_encoding", {"X": x}, alpha=0.5, beta=2.0),
+            raw("lod_reset", {"X": x * 2, "Y": x}),
+        ]
+
+    on_sequences(build, 4, dialects=LEGACY)
+
+
+def test_operators_on_tokens():
+    def build(x):
+        return [
+            raw("sequence_erase", {"X": x}, tokens=[0, 3]),
+            raw("sequence_enumerate", {"X": x}, win_size=3, pad_value=7),
+            raw("ctc_align", {"Input": x}, "Output", blank=2),
+            raw("ctc_align", {"Input": x}, "Output", merge_repeated=False),
+        ]
+
+    first, blank = ([Sequence(np.int32(tokens)[:, None])] for tokens in ([1, 1, 0, 2, 2, 3, 1], [2]))
+    check(build, *first, also=[blank], dialects=LEGACY, warns="one at a time", skip=["empty"])
+
+
+def test_operators_on_padded_sequences():
+    def build(x, tokens, lengths):
+        inputs = {"Input": tokens, "InputLength": lengths}
+        return [
+            raw("row_conv", {"X": x, "Filter": weight(2, 4)}),
+            raw("add_position_encoding", {"X": x}, alpha=1.0, beta=1.0),
+            raw("ctc_align", inputs, "Output OutputLength", padding_value=9),
+        ]
+
+    tokens = np.int32([[1, 1, 0, 1, 2], [0, 3, 3, 2, 2]])
+    check(build, floats(2, 3, 4), tokens, np.int32([[5], [3]]), dialects=RAW)
+
+
+def test_a_new_lod_of_one_sequence():
+    check(lambda x: raw("lod_reset", {"X": x}, target_lod=[0, 3]), floats(3, 2), dialects=LEGACY)

@@ -2,7 +2,6 @@
 
 # Importing a family enters its rules in the table.
 from onnxport.autodiff import control, elementwise, linear, movement, reductions, sampling, signals, windows  # noqa: F401
-from onnxport.autodiff.functions import grad
 from onnxport.autodiff.reverse import gradients
 
-__all__ = ["grad", "gradients"]
+__all__ = ["gradients"]

@@ -123,6 +123,7 @@ from onnxport.ops.reductions import (
     cumprod,
     cumsum,
     diff,
+    logcumsumexp,
     logsumexp,
     mean,
     nansum,
@@ -134,7 +135,7 @@ from onnxport.ops.reductions import (
 )
 from onnxport.ops.resize import resize
 from onnxport.ops.rounding import ceil, floor, rint, round, trunc
-from onnxport.ops.solvers import cholesky, det, inv, solve
+from onnxport.ops.solvers import cholesky, det, inv, matrix_power, solve
 from onnxport.ops.special import digamma, erfc, erfinv, lgamma
 from onnxport.ops.spectra import eigh, svd
 from onnxport.tensor import (
@@ -254,12 +255,14 @@ __all__ = [
     "log2",
     "log10",
     "logaddexp",
+    "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
     "logsumexp",
     "matmul",
+    "matrix_power",
     "max_pool",
     "maximum",
     "mean",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, UINT64, DTypeLike, is_float, is_integer
 from onnxport.ops.extremes import amax, amin
-from onnxport.tensor import Size, Tensor, as_tensor, op, vector, where
+from onnxport.tensor import Size, Tensor, as_tensor, op, pad, vector, where
 from onnxport.tensor.core import Axes
 
 
@@ -85,6 +85,14 @@ def cumsum(x: Tensor, axis: Size | None = None, *, exclusive: bool = False, reve
 
 def cumprod(x: Tensor, axis: Size | None = None, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
     return _running(op.CumProd, x, axis, exclusive, reverse)
+
+
+def logcumsumexp(x: Tensor, axis: int, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    rows = x.moveaxis(axis, -1)[..., :: -1 if reverse else 1]
+    totals = op.LogCumSumExp(rows, axis=-1)
+    if exclusive:
+        totals = pad(totals, [*[(0, 0)] * (x.rank - 1), (1, -1)], value=-math.inf)
+    return totals[..., :: -1 if reverse else 1].moveaxis(-1, axis)
 
 
 def _running(

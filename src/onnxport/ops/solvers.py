@@ -17,6 +17,15 @@ def inv(a: Tensor) -> Tensor:
     return solve(a, identity_like(a))
 
 
+def matrix_power(a: Tensor, n: int) -> Tensor:
+    if n < 0:
+        return matrix_power(inv(a), -n)
+    if n < 2:
+        return a if n else identity_like(a)
+    half = matrix_power(a @ a, n // 2)
+    return half @ a if n % 2 else half
+
+
 def det(a: Tensor) -> Tensor:
     return op.Det(a)
 

@@ -35,7 +35,9 @@ def loop_node(
     op: str, name: str, condition: str, body: SourceGraph, initial: Sequence[str], results: Sequence[str]
 ) -> SourceNode:
     """`body` takes the carried values, and gives the next condition and then their next values."""
-    return SourceNode(op, name, [condition, tuple(initial)], [tuple(results)], facts={"body": body})
+    read = SourceGraph([], body.outputs, body.nodes).captures
+    facts = {"body": body, "is_read": [value in read for value in body.inputs]}
+    return SourceNode(op, name, [condition, tuple(initial)], [tuple(results)], facts=facts)
 
 
 def model_of(

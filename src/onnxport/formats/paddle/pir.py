@@ -14,7 +14,7 @@ from onnxport.formats.paddle.datatypes import DTYPES
 from onnxport.formats.paddle.parameters import load_parameters
 from onnxport.formats.paddle.release import Release, chosen_release
 from onnxport.formats.paddle.rules.complex import around_complex
-from onnxport.formats.paddle.spellings import PIR, RULES, SYNONYMS
+from onnxport.formats.paddle.spellings import ONEDNN, PIR, RULES, SYNONYMS
 from onnxport.graph.types import TensorType, tensor_type
 from onnxport.translation.options import ReadOptions
 from onnxport.translation.source import SourceGraph, SourceModel, SourceNode
@@ -147,8 +147,14 @@ class _Reader:
             return None
         dialect, _, kind = operation["#"].partition(".")
         op = f"{_DIALECTS.get(dialect, dialect)}.{kind}"
+        if op.startswith(ONEDNN) and op not in RULES.rules and PIR + kind in RULES.rules:
+            op = PIR + kind  # only the kernel differs
         attrs = {SYNONYMS.get(a["N"], a["N"]): _attribute(a["AT"]) for a in operation.get("A", ())}
         operands = [self._name(value) if value["%"] else None for value in operation.get("I", ())]
+        if {attrs.get("mkldnn_data_type"), attrs.get("onednn_data_type")} & {"int8", "bfloat16"}:
+            warn(f"{op} was optimised to compute in fewer bits, but can only be converted as floats")
+        if kind == "layer_norm_grad":
+            operands[3:5] = None, None  # the statistics, which its rule works out again
         if op in _ENDS:
             require(attrs, {"col": int}, op)
         if op in (PIR + "data", PIR + "feed"):

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from onnxport.translation.registry import Function, RuleSet
 
-PIR = "pd_op."
+PIR, ONEDNN = "pd_op.", "onednn_op."
 # Attributes that changed their name from one operator or release to the next.
 SYNONYMS = {
     "data_layout": "data_format",

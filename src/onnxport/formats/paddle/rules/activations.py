@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.formats.paddle.release import Release
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import is_float
 from onnxport.graph.families import RESHAPING
-from onnxport.tensor import Tensor, clip, full_like, maximum, op, split, where
+from onnxport.tensor import Tensor, as_tensor, clip, full_like, maximum, op, split, where
 from onnxport.tensor.simplify import producer
 
 # These make no NaN of finite numbers.
@@ -198,3 +199,10 @@ def maxout(x: Tensor, *, groups: int, axis: int = 1) -> Tensor:
 def swiglu(x: Tensor, y: Tensor | None = None) -> Tensor:
     gate, value = split(x, 2, -1) if y is None else (x, y)
     return op.Swish(gate) * value
+
+
+@rule("rrelu(X) -> Out, Noise")
+def rrelu(x: Tensor, *, lower: float, upper: float, is_test: bool = False) -> tuple[Tensor, Tensor]:
+    share = as_tensor(0.5, x) if is_test else ops.random_uniform(x.shape, x.dtype)
+    slopes = where(x < 0, lower + share * (upper - lower), 1)
+    return x * slopes, slopes

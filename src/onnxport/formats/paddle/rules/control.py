@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxport.formats.paddle.spellings import RULES, rule
-from onnxport.graph.types import SequenceType
+from onnxport.graph.types import SequenceType, TensorType
 from onnxport.tensor import Step, Tensor, as_tensor, builder, cond, full, loop, op
 from onnxport.translation.source import Body
 
@@ -57,11 +57,16 @@ def select_input(mask: Tensor, *choices: Any) -> Tensor:
 
 
 @RULES.rule("pd_op.while", "while")
-def while_(condition: Tensor, initial: list[Tensor], *, body: Body) -> list[Tensor]:
-    if any(map(_is_unset, initial)):
+def while_(condition: Tensor, initial: list[Tensor], *, body: Body, is_read: Sequence[bool]) -> list[Tensor]:
+    # PIR starts a variable that only the loop assigns as a zero, whose type may be wrong.
+    fillers = [x.is_constant and not is_used for x, is_used in zip(initial, is_read, strict=True)]
+    if any(map(_is_unset, initial)) or any(fillers):
         with builder.new_subgraph():  # only for the types; nothing reads these nodes
             _, *after = body(*initial)
-        initial = list(map(_stand_in, initial, after))
+        initial = [
+            x.astype(later.dtype) if is_filler and isinstance(later.type, TensorType) else x
+            for x, later, is_filler in zip(map(_stand_in, initial, after), after, fillers, strict=True)
+        ]
 
     def turn(_: Tensor, *carried: Tensor) -> Step:
         proceed, *results = body(*carried)

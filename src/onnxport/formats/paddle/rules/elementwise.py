@@ -9,7 +9,7 @@ import numpy as np
 from onnxport import ops
 from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
 from onnxport.formats.paddle.release import Release
-from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
+from onnxport.formats.paddle.spellings import PIR, RULES, legacy_rule, rule, same_as
 from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, DType, highest, is_float, lowest
 from onnxport.ops import special
 from onnxport.tensor import Operand, Tensor, as_tensor, clip, cond, constant, maximum, minimum, op, where
@@ -80,12 +80,12 @@ same_as({"where": where}, "Condition, X, Y")
 same_as({"add_n sum": lambda terms: functools.reduce(operator.add, terms)}, "X*")
 
 
-def _aligned(x: Tensor, y: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+def aligned(x: Tensor, y: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     """`axis` is where the dimensions of the operand of lower rank start among the other's."""
     if axis == -1 or x.rank == y.rank:
         return x, y
     if x.rank < y.rank:
-        return _aligned(y, x, axis)[::-1]
+        return aligned(y, x, axis)[::-1]
     spare = x.rank - y.rank - axis if axis >= 0 else -axis - 1
     if spare < 0:  # Paddle 1 drops trailing ones that do not fit
         return x, y.squeeze(range(spare, 0))
@@ -95,7 +95,7 @@ def _aligned(x: Tensor, y: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 def _broadcasting(name: str, legacy: str, function: Binary) -> None:
     @rule(name, f"{legacy}(X, Y)")
     def binary(x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
-        return function(*_aligned(x, y, axis))
+        return function(*aligned(x, y, axis))
 
 
 def _through_floats(function: Binary) -> Binary:
@@ -153,7 +153,7 @@ def _extremum(function: Binary, wins: Binary) -> Callable[[Tensor, Tensor, Relea
 def _changed(name: str, legacy: str, function: Callable[[Tensor, Tensor, Release], Tensor]) -> None:
     @rule(name, f"{legacy}(X, Y)")
     def binary(x: Tensor, y: Tensor, *, axis: int = -1, release: Release) -> Tensor:
-        a, b = _aligned(x, y, axis)
+        a, b = aligned(x, y, axis)
         # Paddle puts the operand of higher rank first, which shows in whose NaN wins.
         is_swapped = name in ("maximum", "minimum") and x.dims and y.dims and x.rank < y.rank
         return function(b, a, release) if is_swapped else function(a, b, release)
@@ -287,3 +287,6 @@ def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
 @legacy_rule("minus(X, Y)")
 def minus(x: Tensor, y: Tensor) -> Tensor:
     return x - y
+
+
+RULES.same_as({f"{PIR}gammaln": special.lgamma, f"{PIR}rint": ops.rint, f"{PIR}nextafter": ops.nextafter})

@@ -2,7 +2,6 @@
 
 from onnxport import ops
 from onnxport.formats.paddle.release import Release
-from onnxport.formats.paddle.rules.activations import relu
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.ops.diagonals import matrix_diag
 from onnxport.tensor import Tensor, op
@@ -30,21 +29,6 @@ def mul(x: Tensor, y: Tensor, *, x_num_col_dims: int = 1, y_num_col_dims: int = 
     product = x.flatten(x_num_col_dims) @ op.Flatten(y, axis=y_num_col_dims)
     columns = y.shape[y_num_col_dims:]
     return product if len(columns) == 1 else product.reshape(*x.shape[:x_num_col_dims], *columns)
-
-
-@legacy_rule("fc(Input, W, Bias)")
-def fc(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    *,
-    in_num_col_dims: int = 1,
-    activation_type: str = "",
-    padding_weights: bool = False,
-) -> Tensor:
-    y = x.flatten(in_num_col_dims) @ (weight[:-4, :-4] if padding_weights else weight)
-    y = y if bias is None else y + bias.flatten()
-    return relu(y) if activation_type == "relu" else y
 
 
 @rule("linear_v2")

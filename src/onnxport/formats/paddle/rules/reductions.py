@@ -4,6 +4,8 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from onnxport import ops
 from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
 from onnxport.formats.paddle.spellings import rule, same_as
@@ -133,3 +135,19 @@ def dist(x: Tensor, y: Tensor, *, p: float = 2.0) -> Tensor:
 def l2_normalize(x: Tensor, *, axis: int, epsilon: float = 1e-10) -> tuple[Tensor, Tensor]:
     length = op.Sqrt((x * x).sum(axis, keepdims=True) + epsilon)
     return x / length, length
+
+
+@rule("logcumsumexp(X)")
+def logcumsumexp(
+    x: Tensor, *, axis: int = -1, flatten: bool = False, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    rows, axis = (x.flatten(), 0) if flatten or x.dims == () else (x, axis)
+    totals = ops.logcumsumexp(rows, axis, exclusive=exclusive, reverse=reverse)
+    totals = where(totals == -math.inf, np.finfo(x.dtype).min, totals) if exclusive else totals
+    return totals.squeeze(0) if x.dims == () and not flatten else totals
+
+
+@rule("clip_by_norm(X)")
+def clip_by_norm(x: Tensor, *, max_norm: float) -> Tensor:
+    norm = ops.vector_norm(x)
+    return where(norm <= max_norm, x, x * (max_norm / norm))

@@ -1,13 +1,14 @@
 """Sorting, and finding the largest, the distinct and the non-zero."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from onnxport import ops
 from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
 from onnxport.formats.paddle.rules.axes import along
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
-from onnxport.graph.dtypes import INT32, INT64
-from onnxport.tensor import Size, Tensor, op, where
+from onnxport.graph.dtypes import BOOL, FLOAT32, INT32, INT64, is_float
+from onnxport.tensor import Size, Tensor, concat, maximum, minimum, op, vector, where
 
 
 def _position_of(name: str, legacy: str, find: Callable[[Tensor, int, bool], Tensor]) -> None:
@@ -60,3 +61,39 @@ def searchsorted(ordered: Tensor, values: Tensor, *, out_int32: bool = False, ri
     """NaN and either infinity go after everything."""
     places = ops.searchsorted(ordered, values, "right" if right else "left")
     return where(ops.isfinite(values), places, ordered.shape[-1]).astype(INT32 if out_int32 else INT64)
+
+
+@rule("unique_consecutive(X) -> Out, Index, Counts", ignore=["return_inverse", "return_counts"])
+def unique_consecutive(x: Tensor, *, axis: Sequence[int] = (), dtype: TypeCode) -> tuple[Tensor, ...]:
+    rows = x.moveaxis(axis[0], 0) if axis else x.flatten()
+    differs = (rows[1:] != rows[:-1]).any(range(1, rows.rank))
+    is_first = concat([ops.ones([minimum(rows.shape[0], 1)], BOOL), differs])
+    starts = op.NonZero(is_first)[0]
+    counts = ops.diff(concat([starts, vector(rows.shape[0])]))
+    values = op.Gather(rows, starts).moveaxis(0, axis[0] if axis else 0)
+    return values, *(y.astype(dtype_of(dtype)) for y in (ops.cumsum(is_first) - 1, counts))
+
+
+def _median(name: str, *spellings: str) -> None:
+    @rule(name, *spellings)
+    def median(
+        x: Tensor, *, axis: Sequence[int] = (), keepdim: bool = True, mode: str = "avg"
+    ) -> tuple[Tensor, Tensor]:
+        axes = sorted(map(x.axis, axis)) or list(range(x.rank))
+        rows = ops.moveaxis(x, axes, range(-len(axes), 0)).flatten(-len(axes)) if axes else x.flatten()
+        rows = rows if is_float(x.dtype) else rows.astype(FLOAT32)
+        padded = ops.pad(rows, [*[(0, 0)] * (rows.rank - 1), (0, 1)], value=math.nan)  # for an empty row
+        ordered, order = ops.top_k(padded, padded.shape[-1], -1, False)
+        numbers = (~ops.isnan(rows)).sum(-1, keepdims=True)
+        middle = concat([maximum(numbers - 1, 0) // 2, numbers // 2], -1)
+        if name == "median":  # the first NaN wins
+            middle = where(numbers < rows.shape[-1], numbers, middle)
+        pair, places = (op.GatherElements(y, middle, axis=-1) for y in (ordered, order))
+        is_one = middle[..., 0] == middle[..., 1]
+        y = pair[..., 0] if mode == "min" else where(is_one, pair[..., 0], (pair[..., 0] + pair[..., 1]) / 2)
+        places = places[..., 0] if mode == "min" else places
+        return (y.unsqueeze(axes), places.unsqueeze(axes)) if keepdim and axes else (y, places)
+
+
+_median("median")
+_median("nanmedian", "nanmedian(X) -> Out, MedianIndex")

@@ -3,17 +3,24 @@
 A batch of sequences is their steps one after another, with offsets (the LoD) that no tensor carries.
 """
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxport import ops
 from onnxport.base.diagnostics import notify
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.paddle.spellings import legacy_rule, rule
-from onnxport.graph.dtypes import INT64
+from onnxport.graph.dtypes import INT32, INT64
 from onnxport.tensor import (
     Tensor,
     arange,
     as_tensor,
     broadcast_to,
     concat,
+    constant,
     full,
+    maximum,
     op,
     pad,
     scan,
@@ -171,3 +178,68 @@ def gather_tree(ids: Tensor, parents: Tensor) -> Tensor:
 
     beams = broadcast_to(arange(ids.shape[2], dtype=ids.dtype), ids.shape[1:])
     return scan(retrace, [beams], [ids, parents], reverse=True)[1][0]
+
+
+@legacy_rule("lod_reset(X, Y)", ignore=["append"])
+def lod_reset(x: Tensor, like: Tensor | None = None, *, target_lod: Sequence[int] = ()) -> Tensor:
+    """`like` is another sequence, or else the offsets."""
+    has_offsets = like is not None and like.dtype == INT32 and like.rank == 1
+    if len(target_lod) > 2 or (like is not None and has_offsets and like.ranked_dims != (2,)):
+        raise UnsupportedError("it divides its operand into several sequences")
+    return x
+
+
+@legacy_rule("sequence_slice(X, Offset, Length)")
+def sequence_slice(x: Tensor, offset: Tensor, length: Tensor) -> Tensor:
+    start = offset.reshape(())
+    return x[start : start + length.reshape(())]
+
+
+@legacy_rule("sequence_erase(X)")
+def sequence_erase(x: Tensor, *, tokens: Sequence[int]) -> Tensor:
+    is_erased = ops.isin(x.flatten(), constant(tokens, x.dtype))
+    return op.Compress(x, ~is_erased, axis=0)
+
+
+@legacy_rule("sequence_enumerate(X)")
+def sequence_enumerate(x: Tensor, *, win_size: int, pad_value: int = 0) -> Tensor:
+    padded = concat([x.flatten(), full(win_size - 1, pad_value, x.dtype)])
+    return padded[arange(x.shape[0]).unsqueeze(1) + arange(win_size)]
+
+
+@rule("row_conv(X, Filter)")
+def row_conv(x: Tensor, kernel: Tensor) -> Tensor:
+    """Each step with those that follow it."""
+    width = kernel.shape[0]
+    padded = pad(x, [*[(0, 0)] * (x.rank - 2), (0, width - 1), (0, 0)])
+    return (op.Gather(padded, arange(x.shape[-2]).unsqueeze(1) + arange(width), axis=-2) * kernel).sum(-2)
+
+
+@rule("add_position_encoding(X)")
+def add_position_encoding(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    half = int(x.shape[-1]) // 2
+    periods = 10000.0 ** (np.arange(half) / (half - 1)) if half > 1 else np.array([10000.0])
+    angles = arange(x.shape[-2]).astype(x.dtype).unsqueeze(1) / constant(periods, x.dtype)
+    return x * alpha + concat([op.Sin(angles), op.Cos(angles)], 1) * beta
+
+
+@rule("ctc_align(Input, InputLength) -> Output, OutputLength")
+def ctc_align(
+    x: Tensor,
+    lengths: Tensor | None = None,
+    *,
+    blank: int = 0,
+    merge_repeated: bool = True,
+    padding_value: int = 0,
+) -> tuple[Tensor, Tensor | None]:
+    rows = x.T if lengths is None else x
+    is_kept = rows != blank
+    if merge_repeated:
+        is_kept &= rows != pad(rows, [(0, 0), (1, 0)], value=-1)[:, :-1]
+    if lengths is None:  # a sequence that decodes to nothing gives -1
+        tokens = concat([op.Compress(x, is_kept[0], axis=0), full([1, 1], -1, x.dtype)])
+        return tokens[: maximum(tokens.shape[0] - 1, 1)], None
+    steps = arange(x.shape[1])
+    is_kept &= steps < lengths.reshape(-1, 1).astype(INT64)
+    counts, order = is_kept.sum(1, keepdims=True), ops.argsort((~is_kept).astype(INT64), 1)
+    return where(steps < counts, op.GatherElements(x, order, axis=1), padding_value), counts.astype(x.dtype)

@@ -23,7 +23,6 @@ from onnxport.tensor import (
     maximum,
     minimum,
     op,
-    pad,
     unstack,
     vector,
     where,
@@ -76,11 +75,7 @@ rule("Cumprod")(ops.cumprod)
 
 @rule("CumulativeLogsumexp")
 def cumulative_logsumexp(x: Tensor, axis: int, *, exclusive: bool, reverse: bool) -> Tensor:
-    rows = x.moveaxis(axis, -1)[..., :: -1 if reverse else 1]
-    totals = op.LogCumSumExp(rows, axis=-1)
-    if exclusive:
-        totals = pad(totals, [*[(0, 0)] * (x.rank - 1), (1, -1)], value=-np.inf)
-    return totals[..., :: -1 if reverse else 1].moveaxis(-1, axis)
+    return ops.logcumsumexp(x, axis, exclusive=exclusive, reverse=reverse)
 
 
 @rule("TopKV2", ignore=["sorted"])

@@ -1,0 +1,184 @@
+"""What Paddle Inference's passes write in place of several operators."""
+
+from collections.abc import Callable, Sequence
+
+from onnxport.base.errors import UnsupportedError
+from onnxport.formats.paddle.rules.activations import relu
+from onnxport.formats.paddle.rules.convolution import convolution
+from onnxport.formats.paddle.rules.elementwise import aligned
+from onnxport.formats.paddle.rules.linear import matmul
+from onnxport.formats.paddle.spellings import ONEDNN, rule
+from onnxport.tensor import Tensor, clip, op
+
+_ACTIVATIONS: dict[str, Callable[[Tensor, float, float], Tensor]] = {
+    "": lambda x, alpha, beta: x,
+    "abs": lambda x, alpha, beta: abs(x),
+    "clip": clip,
+    "gelu": lambda x, alpha, beta: op.Gelu(x),
+    "gelu_erf": lambda x, alpha, beta: op.Gelu(x),
+    "gelu_tanh": lambda x, alpha, beta: op.Gelu(x, approximate="tanh"),
+    "hard_sigmoid": lambda x, alpha, beta: op.HardSigmoid(x, alpha=alpha, beta=beta),
+    "hard_swish": lambda x, alpha, beta: op.HardSwish(x),
+    "leaky_relu": lambda x, alpha, beta: op.LeakyRelu(x, alpha=alpha),
+    "mish": lambda x, alpha, beta: op.Mish(x),
+    "relu": lambda x, alpha, beta: relu(x),
+    "relu6": lambda x, alpha, beta: clip(x, 0, 6),
+    "sigmoid": lambda x, alpha, beta: op.Sigmoid(x),
+    "sqrt": lambda x, alpha, beta: op.Sqrt(x),
+    "swish": lambda x, alpha, beta: op.Swish(x, alpha=alpha),
+    "tanh": lambda x, alpha, beta: op.Tanh(x),
+}
+# These apply only to 8-bit operands, which are refused.
+_SCALES = "scale_in scale_in_eltwise scale_weights Scale_in_eltwise".split()
+
+
+def _ended(
+    y: Tensor,
+    fuse_activation: str = "",
+    fuse_alpha: float = 0.0,
+    fuse_beta: float = 0.0,
+    fused_output_scale: float = 1.0,
+) -> Tensor:
+    if fuse_activation not in _ACTIVATIONS:
+        raise UnsupportedError(f"the fused activation {fuse_activation!r} is not known")
+    return _ACTIVATIONS[fuse_activation](y, fuse_alpha, fuse_beta) * fused_output_scale
+
+
+def _reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+    sizes = [size or x.shape[axis] for axis, size in enumerate(shape)]
+    return x.reshape(sizes) if shape else x
+
+
+def _transposed(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return x.transpose(axes) if axes else x
+
+
+@rule("fc", f"{ONEDNN}fc", "fc(Input, W, Bias)", ignore=_SCALES)
+def fc(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    in_num_col_dims: int = 1,
+    activation_type: str = "",
+    padding_weights: bool = False,
+    fused_reshape2_shape: Sequence[int] = (),
+    fuse_activation: str = "",
+    fuse_alpha: float = 0.0,
+    fuse_beta: float = 0.0,
+    fused_output_scale: float = 1.0,
+) -> Tensor:
+    y = x.flatten(in_num_col_dims) @ (weight[:-4, :-4] if padding_weights else weight)
+    y = _ended(y if bias is None else y + bias.flatten(), activation_type)
+    y = _ended(y, fuse_activation, fuse_alpha, fuse_beta, fused_output_scale)
+    return _reshaped(y, fused_reshape2_shape)
+
+
+@rule(f"{ONEDNN}fused_conv2d", "fused_conv2d(Input, Filter, Bias, ResidualData) -> Output", ignore=_SCALES)
+def fused_conv2d(
+    x: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    dilations: Sequence[int],
+    groups: int,
+    padding_algorithm: str,
+    data_format: str,
+    fuse_residual_connection: bool = False,
+    fuse_activation: str = "",
+    fuse_alpha: float = 0.0,
+    fuse_beta: float = 0.0,
+) -> Tensor:
+    y = convolution(
+        x,
+        kernel,
+        None if bias is None else bias.flatten(),
+        strides=strides,
+        paddings=paddings,
+        padding_algorithm=padding_algorithm,
+        dilations=dilations,
+        groups=groups,
+        data_format=data_format,
+    )
+    y = y + residual if residual is not None and fuse_residual_connection else y
+    return _ended(y, fuse_activation, fuse_alpha, fuse_beta)
+
+
+@rule(
+    f"{ONEDNN}fused_matmul",
+    "fused_matmul(X, Y, ResidualData, "
+    + ", ".join(
+        f"fused_{step}_{part.lower()}=fused_{step}_{part}"
+        for step in ("reshape", "transpose")
+        for part in ("X", "Y", "Out")
+    )
+    + ")",
+    ignore=[*_SCALES, "alpha", "transpose_X", "transpose_Y"],  # which the passes copy to others
+)
+def fused_matmul(
+    x: Tensor,
+    y: Tensor,
+    residual: Tensor | None = None,
+    *,
+    trans_x: bool = False,
+    trans_y: bool = False,
+    matmul_alpha: float = 1.0,
+    fused_reshape_x: Sequence[int] = (),
+    fused_transpose_x: Sequence[int] = (),
+    fused_reshape_y: Sequence[int] = (),
+    fused_transpose_y: Sequence[int] = (),
+    fused_reshape_out: Sequence[int] = (),
+    fused_transpose_out: Sequence[int] = (),
+    fuse_activation: str = "",
+    fuse_alpha: float = 0.0,
+    fuse_beta: float = 0.0,
+    fused_output_scale: float = 1.0,
+) -> Tensor:
+    x = _transposed(_reshaped(x, fused_reshape_x), fused_transpose_x)
+    y = _transposed(_reshaped(y, fused_reshape_y), fused_transpose_y)
+    z = matmul(x, y, transpose_x=trans_x, transpose_y=trans_y, alpha=matmul_alpha)
+    z = _ended(
+        z if residual is None else z + residual, fuse_activation, fuse_alpha, fuse_beta, fused_output_scale
+    )
+    return _reshaped(_transposed(z, fused_transpose_out), fused_reshape_out)
+
+
+def _elementwise(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @rule(f"{ONEDNN}fused_elementwise_{name}", f"fused_elementwise_{name}(X, Y)")
+    def binary(
+        x: Tensor,
+        y: Tensor,
+        *,
+        axis: int = -1,
+        fused_unsqueeze2_axes: Sequence[int] = (),
+        fuse_activation: str = "",
+        fuse_alpha: float = 0.0,
+        fuse_beta: float = 0.0,
+        fused_output_scale: float = 1.0,
+    ) -> Tensor:
+        z = _ended(function(*aligned(x, y, axis)), fuse_activation, fuse_alpha, fuse_beta, fused_output_scale)
+        return z.unsqueeze(fused_unsqueeze2_axes) if fused_unsqueeze2_axes else z
+
+
+_elementwise("add", op.Add)
+_elementwise("sub", op.Sub)
+_elementwise("mul", op.Mul)
+_elementwise("div", op.Div)
+
+
+@rule("fusion_repeated_fc_relu(X, W*, Bias*) -> ReluOut*, Out")
+def repeated_fc_relu(x: Tensor, weights: list[Tensor], biases: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+    results = [x]
+    for weight, bias in zip(weights, biases, strict=True):
+        results.append(fc(results[-1], weight, bias, activation_type="relu"))
+    return results[1:-1], results[-1]
+
+
+@rule("fusion_squared_mat_sub(X, Y) -> SquaredX, SquaredY, SquaredXY, Out")
+def squared_mat_sub(x: Tensor, y: Tensor, *, scalar: float = 1.0) -> tuple[Tensor, ...]:
+    """The pairs of a factorization machine."""
+    squares = x * x, y * y, (x @ y) * (x @ y)
+    return *squares, (squares[2] - squares[0] @ squares[1]) * scalar
