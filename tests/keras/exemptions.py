@@ -11,12 +11,19 @@ RECURRENT = "SimpleRNN LSTM GRU RNN Bidirectional"
 EXEMPT = {
     "The order of sums and products is not defined, and decides what overflows or is absorbed.": {
         "LayerNormalization GroupNormalization BatchNormalization ops.LayerNorm": "extremes",
+        "hub.TransformerEncoder hub.TransformerDecoder hub.FNetEncoder": "extremes",
+        "ops.Inv ops.Solve ops.Qr ops.SVD": "extremes",
+        "ops.MatrixPower": "inf -inf extremes",
         "TimeDistributed ops.Tensordot": "extremes",
         f"ops.Prod tf.math.reduce_prod {RECURRENT}": "extremes",
     },
     "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
         ranks("MaxPooling{}D AdaptiveMaxPooling{}D"): "nan",
         "ops.MaxPool ops.TopK ops.Sort ops.Argsort ops.Sparsemax tf.math.top_k": "nan",
+        "ops.SearchSorted ops.RGBToHSV": "nan",
+    },
+    "How a transform is factored is not defined, and decides which parts a value reaches.": {
+        "ops.FFT ops.FFT2 ops.IFFT2 ops.RFFT ops.IRFFT ops.STFT": f"{NON_FINITE} extremes"
     },
     "oneDNN's kernel gives zeros beside such a logit, and TensorFlow's own gives NaN.": {
         "Softmax ops.Softmax tf.nn.softmax": "nan inf",
@@ -26,7 +33,7 @@ EXEMPT = {
         "UpSampling2D Resizing CenterCrop RandomCrop ops.Resize tf.image.resize": f"{NON_FINITE} extremes"
     },
     "TensorFlow's CPU kernels flush subnormal results to zero, and its GPU kernels do not.": {
-        "tf.compat.v1.floor_div": "extremes"
+        "tf.compat.v1.floor_div ops.RGBToHSV": "extremes"
     },
     "Keras 3 gives an empty batch back unconvolved, in a shape that it does not declare.": {
         "STFTSpectrogram ops.Conv ops.DepthwiseConv ops.SeparableConv": "empty"

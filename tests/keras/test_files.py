@@ -145,6 +145,19 @@ def test_architecture_with_separate_weights(tmp_path, version, name):
     assert_converts(tmp_path / "architecture.json", [([X], outputs)], weights=tmp_path / name)
 
 
+def test_keras_2_13_numbers_layers_in_steps_of_two(tmp_path):
+    def build(keras, x):
+        return keras.layers.Dense(4)(keras.layers.Dense(4)(keras.layers.Dense(4)(x)))
+
+    runs = save(2, tmp_path / "model.keras", build, X)
+    zipfile.ZipFile(tmp_path / "model.keras").extractall(tmp_path / "model")
+    with h5py.File(tmp_path / "model" / "model.weights.h5", "r+") as file:
+        file.move("layers/dense_2", "layers/dense_4")
+        file.move("layers/dense_1", "layers/dense_2")
+        file.move("layers", "_layer_checkpoint_dependencies")
+    assert_converts(tmp_path / "model", runs)
+
+
 def test_hdf5_weights_go_by_order_whatever_their_names(tmp_path):
     def record(keras, folder):
         def model(*names):

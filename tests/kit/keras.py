@@ -74,8 +74,10 @@ def _record(keras, build, runs, shapes, path, variants):
         keras.Input(shape[1:], shape[0], name=f"x{k}", dtype=dtype)
         for k, (shape, dtype) in enumerate(zip(shapes, dtypes, strict=True))
     ]
-    model = keras.Model(inputs[0] if len(inputs) == 1 else inputs, tf.nest.flatten(build(keras, *inputs)))
-    randomize(model)
+    model = build(keras, *inputs)
+    if not isinstance(model, keras.Model):  # one that is given whole keeps its weights
+        model = keras.Model(inputs[0] if len(inputs) == 1 else inputs, tf.nest.flatten(model))
+        randomize(model)
     model.save(path)
     if any(re.match("LSTM|GRU", type(layer).__name__) for layer in model._flatten_layers()):
         variants = [x for x in variants if x.kind != "empty"]  # as in the exemptions

@@ -18,7 +18,7 @@ from onnxport.base.watching import watching
 from onnxport.conversion.paths import Paths
 from onnxport.conversion.user_rules import extended, loaded, with_custom_ops
 from onnxport.formats.archives import is_archive, unpack
-from onnxport.formats.format import Format, Found
+from onnxport.formats.format import Format, Found, Saved
 from onnxport.formats.locate import find_model
 from onnxport.tensor import surrogates
 from onnxport.tensor.nodes import Model
@@ -91,11 +91,12 @@ def read(job: Job[ReadOptions], source: object, input_signature: object = None) 
     options = job.options
     if not isinstance(source, str | os.PathLike | Bytes):
         saved = formats.save_live(source, job.scratch(), input_signature)
-        options = replace(
-            options, inputs=options.inputs or saved.inputs, outputs=options.outputs or saved.outputs
-        )
-        source = saved.path
+        source, options = saved.path, _with_interface(options, saved)
     return read_found(job, locate(job, source), options)
+
+
+def _with_interface(options: ReadOptions, saved: Saved) -> ReadOptions:
+    return replace(options, inputs=options.inputs or saved.inputs, outputs=options.outputs or saved.outputs)
 
 
 def locate(job: Job[ReadOptions], source: PathLike | Bytes) -> Found:
@@ -130,6 +131,12 @@ def read_found(job: Job[ReadOptions], found: Found, options: ReadOptions) -> Rea
             f"{job.shown(found.weights)} and --weights both give the weights; name the graph instead"
         )
     options = replace(options, weights=options.weights or found.weights)
+    if options.trace or options.custom_objects:
+        job.paths.will_read([found.path], _SOURCE)
+        report_progress("Tracing")
+        saved = found.format.trace(found.path, options, job.scratch())
+        options = replace(_with_interface(options, saved), trace=False, custom_objects=None, weights=None)
+        return read_found(job, find_model(saved.path), options)
     limits.allow_for([found.path])
     functions = loaded(options.rules)
     stored = found.format.read(found.path, replace(options, rules=functions))

@@ -148,6 +148,10 @@ class Format(abc.ABC):
         """Its framework, for `verify`."""
         raise UnsupportedError(f"nothing runs {self.title} models here; check against a record with --expect")
 
+    def trace(self, path: Path, options: ReadOptions, folder: Path) -> Saved:
+        """Have its framework load a file and run its code, for a format that has the option `trace`."""
+        raise NotImplementedError
+
     def save(self, model: object, folder: Path, signature: object) -> Saved | None:
         """Have a live model's own framework save it. None if it is not of this framework."""
         return None

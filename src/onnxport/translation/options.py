@@ -51,6 +51,21 @@ class ReadOptions:
     saver: Text = text(
         "SCOPE", "The Saver that reads a checkpoint, if the graph has several.", needs_format=True
     )
+    trace: Option[bool | PathLike, bool | PathLike] = Option(
+        lambda given: given,
+        False,
+        "[PYTHON]",
+        "Have Keras load the model, run its code and trace it.",
+        parse=lambda text: text == "*" or text,
+        bare="*",
+        needs_format=True,
+    )
+    custom_objects: File = file(
+        "FILE.py",
+        "The classes that Keras needs for that; it implies --trace.",
+        needs_format=True,
+        reads=paths_in,
+    )
     paddle_version: Text = text(
         "VERSION", "The Paddle release that wrote the file, if it doesn't say.", needs_format=True
     )

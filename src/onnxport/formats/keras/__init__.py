@@ -11,7 +11,7 @@ _CONFIGURATION = rb'\{((?=.*"class_name"\s*:).*"config"\s*:|.*"layers-model")'
 class Keras(Format):
     name = "keras"
     title = "Keras"
-    options = frozenset({"weights"})
+    options = frozenset({"weights", "trace", "custom_objects"})
     live_models = "a Keras model"
     companions = r"^keras_metadata\.pb|^metadata\.json|\.weights\.h5|\.bin"
     whole_weights = r"\.h5|\.bin"
@@ -19,6 +19,7 @@ class Keras(Format):
     read = lazily("reader.read")
     rules = lazily("rules.RULES")
     survey = lazily("survey.survey")
+    trace = lazily("tracing.trace")
     oracle = lazily("oracle.oracle")
 
     def recognises(self, file: Glimpse) -> bool:

@@ -19,10 +19,11 @@ Steps: TypeAlias = tuple[str, ...]
 
 MODELS = ("Functional", "Sequential", "Pipeline")
 EXPORT = (
-    "load the model where its code is, save it with `model.export('folder')` "
-    "(`tf.saved_model.save(model, 'folder')` before Keras 2.13), and convert that SavedModel"
+    "add --trace, with --custom-objects FILE.py for any classes of your own, to have Keras run the "
+    "model's code; or call `model.export('folder')` and convert that SavedModel"
 )
 _OWN_MODULE = re.compile(r"(keras|tf_keras|tensorflow|keras_core)(\.|$)")
+_HUB = re.compile(r"keras_(hub|nlp)[.>]")
 _OPERATION_MODULE = re.compile(r"keras(\.src)?\.(ops|activations)\b")
 _ONLY_FOR_TRAINING = re.compile(r"(^|_)(initializer|regularizer|constraint)$|^trainable$")
 _DTYPES: dict[str, DType] = {"string": STRING, "bfloat16": BFLOAT16, "float": np.dtype("float32")} | {
@@ -87,6 +88,9 @@ class Layer:
     weights: dict[str, Data] = field(default_factory=dict)
     weight_paths: dict[str, list[Steps]] = field(default_factory=dict)  # for a rule that asks by name
     has_unnamed_parts: bool = False  # whether only attributes tell apart the layers inside
+    own_kind: str | None = None  # for one of keras-hub's
+    places: list[Steps] = field(default_factory=list)  # the attributes of its model that may hold it
+    has_several_policies: bool = False
 
     @property
     def kind(self) -> str:
@@ -95,6 +99,8 @@ class Layer:
             return f"ops.{_SYNONYMS.get(self.class_name, self.class_name)}"
         if "input_layers" in self.config:
             return "Functional"
+        if self.own_kind:
+            return self.own_kind
         if self.is_custom:
             return f"custom.{self.class_name}"
         if self.class_name in ("TFOpLambda", "SlicingOpLambda"):
@@ -129,11 +135,14 @@ def release_of(version: str | None, backend: str | None, model: Mapping[str, Any
     if version.startswith("tfjs"):
         return Release((2, 2, 4), is_standalone=True, backend="javascript")
     numbers = tuple(map(int, re.findall(r"\d+", version)[:3])) or (2, 4)
-    if numbers[0] == 1:
-        raise UnsupportedError(f"the file is from Keras {version}; load and save it with Keras 2 first")
     if numbers[0] == 0:
         numbers = (3, 0)  # Keras Core, the preview of Keras 3
     return Release(numbers, numbers < (2, 4) and "tf" not in version, backend or "tensorflow")
+
+
+def quantization_of(policy: str | None) -> str | None:
+    """Of a policy such as `int4/128_from_float32`."""
+    return re.split("/|_from_", policy)[0] if policy and "_from_" in policy else None
 
 
 def dtype_of(name: Any) -> DType:
@@ -161,6 +170,9 @@ def read_layer(entry: Mapping[str, Any], release: Release) -> Layer:
         is_subclass = "input_layers" in stored and class_name not in ("Functional", "Model")
         layer.is_custom = is_lookalike or is_subclass or registered not in (class_name, _OF_APPLICATIONS)
         layer.is_operation = release.since(3) and bool(layer.calls) and "trainable" not in stored
+    if _HUB.match(module or registered):
+        layer.is_custom = class_name != "ReversibleEmbedding"  # which Keras has adopted
+        layer.own_kind = f"hub.{class_name}" if layer.is_custom else None
     layer.is_trainable = bool(stored.get("trainable", True))
 
     is_model = "input_layers" in stored or (class_name in MODELS and not layer.is_custom)
@@ -172,6 +184,9 @@ def read_layer(entry: Mapping[str, Any], release: Release) -> Layer:
             layer.layers = [read_layer(inner, release) for inner in value]
         elif key == "dtype" and not layer.is_operation:
             layer.policy = _policy_name(value)
+            layer.has_several_policies = isinstance(value, dict) and bool(value["config"].get("policy_map"))
+        elif key == "backbone" and layer.own_kind:
+            layer.config[key] = value
         elif key in _INNER_LAYERS and not layer.is_custom and _is_layer(value):
             layer.config[key] = read_layer(value, release)
         elif key != "name" and not _ONLY_FOR_TRAINING.search(key):
@@ -204,7 +219,8 @@ def _policy_name(policy: Any) -> str | None:
     config = policy["config"]
     require(config, dict, "a policy")
     if "mode" in config:
-        return f"{config['mode']}_from_{config['source_name']}"
+        block = f"/{config['block_size']}" if "block_size" in config and "/" not in config["mode"] else ""
+        return f"{config['mode']}{block}_from_{config['source_name']}"
     return _policy_name(config.get("name", config.get("default_policy")))
 
 

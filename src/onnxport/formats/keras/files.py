@@ -1,6 +1,7 @@
 """The files that a Keras model comes in."""
 
 import re
+import shutil
 import struct
 import zipfile
 import zlib
@@ -8,11 +9,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from onnxport.base import limits
+from onnxport.base.diagnostics import warn
 from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
 from onnxport.base.mistakes import not_the_file
 from onnxport.formats.documents import parse_json, require
-from onnxport.formats.keras import javascript, placement
+from onnxport.formats.keras import hub, javascript, keras1, placement
 from onnxport.formats.keras.config import EXPORT, MODELS, Layer, Release, dtype_of, read_layer, release_of
 from onnxport.formats.keras.hdf5 import SIGNATURE, Hdf5
 from onnxport.formats.keras.roles import roles_of
@@ -84,6 +88,33 @@ def read_stored(path: Path, options: ReadOptions) -> Stored:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
+def as_keras_takes_it(path: Path, scratch: Path, weights: Path | None) -> tuple[Path, Release]:
+    """Keras tells a file's kind by its suffix. Nothing is read but the release."""
+    data, version = map_file(path), None
+    if data[: len(SIGNATURE)] == SIGNATURE:
+        suffix, version, entry = ".h5", Hdf5(data, str(path)).text("keras_version"), {}
+    else:
+        is_zip = bytes(data[:2]) == b"PK"
+        try:
+            members = _Zip(path, zipfile.ZipFile(path)) if is_zip else _Folder(path.parent)
+        except zipfile.BadZipFile as error:
+            raise InvalidModelError(f"{path} is truncated or damaged: {error}") from error
+        suffix, entry = (
+            ".keras" if is_zip else ".json",
+            parse_json(members.read("config.json") if is_zip else data, str(path)),
+        )
+        is_whole = is_zip or (path.name == "config.json" and "metadata.json" in members.names)
+        if is_whole and "metadata.json" in members.names:
+            version = parse_json(members.read("metadata.json"), "metadata.json").get("keras_version")
+        if is_whole and not is_zip:
+            return path.parent, release_of(version and str(version), None, entry)
+        if not is_whole and weights is None:
+            raise UsageError(f"{path} holds only the architecture; give its weights with --weights FILE.h5")
+    version = version or entry.get("keras_version")
+    named = path if path.suffix == suffix else Path(shutil.copyfile(path, scratch / f"model{suffix}"))
+    return named, release_of(version and str(version), None, entry)
+
+
 def _from_hdf5(path: Path, file: Hdf5, options: ReadOptions) -> Stored:
     text = file.text("model_config")
     if text is None:
@@ -92,10 +123,17 @@ def _from_hdf5(path: Path, file: Hdf5, options: ReadOptions) -> Stored:
             f"the JSON from `model.to_json()` as the model, with --weights {path.name}"
         )
     entry = parse_json(text, str(path))
-    release = release_of(file.text("keras_version"), file.text("backend"), entry)
+    release = release_of(file.text("keras_version"), _backend(file), entry)
     model = _model(entry, release)
     _place(model, file if options.weights is None else _weights_file(options.weights), release)
     return Stored("Keras HDF5", model, release, [path])
+
+
+def _backend(file: Hdf5) -> str | None:
+    """Keras 1 does not record it, but only TensorFlow ends the name of a weight in `:0`."""
+    names = [path for path in file.paths if re.search(r"(_W|_U|param_\d+)(_\w+)?(:\d+)?$", path)]
+    is_theanos = bool(names) and not any(":" in name for name in names)
+    return file.text("backend") or ("theano" if is_theanos else None)
 
 
 def _from_json(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> Stored:
@@ -107,7 +145,7 @@ def _from_json(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> St
     file = None if options.weights is None else _weights_file(options.weights)
     require(entry, {"keras_version": str | None}, path.name)
     version = entry.get("keras_version") or (file and file.text("keras_version"))
-    release = release_of(version or None, entry.get("backend"), entry)
+    release = release_of(version or None, entry.get("backend") or (_backend(file) if file else None), entry)
     model = _model(entry, release)
     if file is not None:
         _place(model, file, release)
@@ -164,13 +202,22 @@ def _from_tfjs(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> St
 
 
 def _model(entry: Mapping[str, Any], release: Release) -> Layer:
-    model = read_layer(entry, release)
+    model = read_layer(entry if release.since(2) else keras1.upgraded(entry, release), release)
+    for layer in model.walk() if release.backend == "theano" else ():
+        _check_theanos_padding(layer)
+    hub.expand(model)
     if model.kind not in MODELS:
         raise UnsupportedError(
             f"the model is of the class {model.class_name!r}, whose computation is Python code "
             f"that the file does not hold; {EXPORT}"
         )
     return model
+
+
+def _check_theanos_padding(layer: Layer) -> None:
+    strides = np.ravel(layer.config.get("strides", 1))
+    if layer.config.get("padding") == "same" and ("Pooling" in layer.kind or (strides != 1).any()):
+        warn(f"Theano pads {layer.name!r} in a way of its own, and it can only be padded as in TensorFlow")
 
 
 def _weights_file(path: Path) -> Hdf5:

@@ -26,10 +26,12 @@ from onnxport.translation.source import Reference, SourceGraph, SourceModel, Sou
 _NEST = "nested argument"
 _WEIGHTS = "weights by name"
 _STEP_MASK = "mask of steps"
-_ADVICE = f"Python code in a Lambda or custom layer is never run. To do without a rule, {EXPORT}."
+_ADVICE = (
+    f"Python code in a Lambda or custom layer is not run unless you ask. To do without a rule, {EXPORT}."
+)
 _MOST_RESULTS = 1 << 16
-_ONLY_FOR_BUILDING = ("batch_input_shape", "autocast", "quantization_config", "lora_rank", "lora_alpha")
-_FIRST_ARGUMENTS = ("inputs", "sequences", "query", "data", "x")
+_ONLY_FOR_BUILDING = ("batch_input_shape", "autocast", "lora_rank", "lora_alpha")
+_FIRST_ARGUMENTS = ("inputs", "sequences", "query", "data", "x", "decoder_sequence")
 
 
 @dataclass(eq=False)
@@ -235,6 +237,8 @@ class _Builder:
     ) -> list[_Value]:
         if layer.kind in RULES.rules and not layer.is_operation and not args:
             args = [kwargs.pop(key) for key in _FIRST_ARGUMENTS if key in kwargs]
+        if layer.kind == "hub.TransformerDecoder" and len(args) == 1:
+            args = [*args, kwargs.pop("encoder_sequence", None)]  # so that its mask comes along
         if (
             not _values(args)
             and not layer.is_operation
@@ -365,7 +369,10 @@ class _Builder:
             settings["training"] = True
         results = self._add(layer, name, operands, settings | kwargs, count)
         mask_op = custom.MASK_RULE.format(op)
-        if (rule := self._rules.get(mask_op)) and (mask is not None or rule.may_omit("mask")):
+        rule = self._rules.get(mask_op)
+        if layer.own_kind and mask_op in RULES.rules and not layer.config.get("mask_zero", own and own[0]):
+            return results
+        if rule and (mask is not None or rule.may_omit("mask")):
             results[0].mask, node = self._fresh(f"{name}/mask"), self.nodes[-1]
             given = {"mask": self._reference(name, mask)} if rule.takes("mask") else {}
             inputs = node.inputs[: len(operands)]
@@ -444,7 +451,7 @@ class _Builder:
         else:
             inputs += self._weights(layer, name)
             custom.explain_order(layer)
-        is_known = is_built_in(layer)
+        is_known = layer.kind in RULES.rules
         attrs = {
             key: value
             for key, value in settings.items()

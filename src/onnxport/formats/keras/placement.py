@@ -10,13 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.formats.keras import keras1
 from onnxport.formats.keras.config import EXPORT, Layer, Release, Steps
 from onnxport.formats.keras.hdf5 import Hdf5
 from onnxport.formats.keras.roles import (
     FIXED,
     activation_of,
+    has_known_quantization,
     has_spare_weights,
-    is_int8,
     is_quantized,
     roles_of,
 )
@@ -54,6 +55,8 @@ def _give(layer: Layer, weights: Sequence[Named]) -> None:
         layer.weights = dict(sorted(weights, key=lambda named: _rank_of_owner(layer, named[0])))
         return
     _refuse_unconvertible(layer)
+    if not layer.release.since(2):
+        weights = [("", data) for data in keras1.arranged(layer, [data for _, data in weights])]
     roles, activation = roles_of(layer), activation_of(layer)
     if len(weights) < len(roles) or (len(weights) > len(roles) and not _may_have_more(layer)):
         raise InvalidModelError(
@@ -101,7 +104,7 @@ def _rank_of_owner(layer: Layer, weight: str) -> list[tuple[int, list[str | int]
 
 
 def _refuse_unconvertible(layer: Layer) -> None:
-    if is_quantized(layer) and not is_int8(layer):
+    if is_quantized(layer) and not has_known_quantization(layer):
         raise UnsupportedError(f"{layer.kind} {layer.name!r} is quantized as {layer.policy!r}; {EXPORT}")
     inner = [layer.config.get(key) for key in ("layer", "backward_layer", "cell")]
     for part in filter(None, [*inner, *layer.layers]):
@@ -173,15 +176,19 @@ class _Tree:
         if layer.kind in ("TimeDistributed", "SpectralNormalization"):
             self.place(layer.parts[0], (*path, "layer"))
         elif layer.parts:
-            self._place_parts(layer.parts, (*path, "layers"))
+            self._place_parts(layer.parts, path)
         elif layer.kind.endswith(("Lookup", "TextVectorization")) and is_built_in(layer):
             self._fill_table(layer, path)
         else:
             _give(layer, self._weights(layer, path))
         return None
 
-    def _place_parts(self, layers: Sequence[Layer], path: Steps) -> None:
-        layers = [layer for layer in layers if not layer.is_operation]
+    def _place_parts(self, layers: Sequence[Layer], model: Steps) -> None:
+        layers, path = [layer for layer in layers if not layer.is_operation], (*model, "layers")
+        if not self._release.since(3) and (steps := self._stored_steps(layers, path)):
+            for layer, step in zip(layers, steps, strict=True):
+                self.place(layer, (*path, step))
+            return
         # Keras 2 gives no number to a layer that it has stored already, so its class comes up short.
         short = {layer.class_name for layer, step in _numbered(layers) if (*path, step) not in self._groups}
 
@@ -194,7 +201,20 @@ class _Tree:
                     _share(earlier, layer)
 
         for layer, step in _numbered(unstored()):
-            self.place(layer, (*path, step))
+            held = ((*model, *place) for place in layer.places if (*model, *place) in self._under)
+            self.place(layer, next(held, (*path, step)))
+
+    def _stored_steps(self, layers: Sequence[Layer], path: Steps) -> list[str] | None:
+        """If each layer has a group. Keras 2.13 gives two numbers to one that has weights."""
+        stored = defaultdict(list)
+        for step in (group[-1] for group in self._groups if group and group[:-1] == path):
+            stem, _, number = step.rpartition("_") if re.search(r"_\d+$", step) else (step, "", "0")
+            stored[stem].append((int(number), step))
+        stems = [_snake_case(layer.class_name) for layer in layers]
+        if any(len(stored[stem]) != count for stem, count in Counter(stems).items()):
+            return None
+        remaining = {stem: iter(sorted(steps)) for stem, steps in stored.items()}
+        return [next(remaining[stem])[1] for stem in stems]
 
     def _weights(self, layer: Layer, path: Steps) -> list[Named]:
         if layer.kind == "Bidirectional":
@@ -285,6 +305,8 @@ def share_out(layer: Layer, weights: Sequence[Named], is_by_name: bool = False) 
     """Divide one list of weights among a layer's parts."""
     if not layer.parts:
         return _give(layer, weights)
+    if layer.kind == "TimeDistributed" and not layer.release.since(2):
+        return share_out(layer.parts[0], weights)
     if any(part.kind == "SpectralNormalization" for part in layer.walk()):
         weights = [named for named in weights if _role(named[0]) != "vector_u"]
     leaves = [part for part in layer.walk() if not part.parts and (roles_of(part) or not is_built_in(part))]

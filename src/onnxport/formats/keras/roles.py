@@ -2,10 +2,10 @@
 
 import re
 
-from onnxport.formats.keras.config import Layer
+from onnxport.formats.keras.config import Layer, quantization_of
 
 # The weights that training never changes, which HDF5 files put after all others.
-FIXED = frozenset({"moving_mean", "moving_variance", "mean", "variance", "count", "vector_u"})
+FIXED = frozenset({"moving_mean", "moving_variance", "mean", "variance", "count", "vector_u", "g_idx"})
 _PLAIN = re.compile(r"(Ternary)?Dense|(Depthwise)?Conv[123]D(Transpose)?|LocallyConnected[12]D")
 _RECURRENT = re.compile(r"(SimpleRNN|LSTM|GRU)(Cell)?|CuDNN(LSTM|GRU)|ConvLSTM[123]D")
 _UNCONDITIONAL = {"PReLU": ["alpha"], "RMSNormalization": ["scale"], "LayerScale": ["gamma"]}
@@ -31,7 +31,7 @@ def _own_roles(layer: Layer) -> list[str]:
     kind, config = layer.kind, layer.config
     bias = ["bias"] * bool(config.get("use_bias", True))
     if _PLAIN.fullmatch(kind):
-        return ["kernel", *bias] + ["kernel_scale"] * is_int8(layer)
+        return ["kernel", *bias] + _scales(layer)
     if kind.startswith("SeparableConv"):
         return ["kernel", "pointwise_kernel", *bias]
     if _RECURRENT.fullmatch(kind):
@@ -41,7 +41,7 @@ def _own_roles(layer: Layer) -> list[str]:
             return ["kernel"] + ["bias"] * bool(config.get("bias_axes"))
         case "Embedding" | "ReversibleEmbedding":
             reverse = ["reverse_embeddings"] * (not config.get("tie_weights", True))
-            return ["embeddings", *reverse] + ["embeddings_scale"] * is_int8(layer)
+            return ["embeddings", *reverse] + _scales(layer)
         case "BatchNormalization" | "SyncBatchNormalization":
             return [*_affine(layer), "moving_mean", "moving_variance"]
         case "LayerNormalization" | "GroupNormalization":
@@ -77,8 +77,25 @@ def is_quantized(layer: Layer) -> bool:
     return "_from_" in (layer.policy or "")
 
 
-def is_int8(layer: Layer) -> bool:
-    return layer.kind in ("Dense", "Embedding") and (layer.policy or "").startswith("int8_from_")
+def _scales(layer: Layer) -> list[str]:
+    stem = "kernel" if layer.kind == "Dense" else "embeddings"
+    match quantization_of(layer.policy):
+        case "int4" if not str(layer.policy).startswith("int4/-1_"):
+            return [f"{stem}_scale", f"{stem}_zero", "g_idx"]
+        case "int4" | "int8":
+            return [f"{stem}_scale"]
+        case "float8":
+            return [
+                f"{x}_{y}" for x in ("inputs", "kernel", "outputs_grad") for y in ("scale", "amax_history")
+            ]
+    return []
+
+
+def has_known_quantization(layer: Layer) -> bool:
+    """Earlier releases pack int4 in other ways."""
+    is_recent = str(layer.policy).startswith("int4/") and layer.release.since(3, 16)
+    mode = quantization_of(layer.policy)
+    return layer.kind in ("Dense", "Embedding") and (mode in ("int8", "float8") or is_recent)
 
 
 def has_spare_weights(layer: Layer) -> bool:

@@ -18,7 +18,7 @@ import numpy as np
 # Keras's safe mode does not cover every release and format, so the configuration is checked here first.
 _HOLDING_CODE = re.compile(r"(.*>)?(Lambda|__lambda__|TFSMLayer|TorchModuleWrapper|(Jax|Flax|Keras)Layer)")
 _SAFE_MODULES = re.compile(
-    r"builtins|(tf_)?keras((\.src)?(\.legacy)?"
+    r"builtins|keras_(hub|nlp)\.src\.(layers|models)(\.\w+)*|(tf_)?keras((\.src)?(\.legacy)?"
     r"\.(activations|constraints|dtype_policies|engine|initializers|layers|mixed_precision|models|ops"
     r"|quantizers|regularizers)(\.\w+)*)?"
 )

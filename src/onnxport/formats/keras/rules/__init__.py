@@ -2,22 +2,28 @@
 
 from onnxport.formats.keras.rules import (  # noqa: F401
     activations,
+    algebra,
     arrays,
     attention,
     audio,
     categories,
     convolution,
     core,
+    hub,
     images,
     maths,
     merging,
     noise,
     normalization,
+    numerics,
+    pictures,
     pooling,
+    qkeras,
     recurrent,
     reductions,
     reshaping,
     tensorflow,
+    wrappers,
 )
 from onnxport.formats.keras.rules.table import RULES
 

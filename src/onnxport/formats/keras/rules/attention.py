@@ -18,12 +18,12 @@ _SIZES = """
 """.split()
 
 
-def _distances(queries: Size, keys: Size) -> Tensor:
+def distances(queries: Size, keys: Size) -> Tensor:
     """How far each key lies before each query: [1, queries, keys]."""
     return (arange(queries)[:, None] - arange(keys))[None]
 
 
-def _all_of(masks: Sequence[Tensor | None]) -> Tensor | None:
+def all_of(masks: Sequence[Tensor | None]) -> Tensor | None:
     present = [mask.astype(BOOL) for mask in masks if mask is not None]
     return functools.reduce(op.And, present) if present else None
 
@@ -36,7 +36,7 @@ def _lowest_score(scores: Tensor) -> float:
     return -0.7 * (65500.0 if scores.dtype == FLOAT16 else 3.38953e38)
 
 
-def _project(x: Tensor, kernel: Tensor, bias: Tensor | None, axes: int = 1) -> Tensor:
+def project(x: Tensor, kernel: Tensor, bias: Tensor | None, axes: int = 1) -> Tensor:
     """Sum over the last axes of `x` and the first of the kernel."""
     x, matrix = x.astype(kernel.dtype), kernel.reshape(math.prod(kernel.shape[:axes]), -1)
     y = (x.flatten(-axes) if axes > 1 else x) @ matrix
@@ -44,7 +44,7 @@ def _project(x: Tensor, kernel: Tensor, bias: Tensor | None, axes: int = 1) -> T
     return y.reshape(*y.shape[:-1], *kernel.shape[axes:])
 
 
-def _repeated(x: Tensor, heads: Size) -> Tensor:
+def repeated(x: Tensor, heads: Size) -> Tensor:
     """Each group's keys or values, once for each of its heads."""
     repeats = int(heads) // int(x.shape[-2])
     return x if repeats == 1 else op.Gather(x, arange(heads) // repeats, axis=-2)
@@ -73,16 +73,16 @@ def multi_head_attention(
     pairs: list[Any] = (
         list(zip(weights[::2], weights[1::2], strict=True)) if use_bias else [(w, None) for w in weights]
     )
-    q = _project(query, *pairs[0])
-    k = _repeated(_project(value if key is None else key, *pairs[1]), q.shape[-2])
-    v = _repeated(_project(value, *pairs[-2]), q.shape[-2])
+    q = project(query, *pairs[0])
+    k = repeated(project(value if key is None else key, *pairs[1]), q.shape[-2])
+    v = repeated(project(value, *pairs[-2]), q.shape[-2])
 
     implied = [_expanded(query_mask, -1), _expanded(value_mask, -2), _expanded(key_mask, -2)]
     if use_causal_mask:
-        implied.append(_distances(q.shape[1], v.shape[1]) >= 0)
+        implied.append(distances(q.shape[1], v.shape[1]) >= 0)
     if sliding_window is not None:
-        implied.append(abs(_distances(q.shape[1], v.shape[1])) < sliding_window)
-    mask = _all_of([*implied, attention_mask])
+        implied.append(abs(distances(q.shape[1], v.shape[1])) < sliding_window)
+    mask = all_of([*implied, attention_mask])
 
     # Scores are [*other axes, heads, *the query's attended axes, *the key's].
     attended = sorted(map(query.axis, attention_axes or range(1, query.rank - 1)))
@@ -105,9 +105,9 @@ def multi_head_attention(
     y = (shares.flatten(axes[0]).flatten(first, -2) @ values).reshape(*q.shape[:-1], v.shape[-1])
     y = y.transpose([order.index(axis) for axis in range(y.rank)])
     if use_gate:
-        y *= op.Sigmoid(_project(query, *pairs[2]))
+        y *= op.Sigmoid(project(query, *pairs[2]))
     kernel, bias = pairs[-1]
-    return _project(y, kernel, bias, axes=2), shares
+    return project(y, kernel, bias, axes=2), shares
 
 
 @rule("ops.DotProductAttention", ignore=["flash_attention"])
@@ -121,10 +121,10 @@ def dot_product_attention(
     *,
     is_causal: bool = False,
 ) -> Tensor:
-    q, k, v = (_repeated(x, query.shape[2]).swapaxes(1, 2) for x in (query, key, value))
+    q, k, v = (repeated(x, query.shape[2]).swapaxes(1, 2) for x in (query, key, value))
     scores = (q @ k.mT) * (int(q.shape[-1]) ** -0.5 if scale is None else scale)
     scores = scores if bias is None else scores + bias.astype(scores.dtype)
-    mask = _all_of([mask, _distances(q.shape[2], k.shape[2]) >= 0 if is_causal else None])
+    mask = all_of([mask, distances(q.shape[2], k.shape[2]) >= 0 if is_causal else None])
     scores = scores if mask is None else where(mask, scores, _lowest_score(scores))
     return (op.Softmax(scores, axis=-1) @ v).swapaxes(1, 2)
 
@@ -136,8 +136,8 @@ def _attend(
     is_misapplied = release.since(3, 0) and not release.since(3, 12) and scores.ranked_dims[0] != 1
     if value_mask is not None and is_misapplied:
         warn("Keras 3.0 to 3.11 misapply the value mask of Attention to a batch; it is applied as 3.12 does")
-    causal = _distances(scores.shape[-2], scores.shape[-1]) >= 0 if is_causal else None
-    mask, penalty = _all_of([_expanded(value_mask, -2), causal]), 65504.0 if scores.dtype == FLOAT16 else 1e9
+    causal = distances(scores.shape[-2], scores.shape[-1]) >= 0 if is_causal else None
+    mask, penalty = all_of([_expanded(value_mask, -2), causal]), 65504.0 if scores.dtype == FLOAT16 else 1e9
     if mask is None:
         shares = op.Softmax(scores, axis=-1)
     elif release.since(3, 16):

@@ -13,6 +13,7 @@ from onnxport.ops.lookup import positions_among
 from onnxport.tensor import Tensor, arange, concat, constant, full, op, pad, where
 
 _PUNCTUATION = r"""[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']"""
+_CROSS_KEY = 0xDECAFCAFFE  # TensorFlow's default
 _TABLE_SETTINGS = ["vocabulary_size", "vocabulary_dtype", "has_input_vocabulary", "encoding"]
 
 
@@ -81,6 +82,16 @@ def hashing_layer(
     else:
         ids = where(x == mask_value, 0, _hashed(x, num_bins - 1, salt) + 1)
     return _encoded(ids, output_mode, num_bins, compute_dtype(policy or "int64"))
+
+
+@rule("HashedCrossing")
+def hashed_crossing(inputs: list[Tensor], *, release: Release, num_bins: int, output_mode: str) -> Tensor:
+    from onnxport.formats.tensorflow.rules.hashing import cross_hash
+
+    ids = cross_hash([x.flatten() for x in inputs], _CROSS_KEY, num_bins).reshape(inputs[0].shape)
+    return _encoded(
+        ids, output_mode, num_bins, INT64 if output_mode == "int" and not release.since(3) else FLOAT32
+    )
 
 
 def _lookup(key_dtype: DType) -> Callable[..., Tensor]:

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnxport.formats.keras.config import dtype_of
+from onnxport.formats.keras.config import dtype_of, quantization_of
+from onnxport.formats.keras.rules import quantized
 from onnxport.formats.keras.rules.activations import Activation, activate
 from onnxport.formats.keras.rules.table import as_float, rule
-from onnxport.graph.dtypes import INT8
 from onnxport.ops.gathering import as_indices
-from onnxport.tensor import Tensor, clip, op, where
+from onnxport.tensor import Tensor, op, where
 from onnxport.translation.source import Body
-
-_EPSILON = 1e-7
 
 
 @rule("InputLayer")
@@ -27,18 +25,33 @@ def conformed(x: Tensor, *, dtype: str, shape: object = None) -> Tensor:
 
 @rule("Dense")
 def dense(
-    x: Tensor, kernel: Tensor, *others: Tensor, policy: str | None, activation: Activation = None
+    x: Tensor,
+    kernel: Tensor,
+    *others: Tensor,
+    policy: str | None,
+    activation: Activation = None,
+    use_bias: bool = True,
+    units: int = 0,
+    quantization_config: object = None,
 ) -> Tensor:
-    x, biases = as_float(x, policy), list(others)
-    y = _int8_product(x, kernel, biases.pop()) if kernel.dtype == INT8 else x @ kernel
-    return activate(y + biases[0] if biases else y, activation)
-
-
-def _int8_product(x: Tensor, kernel: Tensor, kernel_scale: Tensor) -> Tensor:
-    """Each row of the input is quantized too, by its largest size."""
-    scale = 127 / (abs(x).max(-1, keepdims=True) + _EPSILON)
-    steps = clip(op.Round(x * scale), -127, 127).astype(INT8)
-    return op.MatMulInteger(steps, kernel).astype(x.dtype) / (scale * kernel_scale)
+    x, mode = as_float(x, policy), quantization_of(policy)
+    bias, scales = (others[0], others[1:]) if use_bias and others else (None, others)
+    is_rounded = bool(mode) and quantized.quantizes_inputs(quantization_config, mode == "int8")
+    if mode == "int8":
+        y = (
+            quantized.int8_product(x, kernel, *scales)
+            if is_rounded
+            else x @ kernel.astype(x.dtype) / scales[0]
+        )
+    elif mode == "int4":
+        steps, scale = quantized.steps_of(x) if is_rounded else (x, 1)
+        y = steps @ quantized.from_int4(kernel, units, scales, 0, x.dtype) / scale
+    elif mode == "float8":
+        y = quantized.through_float8(x, scales[0]) @ quantized.through_float8(kernel, scales[2])
+        bias = None if bias is None else quantized.float8_bias(bias)
+    else:
+        y = x @ kernel
+    return activate(y if bias is None else y + bias, activation)
 
 
 @rule("TernaryDense")
@@ -64,11 +77,15 @@ def einsum_dense(
     return activate(y if bias is None else y + bias, activation)
 
 
-@rule("Embedding", ignore=["mask_zero", "use_one_hot_matmul"])
-def embedding(ids: Tensor, table: Tensor, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
+@rule("Embedding", ignore=["mask_zero", "use_one_hot_matmul", "quantization_config"])
+def embedding(
+    ids: Tensor, table: Tensor, *scales: Tensor, policy: str | None = None, output_dim: int = 0
+) -> tuple[Tensor, Tensor]:
+    if quantization_of(policy) == "int4":
+        table, scales = quantized.from_int4(table, output_dim, scales, 1, scales[0].dtype), ()
     rows = op.Gather(table, as_indices(ids))
-    if scale is not None:
-        rows = rows.astype(scale.dtype) / op.Gather(scale, as_indices(ids)).unsqueeze(-1)
+    if scales:
+        rows = rows.astype(scales[0].dtype) / op.Gather(scales[0], as_indices(ids)).unsqueeze(-1)
     return rows, ids != 0
 
 

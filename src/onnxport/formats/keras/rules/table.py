@@ -25,7 +25,7 @@ def rule(*kinds: str, ignore: Iterable[str] = ()) -> Callable[[Function], Functi
 
 def is_built_in(layer: Layer) -> bool:
     """Whether its rule takes the weights of `roles_of`. Any other is called as a user's rule is."""
-    rule = RULES.rules.get(layer.kind)
+    rule = None if layer.is_custom else RULES.rules.get(layer.kind)
     return layer.kind in RULES.resolved or (rule is not None and not rule.takes("weights"))
 
 

@@ -204,6 +204,16 @@ def keyed_bucket(x: Tensor, *, num_buckets: int, key: Sequence[int]) -> Tensor:
     return _buckets(_siphash(_Bytes(x.reshape(-1)), key), num_buckets, x)
 
 
+def cross_hash(features: list[Tensor], hash_key: int, num_buckets: int) -> Tensor:
+    crossed = constant(hash_key % 2**64, UINT64)
+    for feature in features:
+        own = _fingerprint(_Bytes(feature)) if feature.dtype == STRING else feature.astype(UINT64)
+        crossed = _stirred(
+            _stirred((crossed ^ _MURMUR ^ _stirred(own * _MURMUR) * _MURMUR) * _MURMUR) * _MURMUR
+        )
+    return (crossed % (num_buckets or 2**63 - 1)).astype(INT64)
+
+
 @rule("SparseCross", ignore=["out_type", "internal_type"])
 def cross(
     indices: list[Tensor],
@@ -226,13 +236,7 @@ def cross(
         features.insert(0, column.reshape(-1)[splits_of(count)[rows] + remaining % count[rows]])
         remaining //= count[rows]
     if hashed_output:
-        crossed = constant(hash_key % 2**64, UINT64)
-        for feature in features:
-            own = _fingerprint(_Bytes(feature)) if feature.dtype == STRING else feature.astype(UINT64)
-            crossed = _stirred(
-                _stirred((crossed ^ _MURMUR ^ _stirred(own * _MURMUR) * _MURMUR) * _MURMUR) * _MURMUR
-            )
-        crossed = (crossed % (num_buckets or 2**63 - 1)).astype(INT64)
+        crossed = cross_hash(features, hash_key, num_buckets)
     else:
         crossed = join([feature.astype(STRING) for feature in features], separator="_X_")
     return [stack([rows, places], 1), crossed, vector([batch, concat([totals, [0]]).max()])]
