@@ -7,8 +7,10 @@ from onnxport import convert
 from onnxport.base.errors import UnsupportedError, UsageError
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, ints
+from tests.kit.remote import module
 from tests.kit.tensorflow import TENSORFLOW, session, texts, tf, v1
 
+keras = module("keras")
 PIXELS, X = ints(2, 6, 5, 3, high=256, dtype="uint8"), floats(2, 3)
 
 
@@ -119,6 +121,18 @@ def test_examples(tmp_path):
     assert_converts(
         tmp_path, [(inputs, served(tmp_path, function, encode))], warns="what ParseExampleV2 gives"
     )
+
+
+def test_keras_3_saved_as_a_plain_object(tmp_path):
+    def save():
+        layers = [keras.Input((3,), name="x"), keras.layers.Dense(4), keras.layers.BatchNormalization()]
+        model = keras.Sequential(layers)
+        model.set_weights([floats(*w.shape, low=0.5, seed=k) for k, w in enumerate(model.weights)])
+        tf.saved_model.save(model, str(tmp_path))
+        return model(X).numpy()
+
+    result = assert_converts(tmp_path, [([X], [TENSORFLOW.call(save)])], verify=True)
+    assert result.verification.verdict == "match"
 
 
 def without_signature(folder, *calls):

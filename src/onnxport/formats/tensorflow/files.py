@@ -164,6 +164,8 @@ def _meta_graph(
         {tensor_name(asset.tensor_info.name): np.array(asset.filename, STRING) for asset in listed},
     )
     _restore(stored, meta.saver_def, options.weights or prefix, options)
+    if stored.signature and meta.signature_def[INIT_OP].outputs and restoring.has_variables(graph):
+        restoring.restore_originals(stored)
     if trace:
         objects.add_call(
             stored, schema.parse_without(data, "ObjectsOfGraph"), trace, options.weights or prefix

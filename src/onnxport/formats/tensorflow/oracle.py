@@ -33,12 +33,15 @@ class _Session(OnTensorFlow):
         with subject.path.open("rb") as file:
             is_text = bool(files.TEXT.match(file.read(1 << 16)))
         trace = files.trace_in(subject.path, options)
+        setup = subject.stored.initializer.nodes if subject.stored.initializer else ()
         return {
             "kind": kind,
             "is_text": is_text,
             "tags": [tag.strip() for tag in (options.tag or "").split(",") if tag.strip()],
             "checkpoint": location and str(restoring.index_file(location).absolute()).removesuffix(".index"),
             "saver": options.saver,
+            "has_copies": any(node.name.startswith(restoring.ORIGINALS) for node in setup),
+            "signature": options.signature,
             "function": trace and [trace.attribute, trace.position],
         }
 

@@ -28,8 +28,8 @@ from onnxport.graph.dtypes import STRING
 
 _RESTORE = "/restore_all"
 _PART = re.compile(r"\.(index|data-\d+-of-\d+)$")
-# No node of TensorFlow's own can have such a name.
-_OWN = "(restore)"
+# No node of TensorFlow's own can have such names.
+_OWN, ORIGINALS = "(restore)", "(originals)"
 
 
 class Saver(NamedTuple):
@@ -45,6 +45,21 @@ def restore(stored: Stored, location: Path, saver: Saver | None) -> None:
     stored.setup = [saver.restore, *stored.setup]
     stored.given = {**stored.given, **dict.fromkeys(filenames, checkpoint)}
     stored.files += _files(location)
+
+
+def restore_originals(stored: Stored) -> None:
+    """`tf.saved_model.save` gives the Saver copies of Keras 3's variables, and the functions the originals."""
+    graph, restoring = stored.graph, stored.setup[0]
+    restored, assignments = {node.resource for node in graph.reached([restoring])}, []
+    for initializer in [node for node in graph.nodes if node.op == "AssignVariableOp"]:
+        copy, value = map(graph.find, initializer.inputs[:2])
+        original = graph.find(value.inputs[0]) if value and value.op == "ReadVariableOp" else None
+        if copy and original and copy.resource in restored and original.resource not in restored:
+            name = f"{ORIGINALS}/{original.name}"
+            read = Node("ReadVariableOp", f"{name}/read", copy.outputs, [f"{name}/read:0"], {}, [restoring])
+            assignments.append(new_node("Assign", name, [*original.outputs, *read.outputs]))
+            graph.add(read, assignments[-1])
+    stored.setup = [restoring, *(node.marks[0] for node in assignments), *stored.setup[1:]]
 
 
 def _filenames(graph: Graph, saver: Saver) -> list[str]:

@@ -47,7 +47,7 @@ class Runner:
         self._setup = _setup(self._meta)
         restoring = [saver.restore_op_name]
         _refuse_reaching_out(graph, [*outputs, *self._setup, *restoring], inputs)
-        self._session: Any = self._start()
+        self._session: Any = None if model["has_copies"] else self._start()
 
     def _load_function(self) -> None:
         """One that is no signature, which a session cannot call."""
@@ -74,6 +74,22 @@ class Runner:
             answers.append([shown.get(name) for name in self._outputs])
         return answers
 
+    def _call_signature(self, calls: list[list[Any]]) -> list[list[Any]]:
+        """A session would leave the variables of Keras 3 without values."""
+        loaded = tf.saved_model.load_v2(str(Path(self._model["path"]).parent))
+        key = self._model["signature"] or max(loaded.signatures, key="serving_default".__eq__)
+        declared, answers = self._meta.signature_def[key], []
+        for call in calls:
+            given = dict(zip(self._inputs, call))
+            arguments = {
+                name: tf.constant(_fed(given[x.name], tf.as_dtype(x.dtype)), x.dtype)
+                for name, x in declared.inputs.items()
+            }
+            results = loaded.signatures[key](**arguments)
+            shown = {x.name: _fetched(results[name].numpy()) for name, x in declared.outputs.items()}
+            answers.append([shown.get(name) for name in self._outputs])
+        return answers
+
     def _start(self) -> Any:
         with tf.Graph().as_default():
             session = tf.Session()
@@ -94,6 +110,8 @@ class Runner:
     def run(self, calls: list[list[Any]]) -> list[list[Any]]:
         if self._model["function"]:
             return self._call_function(calls)
+        if self._model["has_copies"]:
+            return self._call_signature(calls)
         session = self._session or self._start()
         if self._model["is_stateful"]:
             self._session = None
