@@ -48,7 +48,7 @@ def restore(stored: Stored, location: Path, saver: Saver | None) -> None:
 
 
 def restore_originals(stored: Stored) -> None:
-    """`tf.saved_model.save` gives the Saver copies of Keras 3's variables, and the functions the originals."""
+    """`tf.saved_model.save` saves copies of Keras 3's variables, while the functions read the originals."""
     graph, restoring = stored.graph, stored.setup[0]
     restored, assignments = {node.resource for node in graph.reached([restoring])}, []
     for initializer in [node for node in graph.nodes if node.op == "AssignVariableOp"]:
