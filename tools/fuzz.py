@@ -5,7 +5,7 @@
 
 The argument is the file to mutate, in one of the samples of tests/kit/samples.py, or `stablehlo-
 FORM/model` for a form in tests/kit/jax.py. A fault is a conversion that takes over 10 seconds or 1 GB,
-crashes, or raises anything but ConversionError.
+crashes, or meets a bug of ours.
 """
 
 import shutil
@@ -49,7 +49,7 @@ def main(member: str, *flags: str) -> None:
             try:
                 onnxport.convert(folder)
             except onnxport.ConversionError as error:
-                if isinstance(error.__cause__, MemoryError):
+                if isinstance(error, onnxport.InternalError) or isinstance(error.__cause__, MemoryError):
                     raise
 
         limits = ["-timeout=10", "-rss_limit_mb=1024", f"-artifact_prefix={corpus}-"]

@@ -42,7 +42,7 @@ LAYERS = {
     "LayerNormalization ": lambda x: jax.nn.standardize(x, algorithm="fast"),
     "RMSNormalization": lambda x: x * (lax.rsqrt(jnp.square(x).mean(-1)[..., None] + 1e-6) * SCALE),
     "Transpose Conv Relu Transpose": conv_block,
-    "MaxPool": lambda x: pool(x, -np.inf, lax.max, "SAME"),
+    "MaxPool IsNaN Cast MaxPool Where": lambda x: pool(x, -np.inf, lax.max, "SAME"),
     "AveragePool": lambda x: pool(x, 0.0, lax.add, "SAME") / 4,
     "CumSum": lambda x: jnp.cumsum(x, 0),
     "Add": lambda x: x + SCALE,
@@ -59,7 +59,9 @@ def test_a_layer(operators):
     assert sorted(counts.elements()) == sorted(operators.split())
 
 
-@pytest.mark.parametrize("name", ["Softmax", "LogSoftmax", "Sigmoid", "Gelu"])
+@pytest.mark.parametrize(
+    "name", ["Softmax", "LogSoftmax", "Sigmoid", "Gelu", "MaxPool IsNaN Cast MaxPool Where"]
+)
 def test_a_found_layer_keeps_what_is_not_finite(name):
     x = floats(8, 2, 3, 6)
     x[0] = -np.inf

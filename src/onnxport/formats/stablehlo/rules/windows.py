@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -160,7 +161,9 @@ def _pooled(reducer: Reducer, xs: Tensors, initials: Tensors, slides: Sequence[S
     image, channels = x.transpose(outer + spatial), dims_of(x)[outer[1]]
     widths = [(slides[axis].before, slides[axis].after) for axis in spatial]
     if reducer.kinds == ["max"]:
-        y = max_pool(image, window, strides=strides, dilations=dilations, padding=widths)
+        pool = partial(max_pool, window=window, strides=strides, dilations=dilations, padding=widths)
+        # ONNX leaves open what a MaxPool makes of NaN, and XLA gives NaN.
+        y = where(pool(op.IsNaN(image).astype(x.dtype)) > 0, np.nan, pool(image))
     elif reducer.kinds == ["add"] and x.dtype == FLOAT32 and _suits_a_kernel(channels, window):
         ones = constant(np.ones([int(x.shape[outer[1]]), 1, *window], x.dtype))
         y = conv(image, ones, strides=strides, dilations=dilations, padding=widths)
