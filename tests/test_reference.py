@@ -47,7 +47,9 @@ def test_the_keywords_of_convert():
 def test_every_flag_is_documented(command):
     text = (ROOT / "docs/commands.md").read_text() + (ROOT / "docs/verifying.md").read_text()
     spellings = [
-        [*flag.opts, *flag.secondary_opts] for flag in main.commands[command].params if flag.opts[0][0] == "-"
+        [*flag.opts, *flag.secondary_opts]
+        for flag in main.get_command(None, command).params
+        if flag.opts[0][0] == "-"
     ]
     assert [names for names in spellings if not any(re.search(rf"{name}\b", text) for name in names)] == []
 

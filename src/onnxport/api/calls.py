@@ -11,11 +11,15 @@ from onnxport.verification.options import CheckOptions, VerifyOptions
 
 @group
 class _Verifying(ConvertOptions):
+    """So that the help lists this flag before those that imply it."""
+
     verify: Switch = switch("Then compare it with the source, in its framework. The next flags imply it.")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class ConvertCall(VerifyOptions, _Verifying):
+    """The arguments of `convert`."""
+
     source: PathLike | bytes | object
     output: PathLike | None = None
     input_signature: object = field(default=None, kw_only=True)
@@ -26,12 +30,16 @@ class ConvertCall(VerifyOptions, _Verifying):
         return self.verify or any(given(self, CheckOptions))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class VerifyCall(VerifyOptions):
+    """The arguments of `verify`."""
+
     source: PathLike | bytes | None
     model: PathLike
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class LoadCall(ReadOptions):
+    """The arguments of `load`."""
+
     source: PathLike | bytes

@@ -65,7 +65,7 @@ class Option(Generic[Given, Kept]):
 @dataclass_transform(kw_only_default=True)
 def group(cls: type[_Group]) -> type[_Group]:
     """Make a class of options. They are keywords, and a subclass has those of its bases too."""
-    return dataclasses.dataclass(kw_only=True, eq=False)(cls)
+    return dataclasses.dataclass(kw_only=True, eq=False, repr=False)(cls)
 
 
 def declared(cls: type) -> list[Option[Any, Any]]:

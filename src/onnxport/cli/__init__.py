@@ -1,27 +1,29 @@
 """The `onnxport` command. Each subcommand imports the library only when it runs."""
 
 import gc
+import importlib
 import io
 import sys
 
 import click
 
 from onnxport._version import __version__
-from onnxport.cli.completion import completion
-from onnxport.cli.convert import convert
-from onnxport.cli.inspect import inspect
-from onnxport.cli.ops import ops
-from onnxport.cli.paddle2onnx import paddle2onnx
-from onnxport.cli.script import script
 from onnxport.cli.terminal import unwind_on_signals
-from onnxport.cli.tf2onnx import tf2onnx
-from onnxport.cli.verify import verify
+
+_COMMANDS = ("completion", "convert", "inspect", "ops", "paddle2onnx", "script", "tf2onnx", "verify")
 
 
-@click.group(
-    commands=[convert, verify, inspect, script, ops, tf2onnx, paddle2onnx, completion],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+class _Commands(click.Group):
+    """Each is the function of its name, in the module of its name."""
+
+    def list_commands(self, _: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, _: click.Context, name: str) -> click.Command | None:
+        return getattr(importlib.import_module(f"{__name__}.{name}"), name) if name in _COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="onnxport %(version)s")
 def main() -> None:
     """Convert PaddlePaddle, TensorFlow, TFLite, Keras and JAX models to ONNX."""

@@ -1,9 +1,9 @@
 """From a translated model to the ONNX file: edits, passes, lowering and the writer."""
 
 import time
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from onnxport import passes, runtimes
 from onnxport.base import limits
@@ -21,8 +21,7 @@ from onnxport.writer.messages import Skeleton, build_skeleton
 OUTPUT = "the output"
 
 
-@dataclass(frozen=True)
-class Written:
+class Written(NamedTuple):
     summary: Summary
     serialized: bytes  # the model itself, if there was no file to write it to
 

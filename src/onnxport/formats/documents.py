@@ -2,7 +2,6 @@
 
 import json
 import reprlib
-from types import UnionType
 from typing import Any, NoReturn
 
 from onnxport.base.errors import InvalidModelError
@@ -30,13 +29,26 @@ def require(value: object, form: object, what: str) -> None:
     A form is a type or a union of types, a list of the form of every item, or a dict of the forms of those
     entries that are there.
     """
-    kind = type(form) if isinstance(form, list | dict) else form
-    assert isinstance(kind, type | UnionType)
-    if not isinstance(value, kind):
-        raise InvalidModelError(f"the model is damaged: {what} cannot be {reprlib.repr(value)}")
+    if not _has_form(value, form):
+        _refuse(value, form, what)
+
+
+def _has_form(value: Any, form: Any) -> bool:
+    if type(form) is dict:
+        return isinstance(value, dict) and all(
+            _has_form(value[key], form[key]) for key in form if key in value
+        )
+    if type(form) is list:
+        return isinstance(value, list) and all(_has_form(item, form[0]) for item in value)
+    return isinstance(value, form)
+
+
+def _refuse(value: object, form: object, what: str) -> NoReturn:
+    """Name the innermost part that is wrong."""
     if isinstance(form, list) and isinstance(value, list):
         for item in value:
             require(item, form[0], f"an item of {what}")
     elif isinstance(form, dict) and isinstance(value, dict):
         for key in form.keys() & value.keys():
             require(value[key], form[key], f"an entry {key!r}")
+    raise InvalidModelError(f"the model is damaged: {what} cannot be {reprlib.repr(value)}")

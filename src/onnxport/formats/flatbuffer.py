@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError
 
 Item = TypeVar("Item")
+_LAYOUTS = {letter: struct.Struct(f"<{letter}") for letter in "?bBhHiIqQfd"}
+_OUTSIDE = "the file is truncated or damaged: an offset points outside it"
 
 
-@dataclass(frozen=True)
-class Schema:
+class Schema(NamedTuple):
     # Each field's slot, kind and default. A kind is one of `struct`'s letters, "string", "union" or
     # a table's name, in brackets for a vector.
     tables: Mapping[str, Mapping[str, Sequence[Any]]]
@@ -92,7 +92,7 @@ class Table:
 
 def span(data: memoryview, start: int, length: int) -> memoryview:
     if start < 0 or not 0 <= length <= len(data) - start:
-        raise InvalidModelError("the file is truncated or damaged: an offset points outside it")
+        raise InvalidModelError(_OUTSIDE)
     return data[start : start + length]
 
 
@@ -104,7 +104,10 @@ def pick(items: Sequence[Item], index: int, what: str) -> Item:
 
 
 def _scalar(data: memoryview, letter: str, position: int) -> Any:
-    return struct.unpack(f"<{letter}", span(data, position, struct.calcsize(letter)))[0]
+    layout = _LAYOUTS[letter]
+    if not 0 <= position <= len(data) - layout.size:
+        raise InvalidModelError(_OUTSIDE)
+    return layout.unpack_from(data, position)[0]
 
 
 def _follow(data: memoryview, position: int) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnx import AttributeProto, defs
 
@@ -16,8 +16,7 @@ OPSET = 29
 _Option = defs.OpSchema.FormalParameterOption
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     name: str
     type_variable: str
     types: frozenset[str]

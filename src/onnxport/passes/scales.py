@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from onnxport.graph.dims import is_static, product
-from onnxport.graph.dtypes import FLOAT64
+from onnxport.graph.dtypes import FLOAT64, Array
 from onnxport.passes.affine import (
     AFFINE_OPS,
     Affine,
@@ -115,6 +115,11 @@ def bias_takes(layer: Node, vectors: Vectors) -> bool:
     return bool(np.isfinite(inner.offset).all()) and _may_follow(layer, inner, outer)
 
 
+def _scaled(weights: Tensor, scale: Array) -> Tensor:
+    """Weights that only get a bias are copied to the file, and not computed."""
+    return weights * scale if (scale != 1).any() else weights
+
+
 def _new_bias(bias: Tensor | None, vectors: Vectors) -> Tensor | None:
     if bias is None:
         return constant(vectors.offset) if vectors.offset.any() else None
@@ -141,7 +146,7 @@ def _into_gemm(gemm: Node, affine: Affine) -> Tensor | None:
     vectors, adds_bias_as_it_is = affine.along(-1), gemm.attrs["beta"] == 1
     if vectors is None or not (gemm[1].is_constant and adds_bias_as_it_is and bias_takes(gemm, vectors)):
         return None
-    weights = gemm[1] * (vectors.scale[:, None] if gemm.attrs["transB"] else vectors.scale)
+    weights = _scaled(gemm[1], vectors.scale[:, None] if gemm.attrs["transB"] else vectors.scale)
     return reapply(gemm, [gemm[0], weights, _new_bias(gemm.input(2), vectors)])[0]
 
 
@@ -150,7 +155,7 @@ def _into_matmul(matmul: Node, affine: Affine) -> Tensor | None:
     is_dense_layer = weights.is_constant and weights.rank == 2
     if not is_dense_layer or (vectors := affine.along(-1)) is None:
         return None
-    weights = weights * vectors.scale
+    weights = _scaled(weights, vectors.scale)
     if not vectors.offset.any():
         return x @ weights
     return op.Gemm(x, weights, vectors.offset) if x.rank == 2 else x @ weights + vectors.offset
