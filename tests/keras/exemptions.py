@@ -1,6 +1,7 @@
 """What the census cannot ask of Keras, by the reason."""
 
 NON_FINITE = "nan inf -inf"
+EDGES = f"{NON_FINITE} -0 extremes empty"
 
 
 def ranks(patterns):
@@ -12,7 +13,7 @@ EXEMPT = {
     "The order of sums and products is not defined, and decides what overflows or is absorbed.": {
         "LayerNormalization GroupNormalization BatchNormalization ops.LayerNorm": "extremes",
         "hub.TransformerEncoder hub.TransformerDecoder hub.FNetEncoder": "extremes",
-        "ops.Inv ops.Solve ops.Qr ops.SVD": "extremes",
+        "ops.Nanprod ops.Inv ops.Solve ops.Qr ops.SVD": "extremes",
         "ops.MatrixPower": "inf -inf extremes",
         "TimeDistributed ops.Tensordot": "extremes",
         f"ops.Prod tf.math.reduce_prod {RECURRENT}": "extremes",
@@ -36,10 +37,22 @@ EXEMPT = {
         "tf.compat.v1.floor_div ops.RGBToHSV": "extremes"
     },
     "Keras 3 gives an empty batch back unconvolved, in a shape that it does not declare.": {
-        "STFTSpectrogram ops.Conv ops.DepthwiseConv ops.SeparableConv": "empty"
+        "STFTSpectrogram ops.ExtractPatches ops.Conv ops.DepthwiseConv ops.SeparableConv": "empty"
     },
+    "Keras cannot build it with a dynamic batch.": {"ops.Rearrange": "empty"},
     "They run only on a GPU.": {"CuDNNLSTM CuDNNGRU": f"initial_state mask {NON_FINITE} -0 extremes empty"},
+    "QKeras cannot share the test environment, so the tests have but one run that it recorded.": {
+        "QActivation QDense QConv1D QConv2D QDepthwiseConv2D": EDGES
+    },
+    "Only a backbone calls them, on what its earlier layers give, so no input reaches them.": {
+        "hub.GemmaBlock hub.GemmaNorm hub.LlamaBlock hub.ViTBlock": EDGES
+    },
+    "The mask does not depend on the operands, or Keras refuses them before it is used.": {
+        "hub.TransformerEncoder.compute_mask": EDGES,
+        "hub.TokenAndPositionEmbedding.compute_mask": "extremes",
+    },
     "The rule refuses the setting, so there is nothing to compare.": {
+        "ops.SegmentSum ops.SegmentMax ops.SegmentMin ops.SegmentProd": "sorted",
         "LocallyConnected1D": "implementation",
         "TextVectorization": "ragged",
         "ops.Resize": "fill_mode",

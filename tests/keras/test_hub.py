@@ -175,3 +175,8 @@ def test_positions():
         ]
 
     check(3, build, floats(2, 6, 4))
+
+
+def test_edges_of_the_first_layers():
+    check(3, lambda keras, x: hub.models.ViTBackbone(**VIT | {"num_layers": 0})(x), GIVEN["images"])
+    check(3, lambda keras, ids: hub.layers.TokenAndPositionEmbedding(7, 9, 4)(ids), TOKENS)

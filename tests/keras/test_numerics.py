@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.kit.data import floats, ints
+from tests.kit.data import floats
 from tests.kit.keras import FORMATS, check
 
 X, Y = floats(2, 3, 4), floats(2, 3, 4, seed=1)
@@ -19,15 +19,15 @@ def test_elementwise():
             *(getattr(ops, name)(x) for name in unary.split()),
             *(getattr(ops, name)(x, y) for name in binary.split()),
             ops.isclose(x, y, 0.5, 0.1, True),
-            ops.isin(x, x[0], invert=True),
+            ops.isin(x, x[:, 0], invert=True),
             ops.ldexp(x, np.int32([1, -2, 0, 3])),
             ops.select([x > 0, y > 0], [x, y], 3.0),
             ops.digitize(x, np.float32([-0.5, 0, 1])),
-            *(ops.searchsorted(np.float32([-1, 0, 1]), x[0, 0], side) for side in ("left", "right")),
-            *(ops.saturate_cast(x * 300, dtype) for dtype in ("uint8", "float16")),
+            *(ops.searchsorted(np.float32([-1, 0, 1]), x[:, 0, 0], side) for side in ("left", "right")),
+            *(ops.saturate_cast(z, dtype) for z in (x, x * 300) for dtype in ("uint8", "float16")),
         ]
 
-    check(3, build, X, Y, free=())
+    check(3, build, X, Y)
 
 
 def test_arrangements():
@@ -35,18 +35,21 @@ def test_arrangements():
         ops = keras.ops
         return [
             *(ops.rot90(x, *settings) for settings in [(), (3, (1, 2))]),
-            *(ops.vsplit(x, 2), ops.hsplit(x, [1]), ops.dsplit(x, 2)),
-            *(ops.array_split(x, 2), ops.array_split(x, 3, 2)),
-            *(ops.dstack([x, y]), ops.dstack([x[0], y[0]]), ops.column_stack([x[0], y[0, :, 0]])),
-            *(ops.meshgrid(x[0, 0], y[0, :, 0], indexing=order) for order in ("xy", "ij")),
-            *(ops.diag(x[0], 1), ops.diag(x[0, 0], -1), ops.diagflat(x[0], 1)),
+            *(ops.vsplit(ops.swapaxes(x, 0, 2), 2), ops.hsplit(x, [1]), ops.dsplit(x, 2)),
+            *(ops.array_split(ops.swapaxes(x, 0, 1), 2), ops.array_split(x, 3, 2)),
+            *(ops.dstack([x, y]), ops.dstack([x[:, 0], y[:, 0]]), ops.column_stack([x[:, 0], y[:, 0, 0]])),
+            *(ops.meshgrid(x[:, 0, 0], y[:, 0, 0], indexing=order) for order in ("xy", "ij")),
+            *(ops.diag(x[:, 0], 1), ops.diag(x[:, 0, 0], -1), ops.diagflat(x[:, 0], 1)),
             *(f(x, *settings) for f in (ops.diagonal, ops.trace) for settings in [(), (1, 2, 0)]),
-            ops.rearrange(x, "b t (h w) -> (b h) w t", h=2),
-            ops.full((2, 4), x[0, 0], "float64"),
+            ops.full((2, 4), ops.sum(x, (0, 1)), "float64"),
             ops.extract_sequences(x, 2, 1),
         ]
 
-    check(3, build, X, Y, free=())
+    check(3, build, X, Y)
+
+
+def test_rearrange():
+    check(3, lambda keras, x: keras.ops.rearrange(x, "b t (h w) -> (b h) w t", h=2), X, free=())
 
 
 def test_products_and_ranges():
@@ -56,15 +59,21 @@ def test_products_and_ranges():
             ops.cross(x[..., :3], y[..., :3]),
             ops.cross(x, y, axis=1),
             ops.cross(x, y, 1, 1, 0),
-            *(ops.kron(x, y), ops.inner(x, y), ops.vdot(x, y), ops.cdist(x, y), ops.psnr(x, y, 2.0)),
-            *(ops.vander(x[0, 0]), ops.vander(x[0, 0], 3, True)),
+            *(
+                ops.kron(x[:, 0], y[:, 0]),
+                ops.inner(x, y),
+                ops.vdot(x, y),
+                ops.cdist(x, y),
+                ops.psnr(x, y, 2.0),
+            ),
+            *(ops.vander(x[:, 0, 0]), ops.vander(x[:, 0, 0], 3, True)),
             ops.linspace(x, y, 4),
             ops.linspace(x, y, 3, False, axis=1),
             ops.logspace(x, y, 3, base=2),
             ops.trapezoid(x, dx=0.5, axis=1),
         ]
 
-    check(3, build, X, Y, free=())
+    check(3, build, X, Y)
 
 
 def test_statistics():
@@ -80,15 +89,15 @@ def test_statistics():
             ops.percentile(x, np.float32([10, 75]), (0, 2), keepdims=True),
             ops.nanquantile(x, 0.3, 1),
             ops.nanpercentile(x, 30.0),
+            ops.nanpercentile(x, 30.0, 1),
         ]
 
-    check(3, build, X, free=())
+    check(3, build, X)
 
 
 def test_matrices():
-    def build(keras, a, b):
+    def build(keras, a, b, positive):
         ops = keras.ops
-        positive = a @ ops.swapaxes(a, 1, 2)
         u, s, vh = ops.svd(b, full_matrices=False)
         return [
             *(ops.det(a), ops.inv(a), ops.slogdet(a), ops.linalg.matrix_power(a, 3), ops.logdet(positive)),
@@ -101,7 +110,7 @@ def test_matrices():
             *(u * s[:, None] @ vh, ops.svd(b, compute_uv=False)),
         ]
 
-    check(3, build, SQUARE, floats(2, 3, 2), atol=1e-4)
+    check(3, build, SQUARE, floats(2, 3, 2), SQUARE @ SQUARE.mT, atol=1e-4)
 
 
 def test_transforms():
@@ -118,12 +127,9 @@ def test_transforms():
 
 def test_indices():
     def build(keras, x, ids):
-        ops, places = keras.ops, np.int32([[1], [0]])
+        ops, places = keras.ops, ids[:, :1] % 2
         return [
-            *(
-                getattr(ops, f"segment_{kind}")(x, np.int32([2, 2]), 3)
-                for kind in ("sum", "max", "min", "prod")
-            ),
+            *(getattr(ops, f"segment_{kind}")(x, places[:, 0], 3) for kind in ("sum", "max", "min", "prod")),
             ops.scatter(places, x, (3, 4)),
             *(ops.scatter_update(x, places, x * 2, reduction=way) for way in (None, "add")),
             ops.in_top_k(ids[:, 0], x, 2),
@@ -131,7 +137,7 @@ def test_indices():
             ops.unravel_index(ids, (2, 2)),
         ]
 
-    check(3, build, floats(2, 4), ints(2, 3, low=0, high=4, dtype="int32"), free=())
+    check(3, build, floats(2, 4), np.int32([[1, 3, 3], [2, 0, 1]]))
 
 
 def test_losses():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import onnxport
+from onnxport.formats.keras.config import release_of
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, ints
 from tests.kit.keras import both, check, randomize
@@ -15,6 +16,9 @@ from tests.kit.remote import module
 
 RECORDED = Path(__file__).parent / "recorded"
 tfmot = module("tensorflow_model_optimization")
+_INSIDE = "tensorflow_model_optimization.python.core.quantization.keras"
+wrappers = module(f"{_INSIDE}.quantize_wrapper")
+registry = module(f"{_INSIDE}.default_8bit.default_8bit_quantize_registry")
 
 
 def recorded_run(name):
@@ -33,6 +37,11 @@ def test_keras_1_with_its_architecture_apart(tmp_path):
     assert_converts(
         tmp_path / "model.json", [recorded_run("keras1_images")], weights=RECORDED / "keras1_images.h5"
     )
+
+
+def test_the_json_of_keras_1_0_has_no_version():
+    layer = {"class_name": "Dense", "config": {"output_dim": 2, "W_regularizer": None}}
+    assert release_of(None, None, {"class_name": "Sequential", "config": [layer]}).version == (1, 0)
 
 
 def test_keras_1_on_theano_is_known_by_the_names_of_its_weights(tmp_path):
@@ -64,6 +73,15 @@ def test_quantization_aware_training(bits):
         return model
 
     check(2, build, floats(2, 6, 6, 2))
+
+
+def test_wrappers_put_on_by_hand():
+    def build(keras, x):
+        config = registry.Default8BitQuantizeConfig(["kernel"], ["activation"], False)
+        layer = wrappers.QuantizeWrapper(keras.layers.Dense(2), config)
+        return keras.Model(x, layer(x))
+
+    check(2, build, floats(3, 4))
 
 
 def test_pruning():
@@ -122,4 +140,10 @@ def test_hashed_crossing(version):
         np.array([["a"], [""], ["crossing"]], object),
         np.array([[3], [-1], [0]]),
         warns="extensions",
+    )
+    check(
+        version,
+        lambda keras, *pair: keras.layers.HashedCrossing(9)(list(pair)),
+        np.array([4, -2]),
+        np.array([1, 0]),
     )

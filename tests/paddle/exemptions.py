@@ -30,7 +30,7 @@ EXEMPT = {
         both("matmul addmm einsum mv bmm group_norm instance_norm gelu"): "extremes",
         f"pd_op.conv2d_grad {FUSED} {both('solve')}": "extremes",
         "pd_op.erf_grad pd_op.elementwise_pow_grad pd_op.sigmoid_double_grad": "mixed",
-        both("matrix_power"): "inf -inf extremes",
+        both("matrix_power multi_dot"): "inf -inf extremes",
         "hard_swish pd_op.hardswish pd_op.swiglu": "extremes",
         both("dequantize_linear fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs"): "extremes",
     },
@@ -65,14 +65,17 @@ EXEMPT = {
     "The vector kernel makes 0 of the root of -0, and the scalar one keeps the sign.": {
         "pd_op.sqrt_grad": "-0 mixed"
     },
+    "The vector kernel's exp never reaches 0, which shows when a huge operand multiplies it.": {
+        "pd_op.silu_grad": "inf -inf extremes"
+    },
     "The vector kernel loses the sign of an odd power of minus infinity, and the scalar one does not.": {
         both("pow"): "mixed"
     },
     "The kernel for the last axis makes a number of an infinite logit, and that for other axes NaN.": {
-        both("softmax"): "nan inf"
+        both("softmax") + " pd_op.softmax_grad": "nan inf"
     },
     "The CPU kernel counts no logit as more than 64 below the largest, and the GPU's does.": {
-        both("softmax"): "extremes"
+        both("softmax") + " pd_op.softmax_grad": "extremes"
     },
     "The CPU kernel does not subtract the largest logit, and overflows where the GPU's does not.": {
         both("sequence_softmax"): "inf extremes mixed"
@@ -91,9 +94,10 @@ EXEMPT = {
         "pd_op.prior_box pd_op.cummax pd_op.cummin pd_op.full_batch_size_like": "empty",
         "pd_op.generate_proposals pd_op.box_coder pd_op.distribute_fpn_proposals": "empty",
     },
+    "Paddle cannot build it with a dynamic batch.": {both("matrix_power"): "empty"},
     "The kernel ends the process.": {
         both("collect_fpn_proposals im2sequence segment_pool viterbi_decode lookup_table"): "empty",
-        both("affine_channel quantize_linear dequantize_linear"): "empty",
+        both("unique_consecutive affine_channel quantize_linear dequantize_linear"): "empty",
         both("fake_channel_wise_dequantize_max_abs") + f" {FAKE_QUANTIZERS}": "empty",
     },
     "They run only on a GPU, so they are compared with their formulas.": {
@@ -108,6 +112,7 @@ EXEMPT = {
         "conv2d conv2d_transpose": "bias",
         "fake_channel_wise_quantize_dequantize_abs_max": "stored_scale",
         "pd_op.full_int_array": "dtype",
+        " ".join(f"fused_elementwise_{name}" for name in ("add", "sub", "mul", "div")): "axis",
     },
     "The rule refuses the setting, so there is nothing to compare.": {
         f"quantize_linear rnn {FAKE_QUANTIZERS}": "is_test",
@@ -124,6 +129,7 @@ EXEMPT = {
     "Paddle's kernel bounds the operand of a gate, and so loses some NaNs.": {both("gru lstm"): "nan"},
     "Paddle takes an empty sequence only in a batch, and ONNX takes one sequence at a time.": {
         "sequence_concat sequence_conv sequence_expand sequence_pad sequence_pool sequence_reshape": "empty",
+        "sequence_enumerate sequence_erase sequence_slice": "empty",
         "sequence_reverse sequence_softmax sequence_unpad gru lstm multiclass_nms": "empty",
     },
     "A known difference: onnxruntime's LSTM and GRU end the process on an empty batch.": {

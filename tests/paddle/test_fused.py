@@ -2,8 +2,9 @@
 
 import pytest
 
+from tests.kit.compare import assert_converts
 from tests.kit.data import floats
-from tests.kit.paddle import OPTIMISED, RAW, F, check, is_pir, nn, paddle, raw, weight
+from tests.kit.paddle import LEGACY, OPTIMISED, RAW, F, check, edit, is_pir, nn, paddle, raw, save, weight
 
 ACTIVATIONS = "relu relu6 sigmoid tanh gelu swish mish hardswish hardsigmoid".split()
 
@@ -59,7 +60,21 @@ def test_fused_by_hand():
         chain = {"X": x, "W": [weight(3, 3), weight(3, 2)], "Bias": [weight(1, 3), weight(1, 2)]}
         return [
             raw("fusion_squared_mat_sub", {"X": x, "Y": y}, outputs, scalar=0.5)[0],
+            raw("fc", {"Input": x, "W": weight(3, 2)}, use_mkldnn=False),
             raw("fusion_repeated_fc_relu", chain, "Out ReluOut")[0],
         ]
 
     check(build, floats(2, 3), floats(3, 2), dialects=RAW)
+
+
+def test_a_convolution_in_the_legacy_spelling(tmp_path):
+    """Paddle's API cannot append the fused operator, so a plain one is renamed."""
+
+    def rename(program):
+        (convolution,) = (op for op in program.blocks[0].ops if op.type == "conv2d")
+        convolution.type = "fused_conv2d"
+
+    x = floats(2, 3, 4, 4)
+    model, (outputs,) = save(lambda x: nn.Conv2D(3, 2, 3)(x), [[x]], tmp_path, LEGACY)
+    edit(model, rename)
+    assert_converts(model, [([x], outputs)])

@@ -1,7 +1,5 @@
 """The operators that `paddle.grad` leaves in a program."""
 
-import numpy as np
-
 from tests.kit.data import floats
 from tests.kit.paddle import PIR, C, F, check, paddle, weight
 
@@ -27,11 +25,16 @@ def gradients(functions, order=1):
 
 
 def seed_like(y, numbers):
-    return numbers[: int(np.prod(y.shape))].reshape(y.shape).astype(y.dtype).detach()
+    return (
+        numbers.flatten()[: y.numel()]
+        .reshape(paddle.shape(y) if -1 in y.shape else y.shape)
+        .astype(y.dtype)
+        .detach()
+    )
 
 
 def check_gradients(functions, *arrays, order=1, **options):
-    check(gradients(functions, order), *arrays, floats(150), dialects=PIR, **options)
+    check(gradients(functions, order), *arrays, floats(2, 75), dialects=PIR, **options)
 
 
 def applied(functions, *arguments):
@@ -40,9 +43,10 @@ def applied(functions, *arguments):
 
 def test_elementwise():
     def functions(x, _):
-        plain = "sin cos log square erf tanh exp sqrt rsqrt reciprocal abs".split()
+        plain = "sin cos log square erf tanh exp sqrt reciprocal abs".split()
         layers = "gelu softplus swish silu sigmoid relu leaky_relu softmax log_softmax".split()
         others = [
+            lambda x: (x + 1).rsqrt(),
             lambda x: x**3,
             lambda x: C.pow(x, 2.5),
             lambda x: x.astype("float64"),
@@ -54,18 +58,19 @@ def test_elementwise():
 
 
 def test_binary():
-    def functions(x, y, _):
+    def functions(x, rows, _):
+        y = rows.sum(0)
         return [
             *applied([paddle.add, paddle.subtract, paddle.multiply, paddle.divide], x, y),
             lambda: paddle.matmul(x, y, transpose_y=True),
             lambda: paddle.bmm(x, x.transpose([0, 2, 1])),
             lambda: F.linear(x, y.T, y[:, 0]),
-            lambda: paddle.where(x > 1, x, y.expand([2, 3, 4])),
+            lambda: paddle.where(x > 1, x, x * y),
             lambda: F.layer_norm(x, 4, y[0], y[1]),
             lambda: F.conv2d(x[:, None], y[:, None, None, :2], padding=1),
         ]
 
-    check_gradients(functions, X, floats(3, 4, low=0.5, high=2), atol=1e-4)
+    check_gradients(functions, X, floats(2, 3, 4, low=0.5, high=2), atol=1e-4)
 
 
 def test_movement_and_totals():
@@ -79,12 +84,12 @@ def test_movement_and_totals():
             lambda: x.cumsum(1),
             lambda: x[:, 1, 1:],
             lambda: x[:, ::2],
-            lambda: x.expand([2, 2, 3, 4]),
+            lambda: x[:, :1].expand([-1, 3, 4]),
             lambda: x.tile([1, 2, 1]),
             lambda: paddle.concat([x, x], 1),
             lambda: paddle.stack([x, x], 1),
             lambda: F.pad(x, [0, 0, 1, 0, 0, 2]),
-            lambda: x.reshape([-1, 6]),
+            lambda: x.reshape([0, 2, 6]),
             lambda: x.flatten(1),
             lambda: x.unsqueeze(1).squeeze(1),
             lambda: x.transpose([2, 0, 1]),
@@ -93,7 +98,7 @@ def test_movement_and_totals():
             lambda: paddle.gather(x, rows, 1),
             lambda: paddle.index_select(x, rows, 2),
             lambda: paddle.gather_nd(x, paddle.to_tensor([[1, 2], [1, 2]])),
-            lambda: paddle.take_along_axis(x, rows.reshape([1, 3, 1]), 2),
+            lambda: C.take_along_axis(x, paddle.ones_like(x, "int64"), 2),
         ]
 
     check_gradients(functions, X)
@@ -105,12 +110,12 @@ def test_second_order():
         return [
             *applied([*unary, lambda x: C.pow(x, 3.0)], x),
             lambda: x * y,
-            lambda: x @ y.T,
+            lambda: paddle.matmul(x, y, transpose_y=True),
             lambda: (x + y).sin(),
             lambda: (x - y).sin(),
         ]
 
-    check_gradients(functions, X, floats(3, 4), order=2, atol=1e-4)
+    check_gradients(functions, X, floats(2, 1, 4), order=2, atol=1e-4)
 
 
 def test_a_force_with_a_dynamic_batch():

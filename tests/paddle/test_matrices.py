@@ -15,16 +15,16 @@ def test_solvers():
         sides = [(upper, transpose) for upper in (True, False) for transpose in (True, False)]
         return [
             linalg.solve(a, b),
-            linalg.solve(a, b[0]),
-            linalg.solve(a[0], b[0, :, 0]),
+            linalg.solve(a, b.sum(0)),
+            linalg.solve(a[:, None], b.sum([0, 2])),
             *(linalg.triangular_solve(a, b, upper, transpose, upper) for upper, transpose in sides),
             *(linalg.cholesky_solve(b, a, upper) for upper in (True, False)),
             linalg.slogdet(a),
-            *(linalg.matrix_power(a, n) for n in (-2, 0, 5)),
-            linalg.multi_dot([b[0, :, 0], a[0], a[1], b[1]]),
+            linalg.multi_dot([b[:, :, 0], a.sum(0), b.sum(0)]),
         ]
 
     check(build, SQUARE, floats(2, 3, 2))
+    check(lambda a: [paddle.linalg.matrix_power(a, n) for n in (-2, 0, 5)], SQUARE)
 
 
 def test_cholesky():

@@ -88,7 +88,7 @@ class Layer:
     weights: dict[str, Data] = field(default_factory=dict)
     weight_paths: dict[str, list[Steps]] = field(default_factory=dict)  # for a rule that asks by name
     has_unnamed_parts: bool = False  # whether only attributes tell apart the layers inside
-    own_kind: str | None = None  # for one of keras-hub's
+    own_kind: str | None = None  # where its class does not tell its rule
     places: list[Steps] = field(default_factory=list)  # the attributes of its model that may hold it
     has_several_policies: bool = False
 
@@ -128,6 +128,8 @@ _NEEDED: dict[str, dict[str, object]] = {
 
 
 def release_of(version: str | None, backend: str | None, model: Mapping[str, Any]) -> Release:
+    if version is None and "'W_regularizer'" in str(model):
+        return Release((1, 0), True, backend or "tensorflow")
     if version is None:
         # A config.json has no version. Keras 3 renamed the input's shape.
         is_keras_3 = "module" in model and "'batch_input_shape'" not in str(model)

@@ -1,9 +1,11 @@
 """Layers that have no built-in rule: which of the user's rules serves each, and what that is given."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from onnxport.base.diagnostics import notify, warn
+from onnxport.formats.keras.bytecode import term_of
 from onnxport.formats.keras.config import Layer
 from onnxport.formats.keras.rules import RULES
 from onnxport.translation.options import ReadOptions
@@ -30,6 +32,17 @@ class Rules:
         plain = layer.kind if layer.class_name in RULES.rules else layer.class_name
         names = [x for x in (layer.registered_name, layer.kind) if x and x not in RULES.rules]
         return next((x for x in names if x in self._rules or x in self._passed_on), plain)
+
+    def as_plain(self, layer: Layer) -> Layer | None:
+        """A Lambda that needs no rule, unless the user has given one."""
+        if layer.kind != "Lambda" or "Lambda" in (*self._rules, *self._passed_on):
+            return None
+        term = (
+            None
+            if layer.config.get("arguments") or layer.config.get("mask")
+            else term_of(layer.config.get("function"))
+        )
+        return None if term is None else replace(layer, own_kind="PlainLambda", config={"term": term})
 
     def reads_mask(self, op: str, name: str) -> bool:
         """Where one reaches the layer. With no rule it is shown in the start of one."""

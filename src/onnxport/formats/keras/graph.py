@@ -255,6 +255,8 @@ class _Builder:
             return self._renamed(layer, name, self._call(layer.parts[0], f"{name}/layer", args, {}, 1))
         if layer.kind == "TimeDistributed":
             return self._distribute(layer, name, _values(args[0]), kwargs.get("mask"))
+        if plain := self._rules.as_plain(layer):
+            return self._add(plain, name, args[:1], plain.config, count)
         if not is_built_in(layer):
             return self._custom(layer, name, args, kwargs, count)
         if ends_in_activation(layer) and (activation := self._separate_activation(layer)):

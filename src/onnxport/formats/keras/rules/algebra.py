@@ -38,7 +38,7 @@ rule("ops.Slogdet")(log_determinant)
 
 @rule("ops.Logdet")
 def logdet(x: Tensor) -> Tensor:
-    return 2 * op.Log(ops.diagonal(ops.cholesky(x), 0, -2, -1)).sum(-1)
+    return log_determinant(x)[1]
 
 
 @rule("ops.MatrixPower")

@@ -85,13 +85,11 @@ def hashing_layer(
 
 
 @rule("HashedCrossing")
-def hashed_crossing(inputs: list[Tensor], *, release: Release, num_bins: int, output_mode: str) -> Tensor:
+def hashed_crossing(inputs: list[Tensor], *, num_bins: int, output_mode: str) -> Tensor:
     from onnxport.formats.tensorflow.rules.hashing import cross_hash
 
     ids = cross_hash([x.flatten() for x in inputs], _CROSS_KEY, num_bins).reshape(inputs[0].shape)
-    return _encoded(
-        ids, output_mode, num_bins, INT64 if output_mode == "int" and not release.since(3) else FLOAT32
-    )
+    return _encoded(ids, output_mode, num_bins, INT64 if output_mode == "int" else FLOAT32)
 
 
 def _lookup(key_dtype: DType) -> Callable[..., Tensor]:

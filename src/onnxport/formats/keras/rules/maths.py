@@ -100,7 +100,7 @@ _OF_ANY: dict[str, Callable[[Tensor], Tensor]] = {
     "Isposinf": lambda x: ops.isinf(x) & (x > 0),
     "Signbit": ops.signbit,
     "Imag": ops.zeros_like,
-    "Copy Real Conj Conjugate": lambda x: x,
+    "Copy Real Conjugate": lambda x: x,
     "StopGradient": stop_gradient,
     "LogicalNot": lambda x: ~x.astype(BOOL),
     "BitwiseInvert BitwiseNot": op.BitwiseNot,

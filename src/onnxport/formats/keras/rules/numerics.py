@@ -175,10 +175,11 @@ def filled(fill_value: Operand, *, shape: Sizes, dtype: str | None = None) -> Te
 @rule("ops.Linspace", ignore=["retstep"])  # with which no model can be built
 def linspace(start: Operand, stop: Operand, *, num: int, endpoint: bool, axis: int) -> Tensor:
     first, last = ops.broadcast_arrays(*map(floating, in_common_type(start, stop)))
-    step = (last - first) / max(num - endpoint, 1)
+    last = last if endpoint or num < 2 else last - (last - first) / num
+    step = (last - first) / max(num - 1, 1)
     points = first + step * arange(num).astype(step.dtype).unsqueeze(range(1, 1 + step.rank))
     points = concat([first.unsqueeze(0), points[1:]])[:num]
-    points = concat([points[:-1], last.unsqueeze(0)]) if endpoint and num > 1 else points
+    points = concat([points[:-1], last.unsqueeze(0)]) if num > 1 else points
     return points.moveaxis(0, axis)
 
 
@@ -280,6 +281,9 @@ def _quantiles(x: Tensor, shares: Tensor, axis: Axes, method: str, keepdims: boo
         y = at(_PLACES[method](places))
     elif method == "midpoint":
         y = 0.5 * (at(op.Floor(places)) + at(op.Ceil(places)))
+    elif method == "linear" and skips_nan:
+        low, high = at(op.Floor(places)), at(op.Ceil(places))
+        y = low + (high - low) * (places - op.Floor(places)).astype(x.dtype)
     elif method == "linear":
         short = (op.Ceil(places) - places).astype(x.dtype)
         y = at(op.Ceil(places)) * (1 - short) + at(maximum(op.Ceil(places) - 1, 0)) * short

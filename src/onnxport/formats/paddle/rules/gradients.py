@@ -7,10 +7,9 @@ from typing import Any
 from onnxport import ops
 from onnxport.base.diagnostics import warn
 from onnxport.formats.paddle.release import Release
-from onnxport.formats.paddle.rules.axes import along
 from onnxport.formats.paddle.spellings import PIR, RULES, rule
 from onnxport.graph.dtypes import is_float
-from onnxport.tensor import Size, Sizes, Tensor, concat, op, where
+from onnxport.tensor import Sizes, Tensor, op, where
 
 _CUBIC = 0.044715  # in the approximation of gelu
 
@@ -66,7 +65,6 @@ _derive(
     "add subtract multiply elementwise_pow matmul bmm gather gather_nd index_select take_along_axis conv2d", 2
 )
 _derive("divide", 2, spare=1)
-_derive("linear_v2", 3)
 _derive("layer_norm", 3, spare=2)
 _derive("where", 3, first=1)
 
@@ -81,7 +79,6 @@ _FROM_ONE_OPERAND: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "abs": lambda x, g: where(x == 0, 0, g * (x / abs(x))),
     "erf": lambda x, g: g * (2 / math.sqrt(math.pi)) * op.Exp(-x * x),
     "swish": lambda x, g: g * (op.Swish(x) + op.Sigmoid(x) * (1 - op.Swish(x))),
-    "cast": lambda x, g: g.astype(x.dtype),
 }
 RULES.same_as({f"{PIR}{name}_grad": function for name, function in _FROM_ONE_OPERAND.items()})
 
@@ -96,11 +93,6 @@ def transpose_gradient(g: Tensor, *, perm: Sequence[int]) -> Tensor:
     return g.transpose(sorted(range(len(perm)), key=lambda axis: g.axis(perm[axis])))
 
 
-@rule("split_grad", "split_with_num_grad")
-def split_gradient(parts: list[Tensor], axis: Size) -> Tensor:
-    return along(axis, parts[0], lambda a: [concat(parts, a)])[0]
-
-
 @rule("pow_grad")
 def pow_gradient(x: Tensor, g: Tensor, *, y: float) -> Tensor:
     return g * y * x ** (y - 1) if y else ops.zeros_like(x)
@@ -113,8 +105,7 @@ def leaky_relu_gradient(x: Tensor, g: Tensor, *, negative_slope: float) -> Tenso
 
 @rule("silu_grad")
 def silu_gradient(x: Tensor, _y: Tensor, g: Tensor) -> Tensor:
-    power = op.Exp(-x)
-    return g * ((1 + x * power / (1 + power)) / (1 + power))
+    return g * op.Sigmoid(x) * (1 + x * (1 - op.Sigmoid(x)))
 
 
 @rule("softplus_grad")
