@@ -112,7 +112,7 @@ def compare(row, reuse_peers):
         record.write_text(json.dumps(run_peer(row, peers)))
     if (peer_cost := json.loads(record.read_text())) is None:
         raise subprocess.CalledProcessError(1, "the peer")
-    cost = measure(onnxport(row.source, ours, *row.flags), ours, repeats=3)
+    cost = measure(onnxport(row.source, ours, "--target", "onnxruntime", *row.flags), ours, repeats=3)
     command = [sys.executable, HERE / "latency.py", ours, peers, *filter(None, [row.case])]
     our_graph, peer_graph = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     return [*cost, *our_graph], [*peer_cost, *peer_graph]

@@ -1,6 +1,10 @@
-"""Write the table of onnxruntime's CPU kernels, from the installed onnxruntime."""
+"""Write the table of onnxruntime's CPU kernels, from the installed onnxruntime.
+
+For kernels-1.16.json, run it in a Python that has that release, and give it the path.
+"""
 
 import json
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -55,4 +59,4 @@ def render() -> str:
 
 
 if __name__ == "__main__":
-    TARGET.write_text(render())
+    Path(*sys.argv[1:] or [TARGET]).write_text(render())

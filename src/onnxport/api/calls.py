@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from onnxport.base.diagnostics import Progress
+from onnxport.base.errors import UsageError
 from onnxport.base.options import PathLike, Switch, given, group, switch
 from onnxport.conversion.options import ConvertOptions
 from onnxport.translation.options import ReadOptions
@@ -27,7 +28,18 @@ class ConvertCall(VerifyOptions, _Verifying):
 
     @property
     def verifies(self) -> bool:
-        return self.verify or any(given(self, CheckOptions))
+        """With `quantize`, the data is for that."""
+        checks = [option for option, _ in given(self, CheckOptions)]
+        return self.verify or any(not (self.quantize and option.name == "data") for option in checks)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_error is not None and not (self.quantize and self.max_error >= 0):
+            raise UsageError("--max-error goes with --quantize, and must not be negative")
+        if self.quantize and self.fp16:
+            raise UsageError("give --quantize or --fp16, not both")
+        if self.quantize and self.verifies and self.atol is None:
+            raise UsageError("a quantized model differs from its source; say by how much it may with --atol")
 
 
 @dataclass(eq=False, repr=False)

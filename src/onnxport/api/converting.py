@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import onnx
 
 from onnxport.api.calls import ConvertCall
@@ -18,9 +19,14 @@ from onnxport.conversion import pipeline
 from onnxport.conversion.paths import Paths
 from onnxport.conversion.reading import Job, Reading, job_for, read
 from onnxport.conversion.summary import Summary
+from onnxport.graph.dtypes import Array
+from onnxport.graph.weights import load
+from onnxport.passes import Pass
 from onnxport.writer.messages import Skeleton
+from onnxport.writer.state import save_state
 
 if TYPE_CHECKING:
+    from onnxport.quantization.report import Quantization
     from onnxport.verification.results import Verification
 
 
@@ -34,6 +40,9 @@ class Conversion:
     summary: Summary
     _serialized: bytes = field(default=b"", repr=False)
     verification: Verification | None = None
+    quantization: Quantization | None = None
+    # The first values of the state, for a target that takes it as plain inputs.
+    state: Mapping[str, Array] = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property
     def model(self) -> onnx.ModelProto:
@@ -77,7 +86,7 @@ def run(
 ) -> Conversion:
     """`on_written` gets the result before its verification, which may be unable to run."""
     with begun(call, paths) as (job, reading):
-        result = finish(job, reading, pipeline.compile_model(reading.translate(), reading, call))
+        result = _quantized(job, reading) if call.quantize else _exact(job, reading)
         if on_written:
             on_written(result)
         return _verified(job, reading, result) if call.verifies else result
@@ -96,7 +105,22 @@ def finish(job: Job[ConvertCall], reading: Reading, skeleton: Skeleton) -> Conve
     path = None if job.options.output is None else Path(job.options.output)
     written, messages = pipeline.write(job, skeleton, reading, path), job.diagnostics.messages
     notices = tuple(message for message, level in messages.items() if level == "notice")
-    return Conversion(path, tuple(messages), notices, written.summary, written.serialized)
+    state = {name: np.array(load(data)) for name, data in skeleton.state.items()}
+    return Conversion(path, tuple(messages), notices, written.summary, written.serialized, state=state)
+
+
+def _exact(job: Job[ConvertCall], reading: Reading) -> Conversion:
+    return finish(job, reading, pipeline.compile_model(reading.translate(), reading, job.options))
+
+
+def _quantized(job: Job[ConvertCall], reading: Reading) -> Conversion:
+    from onnxport.quantization.quantizer import Quantizer
+
+    quantizer = Quantizer(job.options, job.options.data)
+    skeleton = pipeline.compile_model(
+        reading.translate(), reading, job.options, [Pass("quantize", quantizer)]
+    )
+    return replace(finish(job, reading, skeleton), quantization=quantizer.report)
 
 
 def _verified(job: Job[ConvertCall], reading: Reading, result: Conversion) -> Conversion:
@@ -106,4 +130,5 @@ def _verified(job: Job[ConvertCall], reading: Reading, result: Conversion) -> Co
     if path is None:
         path = job.scratch() / "model.onnx"
         path.write_bytes(result._serialized)
+        save_state(result.state, path)
     return replace(result, verification=check_conversion(reading, path, job.options))

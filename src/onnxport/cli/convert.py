@@ -14,10 +14,10 @@ import click
 from onnxport.api.calls import ConvertCall
 from onnxport.base.errors import UsageError
 from onnxport.base.options import given
-from onnxport.base.text import table
+from onnxport.base.text import byte_size, table
 from onnxport.cli import batch, flags
 from onnxport.cli.terminal import echo, explanation, progress_bar, reporting_errors
-from onnxport.cli.verify import as_record
+from onnxport.cli.verify import as_record, finite
 
 if TYPE_CHECKING:
     from onnxport.api.converting import Conversion
@@ -127,7 +127,12 @@ def _cells(result: Conversion | None, has_failed: bool) -> list[str]:
         return ["failed", "", "", ""]
     verdict = ", not verified" if has_failed else ", verified" if result.verification else ""
     summary = result.summary
-    return [f"{result.path}{verdict}", str(summary.nodes), _size(summary.size), f"{summary.seconds:.2f} s"]
+    return [
+        f"{result.path}{verdict}",
+        str(summary.nodes),
+        byte_size(summary.size),
+        f"{summary.seconds:.2f} s",
+    ]
 
 
 def echo_messages(result: Conversion, prefix: str = "", quiet: bool = False) -> None:
@@ -141,13 +146,11 @@ def echo_messages(result: Conversion, prefix: str = "", quiet: bool = False) -> 
 def _record(result: Conversion) -> dict[str, Any]:
     record = {"path": str(result.path), **dataclasses.asdict(result.summary)}
     record |= {"warnings": result.warnings, "notices": result.notices}
+    if result.quantization is not None:
+        record["quantization"] = dataclasses.asdict(result.quantization, dict_factory=finite)
     return (
         record if result.verification is None else record | {"verification": as_record(result.verification)}
     )
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
 
 
 def describe(result: Conversion) -> list[str]:
@@ -159,5 +162,6 @@ def describe(result: Conversion) -> list[str]:
         *([f"  read    {unnamed} more files, which --json lists"] if unnamed > 0 else []),
         *(f"  input   {value}" for value in summary.inputs),
         *(f"  output  {value}" for value in summary.outputs),
-        f"  opset {summary.opset}, {summary.nodes} nodes, {_size(summary.size)}, {summary.seconds:.2f} s",
+        f"  opset {summary.opset}, {summary.nodes} nodes, {byte_size(summary.size)}, {summary.seconds:.2f} s",
+        *(result.quantization.lines() if result.quantization else []),
     ]

@@ -23,20 +23,22 @@ if TYPE_CHECKING:
 Examples:
   onnxport inspect saved_model/
   onnxport inspect model.tflite --tensors
+  onnxport inspect model.onnx --target all
   onnxport inspect inference.json --json"""
 )
 @click.argument("model", type=click.Path(path_type=Path))
 @click.option("--tensors", is_flag=True, help="List the tensors that --inputs and --outputs can name.")
+@click.option("--target", metavar="NAME", help="Say whether this runtime, or `all`, can take the model.")
 @click.option("--json", "as_json", is_flag=True, help="Print it all as JSON.")
 @flags.of(ReadOptions)
 @flags.debug
-def inspect(model: Path, tensors: bool, as_json: bool, debug: bool, **given: Any) -> None:
+def inspect(model: Path, tensors: bool, target: str | None, as_json: bool, debug: bool, **given: Any) -> None:
     """Show what MODEL holds and whether its operators are supported, without converting it."""
     options = flags.keywords(ReadOptions, given)
     with reporting_errors(debug):
         from onnxport.inspection import inspect_model
 
-        found = inspect_model(model, ReadOptions(**options), with_tensors=tensors)
+        found = inspect_model(model, ReadOptions(**options), with_tensors=tensors, target=target)
     echo(*[json.dumps(dataclasses.asdict(found))] if as_json else describe(found))
 
 
@@ -68,6 +70,12 @@ def describe(found: Inspection) -> list[str]:
         f"{total}, {f'{lacking} of them unsupported' if lacking else 'all supported'}",
         *table(operators),
     ]
+    if found.targets:
+        rows = [["target", "takes it", "why"]]
+        for fit in found.targets:
+            first, *others = fit.reasons or [""]
+            rows += [[fit.target, fit.verdict, first], *(["", "", reason] for reason in others)]
+        lines += ["", *table(rows)]
     if found.tensors is not None:
         tensors = [[x.op, x.type or "", x.name] for x in found.tensors]
         lines += ["", *table([["operator", "type", "tensor"], *tensors])]

@@ -51,9 +51,9 @@ def verify(models: Sequence[Path], as_json: bool, debug: bool, **given: Any) -> 
 
 
 def as_record(result: Verification) -> dict[str, Any]:
-    """JSON has no infinity, so an endless error is null."""
-
-    def finite(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {key: None if isinstance(x, float) and not math.isfinite(x) else x for key, x in fields}
-
     return {"verdict": result.verdict, **dataclasses.asdict(result, dict_factory=finite)}
+
+
+def finite(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON has no infinity, so an endless error is null."""
+    return {key: None if isinstance(x, float) and not math.isfinite(x) else x for key, x in fields}

@@ -1,12 +1,14 @@
 """From a translated model to the ONNX file: edits, passes, lowering and the writer."""
 
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxport import passes, runtimes
+from onnxport import passes
 from onnxport.base import limits
+from onnxport.base.diagnostics import notify
 from onnxport.conversion import edits
 from onnxport.conversion.options import ConvertOptions, EditOptions
 from onnxport.conversion.reading import Job, Reading
@@ -17,6 +19,7 @@ from onnxport.passes.watching import log_stage
 from onnxport.tensor.nodes import Model
 from onnxport.writer import files
 from onnxport.writer.messages import Skeleton, build_skeleton
+from onnxport.writer.state import save_state, state_path
 
 OUTPUT = "the output"
 
@@ -34,23 +37,25 @@ def edited(model: Model, reading: Reading, options: EditOptions) -> Model:
 
 def planned_passes(model: Model, options: EditOptions, *, optimize: bool = True) -> list[Pass]:
     """For an edited model."""
-    planned = runtimes.named(options.target).passes if optimize else []
+    planned = options.runtime.passes if optimize else []
     if options.fp16:
         # What foretells a large value, such as a stored variance, is gone once it is folded.
         planned.append(Pass("float16", partial(to_float16, large=foretold_large(model))))
     return planned
 
 
-def compile_model(model: Model, reading: Reading, options: ConvertOptions) -> Skeleton:
-    """The checked ONNX model, whose weights are still in the source's files."""
+def compile_model(
+    model: Model, reading: Reading, options: ConvertOptions, last: Sequence[Pass] = ()
+) -> Skeleton:
+    """The checked ONNX model, whose weights are still in the source's files. `last` follow the passes."""
     model = edited(model, reading, options)
     log_stage("rules", None, model)
-    model = passes.run(planned_passes(model, options, optimize=options.optimize), model)
-    lowered, opset = runtimes.named(options.target).lower(
+    model = passes.run([*planned_passes(model, options, optimize=options.optimize), *last], model)
+    lowered, opset = options.runtime.lower(
         model, options.opset, without=options.without, primitives=options.primitives
     )
     log_stage(f"lowering to opset {opset}", model, lowered)
-    skeleton = build_skeleton(lowered, opset)
+    skeleton = build_skeleton(lowered, opset, has_defaults=options.runtime.feeds_defaults)
     limits.check_constants(skeleton.weight_bytes)
     files.check(skeleton)
     return skeleton
@@ -62,10 +67,15 @@ def write(job: Job[ConvertOptions], skeleton: Skeleton, reading: Reading, path: 
         size = len(serialized)
     else:
         serialized = b""
+        if skeleton.state:
+            job.paths.will_write(state_path(path), "the output's first state")
         written = files.save(
             skeleton, path, external_data=job.options.external_data, is_taken=job.paths.is_taken
         )
         size = sum(file.stat().st_size for file in written)
+        if skeleton.state:
+            save_state(skeleton.state, path)
+            notify(f"the state is among the inputs, and its first values are in {state_path(path)}")
     sources, seconds = dict.fromkeys(map(job.shown, reading.stored.files)), time.perf_counter() - job.started
     return Written(
         summarize(reading.stored.description, list(sources), skeleton.proto, size, seconds), serialized

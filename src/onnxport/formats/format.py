@@ -108,6 +108,7 @@ class Format(abc.ABC):
     title: str  # in messages
     options: frozenset[str] = frozenset()  # those of `ReadOptions` that only some formats have
     channels_first: bool = False  # its habit, for images whose shape does not tell
+    is_runnable = False  # whether a runtime can take the file itself
     live_models: str | None = None  # the objects that `save` takes, in words
     # Matches the names of the files that go with a graph. What is left is what they share with it.
     companions: str | None = None

@@ -10,6 +10,8 @@ import numpy as np
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import (
     FLOAT32,
+    INT4,
+    INT8,
     STRING,
     UINT64,
     Array,
@@ -122,6 +124,8 @@ EVALUATORS.update({op: functools.partial(_reduce, reduction) for op, reduction i
 def can_cast(source: Any, to: int) -> bool:
     """numpy formats strings, and rounds to the narrowest types, differently from ONNX."""
     target = from_onnx(to)
+    if (source, target) == (INT8, INT4):
+        return True
     return (
         STRING not in (source, target)
         and (target.kind in "biuf" or target.name == "bfloat16")

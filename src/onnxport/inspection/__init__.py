@@ -12,6 +12,7 @@ from onnxport.formats.contents import Contents, Encoding
 from onnxport.formats.format import shown
 from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.types import TensorType, Type
+from onnxport.inspection.targets import Fit, fits
 from onnxport.translation.options import ReadOptions
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import SourceModel, names_in
@@ -67,9 +68,12 @@ class Inspection:
     operators: Sequence[Operator]
     tensors: Sequence[InnerTensor] | None
     notes: Sequence[str]
+    targets: Sequence[Fit] = ()
 
 
-def inspect_model(source: PathLike, options: ReadOptions, *, with_tensors: bool = False) -> Inspection:
+def inspect_model(
+    source: PathLike, options: ReadOptions, *, with_tensors: bool = False, target: str | None = None
+) -> Inspection:
     with job_for(replace(options, strict=False)) as job:
         found = locate(job, source)
         survey = found.format.survey(found.path, options)
@@ -101,6 +105,7 @@ def inspect_model(source: PathLike, options: ReadOptions, *, with_tensors: bool 
             _operators(contents, all_rules),
             _tensors(contents, types) if with_tensors else None,
             notes,
+            fits(reading, found.path, target) if target else (),
         )
 
 

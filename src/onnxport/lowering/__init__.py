@@ -28,6 +28,8 @@ def lower(
     """A model whose every node the opset can spell, and that opset. Only the default is ever raised."""
     if opset is not None and not LOWEST_OPSET <= opset <= OPSET:
         raise UsageError(f"the opset must be from {LOWEST_OPSET} to {OPSET}, not {opset}")
+    if opset is not None and opset > engine.highest_opset:
+        raise UsageError(f"the highest opset for this {engine.name} is {engine.highest_opset}, not {opset}")
     target = Target(engine, opset or engine.default_opset, frozenset(without), primitives)
     if unknown := sorted(name for name in target.without if not find_schema(name)):
         raise UsageError(f"ONNX has no operator {unknown[0]!r} to do without")
@@ -39,7 +41,7 @@ def lower(
         refusal = error
     # Newer opsets express more, but a runtime may lack the newest version of a few operators.
     older = range(target.opset - 1, LOWEST_OPSET - 1, -1) if opset else ()
-    others = [*range(target.opset + 1, OPSET + 1), *older]
+    others = [*range(target.opset + 1, engine.highest_opset + 1), *older]
     exact = _first_that_works(model, target, others)
     rough = replace(target, approximates=True)
     if opset is None and exact is not None:
@@ -53,7 +55,7 @@ def lower(
     else:
         raise _naming_the_opset(refusal, opset, needed) from refusal
     if chosen.opset != target.opset:
-        notify(f"the opset is {chosen.opset}, not {target.opset}: {refusal}")
+        notify(f"the opset is {chosen.opset}, not {target.opset}: {refusal.args[0]}")
     return _lower_to(model, chosen), chosen.opset
 
 
@@ -62,9 +64,9 @@ def _first_that_works(model: Model, target: Target, opsets: Iterable[int]) -> in
 
 
 def _naming_the_opset(error: OpsetError, asked: int, needed: int) -> OpsetError:
-    refusal = OpsetError(
-        f"{error}; the {'lowest' if needed > asked else 'highest'} opset that works is {needed}"
-    )
+    *others, last = error.args
+    which = "lowest" if needed > asked else "highest"
+    refusal = OpsetError(*others, f"{last}; the {which} opset that works is {needed}")
     refusal.working_opset = needed
     return refusal
 
@@ -75,7 +77,7 @@ def _lower_to(model: Model, target: Target) -> Model:
         model = rebuild(model, intercept=legalizer)
         legalizer.report(model.graph)
     _check_copies(model.graph, target.opset)
-    _check_interface(model.graph, target.opset)
+    _check_interface(model.graph, target)
     return model
 
 
@@ -88,13 +90,15 @@ def _check_copies(main: Graph, opset: int) -> None:
                 raise OpsetError(f"opset {opset} cannot pass on a {value.type}")
 
 
-def _check_interface(graph: Graph, opset: int) -> None:
-    """A type may be newer than the opset though no node computes with it."""
-    identity = find_schema("Identity", opset)
+def _check_interface(graph: Graph, target: Target) -> None:
+    """The opset or the runtime may lack a type though no node computes with it."""
+    identity = find_schema("Identity", opset := target.opset)
     assert identity is not None
     for value in (*graph.inputs, *graph.outputs):
         if value.dtype != UNKNOWN and f"tensor({onnx_name(value.dtype)})" not in identity.inputs[0].types:
             raise OpsetError(f"opset {opset} has no type {dtype_name(value.dtype)}")
+        if not target.engine.kernels.passes(value.dtype):
+            raise OpsetError(f"{target.engine.name} takes and gives no {dtype_name(value.dtype)}")
 
 
 def _lowers_to(model: Model, target: Target) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from onnxport.graph.schemas import OPSET
 from onnxport.lowering.decompositions.table import Decompositions
 from onnxport.lowering.kernels import Kernels
 from onnxport.tensor.nodes import Node
@@ -35,6 +36,9 @@ class Engine:
 
     name: str
     default_opset: int = 18
+    highest_opset: int = OPSET
+    # Other domains pass, since users can add operators of their own to most runtimes.
+    lacking_domains: frozenset[str] = frozenset()
 
     @property
     def kernels(self) -> Kernels:

@@ -19,10 +19,19 @@ class Kernels:
     """As it stands, every kernel that the standard has a schema for."""
 
     widens_float16 = False  # whether the runtime computes float16 in float32 by itself
+    has_containers = True  # sequences and optionals
 
     def of(self, op: str, opset: int) -> Sequence[Kernel]:
         """A type variable that a kernel does not name may have any type."""
         return [{}]
+
+    def passes(self, dtype: DType) -> bool:
+        """Whether a model's inputs and outputs may have this type."""
+        return True
+
+    def lacking_form(self, node: Node) -> Sequence[str] | None:
+        """Those of a node's traits with which its operator cannot run."""
+        return None
 
     def lacking_types(
         self, node: Node, op: str, opset: int, retyped: Mapping[str, DType] = {}
@@ -37,7 +46,9 @@ class Kernels:
             return True
         if wrapper.format(onnx_name(dtype)) not in formal.types:
             return False
-        if formal.type_variable not in kernel or wrapper != "tensor({})":
+        if wrapper != "tensor({})":
+            return self.has_containers
+        if formal.type_variable not in kernel:
             return True
         computed = FLOAT32 if dtype == FLOAT16 and self.widens_float16 else dtype
         return not {onnx_name(dtype), onnx_name(computed)}.isdisjoint(kernel[formal.type_variable].split())

@@ -16,6 +16,9 @@ from onnxport.lowering.target import PRIMITIVES, Target
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph, Node
 
+# Decompositions that lead to each other may add an axis each time round.
+_HIGHEST_RANK = 16
+
 
 class Obstacle(NamedTuple):
     reason: str
@@ -32,10 +35,13 @@ class Legalizer:
         self._kernels, self._faults = target.engine.kernels, target.engine.faults
         self._in_progress: set[Hashable] = set()
         self._inexact: dict[Tensor, str] = {}
+        self._refused: dict[Node, str] = {}
 
     def obstacle(self, node: Node) -> Obstacle | None:
+        name = self._target.engine.name
         if node.domain is not None:
-            return None
+            is_lacking = node.domain.name in self._target.engine.lacking_domains
+            return Obstacle(f"{name} has no {node.domain.name}.{node.op}") if is_lacking else None
         if node.op in self._target.without:
             return Obstacle(f"{node.op} is excluded, and cannot be decomposed here")
         try:
@@ -43,15 +49,17 @@ class Legalizer:
         except OpsetError as error:
             return Obstacle(str(error))
         if not self._kernels.of(spelt, self._opset):
-            return Obstacle(f"{self._target.engine.name} has no {spelt} at opset {self._opset}")
+            return Obstacle(f"{name} has no {spelt} at opset {self._opset}")
         if lacking := self._kernels.lacking_types(node, spelt, self._opset):
             names = " and ".join(map(dtype_name, dict.fromkeys(lacking.values())))
             names += (
                 "" if all(isinstance(x.type, TensorType) for x in node.outputs) else " sequences or optionals"
             )
             return Obstacle(f"{spelt} cannot run on {names} at opset {self._opset}", tuple(lacking))
+        if (form := self._kernels.lacking_form(node)) is not None:
+            return Obstacle(f"{name} cannot run {node.op} with {' and '.join(form) or 'its defaults'}")
         if self._faults.strike(node):
-            return Obstacle(f"{self._target.engine.name} miscomputes this {node.op}")
+            return Obstacle(f"{name} miscomputes or fails on this {node.op}")
         if self._target.primitives and node.op not in PRIMITIVES:
             return Obstacle(f"{node.op} is not a primitive", tolerable=True)
         return None
@@ -62,7 +70,8 @@ class Legalizer:
             return None
         # A decomposition that comes back to where it began has failed.
         key = node.op, obstacle, *(None if x.dims is None else x.rank for x in node.dependencies)
-        if key not in self._in_progress:
+        is_runaway = bool(self._in_progress) and (node.output.known_rank or 0) > _HIGHEST_RANK
+        if key not in self._in_progress and node.domain is None and not is_runaway:
             self._in_progress.add(key)
             try:
                 results = self._replacement(node, obstacle)
@@ -70,7 +79,11 @@ class Legalizer:
                 self._in_progress.remove(key)
             if results is not None or obstacle.tolerable:
                 return results
-        raise OpsetError(f"{node.origin}: {obstacle.reason}" if node.origin else obstacle.reason)
+        if self._in_progress:
+            raise OpsetError(obstacle.reason)
+        # It stays for now, so that the refusal can name all the others too.
+        self._refused[node] = obstacle.reason
+        return None
 
     def _replacement(self, node: Node, obstacle: Obstacle) -> Sequence[Tensor] | None:
         for attempt in self._attempts(node, obstacle):
@@ -104,7 +117,12 @@ class Legalizer:
         return results
 
     def report(self, graph: Graph) -> None:
-        """Warn of the approximations in a finished graph; those in abandoned attempts don't count."""
+        """Refuse a finished graph, or warn of its approximations. Abandoned attempts don't count."""
+        first_of_each: dict[str, Node] = {}
+        for node in filter(self._refused.__contains__, graph.walk()):
+            first_of_each.setdefault(self._refused[node], node)
+        if first_of_each:
+            raise OpsetError(*(f"{x.origin}: {why}" if x.origin else why for why, x in first_of_each.items()))
         for value, message in self._inexact.items():
             source = value.node[0] if value.node and value.node.op == "Cast" else value
             if source in graph.users:

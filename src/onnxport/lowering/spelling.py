@@ -11,7 +11,7 @@ from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32, INT64, is_float
 from onnxport.graph.families import REDUCTIONS
 from onnxport.graph.schemas import Schema, find_schema, schema_of
-from onnxport.graph.window import Window
+from onnxport.graph.window import POOLS, Window
 from onnxport.tensor import Tensor, constant
 from onnxport.tensor.nodes import Node
 
@@ -51,6 +51,8 @@ class _Draft:
 
 Respelling: TypeAlias = Callable[[_Draft], None]
 _RESPELLINGS: dict[str, list[tuple[int, Respelling]]] = {}
+_RESIZE_MODES = ("coordinate_transformation_mode", "mode", "nearest_mode")
+DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 
 
 def spell(node: Node, opset: int) -> Spelling:
@@ -67,7 +69,19 @@ def spell(node: Node, opset: int) -> Spelling:
     while draft.inputs and draft.inputs[-1] is None:
         draft.inputs.pop()
     attrs = {k: v for k, v in draft.attrs.items() if k not in target.defaults or v != target.defaults[k]}
+    # Some runtimes don't know these defaults, and some know them only when they are left out.
+    unknown = _RESIZE_MODES if draft.op == "Resize" else ("epsilon", "keepdims")
+    attrs |= {name: draft.attrs[name] for name in unknown if name in draft.attrs}
+    if "activations" in attrs and has_usual_activations(node):
+        del attrs["activations"]
+    if draft.op in POOLS and isinstance(kernel := attrs["kernel_shape"], tuple):
+        attrs.setdefault("strides", (1,) * len(kernel))
     return Spelling(draft.op, draft.inputs, attrs)
+
+
+def has_usual_activations(node: Node) -> bool:
+    usual = DEFAULT_ACTIVATIONS[node.op]
+    return tuple(node.attrs.get("activations", usual)) in (usual, usual * 2)
 
 
 def _fit_signature(draft: _Draft, target: Schema) -> None:

@@ -91,5 +91,7 @@ def intersection_over_union(a: Tensor, b: Tensor) -> Tensor:
 
 def pad_rows(x: Tensor, count: Size) -> Tensor:
     """`x` with rows of zeros added until it has `count`."""
-    padded = pad(x, [(0, count - x.shape[0]), *[(0, 0)] * (x.rank - 1)])
-    return padded.assume([count if isinstance(count, int) else None, *x.ranked_dims[1:]])
+    rest = [(0, 0)] * (x.rank - 1)
+    if isinstance(count, int):  # in a way that shows any runtime how many there are
+        return op.Gather(pad(x, [(0, count), *rest]), arange(count))
+    return pad(x, [(0, count - x.shape[0]), *rest]).assume([None, *x.ranked_dims[1:]])

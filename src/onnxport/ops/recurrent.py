@@ -111,6 +111,9 @@ def _run(
     x = steps.x.assume([None] * 3) if steps.time_major else steps.x.transpose(1, 0, 2)
     lengths = None if steps.lengths is None else steps.lengths.astype(INT32).reshape(-1)
     starts = [h.unsqueeze(0) if h is not None and h.rank == 2 else h for h in initial]
+    batches = [h.dims[1] for h in starts if h is not None and h.dims is not None]
+    if batches and isinstance(batches[0], int) and batches[0] and not isinstance(x.shape[1], int):
+        x = x.reshape(x.shape[0], batches[0], x.shape[2])  # some runtimes must see that the two agree
     functions = list(activations) * len(cells)
     y, *states = op.call(
         operator,

@@ -34,7 +34,7 @@ class ProcessOracle(Oracle):
         self._inputs = list(subject.inputs)
         self._model = {
             "path": str(subject.path),
-            "is_reshaped": bool(subject.options.shapes),
+            "is_reshaped": bool(subject.options.shapes or subject.options.batch),
             "is_stateful": subject.is_stateful,
             **self.describe(subject),
         }

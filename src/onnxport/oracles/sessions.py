@@ -12,6 +12,7 @@ from onnxport.oracles import RunError, Values, as_array
 from onnxport.runtimes.runtime import Runtime, RunValue
 from onnxport.runtimes.session import loading_in
 from onnxport.translation.state import NEXT
+from onnxport.writer.state import load_state
 
 
 def read_proto(path: Path) -> onnx.ModelProto:
@@ -31,7 +32,10 @@ class FileSession:
 
     def __init__(self, path: Path, runtime: Runtime, edited: onnx.ModelProto | None = None):
         proto = edited or read_proto(path)
+        taken = {value.name for value in proto.graph.input}
         stored = {tensor.name for tensor in proto.graph.initializer}
+        self._first_state = {name: x for name, x in load_state(path).items() if name in taken - stored}
+        stored.update(self._first_state)
         # A copy, so that the file's weights can be freed.
         declared = onnx.GraphProto(input=proto.graph.input).input
         self.inputs = {value.name: value.type for value in declared if value.name not in stored}
@@ -47,7 +51,7 @@ class FileSession:
 
     def _run_once(self, inputs: Mapping[str, RunValue]) -> Sequence[RunValue]:
         try:
-            return self._run(inputs)
+            return self._run({**self._first_state, **inputs})
         except Exception as error:  # a runtime's errors have no base class of their own
             raise RunError(str(error).strip()) from error
 

@@ -94,7 +94,8 @@ def to_float16(model: Model, large: Set[Origin] = frozenset()) -> Model:
     def narrow(node: Node, inputs: Inputs) -> list[Tensor] | None:
         if node.domain or node.subgraphs:
             return None
-        takes_wide = any(x in wide for x in node.inputs) and node.op not in _WEIGHTED
+        is_lookup = node.op == "Gather" and node[0].is_constant
+        takes_wide = any(x in wide for x in node.inputs) and not (node.op in _WEIGHTED or is_lookup)
         is_square = node.op == "Mul" and node[0] is node[1]
         if takes_wide or is_square or node.op in _GROWING or not all(map(_fits, node.dependencies)):
             wide.update(() if node.op in _TAMING | _BOUNDED else node.outputs)

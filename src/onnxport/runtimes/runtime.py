@@ -1,7 +1,11 @@
 """What onnxport must know of a runtime. Each runtime's package has one subclass, in `RUNTIMES`."""
 
 import abc
+import copy
+import re
 import tempfile
+import time
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -9,9 +13,11 @@ from typing import TypeAlias
 import onnx
 
 from onnxport import lowering, passes
+from onnxport.base.errors import UsageError
 from onnxport.graph.dtypes import Array
 from onnxport.lowering.engine import Engine
 from onnxport.passes import PASSES, Pass
+from onnxport.runtimes.integers import IntegerForm
 from onnxport.tensor.nodes import Model
 
 # A tensor, a sequence of them, or an optional that holds nothing.
@@ -20,8 +26,20 @@ RunValue: TypeAlias = Array | list[Array] | None
 Run: TypeAlias = Callable[[Mapping[str, RunValue]], Sequence[RunValue]]
 
 
+def version_numbers(version: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", version):
+        raise UsageError(f"a target's version is like 1.16 or 1.16.3, not {version!r}")
+    return tuple(map(int, version.split(".")))
+
+
 class Runtime(Engine, abc.ABC):
     """Its gaps and faults are `kernels` and `faults`. A method imports the runtime only when it is called."""
+
+    version = ""  # the release whose gaps and faults are known
+    wanted_version = ""  # the one that the user named
+    feeds_defaults = True  # whether an input that has a default can be given another value
+    integers = IntegerForm()
+    respelt: frozenset[str] = frozenset()  # the operators that fail in it unless `finish` has seen to them
 
     @abc.abstractmethod
     def load(self, path: Path) -> Run:
@@ -31,15 +49,51 @@ class Runtime(Engine, abc.ABC):
         """A model that is in no file. Its external weights, if it has any, are in `folder`."""
         if folder is not None:
             onnx.load_external_data_for_model(model, str(folder))
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            path = Path(scratch, "model.onnx")
-            path.write_bytes(model.SerializeToString())
-            return self.load(path)
+        scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        path = Path(scratch.name, "model.onnx")
+        path.write_bytes(model.SerializeToString())
+        run = self.load(path)
+        weakref.finalize(run, scratch.cleanup)  # a runtime may read the file only once it has inputs
+        return run
+
+    def seconds(self, run: Run, inputs: Mapping[str, RunValue]) -> float:
+        """What one call of a loaded model takes."""
+        started = time.perf_counter()
+        run(inputs)
+        return time.perf_counter() - started
+
+    def unknown_defaults(self, op: str) -> set[str]:
+        """The attributes that it misreads if they are left out, as ours never are."""
+        return set()
+
+    def at(self, version: str) -> "Runtime":
+        """A later release is taken to run all that the known one does."""
+        if self.version and version_numbers(version) < version_numbers(self.version):
+            raise UsageError(f"the oldest {self.name} whose gaps are known is {self.version}, not {version}")
+        other = copy.copy(self)
+        other.wanted_version = version
+        return other
+
+    def under(self, python: Path) -> "Runtime":
+        """The same runtime, as another Python has it."""
+        raise UsageError(f"--target-python does not apply to {self.name}")
+
+    @property
+    def installed_version(self) -> str:
+        return self.version
+
+    def require_version(self) -> None:
+        """A run in one release proves nothing of another."""
+        if not f"{self.installed_version}.".startswith(self.wanted_version and f"{self.wanted_version}."):
+            raise UsageError(
+                f"the target is {self.name} {self.wanted_version}, but {self.installed_version} "
+                "is installed; name a Python that has it with --target-python"
+            )
 
     @property
     def title(self) -> str:
         """Its name, and the version that runs here."""
-        return self.name
+        return f"{self.name} {self.installed_version}".strip()
 
     @property
     def literal(self) -> "Runtime":
@@ -59,7 +113,16 @@ class Runtime(Engine, abc.ABC):
     def optimize(self, model: Model) -> Model:
         return passes.run(self.passes, model)
 
+    def adapt(self, model: Model) -> Model:
+        """What it needs of a whole model, beyond what lowering does to each node. It may refuse."""
+        return model
+
+    def finish(self, model: Model) -> Model:
+        """The same for a lowered model, where it needs a form that the builder would simplify away."""
+        return model
+
     def lower(
         self, model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
     ) -> tuple[Model, int]:
-        return lowering.lower(model, self, opset, without=without, primitives=primitives)
+        model, opset = lowering.lower(self.adapt(model), self, opset, without=without, primitives=primitives)
+        return self.finish(model), opset

@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 
 from onnxport.base.errors import ConversionError, UnsupportedError, UsageError
+from onnxport.graph.weights import load
 from onnxport.runtimes import HOST
 from onnxport.runtimes.runtime import Runtime
 from onnxport.tensor.nodes import Model
@@ -33,7 +34,9 @@ class Session:
     """A model that is lowered and loaded once, and then run any number of times."""
 
     def __init__(self, model: Model, opset: int | None = None, runtime: Runtime = HOST):
-        skeleton = build_skeleton(*runtime.lower(model, opset), needs_ranks=False)
+        lowered = runtime.lower(model, opset)
+        skeleton = build_skeleton(*lowered, needs_ranks=False, has_defaults=runtime.feeds_defaults)
+        self._runtime, self._state = runtime, {name: load(data) for name, data in skeleton.state.items()}
         if skeleton.weight_bytes <= _LARGEST_IN_MEMORY:
             message = onnx.ModelProto.FromString(files.to_bytes(skeleton))
             with loading_in(runtime):
@@ -48,6 +51,10 @@ class Session:
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Every output, for inputs by name. A sequence is a list of arrays, and an empty optional None."""
         try:
-            return list(self._run(inputs))
+            return list(self._run({**self._state, **inputs}))
         except Exception as error:
             raise UsageError(f"the model fails on these inputs: {error}") from error
+
+    def seconds(self, inputs: Mapping[str, Any]) -> float:
+        """What a call takes, on inputs that `run` has taken."""
+        return self._runtime.seconds(self._run, {**self._state, **inputs})

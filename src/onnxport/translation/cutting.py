@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from onnxport.base.diagnostics import Diagnostics, collecting, notify
 from onnxport.base.errors import ConversionError, UsageError
+from onnxport.graph.dims import Symbol
 from onnxport.graph.types import TensorType, Type, innermost, tensor_type
-from onnxport.translation.options import ReadOptions
+from onnxport.translation.options import ReadOptions, Shape
 from onnxport.translation.refitting import refitted
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode, names_in
@@ -18,7 +19,27 @@ def cut(model: SourceModel, options: ReadOptions, rules: RuleSet) -> SourceModel
     """The part of a model that lies between the chosen tensors. An input that it still needs stays."""
     if options.inputs or options.outputs:
         model = _between(model, options, rules)
-    return refitted(model, _reshaped(model, options.shapes), rules) if options.shapes else model
+    shapes = {**_batched(model, options), **options.shapes}
+    return refitted(model, _reshaped(model, shapes), rules) if shapes else model
+
+
+def _batched(model: SourceModel, options: ReadOptions) -> dict[str, Shape]:
+    """The batch is a first axis that is free, or else one of size 1. `--shape` goes over it."""
+    if options.batch is None:
+        return {}
+    inputs = _named(model.input_names, model.graph.inputs)
+    types = {name: model.graph.types.get(x) for name, x in inputs.items() if name not in model.defaults}
+    shapes = {name: type.dims for name, type in types.items() if isinstance(type, TensorType) and type.dims}
+    free = {name: dims for name, dims in shapes.items() if isinstance(dims[0], Symbol)}
+    batched = free or {
+        name: dims for name, dims in shapes.items() if dims[0] in (1, options.batch) and dims[1:]
+    }
+    if not batched:
+        raise UsageError("no input has a first axis that is free or of size 1; give the shapes with --shape")
+    return {
+        name: [options.batch, *(dim if isinstance(dim, int) else dim.name for dim in dims[1:])]
+        for name, dims in batched.items()
+    }
 
 
 def find_name(name: str, known: Collection[str], what: str) -> str:

@@ -18,6 +18,7 @@ from onnxport.base.options import (
     paths_in,
     switch,
     text,
+    unless_none,
 )
 
 Shape: TypeAlias = Sequence[int | str | None]
@@ -27,6 +28,14 @@ RuleSource: TypeAlias = Callable[..., Any] | PathLike
 
 def _as_rule_sources(given: RuleSource | Iterable[RuleSource]) -> tuple[RuleSource, ...]:
     return (given,) if callable(given) or isinstance(given, str | os.PathLike) else tuple(given)
+
+
+def _as_batch(given: int | str) -> int | str:
+    if isinstance(given, str) and given.isidentifier():
+        return given
+    if (size := int(given)) < 1:
+        raise ValueError("give a positive number, or a name")
+    return size
 
 
 @group
@@ -42,7 +51,11 @@ class ReadOptions:
         repeats=True,
         flag="--shape",
     )
+    batch: Option[int | str | None, int | str | None] = Option(
+        unless_none(_as_batch), None, "N", "Fix the batch of every input, or free it under a name."
+    )
     signature: Text = text("KEY", "The signature of a SavedModel or TFLite model.", needs_format=True)
+    signature_names: Switch = switch("Name a TFLite model's ends by its signature's keys.", needs_format=True)
     tag: Text = text("TAGS", "The tags of a SavedModel's graph, with commas between.", needs_format=True)
     member: Text = text("NAME", "The model inside a .task bundle.", needs_format=True)
     weights: File = file(

@@ -3,7 +3,7 @@
 import bisect
 from pathlib import Path
 
-from onnxport import passes, runtimes
+from onnxport import passes
 from onnxport.base.errors import ConversionError
 from onnxport.conversion import pipeline
 from onnxport.conversion.options import EditOptions
@@ -16,19 +16,22 @@ from onnxport.verification.records import Record
 from onnxport.verification.sources import Source
 from onnxport.writer import files
 from onnxport.writer.messages import build_skeleton
+from onnxport.writer.state import save_state
 
 
 def blame(
     source: Source, record: Record, options: EditOptions, limits: Limits, scratch: Path
 ) -> tuple[str | None, str]:
     """Converts the source again, stage by stage. Gives the pass at fault, if one is, and what was found."""
-    runtime, first = runtimes.named(options.target), pipeline.edited(source.model, source.reading, options)
+    runtime, first = options.runtime, pipeline.edited(source.model, source.reading, options)
     stages = [("", first), *passes.stages(pipeline.planned_passes(first, options), first)]
 
     def is_wrong(model: Model, runner: Runtime = runtime) -> bool:
         path = scratch / "stage.onnx"
         try:
-            files.save(build_skeleton(*runtime.lower(model)), path)
+            skeleton = build_skeleton(*runtime.lower(model), has_defaults=runtime.feeds_defaults)
+            files.save(skeleton, path)
+            save_state(skeleton.state, path)
             return judge(Candidate(path, runner, record.inner.names), record, limits).verdict == "mismatch"
         except ConversionError:
             return True

@@ -8,11 +8,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from onnxport import runtimes
 from onnxport.base.diagnostics import Diagnostics, collecting, report_progress
 from onnxport.base.errors import ConversionError, UsageError
 from onnxport.conversion.reading import Reading
 from onnxport.oracles import UNVERIFIED
+from onnxport.runtimes import HOST
+from onnxport.runtimes.guest import Guest
 from onnxport.tensor import Tensor
 from onnxport.verification import page, seeking
 from onnxport.verification.answers import Reference
@@ -22,6 +23,7 @@ from onnxport.verification.diagnosis import diagnose, wrong_operator
 from onnxport.verification.generation import Generator
 from onnxport.verification.judging import judge
 from onnxport.verification.measures import Limits
+from onnxport.verification.miscomputing import first_miscomputed
 from onnxport.verification.options import VerifyOptions
 from onnxport.verification.ports import find_ports
 from onnxport.verification.records import Record, fitted, load_data, load_record, save_record
@@ -54,17 +56,33 @@ def _limits(options: VerifyOptions) -> Limits:
     return Limits(options.rtol, options.atol, options.steps, options.fp16)
 
 
+def _judged(candidate: Candidate, record: Record, path: Path, options: VerifyOptions) -> Verification:
+    """With a diagnosis, if the file is right in our own runtime and the target is to blame."""
+    result, runtime = judge(candidate, record, _limits(options)), options.runtime
+    if result.verdict != "mismatch" or not isinstance(runtime, Guest):
+        return result
+    if judge(Candidate(path, HOST, record.inner.names), record, _limits(options)).verdict == "mismatch":
+        return result
+    culprits = (first_miscomputed(path, runtime, call, _limits(options)) for call in record.inputs)
+    finding = f"The file is right in {HOST.title}"
+    if (culprit := next(filter(None, culprits), None)) is None:
+        explanation = f"{finding}, and {runtime.title} gets no single node wrong by more than the tolerance."
+        return replace(result, diagnosis=Diagnosis("runtime", explanation))
+    explanation = f"{finding}. The first operator that {runtime.title} gets wrong is {culprit}."
+    return replace(result, diagnosis=Diagnosis("runtime", explanation, culprit.op, culprit.name))
+
+
 def check_record(path: Path, options: VerifyOptions) -> Verification:
     if options.expect is None:
         raise UsageError("give the source model, or a record of its answers with --expect")
     record = load_record(options.expect)
-    candidate = Candidate(path, runtimes.named(options.target), record.inner.names)
+    candidate = Candidate(path, options.runtime, record.inner.names)
     session = candidate.session
     _require_names("outputs", record.outputs.names, session.output_names, f"the record {options.expect}")
     inputs = [fitted(call, session.inputs, str(options.expect)) for call in record.inputs]
     record = replace(record, framework=f"the record of {record.framework}", inputs=inputs)
-    result = judge(candidate, record, _limits(options))
-    if result.verdict == "mismatch":
+    result = _judged(candidate, record, path, options)
+    if result.verdict == "mismatch" and result.diagnosis is None:
         result = replace(
             result, notes=["finding the cause takes the source and its framework, without --expect"]
         )
@@ -78,7 +96,7 @@ def _check_source(
     showable = [
         tensor for tensor, x in source.inner.items() if tensor not in source.outputs and _is_showable(x)
     ]
-    candidate = Candidate(path, runtimes.named(options.target), set(showable))
+    candidate = Candidate(path, options.runtime, set(showable))
     inputs, outputs = find_ports(source, options)
     _require_names("inputs", [port.name for port in inputs], candidate.session.inputs, "the source")
     _require_names("outputs", [port.name for port in outputs], candidate.session.output_names, "the source")
@@ -87,14 +105,14 @@ def _check_source(
         inner = list(filter(set(candidate.tensors.values()).__contains__, showable))
         reference = Reference(source, oracle, inputs, outputs, inner)
         record = _answered(reference, candidate, options, notes)
-        result = None if options.record else judge(candidate, record, _limits(options))
+        result = None if options.record else _judged(candidate, record, path, options)
         if result is None or result.verdict == "mismatch":
             record = reference.with_spreads(record)
-            result = judge(candidate, record, _limits(options))
+            result = _judged(candidate, record, path, options)
         if options.record:
             save_record(record, options.record)
         result = replace(result, notes=notes)
-        if result.verdict == "mismatch" or options.report:
+        if result.diagnosis is None and (result.verdict == "mismatch" or options.report):
             return _explained(result, reference, record, path, options, scratch)
         return result, None
 
@@ -138,7 +156,7 @@ def _explained(
     failures = [output for output in result.outputs if output.verdict == "mismatch"]
     number = min((x.call for x in failures or result.wrong_inside), default=len(record.inputs) - 1)
     calls = record.inputs[0 if source.variables else number : number + 1]
-    in_file = partial(file_values, path, runtimes.named(options.target), calls)
+    in_file = partial(file_values, path, options.runtime, calls)
     try:
         traced = trace(source, reference.oracle, list(map(reference.to_source, calls)), in_file, options.fp16)
     except ConversionError as error:

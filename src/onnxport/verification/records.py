@@ -125,16 +125,33 @@ def _calls(arrays: Values, side: str) -> list[Values]:
 
 
 def load_data(
-    data: Sequence[Data], declared: Mapping[str, TypeProto], optional: Collection[str]
+    data: Sequence[Data],
+    declared: Mapping[str, TypeProto],
+    optional: Collection[str],
+    *,
+    splits: bool = False,
 ) -> list[Values]:
-    """A call for each file or mapping, or for each call of a record."""
+    """A call for each file or mapping, or for each call of a record. `splits` allows stacks of samples."""
     calls = []
     for item in data:
         arrays, origin = (item, "the data") if isinstance(item, Mapping) else (_load(Path(item)), str(item))
         for name in filter(arrays.__contains__, optional):
             raise UsageError(f"{origin} has {name!r}, but verify runs that optional input at its default")
-        calls += [fitted(call, declared, origin) for call in _calls(arrays, "in") or [arrays]]
+        found = _calls(arrays, "in") or (_batches(arrays, declared) if splits else [arrays])
+        calls += [fitted(call, declared, origin) for call in found]
     return calls
+
+
+def _batches(arrays: Mapping[str, Any], declared: Mapping[str, TypeProto]) -> list[Mapping[str, Any]]:
+    """Arrays with more rows than the model's fixed batch, cut to that."""
+    firsts = {dim.dim_value for type in declared.values() for dim in type.tensor_type.shape.dim[:1]}
+    lengths = {np.shape(x)[:1] for x in arrays.values()}
+    if len(firsts) != 1 or len(lengths) != 1 or 0 in firsts or lengths & {(), (0,)}:
+        return [arrays]
+    (batch,), ((length,),) = firsts, lengths
+    return [
+        {name: x[start : start + batch] for name, x in arrays.items()} for start in range(0, length, batch)
+    ]
 
 
 def fitted(arrays: Mapping[str, Any], declared: Mapping[str, TypeProto], origin: str) -> Values:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from onnxport.base import text
 from onnxport.verification.measures import Comparison, Verdict
 
-Cause: TypeAlias = Literal["operator", "rounding", "optimisation", "file", "unknown"]
+Cause: TypeAlias = Literal["operator", "rounding", "optimisation", "runtime", "file", "unknown"]
 
 
 @dataclass(frozen=True)

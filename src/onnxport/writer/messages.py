@@ -1,8 +1,8 @@
 """A lowered model as ONNX's messages, with its large weights left aside."""
 
 from collections import Counter
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
@@ -22,6 +22,7 @@ from onnxport.lowering.spelling import Spelling, spell
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.writer.names import Names, label_name
+from onnxport.writer.sizes import equal_sizes
 
 # Shape inference reads constants of up to this many elements, so they sit in the message itself.
 _INLINE = 256
@@ -39,16 +40,22 @@ _LARGE_ATTRIBUTES = 1024
 class Skeleton:
     proto: ModelProto
     weights: dict[str, Data]  # the initializers that `proto` lacks
+    # The first values of inputs that would have had defaults, for a runtime that cannot feed such an input.
+    state: Mapping[str, Data] = field(default_factory=dict)
 
     @property
     def weight_bytes(self) -> int:
         return sum(data.size * data.dtype.itemsize for data in self.weights.values())
 
 
-def build_skeleton(model: Model, opset: int, *, needs_ranks: bool = True) -> Skeleton:
+def build_skeleton(
+    model: Model, opset: int, *, needs_ranks: bool = True, has_defaults: bool = True
+) -> Skeleton:
     """A valid model declares the ranks of its inputs and outputs; a run or a function body need not."""
     proto = ModelProto(producer_name="onnxport", producer_version=__version__)
-    encoder = _Encoder(model, opset, proto.graph, needs_ranks)
+    encoder = _Encoder(
+        model if has_defaults else replace(model, defaults={}), opset, proto.graph, needs_ranks
+    )
     encoder.encode_main()
     versions = {"": opset} | dict(sorted(encoder.domains.items()))
     proto.opset_import.extend(helper.make_opsetid(*item) for item in versions.items())
@@ -56,7 +63,7 @@ def build_skeleton(model: Model, opset: int, *, needs_ranks: bool = True) -> Ske
     proto.functions.extend(encoder.functions.values())
     proto.ir_version = max(needed, _FUNCTIONS_IR_VERSION if encoder.functions else _LOWEST_IR_VERSION)
     helper.set_model_props(proto, dict(model.metadata))
-    return Skeleton(proto, encoder.weights)
+    return Skeleton(proto, encoder.weights, {} if has_defaults else model.defaults)
 
 
 def _opaque(graph: Graph) -> list[Tensor]:
@@ -91,6 +98,7 @@ class _Encoder:
         self._node_names = Names()
         self._names: dict[Hashable, str] = {}
         self._symbols: dict[Symbol, str] = {}
+        self._equal_sizes = equal_sizes(model.graph)
         # Keeps the constants that spelling makes alive, since some are known by their address.
         self._constants: list[Tensor] = []
         self.weights: dict[str, Data] = {}
@@ -131,7 +139,8 @@ class _Encoder:
             type = TensorType(type.dtype, ())
         for axis, dim in enumerate(() if value.dims is None else value.dims):
             if isinstance(dim, Symbol):
-                self._symbols.setdefault(dim, dim.name or f"{name}_dim{axis}")
+                shared = self._symbols.get(self._equal_sizes.get(dim, dim))
+                self._symbols.setdefault(dim, dim.name or shared or f"{name}_dim{axis}")
         return helper.make_value_info(name, type_proto(type, self._symbols.get))
 
     def _encode_subgraph(self, graph: Graph, name: str, depth: int) -> GraphProto:

@@ -6,6 +6,7 @@ from onnxport.formats.format import Format, Glimpse, lazily
 class Onnx(Format):
     name = "onnx"
     title = "ONNX"
+    is_runnable = True
     channels_first = True
     companions = r"\.onnx[._]data"
     is_a_result = True

@@ -1,10 +1,11 @@
 """Reads a flatbuffer's subgraphs into source graphs."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError
+from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
 from onnxport.base.limits import DEEPEST_NESTING
 from onnxport.formats.tflite.around import around_dequantized, around_quantized
 from onnxport.formats.tflite.flatbuffer import TFLITE, Table, pick
@@ -38,10 +39,13 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
     for name in graph.inputs:
         if isinstance(type := graph.types[name], TensorType) and type.dtype.kind == "c":
             raise UnsupportedError(f"input {name!r} is complex, which no ONNX operator computes with")
+    inputs, outputs = _signature_names(storage.model, index) if options.signature_names else (None, None)
     return SourceModel(
         "tflite",
         "TFLite",
         graph,
+        input_names=inputs,
+        output_names=outputs,
         variables=reader.variables,
         initializer=SourceGraph([], [], reader.initializers) if reader.initializers else None,
         around=around_dequantized if options.dequantize else around_quantized,
@@ -55,6 +59,29 @@ def entry_subgraph(model: Table, signature: str | None) -> int:
     if not subgraphs and signature is None:
         return 0
     return subgraphs[choose(list(subgraphs), signature, "signature", "--signature")]
+
+
+def _signature_names(model: Table, index: int) -> tuple[list[str], list[str]]:
+    """The keys of a subgraph's inputs and outputs, in its own order."""
+    signature = next((entry for entry in model.signature_defs if entry.subgraph_index == index), None)
+    if signature is None:
+        raise UsageError("--signature-names needs a signature, and the model has none")
+
+    def keys(maps: Iterable[Table], tensors: Iterable[int]) -> list[str]:
+        unused = [(entry.tensor_index, entry.name) for entry in maps]
+        names = []
+        for tensor in tensors:  # one may be several outputs
+            if (pair := next((pair for pair in unused if pair[0] == tensor), None)) is None:
+                raise InvalidModelError("the signature does not name all the model's inputs and outputs")
+            unused.remove(pair)
+            names.append(pair[1])
+        return names
+
+    subgraph = model.subgraphs[index]
+    inputs, outputs = keys(signature.inputs, subgraph.inputs), keys(signature.outputs, subgraph.outputs)
+    if shared := set(inputs) & set(outputs):
+        raise UsageError(f"the signature has {min(shared)!r} as an input and as an output, which ONNX cannot")
+    return inputs, outputs
 
 
 def _operator_name(code: Table) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from onnxport.lowering.decompositions.table import TABLE, Decomposition
 
-_FAMILIES = """quantization ordering activations convolutions indexing linear maths movement norms pools
-    recurrent reductions resize transcendental""".split()
+_FAMILIES = """quantization ordering activations control convolutions indexing linear maths movement norms
+    pools recurrent reductions resize sampling transcendental""".split()
 
 
 @functools.cache

@@ -25,6 +25,13 @@ def conv_with_explicit_padding(x: Tensor, kernel: Tensor, *rest: Tensor | None, 
     return reapply(node, [x, kernel, *rest], auto_pad="NOTSET")[0]
 
 
+@decomposes("Conv", "ConvTranspose")
+def with_bias_apart(x: Tensor, kernel: Tensor, bias: Tensor | None = None, *, node: Node) -> Tensor | None:
+    if bias is None or bias.is_constant:
+        return None
+    return reapply(node, [x, kernel])[0] + bias.unsqueeze(range(1, x.rank - 1))
+
+
 @decomposes("Conv")
 def conv(x: Tensor, kernel: Tensor, bias: Tensor | None = None, *, group: int, node: Node) -> Tensor:
     """Each window becomes a column of a matrix."""

@@ -38,6 +38,13 @@ def gemm(
     return (product if c is None or beta == 0 else product + scaled(c, beta)).astype(a.dtype)
 
 
+@decomposes("MatMul")
+def of_vectors(a: Tensor, b: Tensor) -> Tensor | None:
+    if a.rank == 1:
+        return (a[None] @ b).squeeze(-2 if b.rank > 1 else 0)
+    return (a @ b[:, None]).squeeze(-1) if b.rank == 1 else None
+
+
 @decomposes("Det")
 def determinant(x: Tensor) -> Tensor:
     """Gaussian elimination. Each turn takes off a column, and the row with its largest element."""

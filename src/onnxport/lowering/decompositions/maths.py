@@ -58,6 +58,11 @@ def mean(*xs: Tensor) -> Tensor:
 
 
 @decomposes("Max", "Min")
+def extreme_in_pairs(*xs: Tensor, node: Node) -> Tensor | None:
+    return functools.reduce(op.Max if node.op == "Max" else op.Min, xs) if len(xs) > 2 else None
+
+
+@decomposes("Max", "Min")
 def extreme_by_clipping(*xs: Tensor, node: Node) -> Tensor | None:
     for x, bound in (xs, xs[::-1]) if len(xs) == 2 else ():
         if bound.is_constant and bound.dims == () and is_float(x.dtype) and not np.isnan(float(bound)):
@@ -129,6 +134,16 @@ def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
 @decomposes("Greater")
 def greater(a: Tensor, b: Tensor) -> Tensor:
     return b < a
+
+
+@decomposes("Less")
+def less(a: Tensor, b: Tensor) -> Tensor:
+    return op.Greater(b, a)
+
+
+@decomposes("Cast")
+def truth(x: Tensor, *, node: Node) -> Tensor | None:
+    return x != 0 if node.output.dtype == BOOL and x.dtype != STRING else None
 
 
 @decomposes("Less")

@@ -85,6 +85,14 @@ def tile(x: Tensor, repeats: Tensor) -> Tensor | None:
 
 
 @decomposes("Range")
+def range_of_unit_steps(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor | None:
+    if is_float(start.dtype) or delta.known is None or (step := int(delta)) in (0, 1):
+        return None
+    span = (limit - start if step > 0 else start - limit).astype(INT64)
+    return start + arange(ceil_div(span, abs(step))).astype(start.dtype) * step
+
+
+@decomposes("Range")
 def range_by_counting(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     work = FLOAT32 if is_float(start.dtype) and start.dtype.itemsize < 4 else start.dtype
     start_, limit, delta = (x.astype(work) for x in (start, limit, delta))

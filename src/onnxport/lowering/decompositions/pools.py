@@ -8,7 +8,7 @@ from onnxport.graph.window import Window
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.decompositions.windows import Axis, declared_axes, padded, pooling_axes
 from onnxport.lowering.retyping import precise
-from onnxport.tensor import Operand, Tensor, full, op, pad
+from onnxport.tensor import Operand, Tensor, arange, full, op, pad, where
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
@@ -18,13 +18,16 @@ def _padded(x: Tensor, axes: Sequence[Axis], fill: Operand, overhang_fill: Opera
     return pad(padded(x, axes, fill), overhangs, value=overhang_fill)
 
 
+def _taps(x: Tensor, index: int, axis: Axis) -> list[Tensor]:
+    """For each element of the window along one axis, what it sees."""
+    reach = int(axis.extent) - 1
+    taps = [slice(start, start - reach or None, axis.stride) for start in range(0, reach + 1, axis.dilation)]
+    return [x[(*[slice(None)] * index, tap)] for tap in taps]
+
+
 def _pooled(x: Tensor, axes: Sequence[Axis], combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     for index, axis in enumerate(axes, 2):
-        reach = int(axis.extent) - 1
-        taps = [
-            slice(start, start - reach or None, axis.stride) for start in range(0, reach + 1, axis.dilation)
-        ]
-        x = functools.reduce(combine, [x[(*[slice(None)] * index, tap)] for tap in taps])
+        x = functools.reduce(combine, _taps(x, index, axis))
     return x
 
 
@@ -64,6 +67,22 @@ def max_pool(x: Tensor, *, node: Node) -> Tensor:
     return _pooled(_padded(x, axes, lowest(x.dtype), lowest(x.dtype)), axes, op.Max)
 
 
+@decomposes("MaxPool")
+def max_pool_with_indices(x: Tensor, *, storage_order: int, node: Node) -> list[Tensor] | None:
+    """The last axis goes first, so that of equal elements the first in memory wins."""
+    if storage_order:
+        return None
+    axes = pooling_axes(node)
+    places = _padded(arange(x.size).reshape(x.shape), axes, -1, -1)
+    x = _padded(x, axes, lowest(x.dtype), lowest(x.dtype))
+    for index, axis in reversed(list(enumerate(axes, 2))):
+        (x, places), *others = zip(_taps(x, index, axis), _taps(places, index, axis), strict=True)
+        for other, its_places in others:
+            wins = (other > x) | (places < 0)
+            x, places = where(wins, other, x), where(wins, its_places, places)
+    return [x, places]
+
+
 @decomposes("AveragePool")
 def average_pool(x: Tensor, *, count_include_pad: int, node: Node) -> Tensor:
     axes, work = pooling_axes(node), precise(x) if is_float(x.dtype) else x
@@ -80,11 +99,12 @@ def lp_pool(x: Tensor, *, p: int, node: Node) -> Tensor:
 
 @decomposes("MaxUnpool")
 def max_unpool(x: Tensor, indices: Tensor, shape: Tensor | None = None, *, node: Node) -> Tensor | None:
-    if shape is not None:
-        return None
     pairs = zip(x.shape[2:], declared_axes(Window.of(node)), strict=True)
     sizes = [(size - 1) * axis.stride + axis.width - axis.before - axis.after for size, axis in pairs]
     zeros = full([*x.shape[:2], *sizes], 0, x.dtype)
+    # Runtimes disagree on what the indices count in, if the shape is another.
+    if shape is not None and (shape.known is None or tuple(shape.known) != zeros.dims):
+        return None
     return op.ScatterElements(zeros.flatten(), indices.flatten(), x.flatten()).reshape(zeros.shape)
 
 

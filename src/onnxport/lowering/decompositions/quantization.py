@@ -57,14 +57,16 @@ def dequantize(x: Tensor, *_: Tensor | None, node: Node) -> Tensor | None:
     )
 
 
-@decomposes("QuantizeLinear")
-def quantize(
-    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int, block_size: int, node: Node
-) -> Tensor | None:
-    dtype = node.output.dtype
-    if dtype not in _WHOLE_BYTES:
-        return None
-    steps = op.Round(x.astype(FLOAT32) / along(scale, x, axis, block_size))
+def whole_steps(node: Node) -> Tensor:
+    """The result of a QuantizeLinear, as floats."""
+    x, zero_point, placing = node[0], node.input(2), (node.attrs["axis"], node.attrs["block_size"])
+    steps = op.Round(x.astype(FLOAT32) / along(node[1], x, *placing))
     if zero_point is not None:
-        steps += along(zero_point, x, axis, block_size)
-    return clip(steps, int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)).astype(dtype)
+        steps += along(zero_point, x, *placing)
+    limits = np.iinfo(node.output.dtype)
+    return clip(steps, int(limits.min), int(limits.max))
+
+
+@decomposes("QuantizeLinear")
+def quantize(*_: Tensor | None, node: Node) -> Tensor | None:
+    return whole_steps(node).astype(node.output.dtype) if node.output.dtype in _WHOLE_BYTES else None

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from onnxport.graph.nodes import Attributes
 from onnxport.graph.schemas import schema_of
 from onnxport.lowering.decompositions.table import decomposes
+from onnxport.lowering.spelling import DEFAULT_ACTIVATIONS
 from onnxport.tensor import Tensor, arange, clip, full, op, scan, split, stack, where
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
@@ -13,7 +14,6 @@ from onnxport.tensor.rebuild import reapply
 Activation: TypeAlias = Callable[[Tensor], Tensor]
 Cell: TypeAlias = Callable[[Tensor, list[Tensor]], list[Tensor]]
 
-_DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 _STATES = (5, 6)  # the inputs that hold the initial h and c
 
 
@@ -24,6 +24,25 @@ def time_major(*inputs: Tensor | None, layout: int, node: Node) -> list[Tensor] 
     swapped = [x.swapaxes(0, 1) if x is not None and i in (0, *_STATES) else x for i, x in enumerate(inputs)]
     y, *states = reapply(node, swapped, layout=0)
     return [y.transpose(2, 0, 1, 3), *(state.swapaxes(0, 1) for state in states)]
+
+
+@decomposes("RNN", "GRU", "LSTM")
+def forwards(x: Tensor, *rest: Tensor | None, direction: str, layout: int, node: Node) -> list[Tensor] | None:
+    if layout or direction != "reverse" or node.input(4) is not None:
+        return None
+    y, *states = reapply(node, [x[::-1], *rest], direction="forward")
+    return [y[::-1], *states]
+
+
+@decomposes("RNN", "GRU", "LSTM")
+def from_given_states(x: Tensor, *_: Tensor | None, layout: int, node: Node) -> Sequence[Tensor] | None:
+    wanted = _STATES[: 2 if node.op == "LSTM" else 1]
+    if layout or all(node.input(index) is not None for index in wanted):
+        return None
+    zeros = full([node[2].shape[0], x.shape[1], node[2].shape[2]], 0, x.dtype)
+    return reapply(
+        node, [zeros if i in wanted and node.input(i) is None else node.input(i) for i in range(8)]
+    )
 
 
 @decomposes("RNN", "GRU", "LSTM")
@@ -45,7 +64,7 @@ def _one_direction(node: Node, index: int, reverse: bool, activations: Iterator[
     assert weights is not None and recurrence is not None
     zeros = full([x.shape[1], recurrence.shape[1]], 0, x.dtype)
     biases = split(full([2 * weights.shape[0]], 0, x.dtype) if bias is None else bias, 2)
-    own = [next(activations) for _ in _DEFAULT_ACTIVATIONS[node.op]]
+    own = [next(activations) for _ in DEFAULT_ACTIVATIONS[node.op]]
     cell = _cell(node, recurrence, biases[1], peepholes, own)
 
     def step(states: list[Tensor], row: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -100,7 +119,7 @@ def _cell(
 def _activations(node: Node, directions: int) -> Iterator[Activation]:
     """Each takes the next alpha and beta, if it has such a parameter."""
     supplies = {name: iter(node.attrs.get(f"activation_{name}", ())) for name in ("alpha", "beta")}
-    for name in node.attrs.get("activations") or _DEFAULT_ACTIVATIONS[node.op] * directions:
+    for name in node.attrs.get("activations") or DEFAULT_ACTIVATIONS[node.op] * directions:
         takes = supplies if name in ("Affine", "ScaledTanh") else schema_of(name).attribute_kinds
         yield _activation(name, {key: next(supply, None) for key, supply in supplies.items() if key in takes})
 

@@ -121,7 +121,9 @@ def _sampled(x: Tensor, axis: int, source: Tensor, attrs: Attributes) -> Tensor:
         return at(op.Ceil(shifted) if mode in ("ceil", "round_prefer_floor") else op.Floor(shifted))
     taps = [op.Floor(source) + offset for offset in ((0, 1) if attrs["mode"] == "linear" else (-1, 0, 1, 2))]
     distances = [abs(source - tap) for tap in taps]
-    weights = [1 - d if attrs["mode"] == "linear" else _cubic(d, attrs["cubic_coeff_a"]) for d in distances]
+    weights = [
+        1 - d if attrs["mode"] == "linear" else cubic_weight(d, attrs["cubic_coeff_a"]) for d in distances
+    ]
     if attrs["exclude_outside"]:
         weights = [
             where((tap < 0) | (tap > last), 0, weight) for tap, weight in zip(taps, weights, strict=True)
@@ -134,7 +136,7 @@ def _sampled(x: Tensor, axis: int, source: Tensor, attrs: Attributes) -> Tensor:
     return sum(rest, first)
 
 
-def _cubic(distance: Tensor, a: float) -> Tensor:
+def cubic_weight(distance: Tensor, a: float) -> Tensor:
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     return where(distance > 1, (((distance - 5) * distance + 8) * distance - 4) * a, near)
 

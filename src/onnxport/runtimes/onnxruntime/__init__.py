@@ -1,38 +1,54 @@
 """onnxruntime, on a CPU."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import onnx
 
 from onnxport.lowering.engine import Faults
+from onnxport.lowering.gaps import GapTable
 from onnxport.lowering.kernels import Kernels, KernelTable
 from onnxport.passes import Pass
+from onnxport.runtimes.guest import Guest
+from onnxport.runtimes.integers import IntegerForm
 from onnxport.runtimes.onnxruntime.attention_order import ORDER_ATTENTION, SPELL_MASKS
 from onnxport.runtimes.onnxruntime.guards import guard_arithmetic
 from onnxport.runtimes.onnxruntime.thin import WIDEN_THIN_CONVS
 from onnxport.runtimes.onnxruntime.unsigned import make_activations_unsigned
 from onnxport.runtimes.onnxruntime.workarounds import FAULTS
-from onnxport.runtimes.runtime import Run, Runtime
+from onnxport.runtimes.runtime import Run, Runtime, version_numbers
 
-_KERNELS = KernelTable(
-    Path(__file__).with_name("kernels.json"),
+
+def _listed_kernels(name: str) -> Kernels:
     # It has no kernel for these, but expands them well.
-    expanded={"HardSwish": {"T": "float"}, "CastLike": {}},
-    widens_float16=True,
-)
-_TUNING = {
+    expanded = {"HardSwish": {"T": "float"}, "CastLike": {}}
+    return KernelTable(Path(__file__).with_name(name), expanded=expanded, widens_float16=True)
+
+
+_KERNELS = _listed_kernels("kernels.json")
+_HARMLESS_TUNING = {
     "fuse": [Pass("order-attention", ORDER_ATTENTION)],
-    "spare-images": [Pass("spell-masks", SPELL_MASKS), Pass("widen-thin-convs", WIDEN_THIN_CONVS)],
+    "spare-images": [Pass("spell-masks", SPELL_MASKS)],
     "integer-kernels": [
         Pass("unsigned-activations", make_activations_unsigned),
         Pass("guard-arithmetic", guard_arithmetic),
     ],
 }
+# It brings an If, which many other runtimes lack.
+_TUNING = _HARMLESS_TUNING | {
+    "spare-images": [*_HARMLESS_TUNING["spare-images"], Pass("widen-thin-convs", WIDEN_THIN_CONVS)]
+}
+_PLAIN_INTEGERS = IntegerForm(folds_only_arithmetic=True, adds_pairs=True)
+_FAST_INTEGERS = replace(_PLAIN_INTEGERS, has_dynamic_products=True)
 
 
 class OnnxRuntime(Runtime):
-    name = "onnxruntime"
+    """The release that onnxport installs, as the target of a file that other runtimes may get too."""
+
+    name, version = "onnxruntime", "1.32"
+    integers = _PLAIN_INTEGERS
 
     def __init__(self, optimizes: bool = True):
         self._optimizes = optimizes
@@ -47,24 +63,93 @@ class OnnxRuntime(Runtime):
 
     @property
     def tuning(self) -> Mapping[str, Sequence[Pass]]:
-        return _TUNING
+        return _HARMLESS_TUNING
 
     @property
-    def title(self) -> str:
+    def installed_version(self) -> str:
         from onnxport.runtimes.onnxruntime.running import VERSION
 
-        return f"{self.name} {VERSION}"
+        return VERSION
 
     @property
     def literal(self) -> Runtime:
         return OnnxRuntime(optimizes=False)
 
+    def under(self, python: Path) -> Runtime:
+        return _Elsewhere(self).under(python)
+
     def load(self, path: Path) -> Run:
         from onnxport.runtimes.onnxruntime.running import load
 
+        self.require_version()
         return load(path, None, self._optimizes)
 
     def load_message(self, model: onnx.ModelProto, folder: Path | None = None) -> Run:
         from onnxport.runtimes.onnxruntime.running import load
 
         return load(model.SerializeToString(), folder, self._optimizes)
+
+
+class TunedOnnxRuntime(OnnxRuntime):
+    integers = _FAST_INTEGERS
+
+    @property
+    def tuning(self) -> Mapping[str, Sequence[Pass]]:
+        return _TUNING
+
+    def at(self, version: str) -> Runtime:
+        is_older = version_numbers(version) < version_numbers(self.version)
+        return OldOnnxRuntime().at(version) if is_older else super().at(version)
+
+
+class OtherOnnxRuntime(Guest):
+    """Another build of it. It is taken to have the faults of ours, and those that its own table shows."""
+
+    package = "onnxruntime"
+    default_opset = 18
+    feeds_defaults = True
+    lacking_domains = frozenset({"ai.onnx.contrib"})
+    integers = _FAST_INTEGERS
+    listed = _KERNELS
+
+    @cached_property
+    def kernels(self) -> Kernels:
+        return GapTable(self.table, self.listed)
+
+    @property
+    def faults(self) -> Faults:
+        return FAULTS
+
+    @property
+    def tuning(self) -> Mapping[str, Sequence[Pass]]:
+        return _HARMLESS_TUNING
+
+
+class OldOnnxRuntime(OtherOnnxRuntime):
+    """The oldest release that is known, which stands for all up to ours."""
+
+    name, version = "onnxruntime", "1.16"
+    highest_opset = 19
+    lacking_domains = frozenset()
+    listed = _listed_kernels("kernels-1.16.json")
+
+    @property
+    def table(self) -> Path:
+        return self.folder / "gaps-1.16.json"
+
+
+class _Elsewhere(OtherOnnxRuntime):
+    """Our own release, in another Python."""
+
+    def __init__(self, own: OnnxRuntime):
+        self.name, self.version, self.wanted_version = own.name, own.version, own.wanted_version
+        self.highest_opset, self.lacking_domains, self._own = own.highest_opset, own.lacking_domains, own
+        self.integers = own.integers
+
+    @cached_property
+    def kernels(self) -> Kernels:
+        return self._own.kernels
+
+    @property
+    def tuning(self) -> Mapping[str, Sequence[Pass]]:
+        return self._own.tuning

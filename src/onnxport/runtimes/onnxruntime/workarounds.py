@@ -9,6 +9,7 @@ from onnxport.graph.families import RESHAPING
 from onnxport.graph.tiles import tiles
 from onnxport.lowering.decompositions.quantization import as_arithmetic, widened_in_each_run, widened_on_load
 from onnxport.passes.encodings import Encoding
+from onnxport.runtimes.integers import is_chosen
 from onnxport.runtimes.onnxruntime.faults import FAULTS
 from onnxport.tensor import Tensor, arange, full_like, op
 from onnxport.tensor.nodes import Node
@@ -104,7 +105,8 @@ def _unsigned(x: Tensor) -> Tensor:
 def _rounds_activations(node: Node) -> bool:
     """With dequantized weights it becomes MatMulNBits, which rounds the other operand to 8 bits."""
     weights = producer(node[1], "DequantizeLinear")
-    return weights is not None and weights[0].is_constant and _activation_type(node) not in (INT8, UINT8)
+    is_exact = weights is not None and weights[0].is_constant and not is_chosen(weights)
+    return is_exact and _activation_type(node) not in (INT8, UINT8)
 
 
 @_instead_of("Gemm", "MatMul")

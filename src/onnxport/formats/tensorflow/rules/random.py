@@ -44,22 +44,25 @@ def _seed(seed: int, seed2: int) -> float | None:
     return float((seed * 8191 + seed2) % 2**24)
 
 
-def _draw(shape: Any, seed: int = 0, seed2: int = 0) -> Tensor:
-    """Uniform float64 in [0, 1)."""
-    return op.RandomUniformLike(full(shape, 0, FLOAT64), seed=_seed(seed, seed2))
+def _draw(shape: Any, dtype: DType, seed: int = 0, seed2: int = 0) -> Tensor:
+    """Uniform in [0, 1), but that a float32 may be rounded up to 1."""
+    return op.RandomUniformLike(full(shape, 0, dtype), seed=_seed(seed, seed2))
 
 
 @rule("RandomUniform")
 def uniform(shape: Tensor, *, dtype: DType, **seeds: int) -> Tensor:
     """On the type's own grid, so that rounding never gives 1."""
     steps = 2.0 ** _FRACTION_BITS[dtype.name]
-    return (op.Floor(_draw(shape, **seeds) * steps) / steps).astype(dtype)
+    drawn = _draw(shape, FLOAT64 if dtype == FLOAT64 else FLOAT32, **seeds)
+    return (minimum(op.Floor(drawn * steps), steps - 1) / steps).astype(dtype)
 
 
 @rule("RandomUniformInt")
 def uniform_integers(shape: Tensor, low: Tensor, high: Tensor, **seeds: int) -> Tensor:
     span = high.astype(FLOAT64) - low.astype(FLOAT64)
-    return minimum(op.Floor(_draw(shape, **seeds) * span + low.astype(FLOAT64)).astype(low.dtype), high - 1)
+    return minimum(
+        op.Floor(_draw(shape, FLOAT64, **seeds) * span + low.astype(FLOAT64)).astype(low.dtype), high - 1
+    )
 
 
 @rule("RandomStandardNormal")
@@ -76,17 +79,17 @@ def _within_two_deviations(drawn: Tensor, dtype: DType) -> Tensor:
 
 @rule("TruncatedNormal")
 def truncated_normal(shape: Tensor, *, dtype: DType, **seeds: int) -> Tensor:
-    return _within_two_deviations(_draw(shape, **seeds), dtype)
+    return _within_two_deviations(_draw(shape, FLOAT64, **seeds), dtype)
 
 
 @rule("Multinomial")
 def multinomial(logits: Tensor, count: Size, *, output_dtype: DType, **seeds: int) -> Tensor:
-    return categories(logits, _draw([logits.shape[0], count], **seeds)).astype(output_dtype)
+    return categories(logits, _draw([logits.shape[0], count], FLOAT64, **seeds)).astype(output_dtype)
 
 
 @rule("RandomShuffle")
 def shuffle(x: Tensor, **seeds: int) -> Tensor:
-    return op.Gather(x, ascending(_draw(x.shape[0], **seeds))) if x.rank else x
+    return op.Gather(x, ascending(_draw(x.shape[0], FLOAT64, **seeds))) if x.rank else x
 
 
 @rule("SampleDistortedBoundingBox", "SampleDistortedBoundingBoxV2", ignore=["use_image_if_no_bounding_boxes"])

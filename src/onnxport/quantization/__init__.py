@@ -1,0 +1,1 @@
+"""`--quantize`: rounds a model's weights, or its activations too, and measures what that costs."""

@@ -1,0 +1,28 @@
+"""MNN on a CPU, by way of its own converter."""
+
+from onnxport.graph.families import REDUCTIONS
+from onnxport.graph.window import POOLS
+from onnxport.runtimes.guest import Guest
+from onnxport.runtimes.integers import IntegerForm
+from onnxport.tensor.nodes import Model
+
+
+class Mnn(Guest):
+    name, version, package = "mnn", "3.6", "MNN"
+    integers = IntegerForm(activations=None)
+
+    def unknown_defaults(self, op: str) -> set[str]:
+        needs = {
+            "keepdims": REDUCTIONS,
+            "strides": POOLS,
+            "mode": {"Resize"},
+            "epsilon": {"BatchNormalization"},
+        }
+        return {name for name, ops in needs.items() if op in ops}
+
+    def adapt(self, model: Model) -> Model:
+        from onnxport.runtimes.narrow_integers import require_narrow_integers
+        from onnxport.runtimes.whole_floats import keep_activations_as_floats
+
+        require_narrow_integers(model, self.name)
+        return keep_activations_as_floats(model)

@@ -1,0 +1,21 @@
+"""tract, a runtime in Rust."""
+
+from onnxport.runtimes.guest import Guest
+from onnxport.runtimes.integers import IntegerForm
+from onnxport.tensor.nodes import Model
+
+
+class Tract(Guest):
+    name, version, package = "tract", "0.23", "tract"
+    integers = IntegerForm(activations=None)
+    respelt = frozenset({"RandomNormalLike", "RandomUniformLike"})
+
+    def adapt(self, model: Model) -> Model:
+        from onnxport.runtimes.whole_floats import keep_activations_as_floats
+
+        return keep_activations_as_floats(model)
+
+    def finish(self, model: Model) -> Model:
+        from onnxport.runtimes.tract.spellings import as_tract_reads_it
+
+        return as_tract_reads_it(model)
