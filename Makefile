@@ -16,12 +16,12 @@ demo: .venv/.runtime
 check: lint
 	$(BIN)/pytest -q -n 2 -m "not slow and not long" $(QUICK)
 
-test: .venv/.test .venv-paddle2/.ready build/node/.ready
+test: .venv/.test .venv-paddle2/.ready .venv-onnxruntime16/.ready build/node/.ready
 	rm -rf build/census
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not slow and not census"
 	$(BIN)/pytest -q -m census
 
-test-slow: .venv/.test .venv-paddle2/.ready
+test-slow: .venv/.test .venv-paddle2/.ready .venv-onnxruntime16/.ready build/node/.ready
 	$(BIN)/pytest -q -m slow
 
 benchmark: .venv/.test
@@ -56,8 +56,13 @@ $(BIN)/uv:
 	$(INSTALL) --python .venv-paddle2 --group paddle2
 	touch $@
 
-# Without npm, the one test that runs TensorFlow.js is skipped.
-build/node/.ready:
+.venv-onnxruntime16/.ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/python -m venv --without-pip .venv-onnxruntime16
+	$(INSTALL) --python .venv-onnxruntime16 --group onnxruntime16
+	touch $@
+
+# Without npm, the tests that run TensorFlow.js and onnxruntime-web are skipped.
+build/node/.ready: Makefile
 	mkdir -p build/node
-	if command -v npm; then npm install --silent --no-audit --prefix build/node @tensorflow/tfjs@4.22.0; fi
+	if command -v npm; then npm install --silent --no-audit --prefix build/node @tensorflow/tfjs@4.22.0 onnxruntime-web@1.31.1; fi
 	touch $@

@@ -1,23 +1,18 @@
 """Write a runtime's table of gaps, by running the models of probes.py in it and in our own onnxruntime.
 
-python tools/derive_gaps.py opencv tract
-python tools/derive_gaps.py onnxruntime==1.16 --python old/bin/python
+python -m tools.derive_gaps opencv tract
+python -m tools.derive_gaps onnxruntime==1.16 --python old/bin/python
 """
 
 import argparse
 import functools
 import json
-import sys
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
-
-sys.path.insert(0, str(Path(__file__).parent))
-
-from probes import PROBES, TYPES, Fixed, Probe
 
 from onnxport import lowering, runtimes
 from onnxport.base.errors import ConversionError, InvalidModelError
@@ -33,6 +28,7 @@ from onnxport.tensor import Tensor, builder, constant, op, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.writer import files
 from onnxport.writer.messages import build_skeleton
+from tools.probes import PROBES, TYPES, Fixed, Probe
 
 OPERATORS = sorted({probe.op for probe in PROBES})
 # These lead to other code. If a probe with any other trait runs where a plainer one fails, that is luck.

@@ -3,13 +3,15 @@
 import onnx
 
 from onnxport.graph.types import tensor_type
-from onnxport.runtimes import HOST
+from onnxport.runtimes import named
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.writer import files
 from onnxport.writer.messages import build_skeleton
 from tests.kit.compare import assert_same, run
 from tests.kit.data import floats
+
+TUNED = named("onnxruntime")
 
 
 def weights(*shape, seed=0):
@@ -30,7 +32,7 @@ def trace(function, *arrays, dynamic=False, dims=None):
 
 def export(model, *, opset=None, optimize=False, without=()):
     skeleton = build_skeleton(
-        *HOST.lower(HOST.optimize(model) if optimize else model, opset, without=without)
+        *TUNED.lower(TUNED.optimize(model) if optimize else model, opset, without=without)
     )
     files.check(skeleton)
     return onnx.ModelProto.FromString(files.to_bytes(skeleton))

@@ -23,9 +23,14 @@ class Stream:
 
     def chunks(self, data: Data) -> Iterator[bytes | memoryview]:
         """Each is valid until the next is asked for."""
-        if bit_width(data.dtype) < 8:
+        if bit_width(data.dtype) == 4:
+            yield from _in_pairs(self._elements(data))
+        elif bit_width(data.dtype) < 8:
             yield numpy_helper.from_array(np.asarray(load(data))).raw_data
-            return
+        else:
+            yield from self._elements(data)
+
+    def _elements(self, data: Data) -> Iterator[memoryview]:
         stored = data if isinstance(data, Weight) and data.open else np.asarray(load(data))
         little = data.dtype.newbyteorder("<") if data.dtype.kind in "iufc" else data.dtype
         if isinstance(stored, np.ndarray) and stored.flags.c_contiguous and stored.dtype == little:
@@ -54,6 +59,19 @@ class Stream:
         result: Array = np.ndarray(wide, tile.dtype, self._staging)[..., :length]
         result[...] = stored
         return result.transpose(np.argsort(order))
+
+
+def _in_pairs(chunks: Iterator[memoryview]) -> Iterator[bytes]:
+    """Two elements to a byte, with the first in its low half."""
+    left_over = np.empty(0, UINT8)
+    for chunk in chunks:
+        for start in range(0, len(chunk), TILE_ELEMENTS):
+            halves = np.concatenate(
+                [left_over, np.frombuffer(chunk[start : start + TILE_ELEMENTS], UINT8) & 15]
+            )
+            left_over = halves[len(halves) & ~1 :]
+            yield (halves[:-1:2] | halves[1::2] << 4).tobytes()
+    yield left_over.tobytes()
 
 
 def _copied(raw: Array) -> Iterator[memoryview]:

@@ -70,3 +70,9 @@ def _wraps_a_start_before_the_first(node: Node) -> bool:
 @FAULTS.of("Pad")
 def _cannot_crop_an_image(node: Node) -> bool:
     return node[0].known_rank == 4 and (node[1].known is None or bool((node[1].known < 0).any()))
+
+
+@FAULTS.of("Slice")
+def _cannot_always_go_backwards(node: Node) -> bool:
+    steps = node.input(4)
+    return steps is not None and (steps.known is None or bool((steps.known < 0).any()))

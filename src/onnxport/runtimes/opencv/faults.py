@@ -3,6 +3,7 @@
 from onnxport.graph.dtypes import BOOL
 from onnxport.lowering.engine import Faults
 from onnxport.runtimes.narrow_integers import may_sum_large_integers
+from onnxport.tensor import Tensor, op
 from onnxport.tensor.emptiness import may_reduce_nothing
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import source_through
@@ -21,3 +22,10 @@ def _refuses_a_negative_threshold(node: Node) -> bool:
 def _fails_on_no_truths(node: Node) -> bool:
     """Which `any` and `all` often meet. A sum of them does not fail."""
     return source_through(node[0], "Cast").dtype == BOOL and may_reduce_nothing(node)
+
+
+@FAULTS.workarounds.decomposes("LogSoftmax")
+def unrecognisable(x: Tensor, *, axis: int) -> Tensor:
+    """It would fuse the usual decomposition back into its own kernel, which underflows."""
+    below = x.max(axis, keepdims=True) - x
+    return -(below + op.Log(op.Exp(-below).sum(axis, keepdims=True)))

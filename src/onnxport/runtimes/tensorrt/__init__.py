@@ -20,4 +20,4 @@ class TensorRt(Guest):
 
     @property
     def installed_version(self) -> str:
-        raise UsageError("onnxport cannot run TensorRT; verify in another, such as --target openvino")
+        raise UsageError("onnxport cannot run TensorRT; verify the file without --target, in onnxruntime")
