@@ -91,7 +91,7 @@ def test_a_narrower_type_can_be_accepted():
 def test_a_higher_opset_comes_before_a_narrower_type(strict):
     model = trace(op.GridSample, np.ones((1, 1, 2, 2)), np.zeros((1, 1, 1, 2)))
     with collecting(Diagnostics(strict)):
-        assert HOST.lower(model)[1] == 20
+        assert HOST.lower(model, without=["Floor"])[1] == 20  # which its decomposition needs
 
 
 @pytest.mark.parametrize("tool", [derive_kernels, derive_op_stub])

@@ -1,6 +1,6 @@
 """The form of quantization that a runtime runs fast."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnxport.graph.dtypes import UINT8, DType
 from onnxport.tensor.nodes import Node
@@ -9,8 +9,7 @@ from onnxport.tensor.nodes import Node
 CHOSEN = "--quantize"
 
 
-@dataclass(frozen=True)
-class IntegerForm:
+class IntegerForm(NamedTuple):
     # uint8 with a zero point, or int8 without. None if the runtime would only compute them as floats.
     activations: DType | None = UINT8
     # Whether its kernels take an int32 bias and give integers, or have floats for both.

@@ -1,7 +1,6 @@
 """onnxruntime, on a CPU."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -41,7 +40,7 @@ _TUNING = _HARMLESS_TUNING | {
     "spare-images": [*_HARMLESS_TUNING["spare-images"], Pass("widen-thin-convs", WIDEN_THIN_CONVS)]
 }
 _PLAIN_INTEGERS = IntegerForm(folds_only_arithmetic=True, adds_pairs=True)
-_FAST_INTEGERS = replace(_PLAIN_INTEGERS, has_dynamic_products=True)
+_FAST_INTEGERS = _PLAIN_INTEGERS._replace(has_dynamic_products=True)
 
 
 class OnnxRuntime(Runtime):

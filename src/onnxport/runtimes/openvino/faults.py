@@ -46,8 +46,3 @@ def _may_take_lengths_for_full(node: Node) -> bool:
 def _reuses_the_memory_of_results(node: Node) -> bool:
     """Seen with images of dynamic sizes that are read again much later."""
     return any(y.dims is not None and y.rank > 3 and not is_static(y.dims) for y in node.outputs)
-
-
-@FAULTS.of("GRU", "LSTM", "RNN")
-def _mixes_up_layers_that_reverse_one_input(node: Node) -> bool:
-    return bool(node.attrs["direction"] == "reverse")
