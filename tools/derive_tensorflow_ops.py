@@ -9,7 +9,9 @@ from pathlib import Path
 
 TARGET = Path(__file__).parent.parent / "src/onnxport/formats/tensorflow/operators.json"
 # Families that only training, input pipelines and accelerators use.
-LEFT_OUT = re.compile("Dataset|TPU|Apply|Collective|Nccl|Summary|Accumulator|BoostedTrees|Debug|SparseCore")
+LEFT_OUT = re.compile(
+    "Dataset|TPU|Apply|Collective|Nccl|Summary|Accumulator|BoostedTrees(?!Bucketize)|Debug|SparseCore"
+)
 # What saved graphs hold besides tf.raw_ops: Grappler's operators, TensorFlow Text's and JAX's.
 EXTRA = re.compile(
     "_Fused|_SwitchN|_Arg|_Retval|HostConst|Sentencepiece|Wordpiece|RegexSplit|UTF8|Whitespace"

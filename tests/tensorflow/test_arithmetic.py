@@ -5,7 +5,7 @@ import pytest
 
 from tests.kit.compare import op_counts
 from tests.kit.data import bools, floats, ints, special
-from tests.kit.tensorflow import Call, check, fixed, raw, texts, tf
+from tests.kit.tensorflow import TENSORFLOW, Call, check, fixed, raw, texts, tf
 
 INTEGER_TYPES = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
 UNARY = """
@@ -241,6 +241,23 @@ CALLS = [
     Call("MatrixSetDiag", input=floats(2, 3, 4), diagonal=floats(2, 3)),
     *(Call(f"MatrixSetDiagV{v}", input=fixed(floats(2, 3, 4)), **DIAGONALS) for v in (2, 3)),
 ]
+
+
+def test_quantile_buckets():
+    """Its kernel has left TensorFlow. It took the lower bound, and one less where that was the end."""
+    ends = [(-1.0, 0.0, 0.5), (2.0,)]
+
+    def original(*xs):
+        return [tf.minimum(tf.searchsorted(row, x), len(row) - 1) for row, x in zip(ends, xs, strict=True)]
+
+    def graph():
+        with tf.Graph().as_default() as made:
+            xs = [tf.compat.v1.placeholder("float32", [None], f"x{k}") for k in (0, 1)]
+            for k, y in enumerate(tf.raw_ops.BoostedTreesBucketize(float_values=xs, bucket_boundaries=ends)):
+                tf.identity(y, f"y{k}")
+        return made.as_graph_def().SerializeToString()
+
+    check(original, special(), special()[::-1], rewrite=lambda _: TENSORFLOW.call(graph))
 
 
 def test_float64_constants_that_float32_would_round_away():

@@ -63,11 +63,17 @@ def regression(x, labels):
     return tf.reduce_mean(tf.square(dense(x, 3, "y") - labels))
 
 
+def charted(x, labels):
+    y = dense(x, 3, "y")
+    v1.summary.scalar("zeros", tf.nn.zero_fraction(y))
+    return tf.reduce_mean(tf.square(y - labels))
+
+
 def autoencoder(x, _):
     return tf.reduce_mean(tf.square(tf.tanh(dense(dense(x, 2), 4, "last"), "decoded") - x))
 
 
-@pytest.mark.parametrize("build", [normalised, averaged_loss, policy_and_value, regression])
+@pytest.mark.parametrize("build", [normalised, averaged_loss, policy_and_value, regression, charted])
 def test_the_outputs_are_the_predictions(tmp_path, build):
     runs = saved(tmp_path, build, ["y:0", "value:0"] if build is policy_and_value else ["y:0"])
     assert_converts(tmp_path, runs, warns=["as outputs", "took 'x:0' as inputs"])
@@ -111,12 +117,13 @@ def test_a_prediction_that_is_also_compared_in_another_shape(tmp_path):
     assert_converts(tmp_path, saved(tmp_path, build, ["y:0"]), warns=["as outputs", "as inputs"])
 
 
-def test_a_saved_model_whose_fields_are_in_another_order(tmp_path):
+@pytest.mark.parametrize(("version", "first"), [(b"\x08\x01", b"\x3a\x00"), (b"", b"")])
+def test_a_saved_model_that_starts_otherwise(tmp_path, version, first):
     runs = export(lambda: (tf.Module(), lambda x: {"y": -x}), tmp_path, {"x": X})
     stored = tmp_path / "saved_model.pb"
     (graph,) = schema.select(memoryview(stored.read_bytes()), "SavedModel", "meta_graphs")
-    graph = b"\x3a\x00" + bytes(graph)
-    stored.write_bytes(b"\x08\x01\x12%c%c%b" % (len(graph) % 128 + 128, len(graph) // 128, graph))
+    graph = first + bytes(graph)
+    stored.write_bytes(version + b"\x12%c%c%b" % (len(graph) % 128 + 128, len(graph) // 128, graph))
     assert_converts(tmp_path, runs)
 
 

@@ -73,7 +73,7 @@ def _cut_around(graph: SourceGraph, missing: Set[SourceNode]) -> list[str]:
     if not 0 < len(border) <= _MOST_AT_A_CUT or 2 * len(dropped) > len(nodes):
         return []
     return [
-        f"They lie at the model's {side}. To convert the rest, add {flag} {shlex.quote(','.join(border))}"
+        f"They lie at the model's {side}. To convert the rest, add {flag} {shlex.quote(','.join(dict.fromkeys(border)))}"
     ]
 
 

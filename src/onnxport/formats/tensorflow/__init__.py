@@ -6,6 +6,7 @@ from onnxport.formats.format import TEXT_START, VARINT, Format, Found, Glimpse, 
 
 # Protobufs have no magic, so they go by their first fields.
 _SAVED_MODEL = rb"\x08\x01\x12" + VARINT + rb"[\x0a\x12\x1a\x22\x2a\x3a]"
+_UNVERSIONED = rb"\x12" + VARINT + rb"\x0a" + VARINT + rb"[\x12\x22]"  # as TensorFlow Hub saved them
 _GRAPH = rb"\x0a" + VARINT + rb"(\x0a" + VARINT + rb"[\w.]|\x12" + VARINT + rb"\x0a)"
 _FIRST_FIELDS = rb"node|library|versions|meta_graphs|meta_info_def|saved_model_schema_version"
 TEXT_PROTO = TEXT_START + rb"(?P<field>" + _FIRST_FIELDS + rb")\s*[:{]"
@@ -26,7 +27,7 @@ class TensorFlow(Format):
     oracle = lazily("oracle.oracle")
 
     def recognises(self, file: Glimpse) -> bool:
-        return file.begins(_SAVED_MODEL, _GRAPH, TEXT_PROTO, _GRAPH_MODEL)
+        return file.begins(_SAVED_MODEL, _UNVERSIONED, _GRAPH, TEXT_PROTO, _GRAPH_MODEL)
 
     def with_weights(self, graph: Path, named: Path) -> Found | None:
         from onnxport.formats.tensorflow.reader import with_weights

@@ -53,7 +53,7 @@ def own_index(meta: Path) -> Path:
 
 def _binary_message(data: memoryview) -> str:
     """A GraphDef starts with a node, whose second field is an operator's name."""
-    if bytes(data[:1]) == b"\x08":
+    if bytes(data[:1]) in (b"\x08", b"\x12"):
         return "SavedModel"
     op = next(schema.select(data, "Graph", "node", "op"), b"")
     return "Graph" if re.fullmatch(rb"[\w>.-]+", op) else "MetaGraph"

@@ -7,7 +7,9 @@ are looked for after each last layer, and before the labels come in.
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from onnxport.formats.tensorflow.interface import declared_dtype
 from onnxport.formats.tensorflow.nodes import FED, PASSING, Node, Wiring, passed_on
+from onnxport.graph.dtypes import UNKNOWN
 
 _OF_THE_SHAPE = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _NEVER_OUTPUTS = FED | {"Switch", "RefSwitch", "PlaceholderWithDefault"}
@@ -41,7 +43,8 @@ def likely_outputs(nodes: Sequence[Node], inputs: Collection[str]) -> Outputs:
         return Outputs(_tensors(leaves), is_sure=True)
 
     model = _Model(wiring, computed, sources, updates)
-    found = [model.prediction(layer, set(leaves)) for layer in nodes if layer in model.last_layers]
+    charted = {wiring.producers.get(x) for node in nodes if node.op == "ScalarSummary" for x in node.inputs}
+    found = [model.prediction(layer, set(leaves) - charted) for layer in nodes if layer in model.last_layers]
     chosen = {node for prediction, _ in found for node in prediction}
     is_sure = bool(found) and all(is_sure for _, is_sure in found)
     return Outputs(_tensors([node for node in nodes if node in chosen] or leaves), is_sure)
@@ -59,7 +62,7 @@ def _only_records(node: Node) -> bool:
 
 def _can_be_output(node: Node, wiring: Wiring) -> bool:
     source = wiring.producers.get(passed_on(node.outputs[0], wiring.producers.get), node)
-    return source.op not in _NEVER_OUTPUTS
+    return source.op not in _NEVER_OUTPUTS and declared_dtype(node, 0) is not UNKNOWN
 
 
 def _tensors(nodes: Iterable[Node]) -> list[str]:

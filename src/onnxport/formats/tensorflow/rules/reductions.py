@@ -119,6 +119,13 @@ def upper_bound(ordered: Tensor, values: Tensor, *, out_type: DType) -> Tensor:
 rule("Bucketize")(bucketize)
 
 
+@rule("BoostedTreesBucketize")
+def quantile_buckets(features: list[Tensor], boundaries: list[Tensor]) -> list[Tensor]:
+    """As TensorFlow Transform uses it. The last bucket also takes what lies beyond its boundary."""
+    pairs = zip(features, boundaries, strict=True)
+    return [(ends[:-1] < x.reshape(-1, 1)).astype(INT32).sum(1) for x, ends in pairs]
+
+
 def counted(
     values: Tensor, size: Size, weights: Tensor, binary: bool, rows: tuple[Tensor, Size] | None = None
 ) -> Tensor:
