@@ -69,11 +69,11 @@ def _cut_around(graph: SourceGraph, missing: Set[SourceNode]) -> list[str]:
     )
     makers = [node for node in nodes if (node in dropped) == (dropped is before)]
     wanted = {name for node in nodes if (node in dropped) != (dropped is before) for name in reads[node]}
-    border = [x for node in makers for x in names_in(node.outputs) if x in wanted and x in computed]
+    border = {x: None for node in makers for x in names_in(node.outputs) if x in wanted and x in computed}
     if not 0 < len(border) <= _MOST_AT_A_CUT or 2 * len(dropped) > len(nodes):
         return []
     return [
-        f"They lie at the model's {side}. To convert the rest, add {flag} {shlex.quote(','.join(dict.fromkeys(border)))}"
+        f"They lie at the model's {side}. To convert the rest, add {flag} {shlex.quote(','.join(border))}"
     ]
 
 

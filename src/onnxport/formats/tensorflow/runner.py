@@ -40,7 +40,7 @@ class Runner:
         _inline_calls(graph, [*inputs, *outputs])
         if model["is_reshaped"]:
             _forget_shapes(graph)
-        self._is_by_name = not (model["saver"] or saver.restore_op_name)
+        self._is_by_name = not (model["saver"] or saver.restore_op_name or self._loader)
         if model["saver"] or self._is_by_name:
             scope = model["saver"] or "save"
             saver.restore_op_name, saver.filename_tensor_name = f"{scope}/restore_all", f"{scope}/Const:0"
