@@ -447,3 +447,11 @@ def test_bfloat16():
         lambda x: tf.cast(tf.cast(x, "bfloat16") * tf.constant([0.5, 4.0], "bfloat16"), "float32"),
         floats(3, 2),
     )
+
+
+@pytest.mark.parametrize("length", [14, 512])
+def test_the_phase_of_the_real_bins_has_no_noise(length):
+    def build(x):
+        return tf.math.angle(tf.signal.rfft(x, [length]))[:, :: length // 2]
+
+    check(build, floats(16, length), skip=["-0", "mixed"])

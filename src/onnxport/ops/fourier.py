@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onnxport.ops.complex import Complex
-from onnxport.tensor import Size, Sizes, Tensor, concat, op, pad
+from onnxport.tensor import Size, Sizes, Tensor, arange, concat, op, pad, where
 
 _LONGEST_BY_PRODUCTS = 2048
 _LONGEST_BY_TABLE = 128
@@ -27,6 +27,9 @@ def rfft(x: Tensor, lengths: Sizes) -> Complex:
     else:
         spectrum = op.DFT(x.unsqueeze(-1), None, last, onesided=True)
     spectrum.assume([*x.ranked_dims[:-1], _fixed(length // 2 + 1), 2])
+    # The first bin and Nyquist's are real. Rounding noise there would make their angle either pi or -pi.
+    is_real = arange(length // 2 + 1) * 2 % length == 0
+    spectrum = where(is_real[:, None] & [False, True], 0, spectrum)
     return Complex.from_pairs(_transform(spectrum, range(x.rank - len(lengths), last), False))
 
 
