@@ -109,6 +109,16 @@ def test_models(tmp_path, name, settings, task):
     assert_converts(path, [in_keras(3, record, str(path), name, settings, task)])
 
 
+def test_the_folder_of_a_preset_gives_its_backbone(tmp_path):
+    def save(keras, folder):
+        backbone = hub.models.ViTBackbone(**VIT)
+        randomize(backbone)
+        hub.models.ViTImageClassifier(backbone, 3).save_to_preset(folder)
+        return answers(backbone, [[GIVEN["images"]]])[0]
+
+    assert_converts(tmp_path, [([GIVEN["images"]], in_keras(3, save, str(tmp_path)))])
+
+
 def test_a_backbone_inside_a_model():
     def build(keras, tokens, padding):
         backbone = hub.models.GemmaBackbone(**GROUPED, head_dim=4)

@@ -6,6 +6,14 @@ from onnxport.formats.format import TEXT_START, Format, Glimpse, Saved, lazily, 
 
 # A file of labels may have a "class_name" too, but no "config" beside it.
 _CONFIGURATION = rb'\{((?=.*"class_name"\s*:).*"config"\s*:|.*"layers-model")'
+# keras-hub saves these with a backbone.
+_BESIDE_A_PRESET = (
+    "task.json",
+    "preprocessor.json",
+    "tokenizer.json",
+    "image_converter.json",
+    "audio_converter.json",
+)
 
 
 class Keras(Format):
@@ -25,6 +33,8 @@ class Keras(Format):
     def recognises(self, file: Glimpse) -> bool:
         if "config.json" in file.zipped:
             return any(name.startswith("model.weights.") for name in file.zipped)
+        if file.path.name in _BESIDE_A_PRESET and file.path.with_name("config.json").is_file():
+            return False
         return file.begins(rb"\x89HDF\r\n\x1a\n", TEXT_START + _CONFIGURATION)
 
     def save(self, model: object, folder: Path, signature: object) -> Saved | None:

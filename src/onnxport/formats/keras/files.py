@@ -9,14 +9,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from onnxport.base import limits
 from onnxport.base.diagnostics import warn
 from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
 from onnxport.base.mistakes import not_the_file
 from onnxport.formats.documents import parse_json, require
 from onnxport.formats.keras import hub, javascript, keras1, placement
+from onnxport.formats.keras.calls import leaves
 from onnxport.formats.keras.config import EXPORT, MODELS, Layer, Release, dtype_of, read_layer, release_of
 from onnxport.formats.keras.hdf5 import SIGNATURE, Hdf5
 from onnxport.formats.keras.roles import roles_of
@@ -215,8 +214,9 @@ def _model(entry: Mapping[str, Any], release: Release) -> Layer:
 
 
 def _check_theanos_padding(layer: Layer) -> None:
-    strides = np.ravel(layer.config.get("strides", 1))
-    if layer.config.get("padding") == "same" and ("Pooling" in layer.kind or (strides != 1).any()):
+    strides, window = (list(leaves(layer.config.get(key, 1))) for key in ("strides", "kernel_size"))
+    is_centred = all(step == 1 for step in strides) and all(isinstance(x, int) and x % 2 for x in window)
+    if layer.config.get("padding") == "same" and ("Pooling" in layer.kind or not is_centred):
         warn(f"Theano pads {layer.name!r} in a way of its own, and it can only be padded as in TensorFlow")
 
 

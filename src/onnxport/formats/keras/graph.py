@@ -4,15 +4,16 @@ A layer's result is named after it: `layer`, `inner_model/layer`, `layer:1` for 
 `layer@1` for a second call. Its weights are `layer/kernel` and the like, and its mask is `layer/mask`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
+from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.keras import custom, javascript, masks, training
 from onnxport.formats.keras.calls import leaves, mapped, network_of
 from onnxport.formats.keras.config import EXPORT, MODELS, Layer, Port, Release, dtype_of
 from onnxport.formats.keras.files import Stored
+from onnxport.formats.keras.interface import first_input, input_dtype, layer_at, named, shape_of
 from onnxport.formats.keras.roles import FIXED, ends_in_activation
 from onnxport.formats.keras.rules import RULES
 from onnxport.formats.keras.rules.activations import is_known_activation
@@ -56,13 +57,13 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
     model, builder = stored.model, _Builder(stored.release, custom.Rules(options))
     if model.kind == "Functional":
         network = network_of(model, stored.release)
-        ports, output_ports = dict(_named(network.inputs)), dict(_named(network.outputs))
-        inputs = {name: builder.add_input(port.layer, _layer_at(port, model)) for name, port in ports.items()}
+        ports, output_ports = dict(named(network.inputs)), dict(named(network.outputs))
+        inputs = {name: builder.add_input(port.layer, layer_at(port, model)) for name, port in ports.items()}
         given = {port[:3]: inputs[name] for name, port in ports.items()}
         results = builder.run_network(model, given, "")
         outputs = {name: _value_at(port, results) for name, port in output_ports.items()}
     else:
-        name, source = _first_input(model, options)
+        name, source = first_input(model, options)
         inputs = {name: builder.add_input(name, source)}
         last = builder.run_sequence(model, inputs[name], "")
         outputs = {model.layers[-1].name + (f"_{k}" if k else ""): value for k, value in enumerate(last)}
@@ -104,62 +105,6 @@ def _nest(tensors: Sequence[Any], *, template: Any) -> Any:
     return mapped(lambda value: by_name[value.name], _Value, template)
 
 
-def _named(ports: Any) -> Iterator[tuple[str, Port]]:
-    """By their keys in a dict, or else by their layers. A name that repeats gets a number."""
-
-    def visit(value: Any, key: str | None) -> Iterator[tuple[str, Port]]:
-        if isinstance(value, Port):
-            yield key or value.layer, value
-        elif isinstance(value, dict):
-            for inner, item in value.items():
-                yield from visit(item, f"{key}_{inner}" if key else inner)
-        elif isinstance(value, list):
-            for item in value:
-                yield from visit(item, key)
-        else:
-            raise InvalidModelError(f"{value!r} is an input or output of the model, but none of its layers")
-
-    taken: set[str] = set()
-    for stem, port in visit(ports, None):
-        name, repeats = stem, 0
-        while name in taken:
-            repeats += 1
-            name = f"{stem}_{repeats}"
-        taken.add(name)
-        yield name, port
-
-
-def _first_input(model: Layer, options: ReadOptions) -> tuple[str, Layer]:
-    """A Sequential model's input: its name, and a layer that has its shape and type."""
-    if not model.layers:
-        raise InvalidModelError("the model has no layers")
-    first = model.layers[0]
-    name = first.name if first.kind == "InputLayer" else f"{first.name}_input"
-    while first.kind in MODELS and first.layers:
-        first = first.layers[0]
-    if _shape_of(first) is not None:
-        return name, first
-    shape = model.config.get("build_input_shape")
-    if shape is None and name not in options.shapes:
-        raise UsageError(f"the model does not tell its input's shape; give it, as in --shape {name}=N,28,28")
-    return name, Layer("InputLayer", name, {"batch_shape": shape})
-
-
-def _input_dtype(layer: Layer) -> str:
-    return (layer.policy or "float32").removeprefix("mixed_")
-
-
-def _layer_at(port: object, model: Layer) -> Layer:
-    found = [layer for layer in model.layers if isinstance(port, Port) and layer.name == port.layer]
-    if not found:
-        raise InvalidModelError(f"{port!r:.80} is an input of {model.name!r}, but none of its layers")
-    return found[0]
-
-
-def _shape_of(layer: Layer) -> Any:
-    return layer.config.get("batch_shape", layer.config.get("batch_input_shape"))
-
-
 class _Builder:
     def __init__(self, release: Release, rules: custom.Rules):
         self._release, self._rules = release, rules
@@ -189,7 +134,7 @@ class _Builder:
         if layer.config.get("ragged"):
             raise UnsupportedError(f"the input {name!r} is ragged, and ONNX has no such tensors")
         (value,) = self._results(name, 1)
-        self.types[value.name] = tensor_type(dtype_of(_input_dtype(layer)), _shape_of(layer))
+        self.types[value.name] = tensor_type(dtype_of(input_dtype(layer)), shape_of(layer))
         return value
 
     def run_network(
@@ -273,7 +218,7 @@ class _Builder:
         if self._release.is_javascript and self._has_mask:
             javascript.refuse_stray_mask(name)
         if model.kind != "Functional":
-            if isinstance(x, _Value) and model.layers and _shape_of(model.layers[0]) is not None:
+            if isinstance(x, _Value) and model.layers and shape_of(model.layers[0]) is not None:
                 x = self._conformed(x, model.layers[0], f"{name}/input")
             return self._renamed(model, name, self.run_sequence(model, x, f"{name}/"))
         network = network_of(model, self._release)
@@ -284,7 +229,7 @@ class _Builder:
         if len(ports) != len(_values(x)):
             raise InvalidModelError(f"{name!r} takes {len(ports)} inputs, but is given {len(_values(x))}")
         given = {
-            port[:3]: self._conformed(value, _layer_at(port, model), f"{name}/{port.layer}")
+            port[:3]: self._conformed(value, layer_at(port, model), f"{name}/{port.layer}")
             for port, value in zip(ports, _values(x), strict=True)
         }
         values = self.run_network(model, given, f"{name}/")
@@ -294,7 +239,7 @@ class _Builder:
         if not self._release.since(2, 3) or self._release.is_standalone:
             return x
         (result,) = self._results(name, 1)
-        attrs = {"dtype": _input_dtype(source), "shape": _shape_of(source)}
+        attrs = {"dtype": input_dtype(source), "shape": shape_of(source)}
         self.nodes.append(SourceNode("InputLayer", name, [x.name], [result.name], attrs))
         result.mask = x.mask
         return result
@@ -360,8 +305,8 @@ class _Builder:
         op, settings = self._rules.op_of(layer), custom.settings_of(layer, name)
         operands = [leaf for arg in args for leaf in (leaves(arg) if _values(arg) else [arg])]
         is_layer = not (layer.is_operation or layer.kind.startswith("tf."))
-        own = [x.mask and _Value(x.mask) for x in _values(operands)] if is_layer else []
         mask = kwargs.pop("mask", None) if is_layer else None
+        own = [x.mask and _Value(x.mask) for x in _values(operands) or _values(kwargs)] if is_layer else []
         if not _values(mask):
             mask = None if not any(own) else own[0] if len(own) == 1 else own
         # A Lambda's function takes a mask only if Keras sees it in the signature, which few have.

@@ -31,6 +31,7 @@ _KEYS = {
     "subsample": "strides",
     "subsample_length": "strides",
 }
+_WINDOW = ("nb_row", "nb_col", "kernel_dim1", "kernel_dim2", "kernel_dim3")
 _IDLE = re.compile(r"(.*_)?init|consume_less|dropout_[WU]|nb_row|nb_col|kernel_dim\d|dim_ordering")
 _MERGES = {
     "sum": "Add",
@@ -61,6 +62,8 @@ def _upgraded(entry: Mapping[str, Any], release: Release, orderings: set[str]) -
     kind = entry["class_name"].replace("Convolution", "Conv").removeprefix("Atrous")
     kind = "Dense" if kind == "TimeDistributedDense" else kind
     config = {_KEYS.get(key, key): value for key, value in old.items() if not _IDLE.fullmatch(key)}
+    if window := [old[key] for key in _WINDOW if key in old]:
+        config["kernel_size"] = window
     if "output_dim" in config and kind != "Embedding":
         config["units"] = config.pop("output_dim")
     if kind == "Merge":

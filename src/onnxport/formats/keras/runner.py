@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import json
@@ -18,6 +19,7 @@ import numpy as np
 # Keras's safe mode does not cover every release and format, so the configuration is checked here first.
 _HOLDING_CODE = re.compile(r"(.*>)?(Lambda|__lambda__|TFSMLayer|TorchModuleWrapper|(Jax|Flax|Keras)Layer)")
 _SAFE_MODULES = re.compile(
+    r"tensorflow_model_optimization\.python\.core\.(quantization|sparsity)\.keras(\.\w+)*|"
     r"builtins|keras_(hub|nlp)\.src\.(layers|models)(\.\w+)*|(tf_)?keras((\.src)?(\.legacy)?"
     r"\.(activations|constraints|dtype_policies|engine|initializers|layers|mixed_precision|models|ops"
     r"|quantizers|regularizers)(\.\w+)*)?"
@@ -49,10 +51,11 @@ class Runner:
 
     def _load(self) -> Any:
         path, models = Path(self._stored["path"]), self._keras.models
-        if path.suffix == ".json":
-            model = models.model_from_json(path.read_text("utf-8-sig"))
-        else:
-            model = models.load_model(str(path), compile=False)
+        with _scopes_of_wrappers(_configuration(path)):
+            if path.suffix == ".json":
+                model = models.model_from_json(path.read_text("utf-8-sig"))
+            else:
+                model = models.load_model(str(path), compile=False)
         if self._stored["weights"]:
             model.load_weights(self._stored["weights"])
         if self._stored["is_reshaped"]:
@@ -132,6 +135,15 @@ def _configuration(path: Path) -> str | bytes:
             return file.attrs["model_config"]  # type: ignore[no-any-return]
     with zipfile.ZipFile(path) as archive:
         return archive.read("config.json")
+
+
+def _scopes_of_wrappers(configuration: str | bytes) -> contextlib.ExitStack[Any]:
+    scopes = contextlib.ExitStack()
+    if re.search('"(QuantizeWrapper|PruneLowMagnitude)', str(configuration)):
+        library = importlib.import_module("tensorflow_model_optimization")
+        scopes.enter_context(library.quantization.keras.quantize_scope())
+        scopes.enter_context(library.sparsity.keras.prune_scope())
+    return scopes
 
 
 def _refuse_code(configuration: Any) -> None:
