@@ -1,4 +1,4 @@
-"""`--quantize` against what onnxruntime's own quantizer makes of paddle2onnx's model: size, latency and error."""
+"""`--quantize` against what onnxruntime's own quantizer makes of paddle2onnx's model."""
 
 import subprocess
 import time

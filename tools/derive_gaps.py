@@ -32,7 +32,7 @@ from tools.probes import PROBES, TYPES, Fixed, Probe
 
 OPERATORS = sorted({probe.op for probe in PROBES})
 # These lead to other code. If a probe with any other trait runs where a plainer one fails, that is luck.
-OTHER_KERNELS = {"given score_threshold", "linear_before_reset=1"}
+OTHER_KERNELS = {"given initial_c", "given initial_h", "given score_threshold", "linear_before_reset=1"}
 TOLERANCES = {"float16": 2e-2, "float32": 2e-4, "float64": 1e-9}
 
 

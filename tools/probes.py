@@ -280,6 +280,7 @@ def recurrent(name, gates):
             layer(sides=sides, direction=direction, **kind)
             layer(None, *states(sides), sides=sides, direction=direction, **kind)
             layer(np.array([3, 0], np.int32), sides=sides, direction=direction, **kind)
+    layer(None, *map(Fixed, states(1)))
     layer(clip=0.5)
     layer(activations=["Relu", "Tanh", "Relu"][: max(gates - 1, 1)])
     probe(name, x(5, 2, 4), w(1, 3 * gates, 4), w(1, 3 * gates, 3), hidden_size=3)
