@@ -163,10 +163,9 @@ def _away_from_default(rule, node, positional):
 
 
 def _differs(value, default):
-    if isinstance(value, Tensor):
-        if value.known is None:
-            return True
-        value = value.known
+    if any(x.known is None for x in _tensors(value)):
+        return True
+    value = value.known if isinstance(value, Tensor) else value
     if value is None or default is None:
         return value is not default
     try:

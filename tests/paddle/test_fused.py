@@ -60,7 +60,6 @@ def test_fused_by_hand():
         chain = {"X": x, "W": [weight(3, 3), weight(3, 2)], "Bias": [weight(1, 3), weight(1, 2)]}
         return [
             raw("fusion_squared_mat_sub", {"X": x, "Y": y}, outputs, scalar=0.5)[0],
-            raw("fc", {"Input": x, "W": weight(3, 2)}, use_mkldnn=False),
             raw("fusion_repeated_fc_relu", chain, "Out ReluOut")[0],
         ]
 

@@ -53,7 +53,7 @@ def _transposed(x: Tensor, axes: Sequence[int]) -> Tensor:
     return x.transpose(axes) if axes else x
 
 
-@rule("fc", f"{ONEDNN}fc", "fc(Input, W, Bias)", ignore=_SCALES)
+@rule(f"{ONEDNN}fc", "fc(Input, W, Bias)", ignore=_SCALES)
 def fc(
     x: Tensor,
     weight: Tensor,
