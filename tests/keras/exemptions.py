@@ -36,8 +36,9 @@ EXEMPT = {
     "TensorFlow's CPU kernels flush subnormal results to zero, and its GPU kernels do not.": {
         "tf.compat.v1.floor_div ops.RGBToHSV": "extremes"
     },
-    "Keras 3 gives an empty batch back unconvolved, in a shape that it does not declare.": {
-        "STFTSpectrogram ops.ExtractPatches ops.Conv ops.DepthwiseConv ops.SeparableConv": "empty"
+    "Keras gives an empty batch back unconvolved, in a shape that it does not declare.": {
+        "STFTSpectrogram ops.ExtractPatches ops.Conv ops.DepthwiseConv ops.SeparableConv": "empty",
+        ranks("Conv{}D") + " DepthwiseConv1D DepthwiseConv2D SeparableConv1D SeparableConv2D": "empty",
     },
     "Keras cannot build it with a dynamic batch.": {"ops.Rearrange": "empty"},
     "They run only on a GPU.": {"CuDNNLSTM CuDNNGRU": f"initial_state mask {NON_FINITE} -0 extremes empty"},
