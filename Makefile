@@ -16,7 +16,7 @@ demo: .venv/.runtime
 check: lint
 	$(BIN)/pytest -q -n 2 -m "not slow and not long" $(QUICK)
 
-test: .venv/.test .venv-paddle2/.ready .venv-onnxruntime16/.ready build/node/.ready
+test: .venv/.test .venv-paddle2/.ready .venv-onnxruntime16/.ready .venv-torch/.ready build/node/.ready
 	rm -rf build/census
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not slow and not census"
 	$(BIN)/pytest -q -m census
@@ -54,6 +54,14 @@ $(BIN)/uv:
 .venv-paddle2/.ready: pyproject.toml | $(BIN)/uv
 	$(BIN)/python -m venv --without-pip .venv-paddle2
 	$(INSTALL) --python .venv-paddle2 --group paddle2
+	touch $@
+
+# On Linux, PyPI's PyTorch is a CUDA build of several GB. pip, unlike uv, heeds its own settings, so a CPU
+# build is taken wherever those offer one, as PIP_EXTRA_INDEX_URL or PIP_FIND_LINKS can.
+.venv-torch/.ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/python -m venv .venv-torch
+	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('$<', 'rb'))['dependency-groups']['torch'])" \
+		| xargs .venv-torch/bin/pip install --quiet --disable-pip-version-check --no-compile
 	touch $@
 
 .venv-onnxruntime16/.ready: pyproject.toml | $(BIN)/uv

@@ -5,7 +5,9 @@ import pytest
 from tests.kit import census
 
 pytestmark = pytest.mark.census
-EVERY_FORMAT = pytest.mark.parametrize("format", ["paddle", "tflite", "tensorflow", "keras", "stablehlo"])
+EVERY_FORMAT = pytest.mark.parametrize(
+    "format", ["paddle", "tflite", "tensorflow", "keras", "stablehlo", "pytorch"]
+)
 
 
 @EVERY_FORMAT

@@ -12,6 +12,7 @@ TITLES = {
     "tensorflow": "TensorFlow",
     "keras": "Keras",
     "stablehlo": "StableHLO",
+    "pytorch": "PyTorch",
 }
 HEADER = """\
 # Supported operators

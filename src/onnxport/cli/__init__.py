@@ -26,7 +26,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="onnxport %(version)s")
 def main() -> None:
-    """Convert PaddlePaddle, TensorFlow, TFLite, Keras and JAX models to ONNX."""
+    """Convert PyTorch, PaddlePaddle, TensorFlow, TFLite, Keras and JAX models to ONNX."""
 
 
 def run() -> None:

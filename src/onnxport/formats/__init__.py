@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from onnxport.base.errors import UsageError
-from onnxport.formats import keras, onnx, paddle, stablehlo, tensorflow, tflite
+from onnxport.formats import keras, onnx, paddle, pytorch, stablehlo, tensorflow, tflite
 from onnxport.formats.format import Format, Saved
 
 # The first that recognises a file, or that can save a live model, has it.
@@ -11,6 +11,7 @@ FORMATS: list[Format] = [
     paddle.Paddle(),
     tflite.TFLite(),
     keras.Keras(),
+    pytorch.PyTorch(),
     stablehlo.StableHLO(),
     tensorflow.TensorFlow(),
     onnx.Onnx(),

@@ -9,9 +9,6 @@ from onnxport.formats.format import Format, Glimpse
 _MISTAKES = {
     rb"\Z": "is empty; download it again",
     rb"(\xff\xfe.\0|\xfe\xff\0.).": "is text in UTF-16; save it as UTF-8",
-    rb"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19|PK\x03\x04.{26}[^\0]{0,200}data\.pkl": (
-        "is a PyTorch file; export it with torch.onnx.export"
-    ),
     rb'.{4}\0{4}\{\s*"': "holds safetensors weights, with no graph; export the model from its framework",
 }
 

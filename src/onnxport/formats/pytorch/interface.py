@@ -1,0 +1,65 @@
+"""Names for a program's inputs and outputs, from the trees of its arguments and its results."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from onnxport.formats.pytorch.schema import Json
+
+_NAMED_TUPLE = "collections.namedtuple"
+
+
+def input_names(module: Json) -> list[str]:
+    """`forward(x, state)` with a pair for `state` has `x`, `state_0` and `state_1`."""
+    signature = _signature(module)
+    if not signature:
+        return []
+    positional, keywords = json.loads(signature["in_spec"])[1]["children_spec"]
+    declared, trees = signature.get("forward_arg_names") or [], positional["children_spec"]
+    names = [declared[k] if k < len(declared) else f"input_{k}" for k in range(len(trees))]
+    paths = [path for name, tree in zip(names, trees, strict=True) for path in _paths(module, tree, [name])]
+    return distinct("_".join(path) for path in [*paths, *_paths(module, keywords, [])])
+
+
+def output_names(module: Json) -> list[str]:
+    """Keys and fields are names by themselves, and positions follow `output`."""
+    signature = _signature(module)
+    if not signature:
+        return []
+    tree = json.loads(signature["out_spec"])[1]
+    start = ["output", "0"] if tree["type"] is None else [] if _keys(module, tree) else ["output"]
+    return distinct("_".join(path) for path in _paths(module, tree, start))
+
+
+def _signature(module: Json) -> Json | None:
+    return next((call["signature"] for call in module["module_call_graph"] if not call["fqn"]), None)
+
+
+def _paths(module: Json, tree: Json, start: list[str]) -> Iterator[list[str]]:
+    if tree["type"] is None:
+        yield start
+    keys = _keys(module, tree)
+    for position, child in enumerate(tree["children_spec"]):
+        yield from _paths(module, child, [*start, str(keys[position] if keys else position)])
+
+
+def _keys(module: Json, tree: Json) -> list[object]:
+    """Empty for a sequence, and for a class that keeps its keys in some way of its own."""
+    context = tree["context"]
+    if tree["type"] == _NAMED_TUPLE:
+        context = module.get("treespec_namedtuple_fields", {}).get(context, {}).get("field_names")
+    elif isinstance(context, str) and context.startswith("["):
+        context = json.loads(context)
+    if isinstance(context, dict):
+        context = context.get("dict_context")
+    if isinstance(context, list) and context and isinstance(context[0], list):
+        context = context[0]  # a dataclass lists its fields, and then those that are None
+    return context if isinstance(context, list) and len(context) == len(tree["children_spec"]) else []
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken or not name:
+            name += "_"
+        taken[name] = None
+    return list(taken)

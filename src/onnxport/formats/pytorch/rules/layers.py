@@ -1,0 +1,123 @@
+"""Attention and recurrent layers."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from onnxport import ops
+from onnxport.formats.pytorch.rules.activations import dropout as dropped
+from onnxport.formats.pytorch.rules.linear import linear
+from onnxport.formats.pytorch.rules.table import cast, require, rule
+from onnxport.graph.dtypes import BOOL
+from onnxport.ops import recurrent
+from onnxport.tensor import Tensor, op, where
+
+
+@rule("scaled_dot_product_attention")
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    *,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """It is written out, for the passes to find. A query that may see no key gives zeros."""
+    if enable_gqa:
+        key, value = (ops.repeat(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    factor = ops.rsqrt(cast(query.shape[-1], query.dtype)) if scale is None else cast(scale, query.dtype)
+    scores = query @ key.mT * factor
+    if is_causal:
+        is_seen = ops.arange(key.shape[-2]) <= ops.arange(query.shape[-2]).unsqueeze(1)
+        scores += _as_bias(is_seen, scores)
+    if attn_mask is not None:
+        scores += _as_bias(attn_mask, scores)
+    y = dropped(op.Softmax(scores, axis=-1), p=dropout_p, train=True) @ value
+    if attn_mask is None:
+        return y
+    sees_any = (attn_mask if attn_mask.dtype == BOOL else attn_mask != -math.inf).any(-1, keepdims=True)
+    return y if sees_any.is_constant and sees_any.numpy().all() else where(sees_any, y, 0)
+
+
+def _as_bias(mask: Tensor, like: Tensor) -> Tensor:
+    return where(mask, cast(0, like.dtype), -math.inf) if mask.dtype == BOOL else mask.astype(like.dtype)
+
+
+def _stacked(run: Callable[..., recurrent.Recurrence]) -> Callable[..., list[Tensor]]:
+    def layers(
+        x: Tensor,
+        hx: Tensor | list[Tensor],
+        params: list[Tensor],
+        *,
+        has_biases: bool,
+        num_layers: int,
+        dropout: float,
+        train: bool,
+        bidirectional: bool,
+        batch_first: bool,
+    ) -> list[Tensor]:
+        ways, width = 1 + bidirectional, 4 if has_biases else 2
+        require(len(params) == num_layers * ways * width, "with proj_size")
+        cells = [recurrent.Cell(*params[k : k + width]) for k in range(0, len(params), width)]  # type: ignore[arg-type]
+        x, lasts = x.swapaxes(0, 1) if batch_first else x, []
+        for first in range(0, len(cells), ways):
+            x = dropped(x, p=dropout, train=train and first > 0)
+            initial = [state[first : first + ways] for state in (hx if isinstance(hx, list) else [hx])]
+            x, states = run(recurrent.Steps(x), cells[first : first + ways], initial)
+            lasts.append(states)
+        return [
+            x.swapaxes(0, 1) if batch_first else x,
+            *(ops.concat(each) for each in zip(*lasts, strict=True)),
+        ]
+
+    return layers
+
+
+rule("lstm")(_stacked(recurrent.lstm))
+rule("gru")(_stacked(partial(recurrent.gru, gates="rzh")))
+rule("rnn_tanh")(_stacked(recurrent.simple_rnn))
+rule("rnn_relu")(_stacked(partial(recurrent.simple_rnn, activation=recurrent.RELU)))
+
+
+@rule("lstm_cell")
+def lstm_cell(
+    x: Tensor,
+    hx: list[Tensor],
+    w_ih: Tensor,
+    w_hh: Tensor,
+    b_ih: Tensor | None = None,
+    b_hh: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    entry, forget, candidate, output = ops.split(linear(x, w_ih, b_ih) + linear(hx[0], w_hh, b_hh), 4, -1)
+    cell = op.Sigmoid(forget) * hx[1] + op.Sigmoid(entry) * op.Tanh(candidate)
+    return op.Sigmoid(output) * op.Tanh(cell), cell
+
+
+@rule("gru_cell")
+def gru_cell(
+    x: Tensor, hx: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor | None = None, b_hh: Tensor | None = None
+) -> Tensor:
+    new, old = ops.split(linear(x, w_ih, b_ih), 3, -1), ops.split(linear(hx, w_hh, b_hh), 3, -1)
+    candidate = op.Tanh(new[2] + op.Sigmoid(new[0] + old[0]) * old[2])
+    return candidate + op.Sigmoid(new[1] + old[1]) * (hx - candidate)
+
+
+def _simple_cell(activation: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
+    def cell(
+        x: Tensor,
+        hx: Tensor,
+        w_ih: Tensor,
+        w_hh: Tensor,
+        b_ih: Tensor | None = None,
+        b_hh: Tensor | None = None,
+    ) -> Tensor:
+        return activation(linear(x, w_ih, b_ih) + linear(hx, w_hh, b_hh))
+
+    return cell
+
+
+rule("rnn_tanh_cell")(_simple_cell(op.Tanh))
+rule("rnn_relu_cell")(_simple_cell(op.Relu))

@@ -1,0 +1,147 @@
+"""Extremes with their positions, sorting and searching."""
+
+import math
+from collections.abc import Callable
+
+from onnxport import ops
+from onnxport.formats.pytorch.rules.table import ALONG, Scalar, cast, promoted, require, rule
+from onnxport.graph.dtypes import BOOL, INT64, UINT8
+from onnxport.tensor import Size, Tensor, op, where
+
+
+def _ordered(x: Tensor) -> Tensor:
+    return x.astype(UINT8) if x.dtype == BOOL else x
+
+
+def _register_extreme(name: str, value: Callable[..., Tensor], position: Callable[..., Tensor]) -> None:
+    @rule(name, ALONG)
+    def extreme(x: Tensor, *, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+        return value(_ordered(x), dim, keepdim), place(x, dim=dim, keepdim=keepdim)
+
+    @rule(f"arg{name}", ALONG)
+    def place(x: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return position(_ordered(x), dim, keepdims=keepdim)
+
+
+_register_extreme("max", ops.amax, ops.argmax)
+_register_extreme("min", ops.amin, ops.argmin)
+
+
+@rule("sort", ALONG, ignore="stable")
+def sort(x: Tensor, *, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
+    return ops.top_k(_ordered(x), x.shape[dim], dim, descending)
+
+
+@rule("argsort", ALONG, ignore="stable")
+def argsort(x: Tensor, *, dim: int = -1, descending: bool = False) -> Tensor:
+    return sort(x, dim=dim, descending=descending)[1]
+
+
+@rule("msort", ALONG)
+def msort(x: Tensor) -> Tensor:
+    return sort(x, dim=0)[0]
+
+
+@rule("topk", ALONG, ignore="sorted")
+def topk(x: Tensor, *, k: Size, dim: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+    return ops.top_k(x, k, dim, largest)
+
+
+def _ranked(x: Tensor, rank: Tensor, dim: int, keepdim: bool) -> list[Tensor]:
+    """The element at a place in the sorted order, and its position."""
+    picked = [ops.take_along_axis(each, rank, dim) for each in sort(x, dim=dim)]
+    return picked if keepdim else [each.squeeze(dim) for each in picked]
+
+
+@rule("kthvalue", ALONG)
+def kthvalue(x: Tensor, *, k: Size, dim: int = -1, keepdim: bool = False) -> list[Tensor]:
+    return _ranked(x, ops.full([1] * x.rank, k - 1), dim, keepdim)
+
+
+def _median(skips_nan: bool) -> Callable[..., list[Tensor]]:
+    def median(x: Tensor, *, dim: int | None = None, keepdim: bool = False) -> list[Tensor]:
+        """The lower of two. NaN sorts last, so the first of them comes right after the numbers."""
+        x, dim = (x.reshape(-1), 0) if dim is None else (x, dim)
+        count = (~ops.isnan(x)).sum(dim, keepdims=True)
+        middle = ops.maximum(count - 1, 0) // 2
+        return _ranked(x, middle if skips_nan else where(count < x.shape[dim], count, middle), dim, keepdim)
+
+    return median
+
+
+rule("median", ALONG)(_median(skips_nan=False))
+rule("nanmedian", ALONG)(_median(skips_nan=True))
+
+
+def _quantile(skips_nan: bool) -> Callable[..., Tensor]:
+    def quantile(
+        x: Tensor, q: Scalar, *, dim: int | None = None, keepdim: bool = False, interpolation: str = "linear"
+    ) -> Tensor:
+        shares, axes = cast(q, x.dtype), range(x.rank) if dim is None or not x.rank else [x.axis(dim)]
+        rows = ops.sort(x.reshape(-1) if dim is None or not x.rank else x.moveaxis(dim, -1))
+        count = (~ops.isnan(rows)).sum(-1, keepdims=True)
+        ranks = shares.reshape(-1) * ops.maximum(count - 1, 0).astype(x.dtype)
+        rounding = {"lower": ops.floor, "higher": ops.ceil, "nearest": ops.rint}.get(interpolation)
+        ranks = rounding(ranks) if rounding else ranks
+        low, high = (ops.take_along_axis(rows, end(ranks).astype(INT64)) for end in (ops.floor, ops.ceil))
+        weight = 0.5 if interpolation == "midpoint" else ranks - ops.floor(ranks)
+        y = low if rounding else low + (high - low) * weight
+        y = y if skips_nan else where(count < rows.shape[-1], math.nan, y)
+        y = y.moveaxis(-1, 0)
+        y = y.unsqueeze([axis + 1 for axis in axes]) if keepdim and axes else y
+        return y if shares.rank else y.squeeze(0)
+
+    return quantile
+
+
+rule("quantile")(_quantile(skips_nan=False))
+rule("nanquantile")(_quantile(skips_nan=True))
+
+
+@rule("searchsorted", ignore="out_int32")
+def searchsorted(
+    ordered: Tensor, values: Scalar, *, right: bool = False, side: str = "left", sorter: Tensor | None = None
+) -> Tensor:
+    ordered = ordered if sorter is None else ops.take_along_axis(ordered, sorter)
+    ordered, wanted = promoted([ordered, values])
+    return ops.searchsorted(ordered, wanted, "right" if right else side)
+
+
+@rule("bucketize", ignore="out_int32")
+def bucketize(x: Scalar, boundaries: Tensor, *, right: bool = False) -> Tensor:
+    return searchsorted(boundaries, x, right=right)
+
+
+@rule("isin", ignore="assume_unique")
+def isin(
+    elements: Scalar, test_elements: Scalar | None = None, *, test_element: Scalar = 0, invert: bool = False
+) -> Tensor:
+    found = ops.isin(*promoted([elements, test_element if test_elements is None else test_elements]))
+    return ~found if invert else found
+
+
+@rule("_unique2 _unique", ignore="sorted return_inverse return_counts")
+def unique(x: Tensor, *, result_types: list[object]) -> list[Tensor]:
+    found = ops.unique_all(x)
+    pairs = zip([found.values, found.inverse_indices, found.counts], result_types, strict=False)
+    # A result that was not asked for is empty.
+    return [ops.zeros(0, INT64) if getattr(type, "dims", None) == (0,) else y for y, type in pairs]
+
+
+@rule("bincount")
+def bincount(x: Tensor, weights: Tensor | None = None, *, minlength: Size = 0) -> Tensor:
+    added = ops.ones_like(x, INT64) if weights is None else weights
+    length = ops.maximum(ops.concat([x.astype(INT64) + 1, [0]]).max(), minlength)
+    return op.ScatterElements(ops.zeros([length], added.dtype), x.astype(INT64), added, reduction="add")
+
+
+@rule("histc")
+def histc(x: Tensor, *, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    """Equal bounds stand for those of the data, which are moved apart if they are equal too."""
+    require(min <= max, "with bounds that cross")
+    x = x.reshape(-1)
+    low, high = (x.min(), x.max()) if min == max else (cast(min, x.dtype), cast(max, x.dtype))
+    low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
+    is_inside = (x >= low) & (x <= high)
+    places = ops.minimum(where(is_inside, (x - low) * bins / (high - low), 0).astype(INT64), bins - 1)
+    return op.ScatterElements(ops.zeros([bins], x.dtype), places, is_inside.astype(x.dtype), reduction="add")

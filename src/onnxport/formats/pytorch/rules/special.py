@@ -1,0 +1,107 @@
+"""Special functions, and the classical orthogonal polynomials."""
+
+import math
+from collections.abc import Callable
+
+from onnxport import ops
+from onnxport.formats.pytorch.rules.table import PROMOTED, Scalar, cast, rule, same_as
+from onnxport.graph.dtypes import FLOAT64, INT64, DType
+from onnxport.ops import special
+from onnxport.tensor import Step, Tensor, loop, where
+
+_ROOT_HALF = math.sqrt(0.5)
+
+
+def times_log(x: Tensor, y: Tensor, log: Callable[[Tensor], Tensor] = ops.log) -> Tensor:
+    return where((x == 0) & ~ops.isnan(y), 0, x * log(y))
+
+
+def _sine_ratio(x: Tensor) -> Tensor:
+    return where(x == 0, 1, ops.sin(x) / x)
+
+
+def _bessel(x: Tensor, order: int) -> Tensor:
+    half = ops.exp(abs(x) / 2)  # whose square may overflow where the result does not
+    return special.scaled_bessel(x, order) * half * half
+
+
+same_as(
+    {
+        "erf": ops.erf,
+        "erfc": ops.erfc,
+        "erfinv": ops.erfinv,
+        "lgamma": ops.lgamma,
+        "digamma": lambda x: where(x == 0, -1 / x, ops.digamma(x)),
+        "sinc": lambda x: _sine_ratio(x * math.pi),
+        "xlogy": times_log,
+        "special_xlog1py": lambda x, y: times_log(x, y, ops.log1p),
+        "special_entr": lambda x: where(x < 0, -math.inf, -times_log(x, x)),
+        "special_ndtr": lambda x: (1 + ops.erf(x * _ROOT_HALF)) / 2,
+        "special_spherical_bessel_j0": lambda x: where(ops.isinf(x), 0, _sine_ratio(x)),
+        "special_ndtri": special.normal_quantile,
+        "special_zeta": special.zeta,
+        "i0": lambda x: _bessel(x, 0),
+        "special_i1": lambda x: _bessel(x, 1),
+        "special_i0e": lambda x: special.scaled_bessel(x, 0),
+        "special_i1e": lambda x: special.scaled_bessel(x, 1),
+    },
+    PROMOTED,
+)
+
+
+@rule("logit", PROMOTED)
+def logit(x: Tensor, *, eps: float | None = None) -> Tensor:
+    if eps is not None and eps >= 0:
+        x = where(x < eps, eps, where(x > 1 - eps, 1 - eps, x))
+    return ops.log(x / (1 - x))
+
+
+@rule("mvlgamma", PROMOTED)
+def mvlgamma(x: Tensor, *, p: int) -> Tensor:
+    halves = ops.arange(p).astype(x.dtype) / 2
+    return ops.lgamma(x.unsqueeze(-1) - halves).sum(-1) + p * (p - 1) * math.log(math.pi) / 4
+
+
+@rule("polygamma")
+def polygamma(self: Tensor, *, n: int, dtype: DType) -> Tensor:
+    """The order comes first, so the operand comes by its name."""
+    x = self.astype(dtype)
+    return where(x == 0, -1 / x, ops.digamma(x)) if n == 0 else special.polygamma(cast(n, dtype), x)
+
+
+def _polynomial(
+    first: Callable[[Tensor], Tensor], following: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+) -> Callable[..., Tensor]:
+    """`following(x, k, p, q)` is that of degree k + 1, from those of the degrees k - 1 and k."""
+
+    def polynomial(x: Scalar, n: Scalar, *, dtype: DType) -> Tensor:
+        at, degree = ops.broadcast_arrays(cast(x, dtype).astype(FLOAT64), cast(n, dtype).astype(INT64))
+
+        def turn(index: Tensor, p: Tensor, q: Tensor) -> Step:
+            is_short = index + 1 < degree
+            return Step([q, where(is_short, following(at, (index + 1).astype(FLOAT64), p, q), q)])
+
+        _, last = loop(turn, [ops.ones_like(at), first(at)], trips=ops.maximum(degree.max(), 1) - 1)
+        return where(degree < 0, 0, where(degree == 0, 1, last))
+
+    return polynomial
+
+
+def _chebyshev(slope: int, offset: int, is_shifted: bool) -> Callable[..., Tensor]:
+    def mapped(x: Tensor) -> Tensor:
+        return 2 * x - 1 if is_shifted else x
+
+    return _polynomial(lambda x: slope * mapped(x) + offset, lambda x, k, p, q: 2 * mapped(x) * q - p)
+
+
+for _kind, _first in {"t": (1, 0), "u": (2, 0), "v": (2, -1), "w": (2, 1)}.items():
+    rule(f"special_chebyshev_polynomial_{_kind}")(_chebyshev(*_first, is_shifted=False))
+    rule(f"special_shifted_chebyshev_polynomial_{_kind}")(_chebyshev(*_first, is_shifted=True))
+rule("special_hermite_polynomial_h")(_polynomial(lambda x: 2 * x, lambda x, k, p, q: 2 * (x * q - k * p)))
+rule("special_hermite_polynomial_he")(_polynomial(lambda x: x, lambda x, k, p, q: x * q - k * p))
+rule("special_laguerre_polynomial_l")(
+    _polynomial(lambda x: 1 - x, lambda x, k, p, q: ((2 * k + 1 - x) * q - k * p) / (k + 1))
+)
+rule("special_legendre_polynomial_p")(
+    _polynomial(lambda x: x, lambda x, k, p, q: ((2 * k + 1) * x * q - k * p) / (k + 1))
+)

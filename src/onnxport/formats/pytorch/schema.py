@@ -1,0 +1,111 @@
+"""The small unions of a program's JSON: element types, sizes, tensors' metadata and literal arguments."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from onnx import TensorProto
+
+from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.graph.dtypes import DType, from_onnx
+from onnxport.graph.types import TensorType, tensor_type
+
+Json: TypeAlias = dict[str, Any]
+
+# By its number in the schema, each type's name in PyTorch and in ONNX.
+ELEMENTS = {
+    1: ("uint8", TensorProto.UINT8),
+    2: ("int8", TensorProto.INT8),
+    3: ("int16", TensorProto.INT16),
+    4: ("int32", TensorProto.INT32),
+    5: ("int64", TensorProto.INT64),
+    6: ("float16", TensorProto.FLOAT16),
+    7: ("float32", TensorProto.FLOAT),
+    8: ("float64", TensorProto.DOUBLE),
+    10: ("complex64", TensorProto.COMPLEX64),
+    11: ("complex128", TensorProto.COMPLEX128),
+    12: ("bool", TensorProto.BOOL),
+    13: ("bfloat16", TensorProto.BFLOAT16),
+    28: ("uint16", TensorProto.UINT16),
+    29: ("float8_e4m3fn", TensorProto.FLOAT8E4M3FN),
+    30: ("float8_e5m2", TensorProto.FLOAT8E5M2),
+    31: ("float8_e4m3fnuz", TensorProto.FLOAT8E4M3FNUZ),
+    32: ("float8_e5m2fnuz", TensorProto.FLOAT8E5M2FNUZ),
+    33: ("float8_e8m0fnu", TensorProto.FLOAT8E8M0),
+    34: ("uint32", TensorProto.UINT32),
+    35: ("uint64", TensorProto.UINT64),
+}
+_STRIDED = 7
+_SYMBOL = re.compile(r"Symbol\('(\w+)'[^()]*\)")
+
+
+class Layout(NamedTuple):
+    """Where a tensor's elements were in its storage, for the example that the program was traced with."""
+
+    sizes: list[int]
+    strides: list[int]
+    offset: int
+
+
+def chosen(union: Json) -> tuple[str, Any]:
+    """Which of its forms a union has, and the content."""
+    if len(union) != 1:
+        raise InvalidModelError(f"the program is damaged: one choice is expected among {sorted(union)}")
+    return next(iter(union.items()))
+
+
+def element_type(code: int) -> DType:
+    if code not in ELEMENTS:
+        raise UnsupportedError(f"ONNX has no element type for PyTorch's number {code!r}")
+    return from_onnx(ELEMENTS[code][1])
+
+
+def type_of(meta: Json) -> TensorType:
+    if meta.get("layout", _STRIDED) != _STRIDED:
+        raise UnsupportedError("the program has a sparse tensor; export it with dense ones")
+    return tensor_type(element_type(meta["dtype"]), map(_dim, meta["sizes"]))
+
+
+def _dim(size: Json) -> int | str | None:
+    """An expression is never evaluated: the graph computes every size that it needs."""
+    if "as_int" in size:
+        return int(size["as_int"])
+    symbol = _SYMBOL.fullmatch(size["as_expr"]["expr_str"])
+    return symbol[1] if symbol else None
+
+
+def layout_of(meta: Json) -> Layout | None:
+    """None if it depends on the data, of which tracing had no example."""
+    numbers = [*meta["sizes"], *meta["strides"], meta["storage_offset"]]
+    hints = [number if "as_int" in number else number["as_expr"]["hint"] for number in numbers]
+    if None in hints:
+        return None
+    *known, offset = (int(hint["as_int"]) for hint in hints)
+    return Layout(known[: len(meta["sizes"])], known[len(meta["sizes"]) :], offset)
+
+
+def _each(convert: Callable[[Any], object]) -> Callable[[Any], object]:
+    return lambda items: list(map(convert, items))
+
+
+# `float` also reads "Infinity" and "NaN", which are written as strings.
+LITERALS: dict[str, Callable[[Any], object]] = {
+    "as_none": lambda _: None,
+    "as_int": int,
+    "as_float": float,
+    "as_bool": bool,
+    "as_string": str,
+    "as_operator": str,
+    "as_ints": _each(int),
+    "as_floats": _each(float),
+    "as_bools": _each(bool),
+    "as_strings": _each(str),
+    "as_int_lists": _each(_each(int)),
+    "as_float_lists": _each(_each(float)),
+    "as_complex": lambda number: np.array(complex(float(number["real"]), float(number["imag"]))),
+    "as_scalar_type": element_type,
+    "as_memory_format": int,
+    "as_layout": int,
+    "as_device": lambda device: str(device["type"]),
+}

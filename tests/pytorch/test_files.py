@@ -1,0 +1,107 @@
+"""Older, damaged and hostile archives, and the files that are mistaken for one."""
+
+import io
+import json
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+
+import onnxport
+from onnxport import ConversionError, InvalidModelError, UnsupportedError
+from tests.kit.capped import attempt
+from tests.kit.compare import run
+from tests.kit.data import floats, rng
+from tests.kit.mutations import mutate
+from tests.kit.pytorch import TORCH, nn, save, torch
+
+X = floats(2, 4)
+
+
+def _model():
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.ReLU(inplace=True)).eval()
+    model[0].weight = nn.Parameter(torch.randn(5, 8)[1:, ::2].t())
+    return model
+
+
+def _saved(make):
+    def write():
+        torch.manual_seed(0)
+        torch.save(make(), file := io.BytesIO())
+        return file.getvalue()
+
+    return TORCH.call(write)
+
+
+def zipped(members, compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", compression) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def members():
+    with zipfile.ZipFile(io.BytesIO(save(_model, X, is_factory=True))) as archive:
+        return {f"model/{name.partition('/')[2]}": archive.read(name) for name in archive.namelist()}
+
+
+def answer(data):
+    return run(onnxport.convert(data).model, X)[0]
+
+
+def pickled_forms(members, state):
+    """As 2.7 and 2.8 lay an archive out."""
+    program = members["model/models/model.json"]
+    return [
+        zipped({"serialized_exported_program.json": program, "serialized_state_dict.pt": state}),
+        zipped({"m/archive_format": "pt2", "m/models/model.json": program, "m/data/weights/model.pt": state}),
+    ]
+
+
+def test_pickled_and_compressed_weights_give_the_same(members):
+    forms = pickled_forms(members, _saved(lambda: _model().state_dict(keep_vars=True)))
+    for data in [*forms, zipped(members, zipfile.ZIP_DEFLATED)]:
+        np.testing.assert_array_equal(answer(data), answer(zipped(members)))
+
+
+def test_a_pickle_runs_nothing(members, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    for data in pickled_forms(members, zipped({"archive/data.pkl": pickle.dumps({"0.weight": Trap()}, 2)})):
+        with pytest.raises(UnsupportedError, match="mkdir, and only plain tensors are read"):
+            onnxport.convert(data)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_weight_must_lie_in_its_storage(members):
+    index = "model/data/weights/model_weights_config.json"
+    for key, value in [("storage_offset", {"as_int": 99}), ("strides", [{"as_int": -1}, {"as_int": 1}])]:
+        config = json.loads(members[index])
+        config["config"]["0.weight"]["tensor_meta"][key] = value
+        with pytest.raises(InvalidModelError, match="does not fit in its storage"):
+            onnxport.convert(zipped(members | {index: json.dumps(config)}))
+
+
+def test_files_with_no_program_are_refused_with_the_way_to_make_one():
+    def script():
+        torch.jit.save(torch.jit.trace(nn.Tanh(), torch.ones(1)), file := io.BytesIO())
+        return file.getvalue()
+
+    for data, kind in [
+        (TORCH.call(script), "TorchScript"),
+        (_saved(lambda: _model().state_dict()), "weights"),
+    ]:
+        with pytest.raises(ConversionError, match=rf"{kind}.*torch\.export\.save"):
+            onnxport.convert(data)
+
+
+def test_mutants(members):
+    random, program = rng("pytorch"), "model/models/model.json"
+    whole = [mutate(zipped(members), random) for _ in range(30)]
+    graphs = [zipped(members | {program: mutate(members[program], random)}) for _ in range(30)]
+    assert any([attempt(data) for data in whole + graphs])  # noqa: C419  # every one must run

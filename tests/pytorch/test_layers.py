@@ -1,0 +1,259 @@
+"""Convolutions, pools, normalisations, images, attention and recurrent layers."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.kit.compare import op_counts
+from tests.kit.data import bools, floats
+from tests.kit.pytorch import TORCH, F, aten, check, nn, torch
+
+IMAGE = floats(2, 4, 7, 6)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_windows(rank):
+    def windows(x, w, b):
+        conv, back, most, mean, bins, tops = (
+            getattr(F, f"{name}{rank}d")
+            for name in "conv conv_transpose max_pool avg_pool adaptive_avg_pool adaptive_max_pool".split()
+        )
+        ones = [1] * rank
+        return [
+            [conv(x, w, b, 2, 1, 1, 2), conv(x[0], w, padding="same", dilation=3, groups=2)],
+            [back(x, w, b, 2, 1, 1, 2), aten.convolution(x, w, None, [2] * rank, ones, ones, True, ones, 1)],
+            [most(x, 3, 2, 1, 1, True), most(x[0], 2, 1, 0, 2, return_indices=True)],
+            [mean(x, 3, 2, 1, True, counted) for counted in (True, False)],
+            [
+                mean(x, 3, 2, 1, True, True, 5) if rank > 1 else mean(x[0], 2),
+                bins(x, 3),
+                bins(x, 1),
+                tops(x, 3, True),
+            ],
+        ]
+
+    check(windows, floats(2, 4, *[6, 5, 4][:rank]), floats(4, 2, *[2] * rank), floats(4), atol=1e-4)
+
+
+def test_patches():
+    def patches(x):
+        spots = torch.tensor([5, 0, 7, 2]).expand(2, 4, 4)
+        return [
+            F.unfold(x, (2, 3), (2, 1), 1, (1, 2)),
+            F.fold(x.view(2, 28, 6), (3, 4), 2),
+            F.max_unpool2d(x[..., :2, :2], spots.reshape(2, 4, 2, 2), 2),
+            F.max_unpool3d(x[:, :, None, :2, :2], spots.reshape(2, 4, 1, 2, 2), 2),
+        ]
+
+    check(patches, IMAGE)
+
+
+def test_normalisations():
+    def normalised(x):
+        w, b, v = torch.arange(4.0) - 1.5, torch.arange(4.0), torch.arange(4.0) + 1
+        row = torch.arange(6.0)
+        return [
+            [
+                F.layer_norm(x, (7, 6)),
+                F.layer_norm(x, (6,), row, row, 0.1),
+                torch.native_layer_norm(x, (6,), row, None, 0.1),
+            ],
+            [F.rms_norm(x, (6,)), F.rms_norm(x, (6,), row, 0.1), F.group_norm(x, 2, w, b, 0.1)],
+            [aten.native_group_norm(x, w, None, 2, 4, 42, 2, 0.1), F.batch_norm(x, b, v, w, b)],
+            [
+                F.batch_norm(x, None, None, training=True),
+                torch.native_batch_norm(x, w, b, None, None, True, 0.1, 0.1),
+            ],
+            aten._native_batch_norm_legit_no_training(x, None, None, b, v, 0.1, 0.1)[0],
+            aten._native_batch_norm_legit_functional(x, w, b, b, v, True, 0.1, 0.1),
+            [F.instance_norm(x, weight=w), F.instance_norm(x, b, v, use_input_stats=False)],
+        ]
+
+    check(normalised, IMAGE)
+
+
+def resized(x):
+    modes = {3: ["linear"], 4: ["bilinear", "bicubic"], 5: ["trilinear"]}[x.ndim]
+    ways = [{"size": 5}, {"scale_factor": 2}, {"scale_factor": 0.7}, {"scale_factor": 1.1}]
+    found = [
+        F.interpolate(x, mode=mode, **way) for mode in ["nearest", "nearest-exact", *modes] for way in ways
+    ]
+    return [found, [F.interpolate(x, scale_factor=1.5, mode=mode, align_corners=True) for mode in modes]]
+
+
+def test_resizing():
+    def smoothed(x):
+        ways = [{"size": (3, 9)}, {"scale_factor": 0.6}]
+        return [
+            F.interpolate(x, mode=m, antialias=True, **way) for m in ("bilinear", "bicubic") for way in ways
+        ]
+
+    check(lambda x: [resized(x[0]), resized(x), resized(x[None]), smoothed(x)], IMAGE)
+    check(resized, floats(1, 2, 10, 7), free=[[2, 3]], more=[[floats(1, 2, 30, 13)]], skip=True)
+
+
+def test_sampling():
+    modes = [(m, p) for m in ("bilinear", "nearest", "bicubic") for p in ("zeros", "border", "reflection")]
+    check(
+        lambda x, grid, theta: [
+            [F.grid_sample(x, grid, *mode, corners) for mode in modes for corners in (True, False)],
+            [F.affine_grid(theta, (2, 1, 3, 4), corners) for corners in (True, False)],
+        ],
+        IMAGE,
+        floats(2, 3, 5, 2, low=-1.4, high=1.4),
+        floats(2, 2, 3),
+        skip=True,
+    )
+
+
+def test_attention():
+    def attended(q, k, mask):
+        attend = F.scaled_dot_product_attention
+        return [
+            [
+                attend(q, k, k, enable_gqa=True),
+                attend(q, q, q, is_causal=True, scale=0.3),
+                attend(q, q, q, mask),
+            ],
+            attend(q, q, q, torch.where(mask, 0.5, -math.inf)),
+        ]
+
+    mask = bools(5, 5)
+    mask[1] = False
+    check(attended, floats(2, 4, 5, 8), floats(2, 2, 3, 8), mask)
+    plain = check(lambda q: F.scaled_dot_product_attention(q, q, q), floats(2, 4, 5, 8), opset=23, skip=True)
+    assert op_counts(plain.model) == {"Attention": 1}
+
+
+def test_recurrent_layers():
+    def make():
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                deep = {"num_layers": 2, "bidirectional": True, "batch_first": True}
+                layers = [
+                    nn.LSTM(4, 3, **deep),
+                    nn.GRU(4, 3, bias=False),
+                    nn.RNN(4, 3),
+                    nn.RNN(4, 3, 1, "relu"),
+                ]
+                cells = [
+                    nn.LSTMCell(4, 3),
+                    nn.GRUCell(4, 3),
+                    nn.RNNCell(4, 3),
+                    nn.RNNCell(4, 3, True, "relu"),
+                ]
+                self.layers, self.cells = nn.ModuleList(layers), nn.ModuleList(cells)
+
+            def forward(self, x):
+                return [layer(x) for layer in self.layers], [cell(x[0]) for cell in self.cells]
+
+        return Net().eval()
+
+    counts = op_counts(check(make, floats(2, 3, 4), is_factory=True).model)
+    assert (counts["LSTM"], counts["GRU"]) == (2, 1)
+
+
+def test_a_transformer_before_and_after_its_decomposition():
+    def make():
+        return nn.TransformerEncoderLayer(8, 2, 12, batch_first=True).eval()
+
+    for decompose in (False, True):
+        more = [[floats(3, 4, 8)], [floats(1, 1, 8)]]
+        check(
+            make, floats(2, 5, 8), is_factory=True, free=[[0, 1]], more=more, decompose=decompose, skip=True
+        )
+
+
+def test_an_empty_batch():
+    def make():
+        return nn.Sequential(nn.Conv2d(4, 3, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(12, 2))
+
+    check(make, IMAGE, is_factory=True, free=[[0]], more=[[IMAGE[:0]]], skip=True)
+
+
+def test_backward_operators():
+    def backward(x, g):
+        w, everything = torch.arange(64.0).view(4, 4, 2, 2) / 64, [True] * 3
+        spots, row, scale = torch.tensor([5, 0, 5, 2]).expand(2, 4, 4), torch.arange(6.0), torch.arange(4.0)
+        small, stats = g[..., :3, :3], torch.ones(2, 4, 7, 1)
+        return [
+            aten.avg_pool2d_backward(small, x, [2, 2], [2, 2], [0, 0], False, True, None),
+            aten._adaptive_avg_pool2d_backward(small, x),
+            aten.max_pool2d_with_indices_backward(
+                g[..., :2, :2], x, [3, 3], [3, 3], [0, 0], [1, 1], False, spots.reshape(2, 4, 2, 2)
+            ),
+            aten.convolution_backward(small, x, w, [4], [2, 2], [0, 0], [1, 1], False, [0, 0], 1, everything),
+            [
+                aten.embedding_dense_backward(g[0, 0, :4], spots[0, 0], 6, 0, by_count)
+                for by_count in (False, True)
+            ],
+            aten.native_layer_norm_backward(g, x, [6], stats, stats * 2, row, row, everything),
+            aten.native_group_norm_backward(
+                g, x, torch.ones(2, 2), torch.ones(2, 2), scale, 2, 4, 42, 2, everything
+            ),
+        ]
+
+    check(backward, IMAGE, floats(2, 4, 7, 6, seed=1), skip=True, atol=1e-4)
+
+
+def _stand_ins():
+    """torchvision's wheels do not load beside PyTorch's CPU build, so these stand for its operators."""
+    import torch
+
+    library = torch.library.Library("torchvision", "FRAGMENT")
+    library.define("nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
+    library.define(
+        "roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, "
+        "int sampling_ratio, bool aligned) -> Tensor"
+    )
+
+    def nms(boxes, scores, threshold):
+        kept, areas = [], (boxes[:, 2:] - boxes[:, :2]).prod(1)
+        for k in scores.argsort(descending=True).tolist():
+            low, high = boxes[kept, :2].maximum(boxes[k, :2]), boxes[kept, 2:].minimum(boxes[k, 2:])
+            shared = (high - low).clamp(min=0).prod(1)
+            kept += [] if (shared / (areas[kept] + areas[k] - shared) > threshold).any() else [k]
+        return torch.tensor(kept)
+
+    def roi_align(x, rois, scale, height, width, ratio, aligned):
+        def pooled(image, *corners):
+            left, top, right, bottom = (corner * scale - aligned / 2 for corner in corners)
+            ys, xs = ((torch.arange(count * ratio) + 0.5) / (count * ratio) for count in (height, width))
+            points = torch.meshgrid(left + xs * (right - left), top + ys * (bottom - top), indexing="xy")
+            grid = torch.stack(points, -1) / (torch.tensor(x.shape[:1:-1]) - 1) * 2 - 1
+            return F.avg_pool2d(
+                F.grid_sample(x[None, int(image)], grid[None], "bilinear", "border", True), ratio
+            )
+
+        return torch.cat([pooled(*roi) for roi in rois.tolist()])
+
+    def fake_nms(boxes, *_):
+        return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
+
+    library.impl("nms", nms, "CPU")
+    library.impl("roi_align", roi_align, "CPU")
+    torch.library.register_fake("torchvision::nms", fake_nms, lib=library)
+    torch.library.register_fake(
+        "torchvision::roi_align",
+        lambda x, rois, _, h, w, *__: x.new_empty(len(rois), x.shape[1], h, w),
+        lib=library,
+    )
+    torch.stand_ins = library  # which must outlive this call
+
+
+def test_boxes():
+    TORCH.call(_stand_ins)
+    corners = floats(12, 2, low=1, high=4)
+    rois = np.concatenate([bools(12, 1), corners, corners + floats(12, 2, low=3, high=6)], 1)
+    check(
+        lambda x, rois, scores: [
+            torch.ops.torchvision.nms(rois[:, 1:], scores, 0.4),
+            [torch.ops.torchvision.roi_align(x, rois, 0.5, 2, 3, 2, aligned) for aligned in (True, False)],
+        ],
+        IMAGE,
+        rois,
+        floats(12),
+        skip=True,
+    )
