@@ -18,9 +18,9 @@ EXEMPT = {
             """convolution conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d matmul
             linear bilinear addmm addbmm einsum tensordot inner vdot linalg_multi_dot linalg_vecdot sum prod
             mean nansum nanmean var std var_mean std_mean cumsum cumprod hardswish layer_norm
-            native_layer_norm upsample_bicubic2d addcmul trapezoid cumulative_trapezoid"""
+            native_layer_norm upsample_bicubic2d addcmul addcdiv trapezoid cumulative_trapezoid"""
         ): "extremes",
-        aten("native_layer_norm native_group_norm rnn_relu var_mean std_mean"): "inf -inf",
+        aten("native_layer_norm native_group_norm rnn_relu var_mean std_mean trapezoid"): "inf -inf",
         "higher_order.cond": "extremes",
     },
     "PyTorch's vector kernel gives NaN where the quotient overflows.": {aten("remainder fmod"): "extremes"},
@@ -36,5 +36,33 @@ EXEMPT = {
     "They are compared inside their domains. At poles and beyond, NaN and the infinities may be swapped.": {
         aten("special_zeta polygamma"): EVERY_VALUE,
         " ".join(name for name in RULES.rules if "polynomial" in name): "nan extremes",
+    },
+    "The steps of a factorisation or a Fourier transform are not defined, nor where they turn to NaN.": {
+        aten(
+            """cholesky_inverse cholesky_solve linalg_cholesky linalg_det linalg_eigvalsh linalg_inv linalg_qr
+            linalg_householder_product linalg_matrix_exp linalg_matrix_power linalg_matrix_rank linalg_pinv
+            linalg_slogdet linalg_solve linalg_solve_triangular linalg_svdvals linalg_tensorinv logdet
+            pinverse _fft_r2c fft_rfft fft_rfft2 fft_rfftn fft_ihfft fft_ihfft2 fft_ihfftn stft"""
+        ): EVERY_VALUE
+    },
+    "ONNX leaves open what a coordinate or a score that is not finite picks.": {
+        aten("grid_sampler affine_grid_generator") + " torchvision.nms torchvision.roi_align": EVERY_VALUE
+    },
+    "Only training has them, and they are compared on ordinary values alone.": {
+        " ".join(name for name in RULES.rules if name.endswith("_backward")): EVERY_VALUE
+    },
+    "They are random, so only their moments are compared.": {
+        aten(
+            """bernoulli dropout feature_dropout alpha_dropout feature_alpha_dropout exponential normal
+            normal_functional rand_like randint_like randn_like uniform"""
+        ): EVERY_VALUE
+    },
+    "PyTorch refuses it, or would fill the memory.": {
+        aten("arange one_hot"): "extremes",
+        aten("binary_cross_entropy"): "nan inf -inf extremes",
+        aten("avg_pool1d"): "divisor_override",
+    },
+    "Tracing works them out from the sizes, so no function of the tests leaves one in its program.": {
+        aten("sym_numel sym_stride sym_storage_offset"): "used"
     },
 }

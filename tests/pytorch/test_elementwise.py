@@ -29,7 +29,7 @@ def test_functions_of_one_operand():
 
 
 def test_functions_of_two_operands():
-    names = """add sub rsub mul div floor_divide remainder fmod maximum minimum fmax fmin atan2 hypot copysign
+    names = """add sub rsub mul div remainder fmod floor_divide maximum minimum fmax fmin atan2 hypot copysign
     heaviside ldexp logaddexp logaddexp2 logical_and logical_or logical_xor eq ne lt le gt ge pow
     isclose xlogy max min true_divide multiply greater not_equal float_power clamp_min clamp_max"""
     check(
@@ -191,6 +191,7 @@ def test_random_numbers_have_their_distributions():
                 torch.randperm(size[0]) / size[0],
             ],
             *[F.dropout(x * 0 + 1, 0.2), F.dropout1d((x * 0 + 1)[None, :, None], 0.2)],
+            *each(F, "alpha_dropout feature_alpha_dropout", x[None] / 2, 0.3, True),
             F.rrelu(x * 0 - 1, training=True),
         ]
         return [torch.stack([y.float().mean(), y.float().std()]) for y in drawn]

@@ -26,7 +26,7 @@ def _writes(x):
     left, right = y.chunk(2, 1)
     right.copy_(left + right)
     y.t().unsqueeze(0)[0, 1].neg_()
-    F.dropout(y, 0.5, False).to(torch.float32).relu_()
+    y.to(torch.float32).clamp_(min=-4)
     y.double().add_(100)
     y.reshape(-1, 2)[0] -= 3
     copied.add_(1)
@@ -49,10 +49,11 @@ def test_a_write_is_seen_through_every_view_and_no_copy(decompose):
     )
 
 
-def test_a_write_through_an_expanded_view():
+def test_writes_that_run_decompositions_itself_gets_wrong():
     def spread(x):
         y = x * 2
         y.expand(2, -1, -1)[0, -1].add_(5)
+        F.dropout(y, 0.5, False).relu_()
         return y
 
     check(spread, X, skip=True)

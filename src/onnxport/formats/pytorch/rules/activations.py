@@ -4,9 +4,11 @@ import math
 
 from onnxport import ops
 from onnxport.formats.pytorch.rules.elementwise import scaled
-from onnxport.formats.pytorch.rules.table import ALONG, PROMOTED, Scalar, cast, require, rule, same_as
+from onnxport.formats.pytorch.rules.table import ALONG, PROMOTED, Scalar, cast, rule, same_as
 from onnxport.graph.dtypes import BOOL, DType
-from onnxport.tensor import Tensor, op, where
+from onnxport.tensor import Sizes, Tensor, op, where
+
+_SELU_DEPTH = 1.7580993408473766
 
 
 def log_sigmoid(x: Tensor) -> Tensor:
@@ -121,7 +123,7 @@ def dropout(x: Tensor, *, p: float, train: bool) -> Tensor:
 
 @rule("feature_dropout")
 def feature_dropout(x: Tensor, *, p: float, train: bool) -> Tensor:
-    return _dropped(x, ops.random_mask([*x.shape[:2], *[1] * (x.rank - 2)], p), p) if train and p else x
+    return _dropped(x, ops.random_mask(_channels(x), p), p) if train and p else x
 
 
 @rule("native_dropout")
@@ -132,7 +134,21 @@ def native_dropout(x: Tensor, *, p: float, train: bool | None) -> tuple[Tensor, 
     return _dropped(x, kept, p), kept
 
 
-@rule("alpha_dropout feature_alpha_dropout")
+def _alpha_dropped(x: Tensor, shape: Sizes, p: float) -> Tensor:
+    """What is dropped becomes SELU's lowest value, and then the mean and the variance are restored."""
+    factor = ((_SELU_DEPTH**2 * p + 1) * (1 - p)) ** -0.5 if p < 1 else 0
+    return (where(ops.random_mask(shape, p), x, -_SELU_DEPTH) + _SELU_DEPTH * p) * factor
+
+
+@rule("alpha_dropout")
 def alpha_dropout(x: Tensor, *, p: float, train: bool) -> Tensor:
-    require(not (train and p), "while it trains; export the model after model.eval()")
-    return x
+    return _alpha_dropped(x, x.shape, p) if train and p else x
+
+
+@rule("feature_alpha_dropout")
+def feature_alpha_dropout(x: Tensor, *, p: float, train: bool) -> Tensor:
+    return _alpha_dropped(x, _channels(x), p) if train and p else x
+
+
+def _channels(x: Tensor) -> Sizes:
+    return [*x.shape[:2], *[1] * (x.rank - 2)]

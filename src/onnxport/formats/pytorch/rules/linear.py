@@ -214,6 +214,10 @@ def _symmetric(a: Tensor) -> Tensor:
 def _tolerance(a: Tensor, s: Tensor, atol: Scalar, rtol: Scalar | None) -> Tensor:
     """The singular values up to which a matrix counts as having none."""
     least = cast(atol, a.dtype)
-    usual = where(least > 0, 0, cast(ops.maximum(*a.shape[-2:]), a.dtype) * float(np.finfo(a.dtype).eps))
+    usual = where(
+        least > 0,
+        0,
+        ops.maximum(cast(a.shape[-2], a.dtype), cast(a.shape[-1], a.dtype)) * float(np.finfo(a.dtype).eps),
+    )
     share = usual if rtol is None else cast(rtol, a.dtype)
     return ops.maximum(least.unsqueeze(-1), share.unsqueeze(-1) * s[..., :1])
