@@ -276,6 +276,16 @@ def test_every_input_without_a_rank_is_listed(op):
 
 
 PLACEHOLDER = node("x", "Placeholder", dtype="type: DT_FLOAT", shape="shape { dim { size: 2 } }")
+
+
+def test_a_frozen_graph_whose_saver_assigns_to_constants_is_verified(tmp_path):
+    rest = node("save", "Assign", "w", "w", T="type: DT_FLOAT") + node(
+        "y", "Mul", "x", "w", T="type: DT_FLOAT"
+    )
+    (tmp_path / "frozen.pbtxt").write_text(PLACEHOLDER + constant("w", "DT_FLOAT", "float_val: 3") + rest)
+    assert convert(tmp_path / "frozen.pbtxt", outputs=["y"], verify=True).verification.verdict == "match"
+
+
 FUNCTION = """library { function {
     signature { name: "f" input_arg { name: "a" } output_arg { name: "b" } }
     node_def { name: "again" op: "f" input: "a" }

@@ -47,6 +47,12 @@ class Runner:
         self._setup = _setup(self._meta)
         restoring = [saver.restore_op_name]
         _refuse_reaching_out(graph, [*outputs, *self._setup, *restoring], inputs)
+        if model["kind"] == "GraphDef" and not model["checkpoint"]:
+            # Freezing may leave a Saver that assigns to constants, which makes the whole graph invalid.
+            roots = {node.name for node in graph.node} & set(
+                map(_node_name, [*inputs, *outputs, *self._setup])
+            )
+            graph.CopyFrom(tf.graph_util.extract_sub_graph(graph, sorted(roots)))
         self._session: Any = None if model["has_copies"] else self._start()
 
     def _load_function(self) -> None:
