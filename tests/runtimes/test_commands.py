@@ -92,6 +92,15 @@ def test_verify_names_the_operator_that_the_target_gets_wrong_and_convert_repair
     assert onnxport.convert(source, target="opencv", verify=True).verification
 
 
+@pytest.mark.parametrize("target", ["mnn", "opencv", "openvino", "tract"])
+def test_verify_sees_inner_values_in_the_target(tmp_path, target):
+    def build(x):
+        return op.Tanh(op.Conv(op.Tanh(op.Conv(x, weights(3, 2, 3, 3))), weights(2, 3, 1, 1))).mean([2, 3])
+
+    found = onnxport.convert(saved(tmp_path, trace(build, floats(1, 2, 5, 5))), target=target, verify=True)
+    assert found.verification.inner
+
+
 def test_inspect_says_which_runtimes_take_a_file(tmp_path):
     source = parsed(tmp_path, RESIZE)
     fits = {

@@ -88,8 +88,8 @@ def tile(x: Tensor, repeats: Tensor) -> Tensor | None:
 def range_of_unit_steps(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor | None:
     if is_float(start.dtype) or delta.known is None or (step := int(delta)) in (0, 1):
         return None
-    span = (limit - start if step > 0 else start - limit).astype(INT64)
-    return start + arange(ceil_div(span, abs(step))).astype(start.dtype) * step
+    span = limit.astype(INT64) - start.astype(INT64)
+    return start + arange(ceil_div(span if step > 0 else -span, abs(step))).astype(start.dtype) * step
 
 
 @decomposes("Range")

@@ -11,6 +11,7 @@ import numpy as np
 from MNN import expr, nn
 
 VERSION = MNN.version()
+_DTYPES = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
 
 
 def load(path: str) -> Any:
@@ -29,7 +30,7 @@ def load(path: str) -> Any:
         if len(results) != len(outputs):
             raise RuntimeError("it computes no result")
         plain = [expr.convert(y, expr.NCHW) for y in results]
-        return [np.array(y.read_as_tuple()).reshape(y.shape) for y in plain]
+        return [np.array(y.read_as_tuple(), _DTYPES.get(y.dtype)).reshape(y.shape) for y in plain]
 
     return run
 
