@@ -116,6 +116,16 @@ def test_a_quantized_model_is_within_a_step(target, dtype):
     assert_runs(target, quantized(dtype), ints(1, 4, 3, 3, high=20, dtype=dtype), atol=1)
 
 
+def test_any_and_all_of_nothing_in_an_old_onnxruntime():
+    assert_runs(
+        "onnxruntime==1.16", lambda x: [(x > 0).any(0), (x > 0).all(0)], floats(0, 3), dims=[[None, 3]]
+    )
+
+
+def test_float64_beside_a_transpose_in_an_old_onnxruntime():
+    assert_runs("onnxruntime==1.16", lambda x: x @ x.mT, floats(2, 3, 4, dtype="float64"))
+
+
 @pytest.mark.parametrize("target", ["opencv", "tract"])
 def test_large_integers_keep_every_bit(target):
     assert_runs(target, lambda x: x.sum(0, keepdims=True), np.array([2**60 + 1, 3, -(2**55)]))

@@ -27,6 +27,13 @@ class Faults:
 
         return register
 
+    def copy(self) -> "Faults":
+        """To which another release can add its own."""
+        other = Faults()
+        other._by_op = {op: list(faults) for op, faults in self._by_op.items()}
+        other.workarounds = self.workarounds.copy()
+        return other
+
     def strike(self, node: Node) -> bool:
         return any(fault(node) for fault in self._by_op.get(node.op, ()))
 

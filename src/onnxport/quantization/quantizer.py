@@ -3,7 +3,7 @@
 import bisect
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +32,7 @@ from onnxport.verification.records import load_data
 _COSTLIEST_SHOWN = 5
 # Ranking the layers runs each twice, and a few calls settle their order.
 _CALLS_FOR_RANKING = 4
+_CALLS_FOR_SHIFTS = 16
 _TIMED_RUNS = 5
 
 
@@ -80,34 +81,56 @@ class Quantizer:
         if self._mode != "static" or form.activations is None:
             return WeightsOnly(form, int4=self._mode == "weights-int4")
         report_progress("Calibrating")
-        return Static(
-            form, calibrate(model, quantized_values(model.graph, layers, form), calls, form.activations)
-        )
+        values = quantized_values(model.graph, layers, form)
+        scheme = Static(form, calibrate(model, values, calls, form.activations))
+        biased = [layer for layer in layers if layer.node.op in ("Conv", "Gemm")]
+        scheme.shifts = _averaged(model, scheme, biased, calls[:_CALLS_FOR_SHIFTS], _channel_means)
+        return scheme
 
 
 def _costs(
     model: Model, scheme: WeightsOnly, layers: Sequence[Layer], calls: Sequence[Values]
 ) -> dict[Layer, float]:
     """Each layer's own error. That of its weights stands in where no run can show its result."""
-    by_node = {layer.node: layer for layer in layers} if calls else {}
-    shown = set(model.graph.nodes).intersection(by_node)
-    squares: dict[Layer, Tensor] = {}
+    squares = _averaged(model, scheme, layers, calls, _sums_of_squares)
+    return {x: _share(*squares[x]) if x in squares else rounding_error(x, scheme.rounded(x)) for x in layers}
+
+
+def _sums_of_squares(error: Tensor, exact: Tensor) -> Tensor:
+    return stack([(error * error).sum(), (exact * exact).sum()])
+
+
+def _channel_means(error: Tensor, _: Tensor) -> Tensor:
+    return error.mean([0, *range(2, error.rank)])
+
+
+def _averaged(
+    model: Model,
+    scheme: WeightsOnly,
+    layers: Sequence[Layer],
+    calls: Sequence[Values],
+    measure: Callable[[Tensor, Tensor], Tensor],
+) -> dict[Layer, Array]:
+    """For the main graph's layers, a measure of the error and the exact result, given exact operands."""
+    main = set(model.graph.nodes)
+    by_node = {layer.node: layer for layer in layers if layer.node in main}
+    if not (by_node and calls):
+        return {}
+    measures: dict[Layer, Tensor] = {}
 
     def compare(node: Node, inputs: Inputs) -> None:
-        if node in shown:
-            (exact,), layer = reapply(node, inputs), by_node[node]
-            error = scheme.alone(layer, inputs) - exact
-            squares[layer] = stack([(error * error).sum(), (exact * exact).sum()])
+        if layer := by_node.get(node):
+            (exact,) = reapply(node, inputs)
+            measures[layer] = measure(scheme.alone(layer, inputs) - exact, exact)
 
-    measured = {}
-    if shown:
-        with builder.new_graph():
-            inline(model.graph, model.graph.inputs, compare)
-            graph = Graph(model.graph.inputs, [stack(list(squares.values()))])
-        session = Session(replace(model, graph=graph, output_names=["all squares"]))
-        totals = np.sum([session.run(call)[0] for call in calls], 0, np.float64)
-        measured = {layer: _share(*pair) for layer, pair in zip(squares, totals, strict=True)}
-    return {x: measured[x] if x in measured else rounding_error(x, scheme.rounded(x)) for x in layers}
+    with builder.new_graph():
+        inline(model.graph, model.graph.inputs, compare)
+    graph = Graph(model.graph.inputs, list(measures.values()))
+    session = Session(
+        replace(model, graph=graph, output_names=[f"measure {k}" for k in range(len(measures))])
+    )
+    by_layer = zip(*map(session.run, calls), strict=True)
+    return {layer: np.mean(each, 0, np.float64) for layer, each in zip(measures, by_layer, strict=True)}
 
 
 def _share(error: float, whole: float) -> float:

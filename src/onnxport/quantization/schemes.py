@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from onnxport.graph.dtypes import FLOAT32, INT32
+from onnxport.graph.dtypes import FLOAT32, INT32, Array
 from onnxport.passes.encodings import Encoding
 from onnxport.passes.integer_kernels import prepare_integer_kernels
 from onnxport.quantization import weights
@@ -84,6 +84,8 @@ class Static(WeightsOnly):
         super().__init__(form)
         self._encodings = encodings
         self._with_bias: dict[Layer, Rounded] = {}
+        # How far rounding moves the mean of each channel, which its bias then makes up for.
+        self.shifts: Mapping[Layer, Array] = {}
 
     def apply(self, model: Model, layers: Sequence[Layer]) -> Model:
         by_node = {layer.node: layer for layer in layers}
@@ -114,7 +116,8 @@ class Static(WeightsOnly):
         rounded = self._with_bias[layer]
         if bias is not None:
             scales = np.maximum(rounded.scales * FLOAT32.type(encoding.scale), np.finfo(FLOAT32).tiny)
-            rest = [op.DequantizeLinear(np.rint(bias.numpy() / scales).astype(INT32), scales, axis=0)]
+            codes = np.rint((bias.numpy() - self.shifts.get(layer, 0)) / scales).astype(INT32)
+            rest = [op.DequantizeLinear(codes, scales, axis=0)]
         return reapply(layer.node, [x, rounded.dequantized(), *rest])[0]
 
     def alone(self, layer: Layer, inputs: Inputs) -> Tensor:

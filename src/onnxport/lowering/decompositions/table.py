@@ -19,6 +19,11 @@ class Decompositions:
     def of(self, op: str) -> Sequence[Decomposition]:
         return self._by_op.get(op, ())
 
+    def copy(self) -> "Decompositions":
+        other = Decompositions()
+        other._by_op = {op: list(decompositions) for op, decompositions in self._by_op.items()}
+        return other
+
     def decomposes(self, *ops: str) -> Callable[[Function], Function]:
         """The function gets the attributes that it names, and the node itself if it names `node`."""
 

@@ -129,12 +129,17 @@ class OldOnnxRuntime(OtherOnnxRuntime):
 
     name, version = "onnxruntime", "1.16"
     highest_opset = 19
-    lacking_domains = frozenset()
     listed = _listed_kernels("kernels-1.16.json")
 
     @property
     def table(self) -> Path:
         return self.folder / "gaps-1.16.json"
+
+    @property
+    def faults(self) -> Faults:
+        from onnxport.runtimes.onnxruntime import old_faults
+
+        return old_faults.FAULTS
 
 
 class _Elsewhere(OtherOnnxRuntime):

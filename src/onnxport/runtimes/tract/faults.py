@@ -3,8 +3,11 @@
 from onnxport.graph.dtypes import is_integer
 from onnxport.graph.families import RESHAPING, SHAPE_PRESERVING
 from onnxport.lowering.engine import Faults
+from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.narrow_integers import may_sum_large_integers
+from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
+from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import is_all, producer, source_through
 
 FAULTS = Faults()
@@ -12,8 +15,19 @@ FAULTS.of("ReduceSum")(may_sum_large_integers)
 
 
 @FAULTS.of("If")
-def _takes_only_one_and_checks_both_branches(node: Node) -> bool:
-    return True
+def _needs_to_choose_as_it_plans(node: Node) -> bool:
+    """Even then, it takes the results of both branches to have one shape."""
+    firsts, seconds = ([_fixed_sizes(y) for y in branch.outputs] for branch in node.subgraphs)
+    return firsts != seconds or not follows_from_sizes(node[0])
+
+
+def _fixed_sizes(x: Tensor) -> list[int | None] | None:
+    return None if x.dims is None else [dim if isinstance(dim, int) else None for dim in x.dims]
+
+
+@FAULTS.of("Clip")
+def _misreads_sizes_as_bounds(node: Node) -> bool:
+    return is_integer(node[0].dtype) and not all(bound.is_constant for bound in node.dependencies[1:])
 
 
 @FAULTS.of("Range")
@@ -27,3 +41,9 @@ def _pulls_a_stride_over_a_reshape(node: Node) -> bool:
     return (
         is_strided and producer(source_through(node[0], "Slice", *SHAPE_PRESERVING), *RESHAPING) is not None
     )
+
+
+@FAULTS.workarounds.decomposes("Slice")
+def of_a_copy(x: Tensor, *rest: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
+    """One that it cannot see through."""
+    return reapply(node, [op.Max(x, x), *rest]) if _pulls_a_stride_over_a_reshape(node) else None
