@@ -126,10 +126,11 @@ def test_tflite_int8(seed):
     """No two kernels round alike, so an output may be as far from LiteRT's as that is from the truth."""
     with drawn(seed, without=["select"]) as program:
         model = TENSORFLOW.call(_as_tflite, program, True)
-        answers, truths = (
-            in_litert(model, program, tflite_kit.REFERENCE),
-            TENSORFLOW.call(_in_tensorflow, program)[1],
-        )
+        try:
+            answers = in_litert(model, program, tflite_kit.REFERENCE)
+        except FrameworkError:
+            pytest.skip("LiteRT's reference kernels end the process on this model")
+        truths = TENSORFLOW.call(_in_tensorflow, program)[1]
         slacks = []
         for rounded, true in zip(_by_output(answers), _by_output(truths), strict=True):
             step = np.ptp(np.append(true, 0)) / 255
