@@ -139,6 +139,7 @@ def test_new_tensors():
             [torch.scalar_tensor(2), x.double(), x[0, 0].item()],
             [torch.arange(x.shape[0]), torch.arange(1, 9, 2), torch.arange(0.5, 2, 0.1), torch.eye(2, 3)],
             [torch.linspace(1, 2, 5), torch.logspace(0, 2, 3, 2), torch.linspace(0, 9, 4, dtype=torch.int64)],
+            each(torch, "tril_indices triu_indices", 3, 4, 1),
             each(torch, "hann_window hamming_window blackman_window", 6, False),
             [torch.hann_window(1), torch.hann_window(6), torch.hamming_window(5, True, 0.6, 0.4)],
             [F.one_hot(torch.tensor([0, 2]), 4), aten.sym_numel(x), aten.sym_stride(x.t(), 1)],

@@ -126,6 +126,13 @@ def test_attention():
     assert op_counts(plain.model) == {"Attention": 1}
 
 
+def test_half_precision_is_added_up_in_single():
+    def totals(x, q):
+        return [x.var(), x.mean(), x.norm(), x.cumsum(0)[-1], F.scaled_dot_product_attention(q, q, q)]
+
+    check(totals, floats(70_000, dtype="float16"), floats(1, 2, 3, 8, dtype="float16") * 80, skip=True)
+
+
 def test_recurrent_layers():
     def make():
         class Net(nn.Module):

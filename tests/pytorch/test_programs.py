@@ -168,6 +168,11 @@ def test_verify_inspect_and_cutting(nested, tmp_path):
         onnxport.convert(path, shapes={"image": [5, 4]})
 
 
+def test_verify_carries_state_and_runs_control_flow():
+    for data in (save(_stream, X, is_factory=True), save(_control, X, np.array(3))):
+        assert onnxport.convert(data, verify=True, python=PYTHON).verification
+
+
 def test_a_custom_operator_takes_a_rule():
     def declare():
         @torch.library.custom_op("mine::shift", mutates_args=(), schema="(Tensor x, float by) -> Tensor")

@@ -89,6 +89,7 @@ _SAME = {
     "linalg_cholesky": "cholesky",
     "linalg_matrix_power": "matrix_power",
     "normal_functional": "normal_",
+    "scaled_dot_product_attention": "_scaled_dot_product_flash_attention_for_cpu",
     "grid_sampler": "grid_sampler_2d grid_sampler_3d",
     "adaptive_avg_pool2d": "_adaptive_avg_pool2d",
     "adaptive_avg_pool3d": "_adaptive_avg_pool3d",

@@ -105,6 +105,16 @@ def eye(*, n: Size, m: Size | None = None, dtype: DType) -> Tensor:
     return ops.eye(n, m, dtype=dtype)
 
 
+@rule("tril_indices")
+def tril_indices(*, row: Size, col: Size, offset: Size = 0) -> Tensor:
+    return op.NonZero(ops.arange(col) <= ops.arange(row).unsqueeze(1) + offset)
+
+
+@rule("triu_indices")
+def triu_indices(*, row: Size, col: Size, offset: Size = 0) -> Tensor:
+    return op.NonZero(ops.arange(col) >= ops.arange(row).unsqueeze(1) + offset)
+
+
 def _cosines(length: Size, periodic: bool, *weights: float) -> Tensor:
     """A window that is a sum of harmonics. One of a single sample is 1."""
     angles = ops.arange(length).astype(FLOAT64) * (2 * math.pi) / cast(length - (not periodic), FLOAT64)

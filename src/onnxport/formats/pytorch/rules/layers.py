@@ -7,7 +7,7 @@ from functools import partial
 from onnxport import ops
 from onnxport.formats.pytorch.rules.activations import dropout as dropped
 from onnxport.formats.pytorch.rules.linear import linear
-from onnxport.formats.pytorch.rules.table import cast, require, rule
+from onnxport.formats.pytorch.rules.table import cast, require, rule, wide
 from onnxport.graph.dtypes import BOOL
 from onnxport.ops import recurrent
 from onnxport.tensor import Tensor, op, where
@@ -26,6 +26,7 @@ def attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     """It is written out, for the passes to find. A query that may see no key gives zeros."""
+    query, key, value = wide(query), wide(key), wide(value)
     if enable_gqa:
         key, value = (ops.repeat(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     factor = ops.rsqrt(cast(query.shape[-1], query.dtype)) if scale is None else cast(scale, query.dtype)

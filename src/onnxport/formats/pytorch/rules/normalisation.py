@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from onnxport import ops
-from onnxport.formats.pytorch.rules.table import cast, rule, widened
+from onnxport.formats.pytorch.rules.table import cast, rule, wide
 from onnxport.graph.dtypes import DType
 from onnxport.tensor import Sizes, Tensor, op
 
@@ -17,7 +17,7 @@ def _or_full(x: Tensor | None, shape: Sizes, value: int, dtype: DType) -> Tensor
 
 def _moments(x: Tensor, axes: Iterable[int], eps: float, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The mean, and the reciprocal of the standard deviation."""
-    x, axes = x.astype(widened(x.dtype)), list(axes)
+    x, axes = wide(x), list(axes)
     return x.mean(axes, keepdims), ops.rsqrt(ops.var(x, axes, keepdims=keepdims) + eps)
 
 
@@ -48,9 +48,9 @@ def layer_norm(
 def rms_norm(
     x: Tensor, *, normalized_shape: Sizes, weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
-    wide = x.astype(widened(x.dtype))
-    eps = float(np.finfo(wide.dtype).eps) if eps is None else eps
-    y = wide / ops.sqrt(ops.square(wide).mean(range(-len(normalized_shape), 0), keepdims=True) + eps)
+    x = wide(x)
+    eps = float(np.finfo(x.dtype).eps) if eps is None else eps
+    y = x / ops.sqrt(ops.square(x).mean(range(-len(normalized_shape), 0), keepdims=True) + eps)
     return y if weight is None else y * weight.astype(y.dtype)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from onnxport import ops
 from onnxport.formats.pytorch.rules.movement import along
-from onnxport.formats.pytorch.rules.table import ALONG, Scalar, cast, require, rule, same_as
+from onnxport.formats.pytorch.rules.table import ALONG, Scalar, cast, require, rule, same_as, wide
 from onnxport.graph.dtypes import BOOL, INT64, UINT8, DType
 from onnxport.tensor import Sizes, Tensor, where
 
@@ -14,7 +14,7 @@ def _reduction(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """No axes stand for all of them. The operand takes the result's type first."""
 
     def reduction(x: Tensor, *, dim: Sequence[int] = (), keepdim: bool = False, dtype: DType) -> Tensor:
-        return reduce(x.astype(INT64 if dtype == BOOL else dtype), dim or None, keepdims=keepdim)
+        return reduce(wide(x.astype(INT64 if dtype == BOOL else dtype)), dim or None, keepdims=keepdim)
 
     return reduction
 
@@ -75,7 +75,7 @@ def _spread(finish: Callable[[Tensor], Tensor]) -> Callable[..., tuple[Tensor, T
         keepdim: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """The mean comes second, for the operators that give it too."""
-        axes = dim or range(x.rank)
+        x, axes = wide(x), dim or range(x.rank)
         count = cast(math.prod(x.shape[axis] for axis in axes), x.dtype)
         freedom = ops.maximum(count - (int(unbiased) if correction is None else correction), 0)
         return finish(ops.square(x - x.mean(axes, True)).sum(axes, keepdim) / freedom), x.mean(axes, keepdim)
@@ -89,7 +89,7 @@ rule("std std_mean", ALONG)(_spread(ops.sqrt))
 
 def _running(total: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
     def running(x: Tensor, *, dim: int, dtype: DType) -> Tensor:
-        return total(x.astype(dtype), dim)
+        return total(wide(x.astype(dtype)), dim)
 
     return running
 
@@ -133,7 +133,7 @@ rule("cumulative_trapezoid")(_trapezoids(ops.cumsum))
 def vector_norm(
     x: Tensor, *, ord: float = 2, dim: Sequence[int] = (), keepdim: bool = False, dtype: DType
 ) -> Tensor:
-    return ops.vector_norm(x.astype(dtype), dim or None, ord=ord, keepdims=keepdim)
+    return ops.vector_norm(wide(x.astype(dtype)), dim or None, ord=ord, keepdims=keepdim)
 
 
 @rule("norm", ALONG)
@@ -192,7 +192,8 @@ def pairwise_distance(
 @rule("cosine_similarity")
 def cosine_similarity(x1: Tensor, x2: Tensor, *, dim: int = 1, eps: float = 1e-8) -> Tensor:
     a, b = (
-        x / ops.maximum(ops.vector_norm(x, dim, keepdims=True), eps) for x in ops.broadcast_arrays(x1, x2)
+        x / ops.maximum(ops.vector_norm(x, dim, keepdims=True), eps)
+        for x in ops.broadcast_arrays(wide(x1), wide(x2))
     )
     return (a * b).sum(dim)
 

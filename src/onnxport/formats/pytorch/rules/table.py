@@ -65,6 +65,11 @@ def widened(dtype: DType) -> DType:
     return FLOAT32 if is_float(dtype) and dtype.itemsize < FLOAT32.itemsize else dtype
 
 
+def wide(x: Tensor) -> Tensor:
+    """For totals, which half precision would round at every step, or overflow."""
+    return x.astype(widened(x.dtype))
+
+
 def promoted(operands: Iterable[Operand]) -> list[Tensor]:
     """In their common type. One with no axes yields to one that has any, and a number to both.
 
