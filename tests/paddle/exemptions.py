@@ -51,8 +51,7 @@ EXEMPT = {
         "top_k_v2 pd_op.topk kthvalue pd_op.kthvalue pd_op.median pd_op.nanmedian": "mixed",
     },
     "A fused kernel passes on a NaN of which the relu that it replaces makes 0.": {
-        "fusion_repeated_fc_relu pd_op.fusion_repeated_fc_relu": "nan",
-        "onednn_op.fc": "mixed",
+        "fusion_repeated_fc_relu pd_op.fusion_repeated_fc_relu fc onednn_op.fc": NON_FINITE
     },
     "Paddle 2.6 gives NaN at zero, and 3.3 an infinity.": {both("digamma"): "-0 mixed"},
     "Paddle 3 checks no position or size against an empty operand, and gives what its memory held.": {
@@ -66,7 +65,8 @@ EXEMPT = {
         "pd_op.sqrt_grad": "-0 mixed"
     },
     "The vector kernel's exp never reaches 0, which shows when a huge operand multiplies it.": {
-        "pd_op.silu_grad": "inf -inf extremes"
+        "pd_op.silu_grad": "inf -inf extremes",
+        "pd_op.exp_grad": "mixed",
     },
     "The vector kernel loses the sign of an odd power of minus infinity, and the scalar one does not.": {
         both("pow"): "mixed"

@@ -1,12 +1,13 @@
 """The operators that `paddle.grad` leaves in a program."""
 
 from tests.kit.data import floats
+from tests.kit.edges import KINDS
 from tests.kit.paddle import PIR, C, F, check, paddle, weight
 
 X = floats(2, 3, 4, low=0.2, high=1.5)
 
 
-def gradients(functions, order=1):
+def gradients(functions, order, seed_of):
     """The gradient of each function's result, weighted by an input so that it has edges too."""
 
     def build(*inputs):
@@ -16,7 +17,7 @@ def gradients(functions, order=1):
         for function in functions(*inputs):
             ys = [function()]
             for _ in range(order):
-                seeds = [seed_like(y, inputs[-1]) for y in ys]
+                seeds = [seed_of(y, inputs[-1]) for y in ys]
                 ys = [g for g in paddle.static.gradients(ys, list(inputs[:-1]), seeds) if g is not None]
             results += ys
         return results
@@ -34,7 +35,21 @@ def seed_like(y, numbers):
 
 
 def check_gradients(functions, *arrays, order=1, **options):
-    check(gradients(functions, order), *arrays, floats(2, 75), dialects=PIR, **options)
+    check(
+        gradients(functions, order, seed_like),
+        *arrays,
+        floats(2, 75),
+        dialects=PIR,
+        skip=["empty"],
+        **options,
+    )
+    # Paddle cannot slice an empty batch, so for that the weights are whole or left out.
+    build, others = gradients(functions, order, whole_seed), [kind for kind in KINDS if kind != "empty"]
+    check(build, *arrays, floats(*X.shape), dialects=PIR, skip=others, **options)
+
+
+def whole_seed(y, numbers):
+    return numbers if (y.shape, y.dtype) == (numbers.shape, numbers.dtype) else paddle.ones_like(y)
 
 
 def applied(functions, *arguments):
@@ -71,6 +86,10 @@ def test_binary():
         ]
 
     check_gradients(functions, X, floats(2, 3, 4, low=0.5, high=2), atol=1e-4)
+
+
+def test_a_quotient():
+    check(gradients(lambda x, y, _: [lambda: x / y], 1, whole_seed), X, X + 1, X - 1, dialects=PIR)
 
 
 def test_movement_and_totals():

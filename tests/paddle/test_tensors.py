@@ -346,3 +346,8 @@ def test_axes_that_a_run_computes():
         also=[[floats(1, 4, 1), np.array([0])]],
         skip=["empty"],
     )
+
+
+def test_selections_from_an_empty_batch():
+    check(paddle.masked_select, floats(2, 3), floats(2, 3) > 0)
+    check(lambda x: paddle.crop(x, [-1, 2], [0, 1]), floats(2, 3))

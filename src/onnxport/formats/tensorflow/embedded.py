@@ -14,15 +14,15 @@ from onnxport.translation.translate import run_graph
 
 def run_node(definition: bytes | Mapping[str, Any], operands: Sequence[Any]) -> list[Any]:
     """The results of one NodeDef that another format holds, serialized or as JSON."""
+    names = [f"operand {position}" for position in range(len(operands))]
     if isinstance(definition, Mapping):
         from onnxport.formats.tensorflow import tfjs
 
-        node = read_node(memoryview(tfjs.parsed("Node", definition).SerializeToString()))
+        node = read_node(memoryview(tfjs.parsed("Node", {**definition, "input": names}).SerializeToString()))
     else:
         node = read_node(memoryview(bytes(definition)))
     if node.op not in RULES.rules:
         raise UnsupportedError(f"the TensorFlow operator {node.op} is not supported")
-    names = [f"operand {position}" for position in range(len(operands))]
     source = source_node(replace(node, inputs=names), [True] * len(node.outputs))
     # A result that only training reads may be left as None.
     graph = SourceGraph(names, node.outputs, [source], dict.fromkeys(node.outputs))

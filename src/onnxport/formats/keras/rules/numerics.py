@@ -14,7 +14,6 @@ from onnxport.formats.keras.rules.maths import floating, in_common_type, tensor_
 from onnxport.formats.keras.rules.reductions import Axes
 from onnxport.formats.keras.rules.table import rule
 from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
-from onnxport.ops.diagonals import matrix_diag
 from onnxport.tensor import Operand, Sizes, Tensor, arange, as_tensor, concat, full, maximum, op, where
 
 
@@ -73,7 +72,11 @@ def meshgrid(*vectors: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
 
 @rule("ops.Diag")
 def diag(x: Tensor, *, k: int = 0) -> Tensor:
-    return matrix_diag(x, (k, k)) if x.rank == 1 else ops.diagonal(x, k)
+    if x.rank > 1:
+        return ops.diagonal(x, k)
+    column = ops.pad(x, [(max(-k, 0), max(k, 0))]).unsqueeze(1)
+    places = arange(column.shape[0])
+    return where(places.unsqueeze(1) + k == places, column, 0)
 
 
 @rule("ops.Diagflat")

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnxport.formats.keras.config import Layer, dtype_of
 from onnxport.graph.dtypes import FLOAT32, DType, is_float
-from onnxport.tensor import Tensor
+from onnxport.tensor import Tensor, vector
 from onnxport.translation.registry import Function, RuleSet
 
 _INSIDE_OTHERS = frozenset({"SimpleRNNCell", "LSTMCell", "GRUCell", "StackedRNNCells"})
@@ -41,8 +41,14 @@ def tensorflow_op(name: str, *operands: Any, **attrs: Any) -> Any:
 
     signature = signature_of(name)
     assert signature is not None
-    result = rules.RULES.rules[name](operands, attrs, signature.defaults)
-    return result[0] if type(result) is tuple and len(result) == 1 else result
+    given = [vector(x) if _is_numbers(x) else x for x in operands]
+    result = rules.RULES.rules[name](given, attrs, signature.defaults)
+    is_one = type(result) in (tuple, list) and len(result) == 1 and not name.startswith(("Unpack", "Split"))
+    return result[0] if is_one else result
+
+
+def _is_numbers(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, int) for item in value)
 
 
 def named(prefix: str, names: str) -> list[str]:

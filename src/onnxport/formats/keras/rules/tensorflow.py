@@ -204,7 +204,7 @@ def broadcast(x: Operand, shape: Sizes) -> Any:
 
 @rule("tf.compat.v1.transpose", ignore=["conjugate"])
 def transpose(x: Tensor, perm: Sequence[int] = ()) -> Any:
-    return tensorflow_op("Transpose", x, perm or list(reversed(range(x.rank))))
+    return tensorflow_op("Transpose", x, vector(perm or range(x.rank)[::-1]))
 
 
 @rule("tf.linalg.matrix_transpose", ignore=["conjugate"])

@@ -69,7 +69,8 @@ def fc(
     fused_output_scale: float = 1.0,
 ) -> Tensor:
     y = x.flatten(in_num_col_dims) @ (weight[:-4, :-4] if padding_weights else weight)
-    y = _ended(y if bias is None else y + bias.flatten(), activation_type)
+    y = y if bias is None else y + bias.flatten()
+    y = op.Relu(y) if activation_type == "relu" else _ended(y, activation_type)  # this one passes a NaN on
     y = _ended(y, fuse_activation, fuse_alpha, fuse_beta, fused_output_scale)
     return _reshaped(y, fused_reshape2_shape)
 

@@ -201,7 +201,7 @@ def sequence_erase(x: Tensor, *, tokens: Sequence[int]) -> Tensor:
     return op.Compress(x, ~is_erased, axis=0)
 
 
-@legacy_rule("sequence_enumerate(X)")
+@legacy_rule("sequence_enumerate(X)", ignore=["@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@"])
 def sequence_enumerate(x: Tensor, *, win_size: int, pad_value: int = 0) -> Tensor:
     padded = concat([x.flatten(), full(win_size - 1, pad_value, x.dtype)])
     return padded[arange(x.shape[0]).unsqueeze(1) + arange(win_size)]
