@@ -55,7 +55,8 @@ EXEMPT = {
     },
     "Paddle 2.6 gives NaN at zero, and 3.3 an infinity.": {both("digamma"): "-0 mixed"},
     "Paddle 3 checks no position or size against an empty operand, and gives what its memory held.": {
-        "pd_op.slice pd_op.set_value_ pd_op.set_value_with_tensor_ pd_op.reshape pd_op.max pd_op.min": "empty"
+        "pd_op.slice pd_op.set_value_ pd_op.set_value_with_tensor_ pd_op.reshape": "empty",
+        "pd_op.max pd_op.min pd_op.max_grad": "empty",
     },
     "The vector kernel makes NaN of the root of infinity, and the scalar one does not.": {
         both("sqrt"): "inf mixed",

@@ -1,5 +1,7 @@
 """The operators that `paddle.grad` leaves in a program."""
 
+import numpy as np
+
 from tests.kit.data import floats
 from tests.kit.edges import KINDS
 from tests.kit.paddle import PIR, C, F, check, paddle, weight
@@ -144,3 +146,15 @@ def test_a_force_with_a_dynamic_batch():
         return paddle.static.gradients(energy, x)
 
     check(build, floats(4, 3), also=[[floats(1, 3)]], dialects=PIR)
+
+
+def test_more_on_an_empty_batch():
+    def check_one(function, *arrays, order=1):
+        build = gradients(lambda *xs: [lambda: function(*xs)], order, whole_seed)
+        check(build, *arrays, dialects=PIR, skip=[kind for kind in KINDS if kind != "empty"])
+
+    images, squares = floats(2, 1, 3, 3), floats(2, 3, 3)
+    check_one(lambda x, _: F.conv2d(x, weight(1, 1, 3, 3), padding=1), images, images + 1)
+    check_one(lambda x, _: x.transpose([0, 2, 1]) + x.sin(), squares, squares + 1)
+    check_one(lambda x, y, _: x @ y, squares, squares - 1, squares + 1, order=2)
+    check_one(lambda x, at: paddle.gather_nd(x, at), squares, np.array([[1], [0]]))
