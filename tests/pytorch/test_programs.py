@@ -173,6 +173,24 @@ def test_verify_carries_state_and_runs_control_flow():
         assert onnxport.convert(data, verify=True, python=PYTHON).verification
 
 
+def test_a_size_that_follows_from_another_is_named_after_it(tmp_path):
+    def write():
+        class Net(nn.Module):
+            def forward(self, x, y, z):
+                return x + y[1::2] + z[2:]
+
+        n = torch.export.Dim("n", min=2)
+        shapes = {0: n}, {0: 2 * n}, {0: n + 2}
+        program = torch.export.export(
+            Net(), (torch.ones(3), torch.ones(6), torch.ones(5)), dynamic_shapes=shapes
+        )
+        torch.export.save(program, tmp_path / "model.pt2")
+
+    TORCH.call(write)
+    (n,), *derived = (x.shape for x in onnxport.convert(tmp_path / "model.pt2").summary.inputs)
+    assert derived == [(f"2*{n}",), (f"{n} + 2",)]
+
+
 def test_a_custom_operator_takes_a_rule():
     def declare():
         @torch.library.custom_op("mine::shift", mutates_args=(), schema="(Tensor x, float by) -> Tensor")

@@ -37,7 +37,10 @@ ELEMENTS = {
     35: ("uint64", TensorProto.UINT64),
 }
 _STRIDED = 7
-_SYMBOL = re.compile(r"Symbol\('(\w+)'[^()]*\)")
+# The forms that `dynamic_shapes` allows an input's size, once the symbol and the numbers are bare.
+_ATOM = re.compile(r"Symbol\('(\w+)'[^()]*\)|Integer\((-?\d+)\)")
+_PRODUCT = re.compile(r"Mul\((\d+), ([a-z]\w*)\)")
+_SUM = re.compile(r"Add\(([\w*]+), (-?)(\d+)\)")
 
 
 class Layout(NamedTuple):
@@ -71,8 +74,9 @@ def _dim(size: Json) -> int | str | None:
     """An expression is never evaluated: the graph computes every size that it needs."""
     if "as_int" in size:
         return int(size["as_int"])
-    symbol = _SYMBOL.fullmatch(size["as_expr"]["expr_str"])
-    return symbol[1] if symbol else None
+    name = _ATOM.sub(lambda atom: atom[1] or atom[2], size["as_expr"]["expr_str"])
+    name = _SUM.sub(lambda sum: f"{sum[1]} {sum[2] or '+'} {sum[3]}", _PRODUCT.sub(r"\1*\2", name))
+    return None if "(" in name else name
 
 
 def layout_of(meta: Json) -> Layout | None:
