@@ -66,7 +66,7 @@ def test_every_case_passes(cases, primitives):
     assert outcomes(cases, primitives=primitives) == ([], [])
 
 
-@pytest.mark.parametrize(("opset", "count"), [(9, 472), (11, 280), (13, 225), (18, 195)])
+@pytest.mark.parametrize(("opset", "count"), [(9, 453), (11, 262), (13, 207), (18, 191)])
 def test_a_retargeted_case_is_right_or_refused(cases, opset, count):
     refused, wrong = outcomes(cases, opset=opset)
     assert wrong == []
