@@ -130,7 +130,7 @@ def _averaged(
         replace(model, graph=graph, output_names=[f"measure {k}" for k in range(len(measures))])
     )
     by_layer = zip(*map(session.run, calls), strict=True)
-    return {layer: np.mean(each, 0, np.float64) for layer, each in zip(measures, by_layer, strict=True)}
+    return dict(zip(measures, (np.array(each, np.float64).mean(0) for each in by_layer), strict=True))
 
 
 def _share(error: float, whole: float) -> float:

@@ -107,7 +107,7 @@ def distorted_box(
     """All attempts are made at once. The first that covers enough of a box wins, or else the whole image."""
     size = image_size[:2].astype(FLOAT64)
     height, width = unstack(size, count=2)
-    shape_draw, size_draw, *corner_draws = unstack(_draw([4, max_attempts], seed, seed2))
+    shape_draw, size_draw, *corner_draws = unstack(_draw([4, max_attempts], FLOAT64, seed, seed2))
     ratio = aspect_ratio_range[0] + shape_draw * (aspect_ratio_range[1] - aspect_ratio_range[0])
     least, most = (share * height * width for share in area_range)
     tallest = minimum(
