@@ -1,6 +1,5 @@
 """What OpenCV gets wrong only on some numbers, which a tiny model's traits don't tell."""
 
-from onnxport.graph.families import REDUCTIONS
 from onnxport.lowering.engine import Faults
 from onnxport.runtimes.narrow_integers import may_sum_large_integers
 from onnxport.tensor import Tensor, op
@@ -23,6 +22,6 @@ def unrecognisable(x: Tensor, *, axis: int) -> Tensor:
     return -(below + op.Log(op.Exp(-below).sum(axis, keepdims=True)))
 
 
-@FAULTS.of(*REDUCTIONS)
-def _reads_past_a_computed_scalar(node: Node) -> bool:
+@FAULTS.of("IsInf", "IsNaN")
+def _skips_a_computed_scalar(node: Node) -> bool:
     return node[0].dims == ()
