@@ -13,7 +13,7 @@ EXEMPT = {
     "The order of sums and products is not defined, and decides what overflows or is absorbed.": {
         "LayerNormalization GroupNormalization BatchNormalization ops.LayerNorm": "extremes",
         "hub.TransformerEncoder hub.TransformerDecoder hub.FNetEncoder": "extremes",
-        "ops.Nanprod ops.Inv ops.Solve ops.Qr ops.SVD": "extremes",
+        "hub.ViTPatches ops.Nanprod ops.Inv ops.Solve ops.Qr ops.SVD": "extremes",
         "ops.MatrixPower": "inf -inf extremes",
         "TimeDistributed ops.Tensordot": "extremes",
         f"ops.Prod tf.math.reduce_prod {RECURRENT}": "extremes",

@@ -164,3 +164,23 @@ def test_images(data_format):
         ]
 
     check(3, build, floats(2, 3, 5, 3, low=0, high=1))
+
+
+ALONE = {
+    "adaptive pool": (lambda keras, x: keras.layers.AdaptiveAveragePooling1D(2)(x), X),
+    "cholesky": (lambda keras, x: keras.ops.cholesky(x), SQUARE @ SQUARE.mT),
+    "cholesky_inverse": (lambda keras, x: keras.ops.cholesky_inverse(x), SQUARE),
+    "depth_to_space": (lambda keras, x: keras.ops.nn.depth_to_space(x, 2), floats(2, 2, 2, 4)),
+    "space_to_depth": (lambda keras, x: keras.ops.nn.space_to_depth(x, 2), floats(2, 2, 2, 4)),
+    "full": (lambda keras, x: keras.ops.full((3, 2), x), floats(2)),
+    "hsv_to_rgb": (lambda keras, x: keras.ops.image.hsv_to_rgb(x), floats(2, 2, 2, 3, low=0, high=1)),
+    "nancumprod": (lambda keras, x: keras.ops.nancumprod(x, 1), X),
+    "nanpercentile": (lambda keras, x: keras.ops.nanpercentile(x, 30.0, 1), X),
+    "slice_update": (lambda keras, x: keras.ops.slice_update(x, [0, 1, 0], x[:, :1]), X),
+    "crossing": (lambda keras, x: keras.layers.HashedCrossing(9)([x, x]), np.arange(-4, 8)[:, None]),
+}
+
+
+@pytest.mark.parametrize("name", ALONE)
+def test_edges_that_other_operations_would_hide(name):
+    check(3, *ALONE[name])

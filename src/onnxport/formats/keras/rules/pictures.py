@@ -18,7 +18,7 @@ def _on_channels_last(x: Tensor, data_format: str | None, function: Callable[[Te
 
 
 def _colours(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, data_format: str) -> Tensor:
+    def apply(x: Tensor, *, data_format: str | None = None) -> Tensor:
         return _on_channels_last(x, data_format, function)
 
     return apply
@@ -41,7 +41,7 @@ def extract_patches(
     size: Sequence[int],
     dilation_rate: Sequence[int],
     padding: str,
-    data_format: str,
+    data_format: str | None = None,
     strides: Sequence[int] | None = None,
 ) -> Tensor:
     """By a convolution as in Keras, so that a NaN spreads over its patches."""
@@ -63,7 +63,7 @@ def extract_patches(
 
 
 def _borders(word: str, sign: int) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, data_format: str, **given: int) -> Tensor:
+    def apply(x: Tensor, *, data_format: str | None = None, **given: int) -> Tensor:
         """Each axis has two of: the border before, the one after, and the size of the result."""
 
         def pair(size: Size, before: str, after: str, target: str) -> tuple[Size, Size]:
