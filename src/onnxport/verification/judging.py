@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnxport.graph.dtypes import FLOAT64, Array, is_float
+from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, is_float
 from onnxport.oracles import RunError, Values
 from onnxport.verification.candidates import Candidate
 from onnxport.verification.measures import (
@@ -33,7 +33,9 @@ def judge(candidate: Candidate, record: Record, limits: Limits) -> Verification:
     outputs = {
         name: _output(name, [x[name] for x in answers], record, limits) for name in record.outputs.names
     }
-    inner = _inner(candidate.inner(record.inputs), record.inner, Limits(fp16=limits.fp16))
+    # In a model of mixed precision, the float32 tensors carry the errors of the float16 ones.
+    is_mixed = any(record.inner.calls[0][tensor].dtype == FLOAT16 for tensor in record.inner.names)
+    inner = _inner(candidate.inner(record.inputs), record.inner, Limits(fp16=limits.fp16 or is_mixed))
     if limits.are_chosen:  # they say what the user accepts of the whole model
         inner = {tensor: x for tensor, x in inner.items() if x.verdict != "mismatch"}
     witnesses = candidate.witnesses
