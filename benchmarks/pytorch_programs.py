@@ -1,7 +1,7 @@
 """Export PyTorch programs, each with its inputs and PyTorch's answers. Run this in PyTorch's own Python.
 
-    .venv-torch/bin/python benchmarks/pytorch_programs.py opinfo FOLDER [SAMPLE]   # needs expecttest
-    .venv-torch/bin/python benchmarks/pytorch_programs.py published FOLDER         # needs transformers and timm
+    .venv-torch/bin/python benchmarks/pytorch_programs.py opinfo FOLDER [SAMPLE]  # needs expecttest
+    .venv-torch/bin/python benchmarks/pytorch_programs.py published FOLDER        # transformers and timm
 
 A program that is in the folder already is left alone. compare_pytorch.py converts them.
 """
