@@ -45,5 +45,7 @@ def _pulls_a_stride_over_a_reshape(node: Node) -> bool:
 
 @FAULTS.workarounds.decomposes("Slice")
 def of_a_copy(x: Tensor, *rest: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
-    """One that it cannot see through."""
-    return reapply(node, [op.Max(x, x), *rest]) if _pulls_a_stride_over_a_reshape(node) else None
+    """It miscounts the positions that a backward slice would gather, but stops at this."""
+    if not _pulls_a_stride_over_a_reshape(node) or node[4].known is None or (node[4].known > 0).any():
+        return None
+    return reapply(node, [op.Max(x, x), *rest])
