@@ -24,8 +24,8 @@ EXEMPT = {
         "higher_order.cond": "extremes",
     },
     "PyTorch's vector kernel gives NaN where the quotient overflows.": {aten("remainder fmod"): "extremes"},
-    "ONNX leaves open whether NaN wins a pool.": {
-        aten(f"max_pool{n}d max_pool{n}d_with_indices adaptive_max_pool{n}d"): "nan" for n in (1, 2, 3)
+    "Of several NaNs in a window, or a NaN and an infinity, the position may be that of another.": {
+        aten(f"max_pool{n}d_with_indices adaptive_max_pool{n}d"): "nan" for n in (1, 2, 3)
     },
     "A weight of zero spreads what is not finite, and each kernel skips other ones.": {
         aten(

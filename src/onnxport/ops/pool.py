@@ -1,8 +1,9 @@
 """Pooling, in any number of dimensions and either layout."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
-from onnxport.graph.dtypes import lowest
+from onnxport.graph.dtypes import is_float, lowest
 from onnxport.ops.windows import (
     Padding,
     explicit_padding,
@@ -82,6 +83,17 @@ def global_pool(x: Tensor, kind: str, *, channels_last: bool = False, keepdims: 
     """`kind` is "max" or "average"."""
     axes = range(1, x.rank - 1) if channels_last else range(2, x.rank)
     return x.max(axes, keepdims) if kind == "max" else x.mean(axes, keepdims)
+
+
+def keeping_nan(pool: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """A maximum pool that gives NaN for a window that holds one, and minus infinity for one of only that.
+
+    ONNX leaves the first open, and runtimes give the lowest finite number for the second.
+    """
+    if not is_float(x.dtype):
+        return pool(x)
+    marks = pool(op.IsNaN(x).astype(x.dtype) - (x == -math.inf).astype(x.dtype))
+    return where(marks > 0, math.nan, where(marks < 0, -math.inf, pool(x)))
 
 
 def adaptive_pool(x: Tensor, counts: Sizes, is_max: bool) -> Tensor:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from onnxport import ops
 from onnxport.formats.pytorch.rules.movement import unfold
 from onnxport.formats.pytorch.rules.table import rule
-from onnxport.ops.pool import adaptive_bins
+from onnxport.graph.dtypes import is_float
+from onnxport.ops.pool import adaptive_bins, keeping_nan
 from onnxport.tensor import Sizes, Tensor, op, vector
 
 
@@ -58,6 +59,11 @@ def conv_transpose(x: Tensor, weight: Tensor, bias: Tensor | None = None, **sett
     return convolution(x, weight, bias, transposed=True, **settings)  # type: ignore[arg-type]
 
 
+def _with_nan_on_top(x: Tensor) -> Tensor:
+    """For finding the position of a maximum, which is that of a NaN if there is one."""
+    return ops.where(ops.isnan(x), math.inf, x) if is_float(x.dtype) else x
+
+
 def _register_pools(count: int) -> None:
     @rule(f"max_pool{count}d max_pool{count}d_with_indices")
     def max_pool(
@@ -89,7 +95,10 @@ def _register_pools(count: int) -> None:
             return results[0] if outputs == 1 else results[1] % math.prod(x.shape[2:])
 
         # The values get a node of their own, since the positions are seldom read.
-        return [_batched(x, count, lambda x, k=k: pooled(x, k + 1)) for k in range(len(result_types))]  # type: ignore[misc]
+        values = _batched(x, count, lambda x: keeping_nan(lambda x: pooled(x, 1), x))
+        if len(result_types) == 1:
+            return [values]
+        return [values, _batched(x, count, lambda x: pooled(_with_nan_on_top(x), 2))]
 
     @rule(f"avg_pool{count}d")
     def avg_pool(
@@ -133,8 +142,10 @@ def _register_pools(count: int) -> None:
 
     @rule(f"adaptive_max_pool{count}d")
     def adaptive_max_pool(x: Tensor, *, output_size: Sizes) -> tuple[Tensor, Tensor]:
-        values = _batched(x, count, lambda x: ops.adaptive_pool(x, output_size, is_max=True))
-        return values, _adaptive_positions(x, output_size)
+        values = _batched(
+            x, count, lambda x: keeping_nan(lambda x: ops.adaptive_pool(x, output_size, is_max=True), x)
+        )
+        return values, _adaptive_positions(_with_nan_on_top(x), output_size)
 
 
 for _count in (1, 2, 3):

@@ -25,7 +25,7 @@ from onnxport.formats.stablehlo.rules.table import (
 )
 from onnxport.graph.dtypes import FLOAT32, INT64, is_float
 from onnxport.ops.conv import conv
-from onnxport.ops.pool import max_pool
+from onnxport.ops.pool import keeping_nan, max_pool
 from onnxport.tensor import (
     Size,
     Sizes,
@@ -162,8 +162,7 @@ def _pooled(reducer: Reducer, xs: Tensors, initials: Tensors, slides: Sequence[S
     widths = [(slides[axis].before, slides[axis].after) for axis in spatial]
     if reducer.kinds == ["max"]:
         pool = partial(max_pool, window=window, strides=strides, dilations=dilations, padding=widths)
-        # ONNX leaves open what a MaxPool makes of NaN, and XLA gives NaN.
-        y = where(pool(op.IsNaN(image).astype(x.dtype)) > 0, np.nan, pool(image))
+        y = keeping_nan(pool, image)
     elif reducer.kinds == ["add"] and x.dtype == FLOAT32 and _suits_a_kernel(channels, window):
         ones = constant(np.ones([int(x.shape[outer[1]]), 1, *window], x.dtype))
         y = conv(image, ones, strides=strides, dilations=dilations, padding=widths)
