@@ -25,11 +25,6 @@ def _fixed_sizes(x: Tensor) -> list[int | None] | None:
     return None if x.dims is None else [dim if isinstance(dim, int) else None for dim in x.dims]
 
 
-@FAULTS.of("Clip")
-def _misreads_sizes_as_bounds(node: Node) -> bool:
-    return is_integer(node[0].dtype) and not all(bound.is_constant for bound in node.dependencies[1:])
-
-
 @FAULTS.of("Range")
 def _miscounts_sizes_in_strides(node: Node) -> bool:
     return is_integer(node.output.dtype) and not is_all(node[2], 1)
