@@ -63,7 +63,7 @@ def _is_neutral_in_float32(node: Node, number: Tensor) -> bool:
     if number.dtype != FLOAT64 or number.known is None or number.known.size != 1:
         return False
     error = abs(number.known.item() - (node.op != "Add"))
-    return bool(0 < error <= (np.finfo(FLOAT32).tiny if node.op == "Add" else np.finfo(FLOAT32).eps))
+    return bool(0 < error <= float(np.finfo(FLOAT32).tiny if node.op == "Add" else np.finfo(FLOAT32).eps))
 
 
 def _would_spoil(conv: Node, node: Node, number: Tensor) -> bool:
