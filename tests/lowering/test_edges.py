@@ -169,3 +169,8 @@ def test_two_quantizations_in_a_row_both_round():
     x = floats(64)
     want = rounded_in_numpy(rounded_in_numpy(x, 0.5), 0.015625, 0)
     check(lambda x: rounded(rounded(x, 0.5), 0.015625, 0) + 1, want + 1, x)
+
+
+def test_a_float64_that_is_zero_as_a_float32_is_still_subtracted():
+    x = np.array([0.0, 3e-60])
+    assert evaluate(lambda x: abs(x - 1e-60), x, optimize=True).tolist() == abs(x - 1e-60).tolist()

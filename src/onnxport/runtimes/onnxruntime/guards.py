@@ -28,6 +28,8 @@ def guard_arithmetic(model: Model) -> Model:
         if node not in at_risk:
             return None
         x, number = _constant_last([value for value in inputs if value is not None])
+        if node.op == "Sub":
+            return -number - -x
         if node.op != "Add" and _is_neutral_in_float32(node, number):
             return reapply(node, [-x, -number])[0]
         # A product may be on either side of a scale, so that gets a Neg on both.
@@ -41,13 +43,17 @@ def _constant_last(operands: list[Tensor]) -> list[Tensor]:
 
 
 def _is_at_risk(node: Node, facts: Facts) -> bool:
-    if node.op not in ("Add", "Div", "Mul") or node.domain is not None or not is_float(node.output.dtype):
+    if (
+        node.op not in ("Add", "Div", "Mul", "Sub")
+        or node.domain is not None
+        or not is_float(node.output.dtype)
+    ):
         return False
     x, number = _constant_last(node.dependencies)
-    if number.known is None or (node.op == "Div" and number is not node[1]):
+    if number.known is None or (node.op in ("Div", "Sub") and number is not node[1]):
         return False
-    if _is_neutral_in_float32(node, number):
-        return True
+    if (is_dropped := _is_neutral_in_float32(node, number)) or node.op == "Sub":
+        return is_dropped
     if node.op != "Div" and (conv := made_by(x, "Conv")) and _would_spoil(conv, node, number):
         return True
     if node.output not in facts.pinned:
@@ -62,8 +68,9 @@ def _is_neutral_in_float32(node: Node, number: Tensor) -> bool:
     """It judges a float64 as rounded to float32, and so drops a product with 1 + 1e-9."""
     if number.dtype != FLOAT64 or number.known is None or number.known.size != 1:
         return False
-    error = abs(number.known.item() - (node.op != "Add"))
-    return bool(0 < error <= float(np.finfo(FLOAT32).tiny if node.op == "Add" else np.finfo(FLOAT32).eps))
+    is_sum = node.op in ("Add", "Sub")
+    error = abs(number.known.item() - (not is_sum))
+    return bool(0 < error <= float(np.finfo(FLOAT32).tiny if is_sum else np.finfo(FLOAT32).eps))
 
 
 def _would_spoil(conv: Node, node: Node, number: Tensor) -> bool:
