@@ -6,7 +6,7 @@ from onnxport.tensor.nodes import Graph
 
 def equal_sizes(graph: Graph) -> dict[Symbol, Symbol]:
     """For a size, the first that it must equal. A sum proves nothing, since a batch of 1 broadcasts."""
-    own = dict.fromkeys(dim for x in graph.inputs for dim in x.dims or () if isinstance(dim, Symbol))
+    own = dict.fromkeys(dim for x in graph.inputs if x.dims for dim in x.dims if isinstance(dim, Symbol))
     groups = {size: {size} for size in own}
     for node in graph.nodes if len(graph.inputs) > 1 else ():
         if node.op == "Concat" and node.domain is None:

@@ -205,7 +205,7 @@ def _refuse_other_sizes(model: SourceModel, shapes: Mapping[str, Shape]) -> None
     tensors = dict(zip(model.input_names or (), model.graph.inputs, strict=True))
     for name, dims in shapes.items():
         type = model.graph.types.get(tensors.get(name, name))
-        sizes = zip(type.dims or (), dims, strict=False) if isinstance(type, TensorType) else ()
+        sizes = zip(type.dims, dims, strict=False) if isinstance(type, TensorType) and type.dims else ()
         if any(isinstance(old, int) and old != new for old, new in sizes):
             raise UsageError(
                 f"{name!r} is {type}, and a program's fixed sizes cannot be changed; "

@@ -119,7 +119,7 @@ def _refuse_other_sizes(model: SourceModel, shapes: Mapping[str, Shape]) -> None
     """A fixed size is written all through a module, in the divisor of a mean as much as in a reshape."""
     for name, dims in shapes.items():
         type = model.graph.types.get(name)
-        sizes = zip(type.dims or (), dims, strict=False) if isinstance(type, TensorType) else ()
+        sizes = zip(type.dims, dims, strict=False) if isinstance(type, TensorType) and type.dims else ()
         if any(isinstance(old, int) and old != new for old, new in sizes):
             raise UsageError(
                 f"{name!r} is {type}, and StableHLO's fixed sizes cannot be changed; "

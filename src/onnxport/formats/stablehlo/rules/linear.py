@@ -157,7 +157,7 @@ def householder_product(packed: Tensor, scales: Tensor) -> Tensor:
 @_lapack("gehrd")
 def hessenberg(a: Tensor, *, low: int, high: int) -> list[Tensor]:
     _check_matrices(a)
-    if low != 1 or (a.dims or ())[-1] != high:
+    if low != 1 or a.ranked_dims[-1] != high:
         raise UnsupportedError("it reduces only a part of its matrix")
     return [*factors.hessenberg(a), _status(a)]
 
