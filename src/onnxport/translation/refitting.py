@@ -9,17 +9,18 @@ Where that leaves one way to take the new sizes, the Reshape takes them:
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from onnxport.base.diagnostics import Diagnostics, collecting, notify, warn
-from onnxport.base.errors import ConversionError, InvalidModelError
+from onnxport.base.errors import ConversionError, InvalidModelError, UsageError
 from onnxport.graph.dims import Dim, Dims, Symbol, matching_runs, product, quotient
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Size, Tensor
 from onnxport.tensor.simplify import dims_of
+from onnxport.translation.options import Shape
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import Around, SourceModel, SourceNode
 from onnxport.translation.translate import translate
@@ -147,3 +148,13 @@ def _beyond(axes: Sequence[int], dims: Dims, size: Dim) -> Sequence[int]:
     while count < len(axes) and quotient(size, product(dims[axis] for axis in axes[: count + 1])):
         count += 1
     return axes[count:]
+
+
+def refuse_other_sizes(model: SourceModel, shapes: Mapping[str, Shape], advice: str) -> None:
+    """A traced program has a fixed size written all through it, even as the divisor of a mean."""
+    tensors = dict(zip(model.input_names or model.graph.inputs, model.graph.inputs, strict=True))
+    for name, dims in shapes.items():
+        type = model.graph.types.get(tensors.get(name, name))
+        sizes = zip(type.dims, dims, strict=False) if isinstance(type, TensorType) and type.dims else ()
+        if any(isinstance(old, int) and old != new for old, new in sizes):
+            raise UsageError(f"{name!r} is {type}, and a program's fixed sizes cannot be changed; {advice}")

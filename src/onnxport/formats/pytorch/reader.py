@@ -1,12 +1,12 @@
 """From an archive to a source model. A program's inputs are its weights, its state and the user's own."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
+from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.pytorch import interface, memory
 from onnxport.formats.pytorch.archive import Archive
 from onnxport.formats.pytorch.graphs import GraphReader
@@ -17,7 +17,8 @@ from onnxport.formats.pytorch.storages import Stored
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor
 from onnxport.translation import state
-from onnxport.translation.options import ReadOptions, Shape
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.refitting import refuse_other_sizes
 from onnxport.translation.source import SourceGraph, SourceModel, SourceNode, names_in
 
 UPDATED = ".updated"  # ends the name of the output for an input that the program writes to
@@ -49,7 +50,7 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
         raise InvalidModelError(
             f"the program in {path} is damaged ({type(error).__name__}: {error})"
         ) from error
-    _refuse_other_sizes(model, options.shapes)
+    refuse_other_sizes(model, options.shapes, "export it again, with dynamic_shapes for the sizes that vary")
     return model
 
 
@@ -198,16 +199,3 @@ class _Program:
             is_beside = name != written and name in read and other.storage == tensor.storage
             if is_beside and np.may_share_memory(tensor.array(written), other.array(name)):
                 raise UnsupportedError(f"the program writes to {written!r}, whose memory {name!r} shares")
-
-
-def _refuse_other_sizes(model: SourceModel, shapes: Mapping[str, Shape]) -> None:
-    """Tracing writes a fixed size all through a program, and takes the branches that suit it."""
-    tensors = dict(zip(model.input_names or (), model.graph.inputs, strict=True))
-    for name, dims in shapes.items():
-        type = model.graph.types.get(tensors.get(name, name))
-        sizes = zip(type.dims, dims, strict=False) if isinstance(type, TensorType) and type.dims else ()
-        if any(isinstance(old, int) and old != new for old, new in sizes):
-            raise UsageError(
-                f"{name!r} is {type}, and a program's fixed sizes cannot be changed; "
-                "export it again, with dynamic_shapes for the sizes that vary"
-            )

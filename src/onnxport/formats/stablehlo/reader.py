@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
+from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.format import Glimpse
 from onnxport.formats.stablehlo import BYTECODE, TEXT, interface
 from onnxport.formats.stablehlo.bytecode import read_bytecode
@@ -18,7 +18,8 @@ from onnxport.formats.stablehlo.rules import around
 from onnxport.graph.dtypes import INT32
 from onnxport.graph.mapping import map_file
 from onnxport.graph.types import TensorType, tensor_type
-from onnxport.translation.options import ReadOptions, Shape
+from onnxport.translation.options import ReadOptions
+from onnxport.translation.refitting import refuse_other_sizes
 from onnxport.translation.source import SourceModel
 
 
@@ -44,7 +45,9 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
     for name in model.graph.inputs:
         if isinstance(type := model.graph.types[name], TensorType) and type.dtype.kind == "c":
             raise UnsupportedError(f"input {name!r} is complex, which no ONNX operator computes with")
-    _refuse_other_sizes(model, options.shapes)
+    refuse_other_sizes(
+        model, options.shapes, "export it again, with jax.export.symbolic_shape for the sizes that vary"
+    )
     return model
 
 
@@ -113,15 +116,3 @@ def _with_dropped(
     remaining = iter(kept)
     values = [next(remaining) if argument.is_kept else Value(argument.type) for argument in arguments]
     return values, interface.with_dropped(names, arguments)
-
-
-def _refuse_other_sizes(model: SourceModel, shapes: Mapping[str, Shape]) -> None:
-    """A fixed size is written all through a module, in the divisor of a mean as much as in a reshape."""
-    for name, dims in shapes.items():
-        type = model.graph.types.get(name)
-        sizes = zip(type.dims, dims, strict=False) if isinstance(type, TensorType) and type.dims else ()
-        if any(isinstance(old, int) and old != new for old, new in sizes):
-            raise UsageError(
-                f"{name!r} is {type}, and StableHLO's fixed sizes cannot be changed; "
-                "export the model again, with jax.export.symbolic_shape for the sizes that vary"
-            )
