@@ -102,6 +102,9 @@ def test_files_with_no_program_are_refused_with_the_way_to_make_one():
 
 def test_mutants(members):
     random, program = rng("pytorch"), "model/models/model.json"
+    # Without the stack traces, whose paths would make the mutants differ from one folder to the next.
+    bare = json.loads(members[program], object_hook=lambda x: x | {"metadata": {}} if "metadata" in x else x)
+    members = members | {program: json.dumps(bare).encode()}
     whole = [mutate(zipped(members), random) for _ in range(30)]
     graphs = [zipped(members | {program: mutate(members[program], random)}) for _ in range(30)]
     assert any([attempt(data) for data in whole + graphs])  # noqa: C419  # every one must run

@@ -14,6 +14,9 @@ EXEMPT = {
         "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D RFFT RFFT2D RFFT3D": f"{NON_FINITE} extremes",
         "AudioSpectrogram": "inf -inf",
     },
+    "Where a matrix is not positive definite, TensorFlow leaves the upper triangle as its memory was.": {
+        "Cholesky": f"{NON_FINITE} -0 extremes"
+    },
     "The order of elimination is not defined, nor which pivot a NaN is.": {
         "MatrixInverse MatrixSolve LogMatrixDeterminant": "nan extremes",
         "MatrixTriangularSolve": "extremes mixed",

@@ -250,3 +250,7 @@ def test_a_batched_function():
         return tf.nondifferentiable_batch_function(1, 10, 100)(lambda rows: rows * 2)(x)
 
     check(build, X, skip=["empty"])  # TensorFlow then forgets the result's rank
+
+
+def test_a_loop_that_carries_its_input_as_it_is():
+    check(lambda x: tf.while_loop(lambda i, _: i < 3, lambda i, v: (i + 1, v * 2), [0, x])[1], floats(2, 3))

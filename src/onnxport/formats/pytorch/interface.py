@@ -1,8 +1,9 @@
 """Names for a program's inputs and outputs, from the trees of its arguments and its results."""
 
-import json
 from collections.abc import Iterable, Iterator
 
+from onnxport.base.errors import InvalidModelError
+from onnxport.formats.documents import parse_json
 from onnxport.formats.pytorch.schema import Json
 
 _NAMED_TUPLE = "collections.namedtuple"
@@ -13,7 +14,10 @@ def input_names(module: Json) -> list[str]:
     signature = _signature(module)
     if not signature:
         return []
-    positional, keywords = json.loads(signature["in_spec"])[1]["children_spec"]
+    arguments = _tree(signature["in_spec"])["children_spec"]
+    if len(arguments) != 2:
+        raise InvalidModelError("the program is damaged: its arguments are not positions and keywords")
+    positional, keywords = arguments
     declared, trees = signature.get("forward_arg_names") or [], positional["children_spec"]
     names = [declared[k] if k < len(declared) else f"input_{k}" for k in range(len(trees))]
     paths = [path for name, tree in zip(names, trees, strict=True) for path in _paths(module, tree, [name])]
@@ -25,9 +29,21 @@ def output_names(module: Json) -> list[str]:
     signature = _signature(module)
     if not signature:
         return []
-    tree = json.loads(signature["out_spec"])[1]
+    tree = _tree(signature["out_spec"])
     start = ["output", "0"] if tree["type"] is None else [] if _keys(module, tree) else ["output"]
     return distinct("_".join(path) for path in _paths(module, tree, start))
+
+
+def _parsed(text: str) -> object:
+    """JSON that is itself a string in the program's JSON."""
+    return parse_json(f'{{"value": {text}}}', "a tree of arguments")["value"]
+
+
+def _tree(text: str) -> Json:
+    match _parsed(text):
+        case [_, dict(tree)]:
+            return tree
+    raise InvalidModelError("the program is damaged: a tree of arguments has no root")
 
 
 def _signature(module: Json) -> Json | None:
@@ -48,7 +64,7 @@ def _keys(module: Json, tree: Json) -> list[object]:
     if tree["type"] == _NAMED_TUPLE:
         context = module.get("treespec_namedtuple_fields", {}).get(context, {}).get("field_names")
     elif isinstance(context, str) and context.startswith("["):
-        context = json.loads(context)
+        context = _parsed(context)
     if isinstance(context, dict):
         context = context.get("dict_context")
     if isinstance(context, list) and context and isinstance(context[0], list):
