@@ -2,10 +2,13 @@
 
 import gzip
 import os
+import subprocess
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import h5py
 import numpy as np
 import onnx
 import pytest
@@ -78,3 +81,14 @@ def test_a_path_leads_on_into_an_archive(tmp_path):
     with pytest.raises(onnxport.UsageError, match=r"name one: both.zip/a/net.onnx, both.zip/b/net.onnx$"):
         onnxport.convert(tmp_path / "both.zip")
     assert onnxport.convert(tmp_path / "both.zip/b").summary.nodes == 4
+
+
+def test_the_process_ends_cleanly_with_an_hdf5_file_still_open(tmp_path):
+    h5py.File(tmp_path / "empty.h5", "w").close()
+    program = f"""
+import ctypes, pathlib
+from onnxport.formats.keras.hdf5 import Hdf5
+opened = Hdf5(memoryview(pathlib.Path({str(tmp_path / "empty.h5")!r}).read_bytes()), "empty.h5")
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(opened))  # as a frozen collector keeps it
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -15,4 +15,5 @@ def equal_sizes(graph: Graph) -> dict[Symbol, Symbol]:
                 if axis != node.attrs["axis"] >= 0:
                     joined = set().union(*(groups[size] for size in sizes if size in groups))
                     groups |= dict.fromkeys(joined, joined)
-    return {size: next(other for other in own if other in group) for size, group in groups.items()}
+    firsts: dict[int, Symbol] = {}  # by the address of each group
+    return {size: firsts.setdefault(id(groups[size]), size) for size in own}

@@ -1,11 +1,13 @@
 """HDF5 files. Their datasets stay in the mapped file, and nothing outside it is ever opened."""
 
+import atexit
 import io
 import itertools
 import math
 import os
 import signal
 import warnings
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -69,6 +71,16 @@ def _read_structure(file: Any) -> None:
                     item.attrs[key]
 
 
+_open_files: "weakref.WeakSet[Hdf5]" = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """The library would close them only once Python has gone, and crash as it calls their readers."""
+    for opened in list(_open_files):
+        opened.close()
+
+
 class Hdf5:
     def __init__(self, buffer: memoryview, name: str):
         if not _survives_reading(buffer):
@@ -78,9 +90,13 @@ class Hdf5:
         self.paths: set[str] = set()  # of groups and datasets
         with self._reading():
             self._file = h5py.File(_Reader(buffer), "r")
+            _open_files.add(self)
             link = self._file.id.links.visit(self._enter, info=True)
         if link is not None:
             raise InvalidModelError(f"{name} has a link at {link!r}; Keras writes none, and we follow none")
+
+    def close(self) -> None:
+        self._file.close()
 
     def _enter(self, path: bytes, link: Any) -> str | None:
         self.paths.add(path.decode())
