@@ -6,7 +6,7 @@ export UV_NATIVE_TLS := 1
 export NODE_PATH := $(CURDIR)/build/node/node_modules
 # The quick tests among those that need no framework.
 QUICK := $(addprefix tests/,axes core extending files/test_mapping.py lowering ops passes script test_reference.py) \
-	--ignore tests/script/test_rules.py
+	--ignore tests/script/test_load.py --ignore tests/script/test_rules.py
 
 .PHONY: demo check test test-slow lint benchmark
 
