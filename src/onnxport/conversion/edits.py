@@ -11,7 +11,6 @@ from onnxport.graph.dtypes import Array, is_float
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.rebuild import inline
-from onnxport.tensor.simplify import dims_of
 from onnxport.translation.cutting import find_name
 from onnxport.translation.state import NEXT
 
@@ -67,7 +66,7 @@ def _per_channel(values: list[float], x: Tensor, name: str, channels_first: bool
         raise UsageError(f"input {name!r} is {x.type}; --mean and --std need floats, as --dequantize gives")
     if len(values) == 1:
         return np.array(values[0], x.dtype)
-    dims = dims_of(x)
+    dims = x.ranked_dims
     candidates = [axis for axis in ((1, -1) if channels_first else (-1, 1)) if len(dims) > max(axis, 0)]
     axis = next((axis for axis in candidates if dims[axis] == len(values)), None)
     if axis is None:

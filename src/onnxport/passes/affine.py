@@ -12,7 +12,6 @@ from onnxport.graph.dtypes import FLOAT32, FLOAT64, Array
 from onnxport.graph.nodes import Attributes
 from onnxport.passes.rewriting import Site, made_by
 from onnxport.tensor import Tensor, op
-from onnxport.tensor.simplify import dims_of
 
 AFFINE_OPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
 
@@ -81,7 +80,7 @@ class Affine(NamedTuple):
 
     def along(self, axis: int) -> Vectors | None:
         """The scale and offset as vectors, if they vary along no other axis."""
-        size, axis = dims_of(self.x)[axis], self.x.axis(axis)
+        size, axis = self.x.ranked_dims[axis], self.x.axis(axis)
         if not isinstance(size, int):
             return None
         return self.flattened(tuple(size if a == axis else 1 for a in range(self.x.rank)))
@@ -130,7 +129,7 @@ def _batch_norm(x: Tensor, constants: list[Array], attrs: Attributes) -> Affine 
 
 
 def _arithmetic(name: str, x: Tensor, c: Array, *, comes_first: bool) -> Affine | None:
-    pairs = zip(reversed(dims_of(x)), reversed(c.shape), strict=False)
+    pairs = zip(reversed(x.ranked_dims), reversed(c.shape), strict=False)
     keeps_shape = c.ndim <= x.rank and all(size in (1, dim) for dim, size in pairs)
     if not keeps_shape:
         return None

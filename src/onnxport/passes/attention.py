@@ -14,7 +14,6 @@ from onnxport.graph.dtypes import FLOAT32
 from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.attention import is_standard_scale
-from onnxport.tensor.simplify import dims_of
 
 FIND_ATTENTION = Rewrites()
 MERGE_HEADS = Rewrites()
@@ -38,7 +37,7 @@ def attention_as_one_node(site: Site) -> Tensor | None:
     if found is None or found.bias is not None:
         return None
     q, k, v, scale, _ = found
-    broadcasts = len({dims_of(x)[:2] for x in (q, k, v)}) > 1
+    broadcasts = len({x.ranked_dims[:2] for x in (q, k, v)}) > 1
     return None if broadcasts else op.Attention(q, k, v, scale=scale)
 
 
@@ -61,7 +60,7 @@ def _from_scores(scores: Site, scale: float, bias: Tensor | None, v: Tensor) -> 
     if any(x.rank != 4 for x in (scores[0], scores[1], v)):
         return None
     (q, q_scale), (keys, k_scale) = _unscaled(scores, 0), _unscaled(scores, 1)
-    scale, head_size = scale * q_scale * k_scale, dims_of(q)[-1]
+    scale, head_size = scale * q_scale * k_scale, q.ranked_dims[-1]
     # The operator scales q and k by the scale's square root.
     if not isinstance(head_size, int) or not head_size or scale <= 0:
         return None
@@ -106,6 +105,6 @@ def _before_split(x: Tensor) -> Tensor | None:
     split = swap and swap.attrs["perm"] == _SWAP_HEADS and made_by(swap[0], "Reshape")
     if not split:
         return None
-    heads = dims_of(split.output)
-    splits_only_features = dims_of(split[0])[:-1] == heads[:2]
+    heads = split.output.ranked_dims
+    splits_only_features = split[0].ranked_dims[:-1] == heads[:2]
     return split[0] if splits_only_features and is_static(heads[2:]) else None

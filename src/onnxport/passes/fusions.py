@@ -21,7 +21,6 @@ from onnxport.passes.polynomials import ARITHMETIC, leaves, polynomial, scalars
 from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
-from onnxport.tensor.simplify import dims_of
 
 FUSE = Rewrites()
 
@@ -219,7 +218,7 @@ def _layer_norm(y: Tensor, root: Node) -> Tensor | None:
     """(x - mean(x)) / Sqrt(variance(x) + epsilon) * gamma + beta"""
     spread, scale, epsilon = affine_of(root[0]) or Affine(root[0])
     x = _variance_of(spread) if epsilon.size == 1 and np.all(scale == 1) else None
-    if x is None or not isinstance(width := dims_of(x)[-1], int):
+    if x is None or not isinstance(width := x.ranked_dims[-1], int):
         return None
     for mean in dict.fromkeys(leaves(y, "ReduceMean")):
         if mean[0] is not x or not _trailing_mean(mean.output):
@@ -243,7 +242,7 @@ def _rms_norm(y: Tensor, root: Node) -> Tensor | None:
     square = mean and made_by(mean[0], "Mul", "Pow")
     if not square or scalars(polynomial(square.output, [x := square[0]]), (2,)) != [1]:
         return None
-    terms, width = polynomial(y, [x, root.output]), dims_of(x)[-1]
+    terms, width = polynomial(y, [x, root.output]), x.ranked_dims[-1]
     if terms.keys() != {(1, -1)} or not isinstance(width, int):
         return None
     gamma = terms[1, -1]

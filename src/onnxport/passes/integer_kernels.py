@@ -18,7 +18,7 @@ from onnxport.tensor import Tensor, clip, op
 from onnxport.tensor.emptiness import may_reduce_nothing
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import dims_of, source_through
+from onnxport.tensor.simplify import source_through
 
 REORDERING = RESHAPING | {"Transpose"}
 _TIGHTEN = Rewrites()
@@ -96,7 +96,7 @@ def _biased_product(add: Node, encoding: Encoding) -> Tensor | None:
     source, weights = (made_by(x, "DequantizeLinear") for x in matmul.dependencies)
     if source is None or weights is None or (source_encoding := Encoding.of(source)) is None:
         return None
-    is_dense_layer = weights.output.rank == 2 and dims_of(bias.output) == dims_of(weights.output)[1:]
+    is_dense_layer = weights.output.rank == 2 and bias.output.ranked_dims == weights.output.ranked_dims[1:]
     if not (is_dense_layer and _is_in_units_of_the_sum(bias, matmul)):
         return None
     inputs, outputs = weights.output.shape
@@ -155,7 +155,7 @@ def first_conv_in_floats(dequantize: Node, conv: Site) -> Tensor | None:
     x, encoding = dequantize[0], Encoding.of(dequantize)
     source = source_through(x, *REORDERING)
     is_input = source.node is None and not source.is_constant
-    if not (encoding and is_input and x.dtype == INT8 and dims_of(x)[1] == 1):
+    if not (encoding and is_input and x.dtype == INT8 and x.ranked_dims[1] == 1):
         return None
     kernel, *bias = (_small_weights(value) for value in conv.inputs[1:] if value is not None)
     if kernel is None or any(value is None for value in bias):
@@ -180,7 +180,7 @@ def dequantize_picked_rows(dequantize: Node, gather: Site) -> Tensor | None:
     table, scale, zero_point, indices = dequantize[0], dequantize[1], dequantize.input(2), gather[1]
     is_embedding = table.is_constant and table.dtype in (INT8, UINT8) and gather.attrs["axis"] == 0
     is_by_row = dequantize.attrs["axis"] in (0, -table.rank) and not dequantize.attrs["block_size"]
-    has_a_scale_for_each_row = is_by_row and dims_of(scale) == dims_of(table)[:1]
+    has_a_scale_for_each_row = is_by_row and scale.ranked_dims == table.ranked_dims[:1]
     if not (is_embedding and has_a_scale_for_each_row and scale.dtype == dequantize.output.dtype):
         return None
     column = [-1, *[1] * (table.rank - 1)]

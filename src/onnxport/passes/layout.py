@@ -17,7 +17,7 @@ from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
 from onnxport.tensor import Tensor, builder, constant
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
-from onnxport.tensor.simplify import dims_of, inverse, producer
+from onnxport.tensor.simplify import inverse, producer
 
 # Every input of these is data. For the rest only the first is, and the others describe the work.
 _ALL_DATA = BROADCASTING | {"Concat"}
@@ -167,13 +167,13 @@ def _is_free(x: Tensor) -> bool:
     """Whether a value can take any layout without moving an element in a run."""
     dequantize = producer(x, "DequantizeLinear")
     is_stored = (x if dequantize is None else dequantize[0]).is_constant
-    return is_stored or sum(dim != 1 for dim in dims_of(x)) <= 1
+    return is_stored or sum(dim != 1 for dim in x.ranked_dims) <= 1
 
 
 def _before(x: Tensor, perm: Perm) -> Tensor:
     """The value that gives `x`, or broadcasts like it, when transposed by `perm`."""
     if x.rank < len(perm):
-        if all(dim == 1 for dim in dims_of(x)):
+        if all(dim == 1 for dim in x.ranked_dims):
             return x
         x = _with_rank(x, len(perm))
     return x.transpose(inverse(tuple(perm)))

@@ -15,7 +15,6 @@ from onnxport.tensor import Tensor, constant, op
 from onnxport.tensor.emptiness import may_be_empty
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import dims_of
 
 Perm: TypeAlias = Sequence[int]
 # Given a node and its inputs, of which the data are pending on `perm`: its results and their perm.
@@ -148,7 +147,7 @@ def _reshape(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
     groups = None if before is None or after is None else matching_runs(before, after)
     if x is None or after is None or not groups:
         return None
-    wide = [axis for axis, dim in enumerate(dims_of(x)) if dim != 1]
+    wide = [axis for axis, dim in enumerate(x.ranked_dims) if dim != 1]
     groups.sort(key=lambda group: perm[group[0][0]])
     if [perm[axis] for old, _ in groups for axis in old] != wide:
         return None
@@ -156,7 +155,7 @@ def _reshape(node: Node, inputs: list[Tensor | None], perm: Perm) -> Moved:
     for axis in range(len(after)):
         if axis not in order:
             order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
-    sizes = dict(zip(dims_of(x), x.shape, strict=True))
+    sizes = dict(zip(x.ranked_dims, x.shape, strict=True))
     if not all(isinstance(after[axis], int) or after[axis] in sizes for axis in order):
         return None
     shape = [dim if isinstance(dim := after[axis], int) else sizes[dim] for axis in order]

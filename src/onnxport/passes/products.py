@@ -16,7 +16,6 @@ from onnxport.tensor import Tensor, op
 from onnxport.tensor.einsum import einsum_as_matmul
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import dims_of
 
 PLAIN_PRODUCTS = Rewrites()
 TIDY_PRODUCTS = Rewrites()
@@ -31,7 +30,7 @@ def einsum(site: Site) -> Tensor | None:
 def tensordot(flatten: Node, matmul: Node, unflatten: Site) -> Tensor | None:
     """Frameworks flatten the leading axes for a dense layer, which MatMul takes as they are."""
     x, weights = flatten[0], matmul[1]
-    keeps_last_axis = dims_of(x)[-1:] == dims_of(flatten.output)[-1:]
+    keeps_last_axis = x.ranked_dims[-1:] == flatten.output.ranked_dims[-1:]
     if not (keeps_last_axis and weights.rank == 2):
         return None
     whole = x @ weights
@@ -59,11 +58,11 @@ def quantized_transpose_into_weights(
 
 
 def _weights_for_untransposed(transpose: Node, dense: Site) -> Tensor | None:
-    perm, features = transpose.attrs["perm"], dims_of(transpose[0])[1:]
+    perm, features = transpose.attrs["perm"], transpose[0].ranked_dims[1:]
     keeps_batch_first = perm[0] == 0
     if not (keeps_batch_first and is_static(features) and dense[1].rank == 2):
         return None
-    has_a_row_for_each_sample = dims_of(dense[0])[1:] == (math.prod(features),)
+    has_a_row_for_each_sample = dense[0].ranked_dims[1:] == (math.prod(features),)
     if not has_a_row_for_each_sample or dense.attrs.get("transA"):
         return None
     # Where each element of the untransposed value stood in the flattened one.

@@ -18,7 +18,7 @@ from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import dims_of, is_all, producer, source_through
+from onnxport.tensor.simplify import is_all, producer, source_through
 
 PLAIN_REDUCTIONS = Rewrites()
 FIND_AVERAGE_POOLS = Rewrites()
@@ -32,7 +32,7 @@ def sum_as_mean(total: Node, site: Site) -> Tensor | None:
     axes, x = reduced_axes(total), total[0]
     if not axes or x.dtype not in (FLOAT32, FLOAT64) or site[1].dims != ():
         return None
-    count = product(dims_of(x)[axis] for axis in axes)
+    count = product(x.ranked_dims[axis] for axis in axes)
     return op.ReduceMean(x, total.input(1), **total.attrs) if count and _holds(site[1], count) else None
 
 
@@ -108,12 +108,14 @@ def window_sum_as_average(conv: Node, site: Site) -> Tensor | None:
 
 
 def _sums_windows(conv: Node) -> bool:
-    is_depthwise = dims_of(conv[1])[:2] == (conv.attrs["group"], 1)
+    is_depthwise = conv[1].ranked_dims[:2] == (conv.attrs["group"], 1)
     return is_depthwise and conv.input(2) is None and _is_ones(conv[1])
 
 
 def _counts_pixels(counting: Node, conv: Node) -> bool:
-    is_alike = Window.of(counting) == Window.of(conv) and dims_of(counting[0])[2:] == dims_of(conv[0])[2:]
+    is_alike = (
+        Window.of(counting) == Window.of(conv) and counting[0].ranked_dims[2:] == conv[0].ranked_dims[2:]
+    )
     return (
         is_alike and _sums_windows(counting) and _is_ones(source_through(counting[0], "Expand", "Transpose"))
     )

@@ -11,7 +11,7 @@ from onnxport.passes.rewriting import Rewrites, Site, are_constant
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import dims_of, producer
+from onnxport.tensor.simplify import producer
 
 MERGE_RESHAPES = Rewrites()
 DELAY_SQUEEZES = Rewrites()
@@ -31,7 +31,7 @@ def last_link_as_reshape(_earlier: Node, site: Site) -> Tensor | None:
 
 @DELAY_SQUEEZES.rewrite("Squeeze|Reshape", _ELEMENTWISE, exact=True, only_reader=True)
 def compute_before_squeeze(squeeze: Node, site: Site) -> Tensor | None:
-    image, squeezed, others = dims_of(squeeze[0]), dims_of(squeeze.output), site.inputs[1:]
+    image, squeezed, others = squeeze[0].ranked_dims, squeeze.output.ranked_dims, site.inputs[1:]
     wide, kept = ([axis for axis, dim in enumerate(dims) if dim != 1] for dims in (image, squeezed))
     only_drops_ones = len(image) > len(squeezed) and [image[a] for a in wide] == [squeezed[a] for a in kept]
     keeps_shape = site.result_dims == site.node[0].dims

@@ -20,7 +20,7 @@ from onnxport.passes.facts import Facts, facts_of
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
-from onnxport.tensor.simplify import dims_of, producer
+from onnxport.tensor.simplify import producer
 
 Function = TypeVar("Function", bound=Callable[..., Tensor | None])
 
@@ -73,7 +73,7 @@ class Site:
 
     @property
     def result_dims(self) -> Dims:
-        return dims_of(self.node.output)
+        return self.node.output.ranked_dims
 
     @property
     def is_pinned(self) -> bool:

@@ -29,7 +29,7 @@ from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
 from onnxport.tensor import Tensor, constant, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import dims_of, is_all, producer
+from onnxport.tensor.simplify import is_all, producer
 
 DROP_ZEROS = Rewrites()
 FOLD_SCALES = Rewrites()
@@ -178,11 +178,11 @@ def _into_layer_norm(norm: Node, affine: Affine) -> Tensor | None:
 
 def _through_reshape(reshape: Node, affine: Affine) -> Tensor | None:
     """A dense layer whose result is split into heads: MatMul -> Reshape -> Add."""
-    source, dims = reshape[0], dims_of(affine.x)
+    source, dims = reshape[0], affine.x.ranked_dims
     bias = affine_of(source)
     if not source.rank or not producer(source if bias is None else bias.x, "MatMul", "Gemm"):
         return None
-    width = dims_of(source)[-1]
+    width = source.ranked_dims[-1]
     heads = next((dims[i:] for i in range(len(dims)) if product(dims[i:]) == width), None)
     vectors = affine.flattened((1,) * (len(dims) - len(heads)) + heads) if is_static(heads) else None
     moved = None if vectors is None else _absorbed(Affine(source, *vectors))

@@ -13,7 +13,6 @@ from onnxport.passes.windows import can_be_pooled
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
-from onnxport.tensor.simplify import dims_of
 
 Strides: TypeAlias = tuple[int, ...]
 
@@ -76,7 +75,7 @@ def _can_sample(node: Node) -> bool:
 
 def _is_uniform(x: Tensor, rank: int) -> bool:
     """Whether an operand is the same for every pixel."""
-    return all(dim == 1 for dim in dims_of(x)[2 - rank :])
+    return all(dim == 1 for dim in x.ranked_dims[2 - rank :])
 
 
 def _picks_pixels(node: Node) -> bool:

@@ -12,7 +12,6 @@ from onnxport.graph.dims import is_static
 from onnxport.passes.images import is_pointwise
 from onnxport.passes.rewriting import Rewrites, Site
 from onnxport.tensor import Tensor, concat
-from onnxport.tensor.simplify import dims_of
 
 DELAY_UPSAMPLING = Rewrites()
 _LEAST_GROWTH = 4
@@ -33,7 +32,7 @@ def conv_before_resize_and_concat(conv: Site) -> Tensor | None:
         return None
     readers = conv.facts.graph.users[join.node.output]
     join_becomes_dead = all(user and user.op == "Conv" and is_pointwise(user) for user in readers)
-    first, second = (dims_of(join[index])[1] for index in (0, 1))
+    first, second = (join[index].ranked_dims[1] for index in (0, 1))
     if not (join_becomes_dead and isinstance(first, int) and isinstance(second, int)):
         return None
     kernels = conv[1][:, :first], conv[1][:, first:]
@@ -56,7 +55,7 @@ def _enlarges_only_the_image(resize: Site) -> bool:
     scales = None if resize.input(2) is None else resize[2].known
     if scales is not None and scales.size:
         return bool(scales[1] == 1 and scales[2:].prod() >= _LEAST_GROWTH)
-    before, after = dims_of(resize[0]), resize.result_dims
+    before, after = resize[0].ranked_dims, resize.result_dims
     old, new = before[2:], after[2:]
     if not (is_static(old) and is_static(new)) or before[1] != after[1]:
         return False

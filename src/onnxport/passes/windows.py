@@ -16,7 +16,7 @@ from onnxport.tensor import Tensor, op
 from onnxport.tensor.emptiness import may_reduce_nothing
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import dims_of, is_all, producer
+from onnxport.tensor.simplify import is_all, producer
 
 MERGE_WINDOWS = Rewrites()
 FIND_DILATIONS = Rewrites()
@@ -93,7 +93,7 @@ def crop_into_conv(conv: Node, crop: Site) -> Tensor | None:
         return None
     before, after = [0] * window.rank, [0] * window.rank
     for axis, start in zip(axes, starts.tolist(), strict=False):
-        sizes = dims_of(crop[0])[axis], crop.result_dims[axis]
+        sizes = crop[0].ranked_dims[axis], crop.result_dims[axis]
         if axis < 2 or start < 0 or not is_static(sizes) or 0 in sizes:
             return None
         before[axis - 2], after[axis - 2] = -start, start + sizes[1] - sizes[0]
@@ -116,7 +116,7 @@ def mean_as_global_pool(mean: Site) -> Tensor | None:
 @MERGE_WINDOWS.rewrite("AveragePool|MaxPool", exact=True)
 def whole_window_as_global_pool(pool: Site) -> Tensor | None:
     x, window = pool[0], pool.window
-    covers_image = dims_of(x)[2:] == window.kernel and window.is_unpadded and not window.is_dilated
+    covers_image = x.ranked_dims[2:] == window.kernel and window.is_unpadded and not window.is_dilated
     if not (covers_image and can_be_pooled(x)):
         return None
     return op.GlobalAveragePool(x) if pool.op == "AveragePool" else op.GlobalMaxPool(x)
@@ -137,18 +137,18 @@ def phases_as_dilation(
     merge: Site,
 ) -> Tensor | None:
     """TensorFlow's form, channels last, which splits the image into one smaller image for each phase."""
-    x, window, phases = split[0], Window.of(conv), dims_of(split.output)
+    x, window, phases = split[0], Window.of(conv), split.output.ranked_dims
     is_plain = window.is_unpadded and not (window.is_strided or window.is_dilated)
     if not (is_plain and len(phases) == 2 * window.rank + 2 and is_static(phases[1:])):
         return None
     count, spatial = window.rank, range(1, window.rank + 1)
     grid, block, channels = phases[1:-1:2], phases[2:-1:2], phases[-1]
-    convolved, unbatched = dims_of(to_last.output)[1:], dims_of(unbatch.output)
+    convolved, unbatched = to_last.output.ranked_dims[1:], unbatch.output.ranked_dims
     is_space_to_batch = (
-        dims_of(x)[1:] == (*map(product, zip(grid, block, strict=True)), channels)
+        x.ranked_dims[1:] == (*map(product, zip(grid, block, strict=True)), channels)
         and unweave.attrs["perm"]
         == (*(2 * i for i in spatial), 0, *(2 * i - 1 for i in spatial), 2 * count + 1)
-        and dims_of(batch.output)[1:] == (*grid, channels)
+        and batch.output.ranked_dims[1:] == (*grid, channels)
     )
     is_channels_last = to_first.attrs["perm"] == (0, count + 1, *spatial)
     is_channels_last &= to_last.attrs["perm"] == (0, *(i + 1 for i in spatial), 1)

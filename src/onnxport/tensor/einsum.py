@@ -8,7 +8,6 @@ from onnxport.graph.dims import Dim
 from onnxport.tensor import op
 from onnxport.tensor.core import Tensor
 from onnxport.tensor.functions import arange
-from onnxport.tensor.simplify import dims_of
 
 
 class _Term(NamedTuple):
@@ -21,7 +20,7 @@ class _Term(NamedTuple):
         return moved.unsqueeze([axis for axis, label in enumerate(labels) if label not in self.labels])
 
     def dim(self, label: str) -> Dim:
-        return dims_of(self.value)[self.labels.index(label)]
+        return self.value.ranked_dims[self.labels.index(label)]
 
     def sizes(self, labels: Sequence[str]) -> list[int | Tensor]:
         return [self.value.shape[self.labels.index(label)] for label in labels]

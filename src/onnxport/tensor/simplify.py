@@ -34,13 +34,6 @@ def producer(value: Tensor | None, *ops: str) -> Node | None:
     return node if node is not None and node.op in ops and node.domain is None else None
 
 
-def dims_of(value: Tensor) -> Dims:
-    """The dims of a value whose rank must be known. Like `rank`, it raises UnsupportedError if not."""
-    rank, dims = value.rank, value.dims
-    assert dims is not None and len(dims) == rank
-    return dims
-
-
 def source_through(value: Tensor, *ops: str) -> Tensor:
     """What a value is made from, going back along the first inputs of any of these operators."""
     while node := producer(value, *ops):

@@ -19,7 +19,6 @@ from onnxport.base.errors import ConversionError, InvalidModelError, UsageError
 from onnxport.graph.dims import Dim, Dims, Symbol, matching_runs, product, quotient
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Size, Tensor
-from onnxport.tensor.simplify import dims_of
 from onnxport.translation.options import Shape
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import Around, SourceModel, SourceNode
@@ -90,7 +89,7 @@ def _refit(operands: list[Any], rule: Rule, before: Dims, after: Dims, change: _
         return rule(operands)
     with suppress(InvalidModelError):
         results = rule(operands)
-        if _still_holds(x.dims, dims_of(results[0]), before[0] == 1 and 0 in changed):
+        if _still_holds(x.dims, results[0].ranked_dims, before[0] == 1 and 0 in changed):
             return results
     if (shape := _intended_shape(x, before, after, changed, change)) is not None:
         notify("the Reshapes that name the model's saved sizes now follow those of --shape")

@@ -9,7 +9,7 @@ from onnxport.passes.attention import attention_ending_at
 from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor
 from onnxport.tensor.attention import plain_attention
-from onnxport.tensor.simplify import dims_of, is_all
+from onnxport.tensor.simplify import is_all
 
 ORDER_ATTENTION = Rewrites()
 SPELL_MASKS = Rewrites()
@@ -30,7 +30,7 @@ def padding_mask(site: Site) -> Tensor | None:
     reshape = made_by(cast[0] if cast else site[1], *RESHAPING)
     if reshape is None or reshape[0].rank != 2 or not is_all(site[0], 1):
         return None
-    batch, length = dims_of(reshape[0])
+    batch, length = reshape[0].ranked_dims
     if reshape.output.dims != (batch, 1, 1, length):
         return None
     spread = reshape[0].unsqueeze(1).unsqueeze(2)

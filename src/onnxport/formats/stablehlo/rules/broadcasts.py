@@ -28,7 +28,7 @@ from onnxport.graph.folding import GROWTH_LIMIT
 from onnxport.ops.carried import flattened, rebuilt
 from onnxport.ops.complex import Complex
 from onnxport.tensor import Size, Sizes, Tensor, arange, as_tensor, constant, op, vector
-from onnxport.tensor.simplify import dims_of, is_all, producer, source_through
+from onnxport.tensor.simplify import is_all, producer, source_through
 from onnxport.tensor.sizes import as_size
 
 
@@ -43,7 +43,7 @@ def unrepeated(x: Tensor) -> Tensor:
     if (
         (node := producer(x, "Unsqueeze"))
         and node[0].dims is not None
-        and dims_of(x)[x.rank - node[0].rank :] == node[0].dims
+        and x.ranked_dims[x.rank - node[0].rank :] == node[0].dims
     ):
         return unrepeated(node[0])
     return x
@@ -59,7 +59,7 @@ def repeated(x: Tensor, shape: Sizes | Tensor) -> Tensor:
             return constant(np.broadcast_to(x.numpy(), dims))
     expanded = op.Expand(x, sizes)
     leading = expanded.rank - x.rank
-    only_adds_axes = leading and expanded.dims == (1,) * leading + dims_of(x)
+    only_adds_axes = leading and expanded.dims == (1,) * leading + x.ranked_dims
     return x.unsqueeze(range(leading)) if only_adds_axes else expanded
 
 
@@ -136,7 +136,7 @@ def _placed(x: Tensor, axes: Sequence[int], shape: Sizes | Tensor) -> Tensor:
 
 def size_of(x: Tensor, axis: int) -> Size:
     other_axes(x.rank, [axis])
-    return size if isinstance(size := dims_of(x)[axis], int) else as_size(op.Gather(shape_of(x), axis))
+    return size if isinstance(size := x.ranked_dims[axis], int) else as_size(op.Gather(shape_of(x), axis))
 
 
 @rule_in(TAKING_COMPLEX, op="stablehlo.get_dimension_size")
@@ -163,7 +163,7 @@ def _counting(shape: Sizes, axis: int, result: Shaped) -> Number:
 
 def is_iota(x: Tensor, axis: int) -> bool:
     """Whether each element is its own position along an axis."""
-    least, size = unrepeated(x), dims_of(x)[axis]
+    least, size = unrepeated(x), x.ranked_dims[axis]
     if x.dtype not in (INT32, INT64) or least.dims != (size, *[1] * (x.rank - 1 - axis)):
         return size == 1 and is_all(least, 0)
     if least.is_constant:

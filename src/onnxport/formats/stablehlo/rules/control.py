@@ -12,7 +12,6 @@ from onnxport.ops.carried import flattened, rebuilt
 from onnxport.ops.movement import broadcast_arrays
 from onnxport.ops.slicing import dynamic_update_slice
 from onnxport.tensor import Step, Tensor, cond, loop, maximum, scan, while_loop
-from onnxport.tensor.simplify import dims_of
 from onnxport.tensor.sizes import as_size
 
 _Branch = Callable[[], list[Number]]
@@ -86,7 +85,7 @@ def _counted(
     def turn(index: Tensor, *tensors: Tensor) -> Step:
         results = body(*variables(first + index.astype(first.dtype), tensors))
         rows = [row.squeeze(0) for row in flattened([results[k] for k in stacked])]
-        row_dims[:] = map(dims_of, rows)
+        row_dims[:] = [row.ranked_dims for row in rows]
         return Step(flattened([results[k] for k in carried]), rows)
 
     tensors = loop(turn, flattened(models), trips=trips)
@@ -100,7 +99,7 @@ def _counted(
 
 def _filled(buffer: Tensor, rows: Tensor, row_dims: Dims, is_backwards: bool) -> Tensor:
     rows = rows[::-1] if is_backwards else rows
-    if row_dims == dims_of(buffer)[1:]:
+    if row_dims == buffer.ranked_dims[1:]:
         return rows.reshape(shape_of(buffer))
     return dynamic_update_slice(buffer, rows, [0] * buffer.rank)
 

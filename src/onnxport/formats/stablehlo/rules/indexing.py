@@ -39,7 +39,7 @@ from onnxport.tensor import (
     unstack,
     where,
 )
-from onnxport.tensor.simplify import dims_of, is_all
+from onnxport.tensor.simplify import is_all
 from onnxport.tensor.sizes import as_size
 
 
@@ -70,7 +70,7 @@ def dynamic_slice(x: Tensor, *starts: Tensor, slice_sizes: Sequence[int]) -> Ten
 @rule_in(MOVING, op="stablehlo.dynamic_update_slice")
 def dynamic_update_slice(x: Tensor, update: Tensor, *starts: Tensor) -> Tensor:
     require(x.rank == update.rank, "its update must have the operand's rank")
-    if 0 in dims_of(update):
+    if 0 in update.ranked_dims:
         return x
     return slicing.dynamic_update_slice(x, update, [as_size(_as_index(s)) for s in _scalars(starts, x.rank)])
 
@@ -98,7 +98,7 @@ class _Slices(NamedTuple):
         vectors = indices.unsqueeze(-1) if vector_axis == indices.rank else indices
         batch_axes = other_axes(vectors.rank, [vector_axis])
         other_axes(vectors.rank, [vector_axis], for_each_axis(batches, len(batched)))
-        length = dims_of(vectors)[vector_axis]
+        length = vectors.ranked_dims[vector_axis]
         require(
             length == len(indexed) or not isinstance(length, int),
             f"its indices are not vectors of {len(indexed)}",
@@ -223,7 +223,7 @@ def scatter(
     require(len(operands) == 2 * count + 1, "it needs its inputs, their indices and an update for each")
     reducer, indices = Reducer(only(regions), operands[:count], result_types), operands[count]
     xs, updates = reducer.tensors(operands[:count]), reducer.tensors(operands[count + 1 :])
-    if not isinstance(indices, Tensor) or 0 in dims_of(updates[0]):
+    if not isinstance(indices, Tensor) or 0 in updates[0].ranked_dims:
         return reducer.values(xs)
     indexed, shape = scatter_dims_to_operand_dims, xs[0].shape
     batching = input_batching_dims, scatter_indices_batching_dims

@@ -8,7 +8,6 @@ from onnxport.formats.stablehlo.rules.sizes import are_numbers, difference, is_n
 from onnxport.formats.stablehlo.rules.table import MOVING, for_each_axis, other_axes, require, rule_in
 from onnxport.ops.slicing import reverse
 from onnxport.tensor import Size, Sizes, Tensor, maximum, minimum, op, pad
-from onnxport.tensor.simplify import dims_of
 
 
 @rule_in(MOVING, op="stablehlo.reshape")
@@ -72,7 +71,7 @@ def sliced(x: Tensor, starts: Sizes, limits: Sizes, strides: Sizes) -> Tensor:
     names = [
         length.contents[0] if isinstance(length, Tensor) and length.contents else None for length in lengths
     ]
-    if all(name in (None, dim) for name, dim in zip(names, dims_of(y), strict=True)):
+    if all(name in (None, dim) for name, dim in zip(names, y.ranked_dims, strict=True)):
         return y
     return y.reshape(
         [size if length is None else length for length, size in zip(lengths, y.shape, strict=True)]

@@ -17,7 +17,7 @@ from onnxport.formats.stablehlo.rules.table import (
     rule_in,
 )
 from onnxport.tensor import Tensor, broadcast_to, concat, op
-from onnxport.tensor.simplify import dims_of, is_all
+from onnxport.tensor.simplify import is_all
 
 
 @rule_in(TAKING_COMPLEX, op="stablehlo.reduce")
@@ -56,7 +56,7 @@ def _extreme_and_position(reducer: Reducer, xs: Tensors, initials: Tensors, axis
     if len(xs) != 2 or not is_iota(xs[1], axis) or not is_all(initials[1], 0):
         return None
     x, positions = xs
-    if dims_of(x)[axis] == 0:
+    if x.ranked_dims[axis] == 0:
         return None
     if is_neutral("max", initials[0]) and _picks(reducer, xs, "GT"):
         return [ops.amax(x, axis), ops.argmax(x, axis).astype(positions.dtype)]

@@ -40,7 +40,6 @@ from onnxport.tensor import (
     op,
     where,
 )
-from onnxport.tensor.simplify import dims_of
 
 _WIDEST_UNROLLED = 8
 _LARGEST_KERNEL = 1 << 18
@@ -158,7 +157,7 @@ def _pooled(reducer: Reducer, xs: Tensors, initials: Tensors, slides: Sequence[S
     outer = [idle[0], idle[-1] if idle[-1] == x.rank - 1 else idle[1]]
     spatial = [axis for axis in range(x.rank) if axis not in outer]
     window, strides, dilations = ([int(slides[axis][part]) for axis in spatial] for part in range(3))
-    image, channels = x.transpose(outer + spatial), dims_of(x)[outer[1]]
+    image, channels = x.transpose(outer + spatial), x.ranked_dims[outer[1]]
     widths = [(slides[axis].before, slides[axis].after) for axis in spatial]
     if reducer.kinds == ["max"]:
         pool = partial(max_pool, window=window, strides=strides, dilations=dilations, padding=widths)
