@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxport.base.errors import add_note
 from tests.kit.edges import answered
 from tests.kit.edges import variants as variants_of
 from tests.kit.remote import ROOT, FrameworkError, Process, module
@@ -79,7 +80,7 @@ def _compare(build, declarations, feeds, variants, dialect, traced, options):
         try:
             return assert_converts(model, runs, edges=answers_on_edges, **options)
         except Exception as error:
-            error.add_note(f"in the {dialect} dialect, with the inputs {declarations}")
+            add_note(error, f"in the {dialect} dialect, with the inputs {declarations}")
             raise
 
 

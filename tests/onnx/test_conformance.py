@@ -33,7 +33,8 @@ EXCLUDED = {
 
 @pytest.fixture(scope="module")
 def cases():
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         every = collect_testcases(None)
     return [case for case in every if not any(re.match(name, case.name[5:]) for name in EXCLUDED)]
 

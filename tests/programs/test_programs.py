@@ -15,6 +15,7 @@ import onnxruntime
 import pytest
 
 import onnxport
+from onnxport.base.errors import add_note
 from tests.kit import keras as keras_kit
 from tests.kit import paddle as paddle_kit
 from tests.kit import tflite as tflite_kit
@@ -43,7 +44,7 @@ def drawn(seed, without=()):
     except Exception as error:
         if CHOSEN and isinstance(error, FrameworkError):
             pytest.skip(str(error)[-200:])
-        error.add_note(str(program))
+        add_note(error, str(program))
         raise
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeAlias, Union
+from typing import Any, TypeAlias, Union
 
 import numpy as np
+from typing_extensions import Self
 
 from onnxport.axes.axis import Axes, AxesLike, Axis, make_axis
 from onnxport.base.errors import UsageError

@@ -60,6 +60,11 @@ def callers_code() -> Iterator[None]:
         raise
 
 
+def add_note(error: BaseException, note: str) -> None:
+    """The method of that name, which Python 3.10 lacks."""
+    vars(error).setdefault("__notes__", []).append(note)
+
+
 def is_from_caller(error: BaseException) -> bool:
     return hasattr(error, _FROM_CALLER)
 

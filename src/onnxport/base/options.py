@@ -13,7 +13,9 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+
+from typing_extensions import dataclass_transform
 
 from onnxport.base import flag_values
 from onnxport.base.errors import UsageError

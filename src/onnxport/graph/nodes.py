@@ -13,10 +13,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Generic, NamedTuple, Self, TypeAlias
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 import numpy as np
-from typing_extensions import TypeVar
+from typing_extensions import Self, TypeVar
 
 from onnxport.base.errors import RankError, UnsupportedError
 from onnxport.graph.dims import Dim, Dims

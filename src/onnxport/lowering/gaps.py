@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NotRequired, TypedDict
+
+from typing_extensions import NotRequired, TypedDict
 
 from onnxport.graph.dtypes import DType, onnx_name
 from onnxport.graph.schemas import Parameter, Schema, find_schema

@@ -37,4 +37,4 @@ def batch_to_space(x: Tensor, block: Sizes, crops: Tensor) -> Tensor:
     x = x.transpose(count, *interleaved, *range(2 * count + 1, x.rank))
     sizes = [size * width for size, width in zip(grid, block, strict=True)]
     kept = (slice(before, size - after) for size, (before, after) in zip(sizes, pairs_of(crops), strict=True))
-    return x.reshape([batch, *sizes, *rest])[:, *kept]
+    return x.reshape([batch, *sizes, *rest])[(slice(None), *kept)]

@@ -75,7 +75,7 @@ def roll(x: Tensor, shift: Size | Sizes, axis: int | Sequence[int] | None = None
         shifts *= len(axes)
     for steps, along in zip(shifts, axes * len(shifts) if len(axes) == 1 else axes, strict=True):
         cut, leading = -steps % maximum(x.shape[along], 1), (slice(None),) * along
-        x = concat([x[*leading, cut:], x[*leading, :cut]], along).assume(x.ranked_dims)
+        x = concat([x[(*leading, slice(cut, None))], x[(*leading, slice(cut))]], along).assume(x.ranked_dims)
     return x
 
 
@@ -110,7 +110,7 @@ def split_at(x: Tensor, indices: int | Sizes, axis: int = 0) -> list[Tensor]:
             raise InvalidModelError(f"a size of {size} does not make {indices} equal parts")
         return split(x, indices, axis)
     leading = (slice(None),) * x.axis(axis)
-    return [x[*leading, start:stop] for start, stop in itertools.pairwise([None, *as_sizes(indices), None])]
+    return [x[(*leading, slice(*ends))] for ends in itertools.pairwise([None, *as_sizes(indices), None])]
 
 
 def hstack(values: Sequence[Tensor]) -> Tensor:

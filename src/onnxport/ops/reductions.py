@@ -107,6 +107,6 @@ def diff(x: Tensor, n: int = 1, axis: int = -1) -> Tensor:
     """Of booleans, whether neighbours differ."""
     leading = (slice(None),) * x.axis(axis)
     for _ in range(n):
-        later, earlier = x[*leading, 1:], x[*leading, :-1]
+        later, earlier = x[(*leading, slice(1, None))], x[(*leading, slice(-1))]
         x = later ^ earlier if x.dtype == BOOL else later - earlier
     return x

@@ -8,7 +8,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
+
+from typing_extensions import Self
 
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.gaps import GapTable

@@ -97,7 +97,7 @@ class Source:
         renamed = ast.FunctionDef(**{**dict(ast.iter_fields(self.definition)), "name": "<script>"})
         module.body[0].body = [ast.copy_location(renamed, self.definition)]  # type: ignore[attr-defined]
         code = _nested(_nested(self._compile(module), "outer"), "<script>")
-        code = code.replace(co_name=self.code.co_name, co_qualname=self.code.co_qualname)
+        code = code.replace(co_name=self.code.co_name)
         return FunctionType(
             code, self.function.__globals__, closure=tuple(map(cells.__getitem__, code.co_freevars))
         )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from onnxport.base.diagnostics import notify, report_progress, warn
-from onnxport.base.errors import ConversionError, InvalidModelError, RankError, UnsupportedError
+from onnxport.base.errors import ConversionError, InvalidModelError, RankError, UnsupportedError, add_note
 from onnxport.base.limits import DEEPEST_NESTING, check_nodes
 from onnxport.graph.nodes import Label, Origin, flags_for_ranks
 from onnxport.graph.types import TensorType, Type, covers, join, symbols
@@ -215,7 +215,7 @@ class _Frame:
             error.locate(origin)
             raise
         except Exception as error:
-            error.add_note(f"in the rule for {origin}")
+            add_note(error, f"in the rule for {origin}")
             raise
 
     def _apply_rule(self, node: SourceNode, operands: list[Any]) -> list[Any]:

@@ -58,7 +58,7 @@ class Stream:
         wide = (*rows, length + _CACHE_LINE // tile.itemsize)
         result: Array = np.ndarray(wide, tile.dtype, self._staging)[..., :length]
         result[...] = stored
-        return result.transpose(np.argsort(order))
+        return np.transpose(result, np.argsort(order))
 
 
 def _in_pairs(chunks: Iterator[memoryview]) -> Iterator[bytes]:

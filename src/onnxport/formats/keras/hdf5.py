@@ -46,7 +46,8 @@ def _survives_reading(buffer: memoryview) -> bool:
     """The HDF5 library can hang or crash on a damaged file, so a child process tries it first."""
     if not hasattr(os, "fork"):
         return True
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
         child = os.fork()  # other threads don't matter, as the child only reads and exits
     if child:
         return os.waitpid(child, 0)[1] == 0

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 BYTECODE = rb"ML\xefR"
 TEXT = (
-    rb"(\xef\xbb\xbf)?(\s|//[^\n]*)*+"
+    rb"(\xef\xbb\xbf)?(\s|//[^\n]*\n)*"
     rb'(module\s+(@|\{|attributes)|"builtin\.module"|"?func\.func\b|#loc\d* = loc\(|[#!]\w+ = \S+<)'
 )
 # A flatbuffer with no mark of its own, whose first table is near its start.

@@ -16,10 +16,10 @@ VALUE = re.compile(rb"%[\w$.-]+")
 INTEGER = re.compile(rb"-?\d{1,40}")
 NUMBER = re.compile(rb"[-+]?(?:0x[0-9A-Fa-f]{1,32}|\d{1,400}(?:\.\d*)?(?:[eE][-+]?\d+)?)")
 
-_BLANKS = re.compile(rb"(?:\s+|//[^\n]*|\xef\xbb\xbf)*+")
-_STRING = re.compile(rb'"((?:[^"\\]+|\\.)*+)"')
+_BLANKS = re.compile(rb"(?:\s+|//[^\n]*|\xef\xbb\xbf)*")
+_STRING = re.compile(rb'"([^"\\]*(?:\\.[^"\\]*)*)"')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
-_IN_BRACKETS = re.compile(rb'"(?:[^"\\]+|\\.)*+"|->|[^"<>()\[\]{}-]+|.', re.DOTALL)
+_IN_BRACKETS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|->|[^"<>()\[\]{}-]+|.', re.DOTALL)
 
 
 class Scanner:

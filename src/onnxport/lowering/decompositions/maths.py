@@ -222,7 +222,7 @@ def bitwise_and(a: Tensor, b: Tensor) -> Tensor:
     """Bit by bit, along a new last axis."""
     unsigned = np.dtype(f"uint{8 * a.dtype.itemsize}")
     wide = np.dtype(np.uint64) if a.dtype.itemsize == 8 else INT64
-    weights = (np.uint64(1) << np.arange(8 * a.dtype.itemsize, dtype=np.uint64)).astype(wide)
+    weights = np.array([1 << bit for bit in range(8 * a.dtype.itemsize)], wide)
 
     def bits(x: Tensor) -> Tensor:
         shifted = op.Div(x.astype(unsigned).astype(wide).unsqueeze(-1), weights)

@@ -105,4 +105,4 @@ def _in_blocks(site: Site, geometry: _Geometry, block: Sequence[int]) -> Tensor:
     if len(block) == 1 or 1 in block:
         y = op.Reshape(y, [0, 0, math.prod(covered) // phases, 1])
     y = op.DepthToSpace(y, blocksize=math.isqrt(phases))
-    return op.Reshape(y, [0, 0, *covered])[:, :, *map(slice, geometry.result)]
+    return op.Reshape(y, [0, 0, *covered])[tuple(map(slice, (None, None, *geometry.result)))]

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypedDict, TypeVar, Unpack
+from typing import TypedDict, TypeVar
+
+from typing_extensions import Unpack
 
 from onnxport import ops
 from onnxport.base.diagnostics import warn

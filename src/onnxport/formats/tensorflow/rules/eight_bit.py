@@ -2,9 +2,10 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Unpack
+from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import Unpack
 
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.tensorflow.rules.convolution import WindowAttributes, taps_of, window_of

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Unpack
+
+from typing_extensions import Unpack
 
 from onnxport.formats.tensorflow.rules.arrays import is_channels_last
 from onnxport.formats.tensorflow.rules.convolution import WindowAttributes, spatial, taps_of, window_of

@@ -122,7 +122,7 @@ def dilate(x: Tensor, dilations: Sizes, value: Tensor) -> Tensor:
 def _dilate_axis(x: Tensor, axis: int, factor: Size, value: Tensor) -> Tensor:
     widths = [(0, factor - 1 if index == axis + 1 else 0) for index in range(x.rank + 1)]
     spread = tensor.pad(x.unsqueeze(axis + 1), widths, value=value).flatten(axis, axis + 1)
-    return spread[*[slice(None)] * axis, : (x.shape[axis] - 1) * factor + 1]
+    return spread[(*[slice(None)] * axis, slice((x.shape[axis] - 1) * factor + 1))]
 
 
 @rule("SPACE_TO_DEPTH")
