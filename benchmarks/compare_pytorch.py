@@ -4,11 +4,12 @@
     .venv-torch/bin/python benchmarks/compare_pytorch.py FOLDER --rival   # torch.onnx.export, with onnxscript
 
 A program that may draw random numbers and does not match is counted apart: nothing tells if it is right.
+With `--record FILE`, a run that was stopped goes on where it was.
 """
 
-import sys
+import argparse
+import multiprocessing
 import tempfile
-import time
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -17,6 +18,7 @@ import numpy as np
 import onnxruntime
 
 RTOL, ATOL = 1e-3, 1e-4
+SECONDS = 300  # for each program
 
 
 def ours(source, target):
@@ -72,17 +74,39 @@ def verdict(convert, source):
         return ("right", "") if found is None else ("random" if answers["may_draw"] else "wrong", found)
 
 
-def main(folder, *names):
-    convert, counts = rival if "--rival" in names else ours, Counter()
-    for answers in sorted(Path(folder).glob("*.npz")):
-        if answers.stem in names or not set(names) - {"--rival"}:
-            start = time.process_time()
-            kind, detail = verdict(convert, answers.with_suffix(".pt2"))
-            counts[kind] += 1
-            print(f"{answers.stem}: {kind} ({time.process_time() - start:.1f} s) {detail}", flush=True)
-    print(dict(counts), "of", counts.total())
+def verdicts(convert, sources):
+    """From a process of its own, which is replaced when a program hangs it or ends it."""
+    pending = list(sources)
+    while pending:
+        with multiprocessing.Pool(1, warnings.simplefilter, ["ignore"]) as pool:
+            while pending:
+                source = pending.pop(0)
+                try:
+                    yield source, *pool.apply_async(verdict, (convert, source)).get(SECONDS)
+                except multiprocessing.TimeoutError:
+                    yield source, "no answer", ""
+                    break
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--rival", action="store_true")
+    parser.add_argument("--record", type=Path, help="keeps each verdict as a line")
+    args = parser.parse_args()
+    lines = args.record.read_text().splitlines() if args.record and args.record.exists() else []
+    kinds = dict(line.split("\t")[:2] for line in lines)
+    names = args.names or sorted(path.stem for path in args.folder.glob("*.npz"))
+    sources = [args.folder / f"{name}.pt2" for name in names if name not in kinds]
+    for source, kind, detail in verdicts(rival if args.rival else ours, sources):
+        kinds[source.stem] = kind
+        lines.append("\t".join([source.stem, kind, " ".join(detail.split())]))
+        print(lines[-1], flush=True)
+        if args.record:
+            args.record.write_text("\n".join(lines))
+    print(dict(Counter(kinds.values())), "of", len(kinds))
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    main(*sys.argv[1:])
+    main()
