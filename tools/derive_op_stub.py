@@ -3,9 +3,9 @@
 import keyword
 from pathlib import Path
 
-from onnx import AttributeProto, defs
+from onnx import AttributeProto
 
-from onnxport.graph.schemas import Schema, find_schema
+from onnxport.graph.schemas import Schema, find_schema, operator_names
 
 TARGET = Path(__file__).parent.parent / "src/onnxport/tensor/op.pyi"
 HEADER = """\
@@ -36,14 +36,14 @@ def parameters(schema: Schema) -> list[str]:
     for formal in schema.inputs:
         name = formal.name.replace(" ", "_")
         name += "_" * (keyword.iskeyword(name) or name in schema.attribute_kinds)
-        optional = f"{name}: Operand | None" + " = ..." * (len(inputs) >= schema.native.min_input)
+        optional = f"{name}: Operand | None" + " = ..." * (len(inputs) >= schema.input_counts.start)
         plain = optional if formal.optional else f"{name}: Operand"
         inputs.append(f"*{name}: Operand" if formal.variadic else plain)
     marks = [] if any(formal.variadic for formal in schema.inputs) else ["*"]
     attributes = []
-    for name, attribute in sorted(schema.native.attributes.items()):
-        kind = "DTypeLike | int" if name in ELEMENT_TYPES else KINDS.get(int(attribute.type), "Any")
-        attributes.append(f"{name}: {kind}" + ("" if attribute.required else " | None = ..."))
+    for name, code in schema.attribute_kinds.items():
+        kind = "DTypeLike | int" if name in ELEMENT_TYPES else KINDS.get(code, "Any")
+        attributes.append(f"{name}: {kind}" + ("" if name in schema.required else " | None = ..."))
     return inputs + marks + attributes
 
 
@@ -53,17 +53,16 @@ def signatures(schema: Schema) -> list[str]:
         return f"def {schema.op}({listed}) -> {result}: ..."
 
     arguments = parameters(schema)
-    if schema.native.max_output == 1:
+    if schema.output_counts[-1] == 1:
         return [line(arguments, "Tensor")]
-    if schema.native.min_output != 1 or schema.op in ("Split", "Unique"):
+    if schema.output_counts.start != 1 or schema.op in ("Split", "Unique"):
         return [line([*arguments, "outputs: int | None = ..."], SEVERAL)]
     counted = line([*arguments, "outputs: int"], SEVERAL)
     return ["@overload", line(arguments, "Tensor"), "@overload", counted]
 
 
 def render() -> str:
-    names = sorted({schema.name for schema in defs.get_all_schemas() if not schema.domain})
-    schemas = filter(None, map(find_schema, names))
+    schemas = filter(None, map(find_schema, sorted(operator_names())))
     return HEADER + "".join(f"{line}\n" for schema in schemas for line in signatures(schema))
 
 

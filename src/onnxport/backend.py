@@ -11,6 +11,7 @@ from onnx.backend import base
 from onnxport.base.errors import UsageError
 from onnxport.conversion.reading import job_for, read
 from onnxport.graph.dtypes import FLOAT32, INT32, STRING, DType, is_float
+from onnxport.graph.encoding import tensor_array
 from onnxport.graph.types import TensorType
 from onnxport.runtimes import HOST
 from onnxport.runtimes.session import Session
@@ -58,7 +59,7 @@ def _carrier(value: Tensor) -> DType:
 
 def _converted(value: Any, dtype: DType) -> Any:
     if isinstance(value, onnx.TensorProto):
-        value = onnx.numpy_helper.to_array(value)
+        value = tensor_array(value)
     if not isinstance(value, np.ndarray | np.generic):
         return value
     return np.asarray(value).astype(dtype) if dtype == STRING or dtype.itemsize else value

@@ -11,7 +11,7 @@ from onnxport.tensor import op
 from tests.kit.compare import assert_same, op_counts, run
 from tests.kit.data import floats
 from tests.kit.graphs import export, trace
-from tools import derive_kernels, derive_op_stub
+from tools import derive_kernels, derive_op_stub, derive_schemas
 
 
 def joined():
@@ -94,6 +94,6 @@ def test_a_higher_opset_comes_before_a_narrower_type(strict):
         assert HOST.lower(model, without=["Floor"])[1] == 20  # which its decomposition needs
 
 
-@pytest.mark.parametrize("tool", [derive_kernels, derive_op_stub])
+@pytest.mark.parametrize("tool", [derive_kernels, derive_op_stub, derive_schemas])
 def test_derived_files_are_current(tool):
     assert tool.TARGET.read_text() == tool.render()

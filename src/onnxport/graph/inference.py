@@ -1,15 +1,28 @@
 """The types of a node's results, found as the node is built."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
-from onnx import NodeProto, TypeProto, checker, helper, numpy_helper, shape_inference
+from onnx import NodeProto, TypeProto, checker, helper, shape_inference
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dims import Symbol
-from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, DType, dtype_name, from_onnx
+from onnxport.graph.dtypes import (
+    BOOL,
+    FLOAT32,
+    INT64,
+    STRING,
+    UINT8,
+    UNKNOWN,
+    DType,
+    dtype_name,
+    from_onnx,
+    onnx_name,
+)
+from onnxport.graph.encoding import tensor_proto
+from onnxport.graph.installed import INSTALLED_OPSET, installed_schema, require_opset
 from onnxport.graph.nodes import AttributeReference, Node, Value, frozen
 from onnxport.graph.protos import attribute_proto, type_from_proto, type_proto
-from onnxport.graph.schemas import OPSET, Parameter, Schema
+from onnxport.graph.schemas import Parameter, Schema
 from onnxport.graph.shapes import SHAPE_RULES
 from onnxport.graph.types import SequenceType, TensorType, Type, join, symbols
 
@@ -18,6 +31,8 @@ _memo: dict[Hashable, list[TypeProto]] = {}
 
 
 def infer_types(node: Node, schema: Schema, count: int) -> list[Type]:
+    for name in schema.required - node.attrs.keys():
+        raise InvalidModelError(f"{node.op} needs its attribute {name!r}")
     bound = bind_types(node, schema)
     dtypes = [_result_dtype(node, schema.output(index), bound) for index in range(count)]
     if AttributeReference in map(type, node.attrs.values()):
@@ -26,15 +41,17 @@ def infer_types(node: Node, schema: Schema, count: int) -> list[Type]:
         return [_sequence_type(node)]
     if rule := SHAPE_RULES.get(node.op):
         try:
-            dims = rule(node)
+            found = rule(node)
         except (ValueError, IndexError) as error:
             raise InvalidModelError(f"the operands and attributes of {node} do not agree") from error
-        return [TensorType(dtype, dims) for dtype in dtypes]
+        if isinstance(found, list):
+            return list(map(TensorType, dtypes, found))
+        return [TensorType(dtype, found) for dtype in dtypes]
     if any(value.dtype == UNKNOWN for value in node.dependencies):
         return [TensorType(dtype) for dtype in dtypes]
     return [
-        TensorType(dtype, found.dims) if isinstance(found, TensorType) and dtype != UNKNOWN else found
-        for found, dtype in zip(_ask_onnx(node, schema, count), dtypes, strict=True)
+        TensorType(dtype, type.dims) if isinstance(type, TensorType) and dtype != UNKNOWN else type
+        for type, dtype in zip(_ask_onnx(node, schema, count), dtypes, strict=True)
     ]
 
 
@@ -58,10 +75,21 @@ def _result_dtype(node: Node, parameter: Parameter, bound: dict[str, DType]) -> 
         return getattr(node.attrs.get("value"), "dtype", FLOAT32)
     if parameter.type_variable in bound:
         return bound[parameter.type_variable]
+    if node.op in ("QuantizeLinear", "DequantizeLinear"):
+        return _quantization_dtype(node)
     fixed = [
         dtype for dtype in (BOOL, INT64, STRING) if len(parameter.types) == 1 and parameter.allows(dtype)
     ]
     return fixed[0] if fixed else UNKNOWN
+
+
+def _quantization_dtype(node: Node) -> DType:
+    code = node.attrs["output_dtype"]
+    if code:
+        return from_onnx(code) if isinstance(code, int) else UNKNOWN
+    if node.op == "DequantizeLinear":
+        return node[1].dtype
+    return UINT8 if node.input(2) is None else node[2].dtype
 
 
 def _sequence_type(node: Node) -> Type:
@@ -101,27 +129,39 @@ def _may_shape_result(value: Value) -> bool:
 
 
 def _run_inference(node: Node, schema: Schema, count: int, numbers: dict[Symbol, str]) -> list[TypeProto]:
+    if (native := installed_schema(node.op)) is None:
+        require_opset(schema.version, node.op)
+    assert native is not None
     proto = NodeProto(op_type=node.op, output=[f"y{index}" for index in range(count)])
-    proto.attribute.extend(
-        attribute_proto(name, value, schema.attribute_kinds[name]) for name, value in node.attrs.items()
-    )
-    types, constants = {}, {}
+    # No attribute that came after the oldest onnx bears on the types that are asked for here.
+    for name in filter(native.attributes.__contains__, node.attrs):
+        proto.attribute.append(attribute_proto(name, node.attrs[name], schema.attribute_kinds[name]))
+    types, constants, formals = {}, {}, native.inputs
     for index, value in enumerate(node.inputs):
         name = "" if value is None else f"x{index}"
         proto.input.append(name)
         if value is None:
             continue
-        type, parameter = value.type, schema.input(index)
-        if isinstance(type, TensorType) and not parameter.allows(type.dtype) and parameter.allows(FLOAT32):
-            # Lowering can widen an element type that ONNX does not allow here.
-            type = TensorType(FLOAT32, type.dims)
+        type, allowed = value.type, formals[min(index, len(formals) - 1)].types
+        shown = _shown_dtype(value.dtype, schema.input(index), allowed)
+        if isinstance(type, TensorType) and shown != type.dtype:
+            type = TensorType(shown, type.dims)
         elif _may_shape_result(value):
-            constants[name] = numpy_helper.from_array(value.numpy())
+            constants[name] = tensor_proto(value.numpy())
         types[name] = type_proto(type, numbers.get)
     try:
         found = shape_inference.infer_node_outputs(
-            schema.native, proto, types, constants, opset_imports=[helper.make_opsetid("", OPSET)]
+            native, proto, types, constants, opset_imports=[helper.make_opsetid("", INSTALLED_OPSET)]
         )
     except (shape_inference.InferenceError, checker.ValidationError) as error:
         raise InvalidModelError(f"{node} is not valid: {' '.join(str(error).split())}") from error
     return [found.get(name, type_proto(TensorType(UNKNOWN))) for name in proto.output]
+
+
+def _shown_dtype(dtype: DType, parameter: Parameter, allowed: Collection[str]) -> DType:
+    """onnx would refuse a type that lowering can widen, or that only a later opset than its own allows."""
+    if f"tensor({onnx_name(dtype)})" in allowed:
+        return dtype
+    if "tensor(float)" in allowed:
+        return FLOAT32
+    return INT64 if parameter.allows(dtype) else dtype

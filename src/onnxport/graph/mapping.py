@@ -8,8 +8,6 @@ import threading
 import weakref
 from pathlib import Path
 
-from numpy.lib.array_utils import byte_bounds
-
 from onnxport.base import watching
 from onnxport.base.errors import InvalidModelError
 from onnxport.base.mistakes import not_the_file
@@ -68,9 +66,17 @@ else:
         _libc.madvise(address, size, mmap.MADV_DONTNEED)
 
 
+def _byte_bounds(array: Array) -> tuple[int, int]:
+    """numpy has this too, but moved it in release 2."""
+    address = array.__array_interface__["data"][0]
+    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True) if size]
+    start = address + sum(reach for reach in reaches if reach < 0)
+    return start, start + sum(map(abs, reaches)) + array.itemsize
+
+
 def to_read(array: Array) -> Array:
     """The array, once the pages read before are given back, if with its own they would be too many."""
-    start, end = byte_bounds(array)
+    start, end = _byte_bounds(array)
     own = range(start // PAGE_BYTES, end // PAGE_BYTES + 1)
     with _lock:
         if _pages.issuperset(own):

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, TensorProto, TypeProto, helper, numpy_helper
+from onnx import AttributeProto, TensorProto, TypeProto, helper
 
 from onnxport.base.errors import UnsupportedError
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import from_onnx, to_onnx
+from onnxport.graph.encoding import tensor_array, tensor_proto
 from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.types import OptionalType, SequenceType, Type, tensor_type
 
@@ -50,7 +51,7 @@ def attribute_proto(name: str, value: Any, kind: int | None = None) -> Attribute
     if isinstance(value, AttributeReference):
         return AttributeProto(name=name, ref_attr_name=value.name, type=value.kind)  # type: ignore[arg-type]
     if isinstance(value, np.ndarray):
-        value = numpy_helper.from_array(value)
+        value = tensor_proto(value)
     elif isinstance(value, Type):
         value = type_proto(value)
     return helper.make_attribute(name, value, attr_type=kind)
@@ -67,7 +68,7 @@ def _plain(value: Any) -> Any:
         case list():
             return tuple(map(_plain, value))
         case TensorProto():
-            return numpy_helper.to_array(value)
+            return tensor_array(value)
         case TypeProto():
             return type_from_proto(value)
         case bytes():

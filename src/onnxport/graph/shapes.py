@@ -1,4 +1,4 @@
-"""Shape rules for the operators where ONNX's own inference is slow or forgets symbols."""
+"""Shape rules for the operators where ONNX's own inference is slow, forgets symbols, or may be missing."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,8 @@ from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
 from onnxport.graph.nodes import Node, Value
 from onnxport.graph.window import Window
 
-ShapeRule: TypeAlias = Callable[[Node], Dims | None]
+# It gives the dims that all of a node's results share, or a list of each one's.
+ShapeRule: TypeAlias = Callable[[Node], Dims | list[Dims | None] | None]
 SHAPE_RULES: dict[str, ShapeRule] = {}
 
 _ENDLESS = 2**31 - 1
@@ -51,7 +52,9 @@ def _as_dims(shape: Value) -> Dims | None:
     return None if sizes is None else tuple(map(as_dim, sizes))
 
 
-@_shape_of(*SHAPE_PRESERVING, "Softmax", "LogSoftmax", "CumSum", "Trilu", "ScatterND", "ScatterElements")
+@_shape_of(*SHAPE_PRESERVING, "Softmax", "LogSoftmax", "Trilu", "ScatterND", "ScatterElements")
+@_shape_of("CumSum", "CumProd", "LogCumSumExp", "QuantizeLinear", "DequantizeLinear", "TensorScatter")
+@_shape_of("GroupNormalization", "MeanVarianceNormalization", "RMSNormalization", "RotaryEmbedding")
 def _same(node: Node) -> Dims | None:
     return node[0].dims
 
@@ -263,6 +266,36 @@ def _scaled(dim: Dim, scale: float) -> Dim:
     if isinstance(dim, int):
         return int(scale * dim)  # in float32, as runtimes do
     return product([dim, int(scale)]) if scale == int(scale) else fresh()
+
+
+@_shape_of("Attention")
+def _attention(node: Node) -> list[Dims | None]:
+    """The result, the keys and values with those of the past before them, and the scores."""
+    if any(node[index].dims is None for index in range(3)):
+        return [None if node[0].dims is None else fresh_dims(node[0].rank), *(fresh_dims(4) for _ in "kvs")]
+    batch, heads, queries, _ = _in_heads(node[0], node.attrs.get("q_num_heads"))
+    _, groups, keys, key_size = _in_heads(node[1], node.attrs.get("kv_num_heads"))
+    *_, value_size = _in_heads(node[2], node.attrs.get("kv_num_heads"))
+    if node.input(4) is not None:
+        past = fresh() if node[4].dims is None else node[4].ranked_dims[2]
+        keys = past + keys if isinstance(past, int) and isinstance(keys, int) else fresh()
+    merged = (batch, queries, product([heads, value_size]))
+    return [
+        merged if node[0].rank == 3 else (batch, heads, queries, value_size),
+        (batch, groups, keys, key_size),
+        (batch, groups, keys, value_size),
+        (batch, heads, queries, keys),
+    ]
+
+
+def _in_heads(operand: Value, heads: int | None) -> Dims:
+    """Its dims as [batch, heads, length, head size]."""
+    if operand.rank == 4:
+        return operand.ranked_dims
+    batch, length, width = operand.ranked_dims
+    if not heads or (isinstance(width, int) and width % heads):
+        raise InvalidModelError(f"{operand.type} cannot be split into {heads} heads")
+    return batch, heads, length, as_dim(quotient(width, heads))
 
 
 @_shape_of("Conv")

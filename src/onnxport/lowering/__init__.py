@@ -6,6 +6,7 @@ from dataclasses import replace
 from onnxport.base.diagnostics import Diagnostics, accepts_differences, collecting, notify, report_progress
 from onnxport.base.errors import OpsetError, UsageError
 from onnxport.graph.dtypes import UNKNOWN, dtype_name, onnx_name
+from onnxport.graph.installed import require_opset
 from onnxport.graph.schemas import OPSET, find_schema
 from onnxport.graph.types import OptionalType, SequenceType
 from onnxport.lowering.engine import Engine
@@ -30,6 +31,8 @@ def lower(
         raise UsageError(f"the opset must be from {LOWEST_OPSET} to {OPSET}, not {opset}")
     if opset is not None and opset > engine.highest_opset:
         raise UsageError(f"the highest opset for this {engine.name} is {engine.highest_opset}, not {opset}")
+    if opset is not None:
+        require_opset(opset, f"opset {opset}")
     target = Target(engine, opset or engine.default_opset, frozenset(without), primitives)
     if unknown := sorted(name for name in target.without if not find_schema(name)):
         raise UsageError(f"ONNX has no operator {unknown[0]!r} to do without")
@@ -55,6 +58,7 @@ def lower(
     else:
         raise _naming_the_opset(refusal, opset, needed) from refusal
     if chosen.opset != target.opset:
+        require_opset(chosen.opset, f"{refusal.args[0]}; opset {chosen.opset} would do, but it")
         notify(f"the opset is {chosen.opset}, not {target.opset}: {refusal.args[0]}")
     return _lower_to(model, chosen), chosen.opset
 

@@ -87,17 +87,17 @@ def has_usual_activations(node: Node) -> bool:
 def _fit_signature(draft: _Draft, target: Schema) -> None:
     """Inputs that once were attributes go back; attributes that came later must be at their defaults."""
     pinned = schema_of(draft.node.op)
-    for index in range(target.native.max_input, len(draft.inputs)):
+    for index in range(target.input_counts[-1], len(draft.inputs)):
         name = pinned.input(index).name
         if draft.inputs[index] is not None:
             draft.require(name in target.attribute_kinds, f"with {name}")
             value = np.ravel(draft.known(index)).tolist()
             draft.attrs[name] = _as_attribute(value, target.attribute_kinds[name])
-    del draft.inputs[target.native.max_input :]
+    del draft.inputs[target.input_counts[-1] :]
     for name in sorted(draft.attrs.keys() - target.attribute_kinds.keys()):
         value = draft.attrs.pop(name)
         draft.require(name in pinned.defaults and value == pinned.defaults[name], f"with {name}")
-    draft.require(len(draft.node.outputs) <= target.native.max_output, "with that many outputs")
+    draft.require(len(draft.node.outputs) < target.output_counts.stop, "with that many outputs")
     if draft.opset < 11:
         _count_axes_from_front(draft)
 

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import TensorProto, defs
+from onnx import TensorProto
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING
-from onnxport.graph.protos import attribute_value
-from onnxport.graph.schemas import find_schema, schema_of
+from onnxport.graph.schemas import schema_at, schema_of
 from onnxport.tensor import Operand, Tensor, as_tensor, constant, full_like, op
 from onnxport.tensor.subgraphs import CONTROL_FLOW
 
@@ -45,40 +43,25 @@ def apply_at(
     name: str, opset: int, inputs: Sequence[Operand | None], attrs: Mapping[str, Any], count: int = 1
 ) -> tuple[Tensor, ...]:
     """An attribute that is a graph is given as a function from its inputs to its outputs."""
-    native = _schema_at(name, opset)
-    if count > native.max_output:
+    if (schema := schema_at(name, opset)) is None:
+        raise UnsupportedError(f"opset {opset} has no operator {name}")
+    if count >= schema.output_counts.stop:
         raise InvalidModelError(f"{name} does not give {count} results")
-    if name in CONTROL_FLOW and (unknown := attrs.keys() - native.attributes.keys()):
+    if name in CONTROL_FLOW and (unknown := attrs.keys() - schema.attribute_kinds.keys()):
         raise InvalidModelError(f"{name} has no attribute {min(unknown)!r}")
-    if name in ("If", "Scan", "SequenceMap") and not native.min_input <= len(inputs) <= native.max_input:
+    if name in ("If", "Scan", "SequenceMap") and len(inputs) not in schema.input_counts:
         raise InvalidModelError(f"{name} does not take {len(inputs)} inputs")
     if name in CONTROL_FLOW:
         if name == "Scan" and opset < 9:
             return tuple(CONTROL_FLOW["BatchedScan"](*inputs, **attrs))
         return tuple(CONTROL_FLOW[name](*inputs, **attrs))
-    call = _Call(name, list(inputs), {**_defaults(name, opset), **attrs}, count)
+    call = _Call(name, list(inputs), {**schema.defaults, **attrs}, count)
     for obsolete in _OBSOLETE:
         call.attrs.pop(obsolete, None)
     for version, upgrade in _UPGRADES.get(name, ()):
         if opset < version and (results := upgrade(call)) is not None:
             return tuple(results[:count])
     return call.build()
-
-
-@cache
-def _schema_at(name: str, opset: int) -> defs.OpSchema:
-    """Of a deprecated operator too."""
-    if not defs.has(name, opset):
-        raise UnsupportedError(f"opset {opset} has no operator {name}")
-    return defs.get_schema(name, opset)
-
-
-@cache
-def _defaults(name: str, opset: int) -> Mapping[str, Any]:
-    if schema := find_schema(name, opset):
-        return schema.defaults
-    deprecated = defs.get_schema(name, opset).attributes
-    return {key: attribute_value(a.default_value) for key, a in deprecated.items() if a.default_value.type}
 
 
 def _before(version: int, *ops: str) -> Callable[[Upgrade], Upgrade]:

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Sequence
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin
 
-from onnx import TensorProto
-
 from onnxport.base.errors import UsageError
-from onnxport.graph.dtypes import UNKNOWN, DType, to_onnx
+from onnxport.graph.dtypes import UNKNOWN, DType, onnx_name
 from onnxport.graph.types import TensorType, tensor_type
 from onnxport.tensor import Tensor, as_tensor
 from onnxport.tensor.literals import fits, is_weak
@@ -43,7 +41,7 @@ def annotation(dtype: DType, shape: Iterable[int | str | None] | None, *, bare: 
         raise UsageError(f"each dim of an annotation is a number, a name or None, unlike those of {dims}")
     dims = dims and tuple(None if dim == -1 else dim for dim in dims)
     listed = "..." if dims is None else ", ".join(map(repr, dims)) or "()"
-    name = TensorProto.DataType.Name(to_onnx(dtype)) + ("" if bare else f"[{listed}]")
+    name = onnx_name(dtype).upper() + ("" if bare else f"[{listed}]")
     return Annotation(name, (), {"__module__": "onnxport.types", "dtype": dtype, "shape": dims, "bare": bare})
 
 

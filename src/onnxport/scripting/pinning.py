@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, defs, helper, numpy_helper
+from onnx import AttributeProto, defs, helper
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.graph.encoding import tensor_proto
 from onnxport.graph.families import ALL_OUTPUTS, WITH_SUBGRAPHS
 from onnxport.graph.nodes import Domain
-from onnxport.graph.schemas import as_operator, find_schema, placed
+from onnxport.graph.schemas import Schema, as_operator, find_schema, operator_names, placed, schema_at
 from onnxport.lowering.upgrade import apply_at
 from onnxport.scripting.annotations import Annotation
 from onnxport.tensor import Operand, Tensor, as_tensor, builder, op
@@ -28,18 +29,15 @@ class Opset:
         return f"Opset({self.domain!r}, {self.version})" if self.domain else f"opset{self.version}"
 
     def __dir__(self) -> list[str]:
-        return [
-            schema.name
-            for schema in defs.get_all_schemas()
-            if defs.has(schema.name, self.version, self.domain)
-        ]
+        if self.domain:
+            return [x.name for x in defs.get_all_schemas() if defs.has(x.name, self.version, self.domain)]
+        return [name for name in operator_names() if schema_at(name, self.version)]
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if self.domain and not name.startswith("_"):
             return self[name]
-        if not name[:1].isupper() or not defs.has(name, self.version):
+        if (schema := schema_at(name, self.version)) is None:
             raise AttributeError(f"opset {self.version} has no operator {name!r}")
-        schema = defs.get_schema(name, self.version)
         return as_operator(functools.partial(self._call, schema), schema)
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
@@ -65,17 +63,17 @@ class Opset:
         return results[0] if len(results) == 1 else results
 
     def _call(
-        self, schema: defs.OpSchema, /, *inputs: Operand | None, outputs: int | None = None, **attributes: Any
+        self, schema: Schema, /, *inputs: Operand | None, outputs: int | None = None, **attributes: Any
     ) -> Any:
-        name, subject = schema.name, f"{schema.name} of opset {self.version}"
+        name, subject = schema.op, f"{schema.op} of opset {self.version}"
         attrs = {key: value for key, value in attributes.items() if value is not None}
         inputs = placed(schema, inputs, attrs)
-        for key in attrs.keys() - schema.attributes.keys():
+        for key in attrs.keys() - schema.attribute_kinds.keys():
             raise InvalidModelError(f"{subject} has no attribute {key!r}")
-        if not schema.min_input <= len(inputs) <= schema.max_input:
+        if len(inputs) not in schema.input_counts:
             raise InvalidModelError(f"{subject} does not take {len(inputs)} inputs")
         newest = find_schema(name)
-        is_current = newest is not None and newest.version == schema.since_version
+        is_current = newest is not None and newest.version == schema.version
         if name == "Scan" and self.version < 9:
             raise UnsupportedError(f"{subject} has a batch axis; write that of opset 9 or later")
         if is_current or name == "Constant" or name in WITH_SUBGRAPHS:
@@ -87,7 +85,7 @@ class Opset:
                 raise InvalidModelError(
                     f"{subject} needs the sizes of the parts, or their number as outputs="
                 )
-        count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.min_output)
+        count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.output_counts.start)
         results = apply_at(name, self.version, inputs, attrs, count)
         return results[0] if outputs is None and count == 1 else results
 
@@ -96,4 +94,4 @@ def _foreign_attribute(name: str, value: object) -> AttributeProto:
     if isinstance(value, AttributeProto):
         return value
     is_array = isinstance(value, np.ndarray | Tensor)
-    return helper.make_attribute(name, numpy_helper.from_array(np.asarray(value)) if is_array else value)
+    return helper.make_attribute(name, tensor_proto(np.asarray(value)) if is_array else value)

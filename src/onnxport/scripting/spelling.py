@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
-from onnx import AttributeProto, TypeProto, helper, numpy_helper
+from onnx import AttributeProto, TypeProto, helper
 
 from onnxport.graph.dtypes import STRING, Array, DType
+from onnxport.graph.encoding import tensor_array
 from onnxport.graph.protos import type_proto
 from onnxport.graph.types import Type
 from onnxport.scripting.annotations import annotation
@@ -71,7 +72,7 @@ def attribute(value: object) -> str:
         return attribute(type_proto(value))
     if isinstance(value, AttributeProto):
         if value.type == AttributeProto.TENSOR:
-            return array(numpy_helper.to_array(value.t))
+            return array(tensor_array(value.t))
         if value.type in _PLAIN_KINDS or value.floats or value.ints or value.strings:
             return literal(helper.get_attribute_value(value))
     if isinstance(value, AttributeProto | TypeProto):

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, TensorProto, TypeProto, numpy_helper
+from onnx import AttributeProto, TensorProto, TypeProto
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, as_dtype, to_onnx
+from onnxport.graph.encoding import tensor_array
 from onnxport.graph.families import ALL_OUTPUTS, WITH_SUBGRAPHS
 from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.protos import type_from_proto
@@ -40,7 +41,7 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
         return _constant(attributes)
     schema = schema_of(name)
     if not attributes.keys() <= schema.attribute_kinds.keys():
-        operands = placed(schema.native, operands, attributes)
+        operands = placed(schema, operands, attributes)
     if name in WITH_SUBGRAPHS:
         from onnxport.tensor.subgraphs import apply_with_functions  # which is written with this module
 
@@ -56,7 +57,7 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
         attrs["value"] = fill.reshape(1)
     if name == "Split" and outputs is None:
         outputs = attrs.get("num_outputs") or len(literals.as_tensor(operands[1]))  # type: ignore[arg-type]
-    count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.native.min_output)
+    count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.output_counts.start)
     # A Dropout that may be training keeps the mask that it drew, without which it has no gradient.
     keeps_mask = name == "Dropout" and len(inputs) == 3
     results = builder.apply(name, inputs, attrs, 2 if keeps_mask else count)[:count]
@@ -71,9 +72,7 @@ def _constant(attributes: dict[str, Any]) -> Tensor:
 
 
 def _as_constant(value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
-    return literals.as_tensor(
-        numpy_helper.to_array(value) if isinstance(value, TensorProto) else value, dtype
-    )
+    return literals.as_tensor(tensor_array(value) if isinstance(value, TensorProto) else value, dtype)
 
 
 def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor | None]:
@@ -126,5 +125,5 @@ def _attribute(schema: Schema, name: str, value: Any) -> Any:
 def __getattr__(name: str) -> Callable[..., Any]:
     if not name[:1].isupper():
         raise AttributeError(name)
-    globals()[name] = function = as_operator(functools.partial(call, name), schema_of(name).native)
+    globals()[name] = function = as_operator(functools.partial(call, name), schema_of(name))
     return function

@@ -94,7 +94,7 @@ def apply_with_functions(
 ) -> tuple[Tensor, ...]:
     """One of these operators as a user writes it. How many results it has follows from its bodies."""
     schema, attrs = schema_of(name), {key: value for key, value in attributes.items() if value is not None}
-    if not schema.native.min_input <= len(operands) <= schema.native.max_input:
+    if len(operands) not in schema.input_counts:
         raise InvalidModelError(f"{name} does not take {len(operands)} inputs")
     for key in attrs.keys() - schema.attribute_kinds.keys():
         raise InvalidModelError(f"{name} has no attribute {key!r}")

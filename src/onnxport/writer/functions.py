@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, helper
 
 from onnxport.base.errors import OpsetError
+from onnxport.graph.encoding import tensor_proto
 from onnxport.graph.nodes import AttributeReference
 from onnxport.graph.protos import attribute_proto
 from onnxport.graph.weights import load
@@ -36,7 +37,7 @@ def build_function(
         raise OpsetError(f"a function that computes with an attribute needs opset {_ATTRIBUTE_CONSTANTS}")
     if opset < _ABSENT_INPUTS and any(node.op_type == "OptionalHasElement" for node in graph.node):
         raise OpsetError(f"a function with an optional input needs opset {_ABSENT_INPUTS}")
-    weights = [numpy_helper.from_array(np.asarray(load(x)), name) for name, x in skeleton.weights.items()]
+    weights = [tensor_proto(np.asarray(load(x)), name) for name, x in skeleton.weights.items()]
     nodes += [helper.make_node("Constant", [], [x.name], value=x) for x in [*graph.initializer, *weights]]
     _forget_generic_types(graph)
     declared = {attribute.name for attribute in attributes}

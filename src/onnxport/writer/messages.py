@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from onnxport._version import __version__
 from onnxport.base.diagnostics import notify
@@ -13,6 +13,7 @@ from onnxport.base.errors import RankError, UnsupportedError
 from onnxport.graph import nodes
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import STRING, UNKNOWN
+from onnxport.graph.encoding import tensor_proto
 from onnxport.graph.nodes import flags_for_ranks
 from onnxport.graph.protos import attribute_proto, type_proto
 from onnxport.graph.schemas import find_schema
@@ -233,6 +234,6 @@ class _Encoder:
 
     def _add_initializer(self, name: str, data: Data) -> None:
         if data.size <= _INLINE or data.dtype == STRING:
-            self._main.initializer.append(numpy_helper.from_array(np.asarray(load(data)), name))
+            self._main.initializer.append(tensor_proto(np.asarray(load(data)), name))
         else:
             self.weights[name] = data

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
-from onnx import numpy_helper
 
 from onnxport.graph.dtypes import UINT8, Array, bit_width
+from onnxport.graph.encoding import little_endian, raw_bytes
 from onnxport.graph.mapping import PAGE_BYTES, to_read
 from onnxport.graph.tiles import TILE_ELEMENTS, Box, Tiling, is_transposed, outermost, pieces
 from onnxport.graph.weights import Data, Weight, load, take
@@ -26,13 +26,13 @@ class Stream:
         if bit_width(data.dtype) == 4:
             yield from _in_pairs(self._elements(data))
         elif bit_width(data.dtype) < 8:
-            yield numpy_helper.from_array(np.asarray(load(data))).raw_data
+            yield raw_bytes(np.asarray(load(data)))
         else:
             yield from self._elements(data)
 
     def _elements(self, data: Data) -> Iterator[memoryview]:
         stored = data if isinstance(data, Weight) and data.open else np.asarray(load(data))
-        little = data.dtype.newbyteorder("<") if data.dtype.kind in "iufc" else data.dtype
+        little = little_endian(data.dtype)
         if isinstance(stored, np.ndarray) and stored.flags.c_contiguous and stored.dtype == little:
             yield from _copied(stored.reshape(-1).view(UINT8))
         elif data.size:

@@ -15,8 +15,6 @@ from onnx import (
     OperatorSetIdProto,
     TensorProto,
     ValueInfoProto,
-    defs,
-    numpy_helper,
 )
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
@@ -25,8 +23,9 @@ from onnxport.formats.onnx import rules
 from onnxport.formats.onnx.tensors import TensorReader, parse_model
 from onnxport.formats.protobuf import require_text
 from onnxport.graph.dims import fresh
+from onnxport.graph.encoding import tensor_proto
 from onnxport.graph.protos import attribute_value, type_from_proto
-from onnxport.graph.schemas import OPSET
+from onnxport.graph.schemas import OPSET, schema_at
 from onnxport.graph.types import Type
 from onnxport.graph.weights import load
 from onnxport.tensor import constant
@@ -120,8 +119,9 @@ def _check_attributes(node: SourceNode, attributes: Mapping[str, AttributeProto]
 
 @cache
 def _declared_attributes(op: str, opset: int) -> dict[str, tuple[int, bool]]:
-    declared = defs.get_schema(op, opset).attributes if defs.has(op, opset) else {}
-    return {name: (x.type.value, x.required) for name, x in declared.items()}  # type: ignore[attr-defined]
+    if (schema := schema_at(op, opset)) is None:
+        return {}
+    return {name: (kind, name in schema.required) for name, kind in schema.attribute_kinds.items()}
 
 
 class _Reader:
@@ -188,7 +188,7 @@ class _Reader:
         copy.CopyFrom(attribute)
         for tensor in (copy.t, *copy.tensors):
             if tensor.data_location == TensorProto.EXTERNAL:
-                tensor.CopyFrom(numpy_helper.from_array(load(self.tensors.read(tensor)), tensor.name))
+                tensor.CopyFrom(tensor_proto(load(self.tensors.read(tensor)), tensor.name))
         return copy
 
     def _value(self, attribute: AttributeProto, context: _Context) -> Any:

@@ -10,6 +10,7 @@ from onnxport.base.diagnostics import warn
 from onnxport.graph.dtypes import UNKNOWN
 from onnxport.graph.nodes import Attributes, Domain
 from onnxport.graph.protos import type_from_proto, type_proto
+from onnxport.graph.schemas import operator_names
 from onnxport.graph.types import TensorType, Type
 from onnxport.graph.window import POOLS
 from onnxport.lowering.upgrade import apply_at
@@ -26,7 +27,7 @@ class Call(NamedTuple):
     declared: Sequence[Type | None]  # the types that the file gives its results
 
 
-@RULES.rule(*sorted({schema.name for schema in defs.get_all_schemas() if not schema.domain}))
+@RULES.rule(*sorted(operator_names()))
 def standard(*inputs: Tensor | None, call: Call, **attrs: Any) -> tuple[Tensor, ...]:
     kind, count = call.proto.op_type, len(call.proto.output)
     if kind in POOLS and str(attrs.get("auto_pad")).startswith("SAME") and inputs and inputs[0] is not None:

@@ -4,17 +4,16 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from onnx import GraphProto, ModelProto, SparseTensorProto, TensorProto, numpy_helper
+from onnx import GraphProto, ModelProto, SparseTensorProto, TensorProto
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.formats.paths import inside
 from onnxport.formats.protobuf import fields, parse
-from onnxport.graph.dtypes import UINT8, Array, bit_width, from_onnx
+from onnxport.graph.dtypes import UINT8, Array, bit_width, from_onnx, is_onnx_type
+from onnxport.graph.encoding import from_raw_bytes, tensor_array
 from onnxport.graph.mapping import map_file, to_read
 from onnxport.graph.protos import place_outside
 from onnxport.graph.weights import SMALL, Data, Weight, load, view
-
-_ELEMENT_TYPES = frozenset(TensorProto.DataType.values()) - {TensorProto.UNDEFINED}
 
 
 def parse_model(path: Path) -> ModelProto:
@@ -54,7 +53,7 @@ class TensorReader:
         self.files: dict[Path, memoryview] = {}
 
     def read(self, proto: TensorProto) -> Data:
-        if proto.data_type not in _ELEMENT_TYPES or min(proto.dims, default=0) < 0:
+        if not is_onnx_type(proto.data_type) or min(proto.dims, default=0) < 0:
             raise InvalidModelError(f"tensor {proto.name!r} has an invalid type or shape")
         dtype, shape = from_onnx(proto.data_type), tuple(proto.dims)
         weight = Weight(shape, dtype, lambda: _decoded(proto))
@@ -98,12 +97,10 @@ class TensorReader:
 
 
 def _decoded(proto: TensorProto, packed: Array | None = None) -> Array:
-    if packed is not None:
-        proto = TensorProto(
-            name=proto.name, dims=proto.dims, data_type=proto.data_type, raw_data=packed.tobytes()
-        )
     try:
-        return numpy_helper.to_array(proto)
+        if packed is not None:
+            return from_raw_bytes(packed, from_onnx(proto.data_type), tuple(proto.dims))
+        return tensor_array(proto)
     except ValueError as error:
         raise _mismatch(proto) from error
 

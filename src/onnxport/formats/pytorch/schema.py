@@ -5,36 +5,35 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from onnx import TensorProto
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
-from onnxport.graph.dtypes import DType, from_onnx
+from onnxport.graph.dtypes import DType, from_onnx_name
 from onnxport.graph.types import TensorType, tensor_type
 
 Json: TypeAlias = dict[str, Any]
 
 # By its number in the schema, each type's name in PyTorch and in ONNX.
 ELEMENTS = {
-    1: ("uint8", TensorProto.UINT8),
-    2: ("int8", TensorProto.INT8),
-    3: ("int16", TensorProto.INT16),
-    4: ("int32", TensorProto.INT32),
-    5: ("int64", TensorProto.INT64),
-    6: ("float16", TensorProto.FLOAT16),
-    7: ("float32", TensorProto.FLOAT),
-    8: ("float64", TensorProto.DOUBLE),
-    10: ("complex64", TensorProto.COMPLEX64),
-    11: ("complex128", TensorProto.COMPLEX128),
-    12: ("bool", TensorProto.BOOL),
-    13: ("bfloat16", TensorProto.BFLOAT16),
-    28: ("uint16", TensorProto.UINT16),
-    29: ("float8_e4m3fn", TensorProto.FLOAT8E4M3FN),
-    30: ("float8_e5m2", TensorProto.FLOAT8E5M2),
-    31: ("float8_e4m3fnuz", TensorProto.FLOAT8E4M3FNUZ),
-    32: ("float8_e5m2fnuz", TensorProto.FLOAT8E5M2FNUZ),
-    33: ("float8_e8m0fnu", TensorProto.FLOAT8E8M0),
-    34: ("uint32", TensorProto.UINT32),
-    35: ("uint64", TensorProto.UINT64),
+    1: ("uint8", "uint8"),
+    2: ("int8", "int8"),
+    3: ("int16", "int16"),
+    4: ("int32", "int32"),
+    5: ("int64", "int64"),
+    6: ("float16", "float16"),
+    7: ("float32", "float"),
+    8: ("float64", "double"),
+    10: ("complex64", "complex64"),
+    11: ("complex128", "complex128"),
+    12: ("bool", "bool"),
+    13: ("bfloat16", "bfloat16"),
+    28: ("uint16", "uint16"),
+    29: ("float8_e4m3fn", "float8e4m3fn"),
+    30: ("float8_e5m2", "float8e5m2"),
+    31: ("float8_e4m3fnuz", "float8e4m3fnuz"),
+    32: ("float8_e5m2fnuz", "float8e5m2fnuz"),
+    33: ("float8_e8m0fnu", "float8e8m0"),
+    34: ("uint32", "uint32"),
+    35: ("uint64", "uint64"),
 }
 _STRIDED = 7
 # The forms that `dynamic_shapes` allows an input's size, once the symbol and the numbers are bare.
@@ -61,7 +60,7 @@ def chosen(union: Json) -> tuple[str, Any]:
 def element_type(code: int) -> DType:
     if code not in ELEMENTS:
         raise UnsupportedError(f"ONNX has no element type for PyTorch's number {code!r}")
-    return from_onnx(ELEMENTS[code][1])
+    return from_onnx_name(ELEMENTS[code][1])
 
 
 def type_of(meta: Json) -> TensorType:

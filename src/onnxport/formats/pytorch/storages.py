@@ -39,7 +39,8 @@ class Stored(NamedTuple):
             if min(*self.strides, self.offset, len(self.data) - 1) < 0:
                 raise ValueError("it starts outside")
             strides = [stride * width for stride in self.strides]
-            return np.ndarray(self.sizes, self.dtype, self.data, self.offset * width, strides)
+            array: Array = np.ndarray(self.sizes, self.dtype, self.data, self.offset * width, strides)
+            return array
         except (TypeError, ValueError, OverflowError) as error:
             raise InvalidModelError(
                 f"the data of {name!r} ({self.dtype.name}{list(self.sizes)}) does not fit in its storage"

@@ -4,9 +4,11 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
-from onnx import FunctionProto, GraphProto, NodeProto, TypeProto, numpy_helper
+from onnx import FunctionProto, GraphProto, NodeProto, TypeProto
 
 from onnxport.base.errors import InvalidModelError
+from onnxport.graph.encoding import tensor_array
+from onnxport.graph.installed import installed_schema
 from onnxport.graph.protos import attribute_proto, attribute_value, type_proto
 from onnxport.graph.schemas import OPSET, schema_of
 from onnxport.lowering.upgrade import apply_at
@@ -30,10 +32,13 @@ def expand_body(node: Node) -> Sequence[Tensor] | None:
 
 def _function(node: Node) -> FunctionProto | None:
     schema = schema_of(node.op)
-    native: Any = schema.native
+    native: Any = installed_schema(node.op)
+    # An older version with other attributes may mean something else, as HammingWindow's does.
+    if native is None or native.attributes.keys() != schema.attribute_kinds.keys():
+        return None
     if native.has_function:
         return FunctionProto.FromString(
-            native.get_function_with_opset_version(max(native.function_opset_versions))
+            native.get_function_with_opset_version(_newest(native.function_opset_versions))
         )
     if not native.has_context_dependent_function:
         return None
@@ -46,9 +51,13 @@ def _function(node: Node) -> FunctionProto | None:
         ],
     )
     types = [(TypeProto() if x is None else type_proto(x.type)).SerializeToString() for x in node.inputs]
-    version = max(native.context_dependent_function_opset_versions)
+    version = _newest(native.context_dependent_function_opset_versions)
     body = native.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
     return FunctionProto.FromString(body) if body else None
+
+
+def _newest(opsets: Iterable[int]) -> int:
+    return max(opset for opset in opsets if opset <= OPSET)
 
 
 def _run(
@@ -56,7 +65,7 @@ def _run(
 ) -> None:
     def as_function(graph: GraphProto) -> Any:
         def call(*arguments: Tensor) -> list[Tensor]:
-            local = {tensor.name: constant(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
+            local = {tensor.name: constant(tensor_array(tensor)) for tensor in graph.initializer}
             local.update(zip([value.name for value in graph.input], arguments, strict=True))
             scope = ChainMap(local, values)
             _run(graph.node, scope, outer, opset)

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import INT32, INT64
+from onnxport.graph.dtypes import BOOL, INT32, INT64
 from onnxport.graph.schemas import schema_of
 from onnxport.lowering.decompositions.table import decomposes
+from onnxport.ops.movement import repeat
 from onnxport.tensor import (
     Step,
     Tensor,
@@ -19,6 +20,7 @@ from onnxport.tensor import (
     loop,
     minimum,
     op,
+    pad,
     stack,
     where,
 )
@@ -71,24 +73,36 @@ def attention(
     q: Tensor,
     k: Tensor,
     v: Tensor,
+    mask: Tensor | None = None,
     *others: Tensor | None,
     scale: float | None = None,
     q_num_heads: int = 0,
     kv_num_heads: int = 0,
     node: Node,
 ) -> Tensor | None:
-    """The plainest kind. ONNX's own body serves for masks, caches and groups of heads."""
+    """The kinds that rules and passes make. ONNX's own body serves for caches, windows and the like."""
     options = {name: value for name, value in node.attrs.items() if name != "scale" and "heads" not in name}
-    are_sized = all(x.dims and is_static(x.dims[-1:]) for x in (q, k, v))
-    if others or options != schema_of("Attention").defaults or not are_sized:
+    is_plain = not others and len(node.outputs) == 1 and options == schema_of("Attention").defaults
+    if not is_plain or not all(x.dims and is_static(x.dims[-1:]) for x in (q, k, v)):
+        return None
+    if mask is not None and (not mask.dims or mask.dtype not in (BOOL, q.dtype)):
         return None
     are_merged = q.rank == 3
     if are_merged:
         q, k, v = _in_heads(q, q_num_heads), _in_heads(k, kv_num_heads), _in_heads(v, kv_num_heads)
-    if q.dims is None or k.dims is None or q.dims[1] != k.dims[1]:
-        return None
-    y = plain_attention(q, k, v, scale)
-    return op.Reshape(y.swapaxes(1, 2), [0, 0, int(y.shape[1]) * int(y.shape[3])]) if are_merged else y
+    if q.ranked_dims[1] != k.ranked_dims[1]:
+        k, v = (repeat(x, q.shape[1] // x.shape[1], axis=1) for x in (k, v))
+    y = plain_attention(q, k, v, scale) if mask is None else _masked_attention(q, k, v, mask, scale)
+    return op.Reshape(y.swapaxes(1, 2), [0, 0, y.shape[1] * y.shape[3]]) if are_merged else y
+
+
+def _masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+    """Keys past the mask's end are hidden, and a query that sees no key gives zeros."""
+    bias = where(mask, as_tensor(0, q), -math.inf) if mask.dtype == BOOL else mask
+    if bias.ranked_dims[-1] != k.ranked_dims[2]:
+        bias = pad(bias, [*[(0, 0)] * (bias.rank - 1), (0, k.shape[2] - bias.shape[-1])], value=-math.inf)
+    is_blind = (bias == -math.inf).all(-1, keepdims=True)
+    return where(is_blind, 0, plain_attention(q, k, v, scale, bias))
 
 
 def _in_heads(x: Tensor, count: int) -> Tensor:

@@ -10,7 +10,22 @@ from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_float, is_in
 from onnxport.graph.shapes import reduced_axes
 from onnxport.lowering.decompositions.table import decomposes
 from onnxport.lowering.retyping import precise
-from onnxport.tensor import Tensor, arange, as_tensor, cond, full, op, scan, unstack, where
+from onnxport.ops.arithmetic import logaddexp
+from onnxport.tensor import (
+    Size,
+    Step,
+    Tensor,
+    arange,
+    as_tensor,
+    cond,
+    full,
+    loop,
+    op,
+    pad,
+    scan,
+    unstack,
+    where,
+)
 from onnxport.tensor.nodes import Node
 
 # A product over at most this many elements is written out.
@@ -156,6 +171,29 @@ def running_total(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int, node
     start = full(rows.shape[1:], int(node.op == "CumProd"), x.dtype)
     (totals,) = scan(step, [start], [rows], reverse=bool(reverse))[1]
     return totals.reshape(rows.shape).moveaxis(0, int(axis))
+
+
+@decomposes("LogCumSumExp")
+def by_doubling(x: Tensor, *, axis: int) -> Tensor | None:
+    """Each step adds the totals that lie as far back as each reaches, so that they reach twice as far."""
+    if x.dims is None:
+        return None
+    totals = precise(x).moveaxis(axis, 0)
+    length = totals.shape[0]
+
+    def doubled(totals: Tensor, reach: Size) -> Tensor:
+        earlier = pad(totals[:-reach], [(reach, 0), *[(0, 0)] * (x.rank - 1)], value=-math.inf)
+        return logaddexp(totals, earlier.assume(totals.ranked_dims))
+
+    def step(_: Tensor, totals: Tensor, reach: Tensor) -> Step:
+        return Step([doubled(totals, reach), 2 * reach], proceed=2 * reach < length)
+
+    if isinstance(length, int):
+        for power in range(max(length - 1, 0).bit_length()):
+            totals = doubled(totals, 1 << power)
+    else:
+        totals, _ = loop(step, [totals, 1], proceed=length > 1)
+    return totals.moveaxis(0, axis).astype(x.dtype)
 
 
 @decomposes("ArgMax", "ArgMin")
