@@ -1,6 +1,7 @@
 """Write the table of onnxruntime's CPU kernels, from the installed onnxruntime.
 
-For kernels-1.16.json, run it in a Python that has that release, and give it the path.
+For an older release's table, run it in a Python that has that release, and give it the path and the
+newest opset to list. For any later opset, the last kernels that are listed stand in.
 """
 
 import json
@@ -40,7 +41,7 @@ def merged(kernels) -> list[dict[str, str]]:
     )
 
 
-def render() -> str:
+def render(newest_opset: int = NEWEST_OPSET) -> str:
     by_op = defaultdict(list)
     for kernel in _pybind_state.get_all_opkernel_def():
         if kernel.provider == "CPUExecutionProvider" and not kernel.domain:
@@ -48,7 +49,7 @@ def render() -> str:
     lines = []
     for op, kernels in sorted(by_op.items()):
         table, previous = {}, None
-        opsets = [opset for opset in range(7, NEWEST_OPSET + 1) if defs.has(op, opset)]
+        opsets = [opset for opset in range(7, newest_opset + 1) if defs.has(op, opset)]
         for version in sorted({defs.get_schema(op, opset).since_version for opset in opsets}):
             rows = merged(kernel for kernel in kernels if serves(kernel, version))
             if rows != previous:
@@ -59,4 +60,5 @@ def render() -> str:
 
 
 if __name__ == "__main__":
-    Path(*sys.argv[1:] or [TARGET]).write_text(render())
+    path, opset = sys.argv[1:] or (TARGET, NEWEST_OPSET)
+    Path(path).write_text(render(int(opset)))

@@ -16,6 +16,15 @@ bool, float32, float64 = map(np.dtype, ["bool", "float32", "float64"])
 int8, int16, int32, int64 = map(np.dtype, ["int8", "int16", "int32", "int64"])
 uint8, uint16, uint32, uint64 = map(np.dtype, ["uint8", "uint16", "uint32", "uint64"])
 _ALL = (bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64)
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
 
 
 def _dtype_of(value: DType | Tensor) -> DType:
@@ -33,11 +42,19 @@ def can_cast(from_: DType | Tensor, to: DType, /) -> builtins.bool:
 
 
 def isdtype(dtype: DType, kind: Kind) -> builtins.bool:
-    return np.isdtype(dtype, kind)
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    if not isinstance(kind, str):
+        return np.dtype(dtype) == kind
+    if kind not in _KINDS:
+        raise ValueError(f"the kinds of type are {', '.join(_KINDS)}, not {kind!r}")
+    return np.dtype(dtype).kind in _KINDS[kind]
 
 
 def result_type(*arrays_and_dtypes: DType | Tensor | float) -> DType:
-    return np.result_type(*(x.dtype if isinstance(x, Tensor) else x for x in arrays_and_dtypes))
+    # Only a Python number's kind counts, though numpy 1 would look at its value.
+    kinds = (type(x)(0) if isinstance(x, int | float) else _dtype_of(x) for x in arrays_and_dtypes)
+    return np.result_type(*kinds)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from onnxport.ops.reductions import for_totals
 from onnxport.tensor import Operand, Tensor, as_tensor
 from onnxport.tensor.arithmetic import promote
 
-# These take their arguments in numpy's order, and under numpy's keywords.
+# These take their arguments in numpy's order, and under numpy's keywords. An older numpy lacks one.
 _ALIKE = """
     all amax amin any argmax argmin argsort broadcast_arrays broadcast_to count_nonzero cross diagonal diff
     dot einsum expand_dims flip full_like hstack isclose isin mean meshgrid moveaxis nonzero ones_like outer
@@ -44,7 +44,7 @@ def _norm(x: Tensor, ord: float | None = None, axis: int | None = None, keepdims
 
 
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
-    **{getattr(np, name): getattr(ops, name) for name in _ALIKE},
+    **{getattr(np, name): getattr(ops, name) for name in _ALIKE if hasattr(np, name)},
     **{
         getattr(np, name): _totalling(getattr(ops, name))
         for name in "sum prod nansum cumsum cumprod trace".split()

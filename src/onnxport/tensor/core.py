@@ -166,7 +166,8 @@ class Tensor(Value, NumpyMethods):
         return iter([self[index] for index in range(len(self))])
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self.numpy(), dtype, copy=copy)
+        # numpy 1 takes no None for `copy`.
+        return np.asarray(self.numpy(), dtype) if copy is None else np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(
         self,
@@ -177,8 +178,9 @@ class Tensor(Value, NumpyMethods):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        array = np.array(self.numpy())
-        return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+        asked: dict[str, Any] = {"max_version": max_version, "dl_device": dl_device, "copy": copy}
+        given = {name: value for name, value in asked.items() if value is not None}
+        return np.array(self.numpy()).__dlpack__(stream=stream, **given)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.numpy().__dlpack_device__()

@@ -1,7 +1,7 @@
 """onnxruntime, on a CPU."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import onnx
@@ -14,6 +14,7 @@ from onnxport.runtimes.guest import Guest
 from onnxport.runtimes.integers import IntegerForm
 from onnxport.runtimes.onnxruntime.attention_order import ORDER_ATTENTION, SPELL_MASKS
 from onnxport.runtimes.onnxruntime.guards import guard_arithmetic
+from onnxport.runtimes.onnxruntime.release import installed_release
 from onnxport.runtimes.onnxruntime.thin import WIDEN_THIN_CONVS
 from onnxport.runtimes.onnxruntime.unsigned import make_activations_unsigned
 from onnxport.runtimes.onnxruntime.workarounds import FAULTS
@@ -39,12 +40,14 @@ _HARMLESS_TUNING = {
 _TUNING = _HARMLESS_TUNING | {
     "spare-images": [*_HARMLESS_TUNING["spare-images"], Pass("widen-thin-convs", WIDEN_THIN_CONVS)]
 }
+# From this release on, it can be told where the weights of a model in memory are.
+_TAKES_A_FOLDER = (1, 21)
 _PLAIN_INTEGERS = IntegerForm(folds_only_arithmetic=True, adds_pairs=True)
 _FAST_INTEGERS = _PLAIN_INTEGERS._replace(has_dynamic_products=True)
 
 
 class OnnxRuntime(Runtime):
-    """The release that onnxport installs, as the target of a file that other runtimes may get too."""
+    """The installed one, as the target of a file that other runtimes may get too."""
 
     name, version = "onnxruntime", "1.32"
     integers = _PLAIN_INTEGERS
@@ -53,12 +56,17 @@ class OnnxRuntime(Runtime):
         self._optimizes = optimizes
 
     @property
+    def _older(self) -> Runtime | None:
+        """A file must load in the release that is installed, unless the user names another."""
+        return None if self.wanted_version else _older_release(installed_release())
+
+    @property
     def kernels(self) -> Kernels:
-        return _KERNELS
+        return self._older.kernels if self._older else _KERNELS
 
     @property
     def faults(self) -> Faults:
-        return FAULTS
+        return self._older.faults if self._older else FAULTS
 
     @property
     def tuning(self) -> Mapping[str, Sequence[Pass]]:
@@ -86,6 +94,8 @@ class OnnxRuntime(Runtime):
     def load_message(self, model: onnx.ModelProto, folder: Path | None = None) -> Run:
         from onnxport.runtimes.onnxruntime.running import load
 
+        if folder is not None and version_numbers(installed_release() or self.version) < _TAKES_A_FOLDER:
+            onnx.load_external_data_for_model(model, str(folder))
         return load(model.SerializeToString(), folder, self._optimizes)
 
 
@@ -94,11 +104,10 @@ class TunedOnnxRuntime(OnnxRuntime):
 
     @property
     def tuning(self) -> Mapping[str, Sequence[Pass]]:
-        return _TUNING
+        return self._older.tuning if self._older else _TUNING
 
     def at(self, version: str) -> Runtime:
-        is_older = version_numbers(version) < version_numbers(self.version)
-        return OldOnnxRuntime().at(version) if is_older else super().at(version)
+        return (_older_release(version) or super()).at(version)
 
 
 class OtherOnnxRuntime(Guest):
@@ -125,7 +134,7 @@ class OtherOnnxRuntime(Guest):
 
 
 class OldOnnxRuntime(OtherOnnxRuntime):
-    """The oldest release that is known, which stands for all up to ours."""
+    """The oldest release that is known, which stands for all up to the next."""
 
     name, version = "onnxruntime", "1.16"
     highest_opset = 19
@@ -142,6 +151,23 @@ class OldOnnxRuntime(OtherOnnxRuntime):
         return old_faults.FAULTS
 
 
+class _OnnxRuntime18(OldOnnxRuntime):
+    """The oldest that onnxport runs beside. It has more kernels than 1.16, and is taken to have its gaps."""
+
+    version = "1.18"
+    highest_opset = 21
+    listed = _listed_kernels("kernels-1.18.json")
+
+
+@cache
+def _older_release(version: str | None) -> Runtime | None:
+    """The one that stands for a release before the newest that is known."""
+    if version is None or version_numbers(version) >= version_numbers(OnnxRuntime.version):
+        return None
+    is_oldest = version_numbers(version) < version_numbers(_OnnxRuntime18.version)
+    return OldOnnxRuntime() if is_oldest else _OnnxRuntime18()
+
+
 class _Elsewhere(OtherOnnxRuntime):
     """Our own release, in another Python."""
 
@@ -153,6 +179,10 @@ class _Elsewhere(OtherOnnxRuntime):
     @cached_property
     def kernels(self) -> Kernels:
         return self._own.kernels
+
+    @property
+    def faults(self) -> Faults:
+        return self._own.faults
 
     @property
     def tuning(self) -> Mapping[str, Sequence[Pass]]:
