@@ -122,6 +122,18 @@ def test_any_and_all_of_nothing_in_an_old_onnxruntime():
     )
 
 
+@pytest.mark.parametrize("count", [0, 3])
+def test_a_loop_that_stacks_strings_in_an_old_onnxruntime(count):
+    def stacked(words, x):
+        def turn(index, total):
+            return Step([total + x[index]], [x[index], words[index], total, words[0]])
+
+        return loop(turn, [np.float32(0)], trips=x.shape[0])
+
+    words = np.array([[letter * 40, letter] for letter in "abc"], object)
+    assert_runs("onnxruntime==1.16", stacked, words, floats(count), dims=[[3, 2], [None]])
+
+
 def test_float64_beside_a_transpose_in_an_old_onnxruntime():
     assert_runs("onnxruntime==1.16", lambda x: x @ x.mT, floats(2, 3, 4, dtype="float64"))
 

@@ -20,6 +20,7 @@ from onnxport.conversion.paths import Paths
 from onnxport.conversion.reading import Job, Reading, job_for, read
 from onnxport.conversion.summary import Summary
 from onnxport.graph.dtypes import Array
+from onnxport.graph.mapping import letting_go
 from onnxport.graph.weights import load
 from onnxport.passes import Pass
 from onnxport.writer.messages import Skeleton
@@ -81,6 +82,7 @@ def convert(call: ConvertCall) -> Conversion:
     return result
 
 
+@letting_go()
 def run(
     call: ConvertCall, paths: Paths | None = None, on_written: Callable[[Conversion], None] | None = None
 ) -> Conversion:

@@ -6,11 +6,13 @@ from pathlib import Path
 from onnxport.api.calls import VerifyCall
 from onnxport.base.options import takes
 from onnxport.conversion.reading import job_for, read
+from onnxport.graph.mapping import letting_go
 from onnxport.verification.check import check_conversion, check_record
 from onnxport.verification.results import Verification
 
 
 @takes(VerifyCall)
+@letting_go()
 def verify(call: VerifyCall) -> Verification:
     """Compare the ONNX file `model` with its source. The result is true only if every output matched.
 

@@ -25,7 +25,7 @@ def echo(*lines: str, err: bool = False) -> None:
 
 def unwind_on_signals() -> None:
     """End on a kill or a closed terminal as on Ctrl-C, so that no temporary file stays behind."""
-    for number in filter(None, (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP"))):
+    for number in filter(None, (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP", "SIGBREAK"))):
         if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, a hang-up is ignored
             signal.signal(number, lambda number, _: sys.exit(128 + number))
 

@@ -42,8 +42,8 @@ class Paths:
 
 def _identity(path: Path) -> Hashable:
     """Equal for two names of one file, through links too. Some file systems ignore case."""
-    if path.exists():
-        status = path.stat()
+    # Some network drives on Windows give every file the number 0.
+    if path.exists() and (status := path.stat()).st_ino:
         return status.st_dev, status.st_ino
     return os.path.realpath(path).lower()
 

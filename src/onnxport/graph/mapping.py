@@ -1,11 +1,15 @@
 """Source files as memory. Their pages are clean, yet count as ours until they are given back."""
 
 import ctypes
+import gc
 import mmap
 import os
 import sys
+import tempfile
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from onnxport.base import watching
@@ -21,6 +25,7 @@ _HEAD_BYTES = 256
 _lock = threading.RLock()  # a mapping may be finalised in the middle of anything
 _mappings: dict[int, tuple[int, Path]] = {}  # by address, the size and the file
 _pages: set[int] = set()
+_locking: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 def map_file(path: Path) -> memoryview:
@@ -32,10 +37,27 @@ def map_file(path: Path) -> memoryview:
         return _mapped(file.fileno(), size, path) if size else memoryview(b"")
 
 
-if sys.platform == "win32":
+@contextmanager
+def letting_go() -> Iterator[None]:
+    """Around a function that is done with its sources when it returns, so that its caller can change them."""
+    try:
+        yield
+    finally:
+        if _locking:
+            gc.collect()  # a graph has cycles, so its weights outlive the last reference to it
 
-    def _mapped(descriptor: int, size: int, path: Path) -> memoryview:
-        return memoryview(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ))
+
+def _mapped_on_windows(descriptor: int, size: int, path: Path) -> memoryview:
+    """There a mapped file can be neither deleted nor replaced, so a temporary one is read instead."""
+    if path.resolve().is_relative_to(Path(tempfile.gettempdir()).resolve()):
+        return memoryview(path.read_bytes())
+    content = mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
+    _locking.add(content)
+    return memoryview(content)
+
+
+if sys.platform == "win32":
+    _mapped = _mapped_on_windows
 
     def _give_back(address: int, size: int) -> None:
         pass

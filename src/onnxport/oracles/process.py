@@ -110,7 +110,7 @@ class ProcessOracle(Oracle):
                     stderr=log,
                     cwd=self.subject.path.parent,
                     env={**os.environ, **self._environment},
-                    text=True,
+                    errors="replace",
                 )
         except OSError as error:
             raise UsageError(f"cannot start {self._python}: {error.strerror}") from error

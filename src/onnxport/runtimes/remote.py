@@ -67,7 +67,7 @@ class Server:
                     stdout=subprocess.PIPE,
                     stderr=log,
                     env={**os.environ, "RUST_BACKTRACE": "0"},
-                    text=True,
+                    errors="replace",
                 )
             except OSError as error:
                 raise UsageError(f"cannot start {self._command[0]}: {error.strerror}") from error
@@ -75,7 +75,8 @@ class Server:
             if (greeting := _reply(process)) is None:
                 process.wait()
                 log.seek(0)
-                raise UsageError(f"{self._remedy} ({log.read().strip().rpartition(os.linesep)[2]})")
+                last_line = log.read().strip().rpartition("\n")[2]
+                raise UsageError(f"{self._remedy} ({last_line})")
         self._version = greeting["version"]
         return process
 

@@ -42,11 +42,12 @@ class Session:
             with loading_in(runtime):
                 self._run = runtime.load_message(message)
             return
-        # A runtime may map the weights, so the folder lives as long as the session.
-        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        path, *_ = files.save(skeleton, Path(self._folder.name, "model.onnx"), external_data=True)
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        path, *_ = files.save(skeleton, Path(folder.name, "model.onnx"), external_data=True)
         with loading_in(runtime):
             self._run = runtime.load(path)
+        # A runtime may map the weights, which Windows then cannot delete. Set last, the folder is freed last.
+        self._folder = folder
 
     def run(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Every output, for inputs by name. A sequence is a list of arrays, and an empty optional None."""

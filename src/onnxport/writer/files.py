@@ -4,6 +4,7 @@ import itertools
 import mmap
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
@@ -130,6 +131,8 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
     finally:
+        with suppress(OSError):
+            partial.chmod(stat.S_IRUSR | stat.S_IWUSR)  # Windows deletes no file that is read-only
         partial.unlink(missing_ok=True)
 
 
