@@ -107,7 +107,8 @@ class TunedOnnxRuntime(OnnxRuntime):
         return self._older.tuning if self._older else _TUNING
 
     def at(self, version: str) -> Runtime:
-        return (_older_release(version) or super()).at(version)
+        older = _older_release(version)
+        return older.at(version) if older else super().at(version)
 
 
 class OtherOnnxRuntime(Guest):
