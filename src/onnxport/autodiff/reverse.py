@@ -146,7 +146,7 @@ def _decomposed(
 ) -> Sequence[Tensor]:
     replaced: dict[Tensor | None, Tensor] = dict(zip(wanted, stand_ins, strict=True))
     twin = Node(node.op, tuple(replaced.get(x, x) for x in node.inputs), node.attrs, None, node.origin)
-    twin.outputs = node.outputs
+    twin.give(node.outputs)
     with builder.originating(node.origin):
         results = decomposition(twin)
     if results is None or (decomposition is not quantization.on_floats and _repeats(results[0].node, twin)):

@@ -88,7 +88,8 @@ def fields(data: memoryview) -> Iterator[tuple[int, int, int, int]]:
     while (start := end) < size:
         tag, payload = (data[start], start + 1) if data[start] < 0x80 else read_varint(data, start)
         if tag & 7 == _DELIMITED:
-            length, payload = read_varint(data, payload)
+            is_short = payload < size and data[payload] < 0x80
+            length, payload = (data[payload], payload + 1) if is_short else read_varint(data, payload)
             end = payload + length
         elif tag & 7 == _VARINT:
             end = read_varint(data, payload)[1]

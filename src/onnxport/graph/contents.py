@@ -12,6 +12,7 @@ from onnxport.graph.dims import Dim, Symbol, product, quotient
 from onnxport.graph.dtypes import INT32, INT64
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Contents, Node, Value
+from onnxport.graph.types import Type
 
 _LONGEST = 64
 
@@ -20,23 +21,26 @@ def elements(value: Value) -> Contents | None:
     """What is known of each element of a short integer scalar or vector."""
     if value.contents is not None:
         return value.contents
-    count = _count(value)
+    count = _count(value.type)
     if count is None:
         return None
     return (None,) * count if value.known is None else tuple(value.known.ravel().tolist())
 
 
-def _count(value: Value) -> int | None:
-    dims = value.dims
-    if dims is None or len(dims) > 1 or value.dtype not in (INT32, INT64):
+def may_have_contents(type: Type) -> bool:
+    return _count(type) is not None
+
+
+def _count(type: Type) -> int | None:
+    dims = type.dims
+    if dims is None or len(dims) > 1 or type.dtype not in (INT32, INT64):
         return None
     count = dims[0] if dims else 1
     return count if isinstance(count, int) and count <= _LONGEST else None
 
 
 def infer_contents(node: Node) -> Contents | None:
-    if _count(node.outputs[0]) is None:
-        return None
+    """Of a node whose result may have any."""
     if node.op in ("Shape", "Size"):
         dims = node[0].dims
         if dims is None:
@@ -65,7 +69,7 @@ def _propagate(node: Node, first: Contents, *rest: Contents) -> Contents | None:
         case "Slice" if constant and len(rest[0]) == 1:
             step = 1 if node.input(4) is None else node[4].numpy().item()
             return first[max(node[1].numpy().item(), -len(first)) : node[2].numpy().item() : step]
-        case "ReduceProd" if None not in first and _count(node.output) == 1:
+        case "ReduceProd" if None not in first and _count(node.output.type) == 1:
             return (product(e for e in first if e is not None),)
     return None
 

@@ -1,22 +1,37 @@
 """Dimensions: whole numbers, or symbols for sizes that only a run can tell."""
 
 import itertools
+import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeAlias, TypeGuard
+from weakref import WeakValueDictionary
 
 from onnxport.base.errors import InvalidModelError
 
 _SERIAL_MARK = "\0"
 _serial = itertools.count()
+_symbols: "WeakValueDictionary[object, Symbol]" = WeakValueDictionary()
+_lock = threading.RLock()
 
 
-@dataclass(frozen=True, slots=True)
 class Symbol:
-    """A product of unknown sizes and a whole number. Equal symbols are equal in every run."""
+    """A product of unknown sizes and a whole number. Equal symbols are equal in every run.
 
+    They are one object too, so that comparing and hashing dims runs no Python code.
+    """
+
+    __slots__ = ("__weakref__", "factors", "scale")
     factors: tuple[str, ...]
-    scale: int = 1
+    scale: int
+
+    def __new__(cls, factors: tuple[str, ...], scale: int = 1) -> "Symbol":
+        symbol = super().__new__(cls)
+        symbol.factors, symbol.scale = factors, scale
+        with _lock:
+            return _symbols.setdefault((factors, scale), symbol)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Symbol, (self.factors, self.scale)
 
     @property
     def name(self) -> str | None:

@@ -9,11 +9,12 @@ from __future__ import annotations
 import itertools
 import shlex
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from typing_extensions import Self, TypeVar
@@ -21,7 +22,7 @@ from typing_extensions import Self, TypeVar
 from onnxport.base.errors import RankError, UnsupportedError
 from onnxport.graph.dims import Dim, Dims
 from onnxport.graph.dtypes import STRING, Array, DType
-from onnxport.graph.types import TensorType, Type, innermost
+from onnxport.graph.types import TensorType, Type, refine
 from onnxport.graph.weights import SMALL, Data, load
 
 Attributes: TypeAlias = Mapping[str, Any]
@@ -75,29 +76,30 @@ class NotConstantError(UnsupportedError):
 class Value:
     """A node's result, a constant (`data`), or a graph's input (neither)."""
 
-    __slots__ = ("contents", "data", "identity", "index", "known", "label", "node", "type")
+    __slots__ = ("contents", "data", "dims", "dtype", "identity", "index", "known", "label", "node", "type")
 
     def __init__(self, type: Type, node: Node[Self] | None = None, index: int = 0, data: Data | None = None):
+        # These three change only together, through `narrow_to`.
         self.type = type
+        self.dtype: DType = type.dtype
+        self.dims: Dims | None = type.dims  # what is known of the shape before a run; None if not the rank
         self.node: Node[Self] | None = node
         self.index = index
         self.data = data
         self.contents: Contents | None = None
         self.label: Label | None = None
-        # The value of a small constant, which is cheap to look at.
-        self.known: Array | None = data if isinstance(data, np.ndarray) and data.size <= SMALL else None
-        # Equal for values that are interchangeable: small constants go by what they hold.
-        self.identity: Hashable = id(self) if self.known is None else frozen(self.known)
+        # `known` is the value of a small constant, which is cheap to look at. `identity` is equal for values
+        # that are interchangeable: small constants go by what they hold.
+        self.known: Array | None = None
+        self.identity: Hashable = id(self)
+        if data is not None and isinstance(data, np.ndarray) and data.size <= SMALL:
+            self.known, self.identity = data, frozen(data)
 
-    @property
-    def dtype(self) -> DType:
-        type = self.type
-        return type.dtype if isinstance(type, TensorType) else innermost(type).dtype
-
-    @property
-    def dims(self) -> Dims | None:
-        """What is known of the shape before a run. None if the rank is unknown."""
-        return self.type.dims if isinstance(self.type, TensorType) else None
+    def narrow_to(self, hint: TensorType) -> None:
+        """Take on the element type, rank and fixed sizes that only `hint` knows."""
+        if isinstance(self.type, TensorType):
+            self.type = type = refine(self.type, hint)
+            self.dtype, self.dims = type.dtype, type.dims
 
     @property
     def ranked_dims(self) -> Dims:
@@ -109,7 +111,7 @@ class Value:
 
     @property
     def rank(self) -> int:
-        return len(self.ranked_dims)
+        return len(self.ranked_dims if self.dims is None else self.dims)
 
     @property
     def known_rank(self) -> int | None:
@@ -135,10 +137,35 @@ class Value:
         return load(self.data)
 
 
+class Form:
+    """One object for all nodes with the same operator, attributes and number of results.
+
+    A deep model has few, so whatever follows from just those is worked out once for each. A random node
+    has its own, and so is never taken for another.
+    """
+
+    __slots__ = ("__weakref__", "findings")
+
+    def __init__(self) -> None:
+        self.findings: dict[Hashable, Any] = {}  # a key starts with the function that found its value
+
+    @staticmethod
+    def of(op: str, attrs: Attributes, count: int) -> Form:
+        # Python takes 0.0 and -0.0 for one key.
+        values = ((name, x.hex() if type(x) is float else frozen(x)) for name, x in sorted(attrs.items()))
+        return _forms.setdefault((op, count, *values), Form())
+
+
+_forms: WeakValueDictionary[Hashable, Form] = WeakValueDictionary()
+
+
 class Node(Generic[V]):
     """One operator of the pinned opset, or of a foreign `domain`. Defaults are filled in."""
 
-    __slots__ = ("attrs", "domain", "frozen_attrs", "inputs", "op", "origin", "outputs", "scope", "serial")
+    __slots__ = ("attrs", "domain", "form", "inputs", "op", "origin", "output", "outputs", "scope", "serial")
+    # Whoever makes a node gives it these, since they point back to it.
+    outputs: tuple[V, ...]
+    output: V  # the first
 
     def __init__(
         self,
@@ -148,6 +175,7 @@ class Node(Generic[V]):
         scope: object,
         origin: Origin | None,
         domain: Domain | None = None,
+        form: Form | None = None,
     ):
         self.op = op
         self.inputs = inputs
@@ -155,9 +183,14 @@ class Node(Generic[V]):
         self.scope = scope
         self.origin = origin
         self.domain = domain
-        self.outputs: tuple[V, ...] = ()
+        self.form = form  # None unless the builder inferred its types
         self.serial = next(_serial)
-        self.frozen_attrs: Hashable = None  # kept by the builder, to find equal nodes
+
+    def give(self, outputs: Iterable[V]) -> tuple[V, ...]:
+        self.outputs = tuple(outputs)
+        if self.outputs:
+            self.output = self.outputs[0]
+        return self.outputs
 
     def input(self, index: int) -> V | None:
         """An optional input."""
@@ -168,10 +201,6 @@ class Node(Generic[V]):
         value = self.inputs[index]
         assert value is not None
         return value
-
-    @property
-    def output(self) -> V:
-        return self.outputs[0]
 
     @property
     def subgraphs(self) -> list[Graph[V]]:
@@ -200,23 +229,21 @@ class Graph(Generic[V]):
     scope: object = None
 
     @cached_property
-    def _reached(self) -> tuple[list[Node[V]], list[V], set[V]]:
+    def _reached(self) -> tuple[list[Node[V]], list[V]]:
         nodes: set[Node[V]] = set()
-        used: set[V] = set()
         captures: dict[V, None] = {}
-        inputs, pending = set(self.inputs), list(self.outputs)
+        inputs, scope = set(self.inputs), self.scope
+        pending: list[V | None] = list(self.outputs)
         while pending:
             value = pending.pop()
-            node = value.node
-            used.add(value)
-            if value.data is not None or value in inputs or node in nodes:
+            if value is None or value.data is not None or (node := value.node) in nodes or value in inputs:
                 continue
-            if node is None or (self.scope is not None and node.scope is not self.scope):
+            if node is None or (scope is not None and node.scope is not scope):
                 captures[value] = None
             else:
                 nodes.add(node)
-                pending += node.dependencies
-        return sorted(nodes, key=attrgetter("serial")), list(captures), used
+                pending += node.dependencies if node.op in NESTING else node.inputs
+        return sorted(nodes, key=attrgetter("serial")), list(captures)
 
     @property
     def nodes(self) -> list[Node[V]]:
@@ -228,10 +255,10 @@ class Graph(Generic[V]):
         """The values of enclosing graphs that this one reads."""
         return self._reached[1]
 
-    @property
+    @cached_property
     def used(self) -> set[V]:
         """The values that this graph's own nodes, and its outputs, read."""
-        return self._reached[2]
+        return {value for node in self.nodes for value in node.dependencies}.union(self.outputs)
 
     def walk(self) -> Iterator[Node[V]]:
         """Every node, those of subgraphs too."""
@@ -239,6 +266,8 @@ class Graph(Generic[V]):
 
     @cached_property
     def _all_nodes(self) -> list[Node[V]]:
+        if NESTING.isdisjoint(map(attrgetter("op"), self.nodes)):
+            return self.nodes
         found: list[Node[V]] = []
         for node in self.nodes:
             if node.op in NESTING:

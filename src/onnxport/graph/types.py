@@ -21,8 +21,18 @@ class TensorType:
         return dtype_name(self.dtype) + ("[...]" if self.dims is None else str(list(self.dims)))
 
 
+class _Container:
+    __slots__ = ()
+    element: Type
+    dims = None
+
+    @property
+    def dtype(self) -> DType:
+        return self.element.dtype
+
+
 @dataclass(frozen=True, slots=True)
-class SequenceType:
+class SequenceType(_Container):
     """A symbol among the element's dims stands for any size: the elements need not agree on it."""
 
     element: Type
@@ -33,7 +43,7 @@ class SequenceType:
 
 
 @dataclass(frozen=True, slots=True)
-class OptionalType:
+class OptionalType(_Container):
     element: Type
 
     def __str__(self) -> str:

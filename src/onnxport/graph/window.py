@@ -36,8 +36,14 @@ class Window:
     @staticmethod
     def of(node: Node) -> Window:
         """Raises UnsupportedError if neither the attributes nor a rank tell how many axes there are."""
+        kernel = node.attrs.get("kernel_shape") or _kernel_dims(node)
+        findings, key = node.form.findings if node.form else {}, (Window.of, kernel)
+        window: Window = findings.get(key) or findings.setdefault(key, Window._read(node, kernel))
+        return window
+
+    @staticmethod
+    def _read(node: Node, kernel: Dims) -> Window:
         attrs = node.attrs
-        kernel = attrs.get("kernel_shape") or _kernel_dims(node)
         count, mode = len(kernel), attrs.get("auto_pad", "NOTSET")
         ones = (1,) * count
         strides, dilations = attrs.get("strides") or ones, attrs.get("dilations") or ones

@@ -7,6 +7,7 @@ from onnxport.base.diagnostics import Diagnostics, accepts_differences, collecti
 from onnxport.base.errors import OpsetError, UsageError
 from onnxport.graph.dtypes import UNKNOWN, dtype_name, onnx_name
 from onnxport.graph.installed import require_opset
+from onnxport.graph.nodes import NESTING
 from onnxport.graph.schemas import OPSET, find_schema
 from onnxport.graph.types import OptionalType, SequenceType
 from onnxport.lowering.engine import Engine
@@ -87,7 +88,7 @@ def _lower_to(model: Model, target: Target) -> Model:
 
 def _check_copies(main: Graph, opset: int) -> None:
     """An output that its graph does not compute is written as an Identity, which once took only tensors."""
-    for graph in [main, *(graph for node in main.walk() for graph in node.subgraphs)]:
+    for graph in [main, *(graph for node in main.walk() if node.op in NESTING for graph in node.subgraphs)]:
         for value in graph.outputs:
             needed = {SequenceType: 14, OptionalType: 16}.get(type(value.type), LOWEST_OPSET)
             if opset < needed and value.node not in graph.nodes:

@@ -35,7 +35,7 @@ class Faults:
         return other
 
     def strike(self, node: Node) -> bool:
-        return any(fault(node) for fault in self._by_op.get(node.op, ()))
+        return node.op in self._by_op and any(fault(node) for fault in self._by_op[node.op])
 
 
 class Engine:

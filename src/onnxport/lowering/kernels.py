@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 from onnxport.graph.dtypes import FLOAT16, FLOAT32, UNKNOWN, DType, onnx_name
+from onnxport.graph.nodes import Value
 from onnxport.graph.schemas import Parameter, find_schema, schema_of
 from onnxport.graph.types import OptionalType, SequenceType, Type
 from onnxport.tensor.nodes import Node
 
 Kernel: TypeAlias = Mapping[str, str]  # for each type variable, its types with spaces between
+_TENSOR = "tensor({})"
 _Operands: TypeAlias = tuple[tuple[str, DType] | None, ...]
 
 
@@ -37,8 +39,7 @@ class Kernels:
         self, node: Node, op: str, opset: int, retyped: Mapping[str, DType] = {}
     ) -> dict[str, DType]:
         """The type variables of a node, spelt as `op`, whose element types cannot run."""
-        inputs = tuple(None if x is None else (_wrapper(x.type), x.dtype) for x in node.inputs)
-        outputs = tuple((_wrapper(x.type), x.dtype) for x in node.outputs)
+        inputs, outputs = tuple(map(_operand, node.inputs)), tuple(map(_operand, node.outputs))
         return _lacking(self, node.op, op, opset, inputs, outputs, tuple(retyped.items()))
 
     def takes(self, kernel: Kernel, formal: Parameter, wrapper: str, dtype: DType) -> bool:
@@ -46,7 +47,7 @@ class Kernels:
             return True
         if wrapper.format(onnx_name(dtype)) not in formal.types:
             return False
-        if wrapper != "tensor({})":
+        if wrapper != _TENSOR:
             return self.has_containers
         if formal.type_variable not in kernel:
             return True
@@ -77,10 +78,14 @@ class KernelTable(Kernels):
         return versions[max(known, key=int)] if known else []
 
 
+def _operand(x: Value | None) -> tuple[str, DType] | None:
+    return None if x is None else (_TENSOR if x.dims is not None else _wrapper(x.type), x.dtype)
+
+
 def _wrapper(type: Type) -> str:
     if isinstance(type, SequenceType | OptionalType):
         return f"{'seq' if isinstance(type, SequenceType) else 'optional'}({_wrapper(type.element)})"
-    return "tensor({})"
+    return _TENSOR
 
 
 @cache

@@ -51,16 +51,29 @@ class _Draft:
 
 Respelling: TypeAlias = Callable[[_Draft], None]
 _RESPELLINGS: dict[str, list[tuple[int, Respelling]]] = {}
+_NEGATIVE_AXES = 11  # the opset that first allowed them
 _RESIZE_MODES = ("coordinate_transformation_mode", "mode", "nearest_mode")
 DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 
 
 def spell(node: Node, opset: int) -> Spelling:
     """Raises OpsetError if no single node of the opset means the same."""
+    findings, key = node.form.findings if node.form else {}, (spell, opset, len(node.inputs))
+    if key in findings:
+        return Spelling(node.op, node.inputs, findings[key])
     draft = _Draft(node, opset)
-    for version, respell in _RESPELLINGS.get(node.op, ()):
-        if opset < version:
-            respell(draft)
+    respellings = [respell for version, respell in _RESPELLINGS.get(node.op, ()) if opset < version]
+    for respell in respellings:
+        respell(draft)
+    spelling = _finished(draft)
+    reads_operands = respellings or len(spelling.inputs) != len(node.inputs) or opset < _NEGATIVE_AXES
+    if not reads_operands:
+        findings[key] = spelling.attrs
+    return spelling
+
+
+def _finished(draft: _Draft) -> Spelling:
+    node, opset = draft.node, draft.opset
     target = find_schema(draft.op, opset)
     draft.require(target, "")
     assert target is not None
@@ -98,7 +111,7 @@ def _fit_signature(draft: _Draft, target: Schema) -> None:
         value = draft.attrs.pop(name)
         draft.require(name in pinned.defaults and value == pinned.defaults[name], f"with {name}")
     draft.require(len(draft.node.outputs) < target.output_counts.stop, "with that many outputs")
-    if draft.opset < 11:
+    if draft.opset < _NEGATIVE_AXES:
         _count_axes_from_front(draft)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ from onnx import TensorProto
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING
-from onnxport.graph.schemas import schema_at, schema_of
+from onnxport.graph.schemas import Schema, find_schema, schema_at, schema_of
 from onnxport.tensor import Operand, Tensor, as_tensor, constant, full_like, op
 from onnxport.tensor.subgraphs import CONTROL_FLOW
 
@@ -47,6 +48,8 @@ def apply_at(
         raise UnsupportedError(f"opset {opset} has no operator {name}")
     if count >= schema.output_counts.stop:
         raise InvalidModelError(f"{name} does not give {count} results")
+    if (current := _if_unchanged(name, opset)) and attrs.keys() <= current.attribute_kinds.keys():
+        return op.results(name, inputs, attrs, count)
     if name in CONTROL_FLOW and (unknown := attrs.keys() - schema.attribute_kinds.keys()):
         raise InvalidModelError(f"{name} has no attribute {min(unknown)!r}")
     if name in ("If", "Scan", "SequenceMap") and len(inputs) not in schema.input_counts:
@@ -62,6 +65,16 @@ def apply_at(
         if opset < version and (results := upgrade(call)) is not None:
             return tuple(results[:count])
     return call.build()
+
+
+@cache
+def _if_unchanged(name: str, opset: int) -> Schema | None:
+    """The operator's schema of today, if it meant the same in that opset."""
+    then, now = schema_at(name, opset), find_schema(name)
+    is_upgraded = any(opset < version for version, _ in _UPGRADES.get(name, ()))
+    if then is None or now is None or name in CONTROL_FLOW or is_upgraded:
+        return None
+    return now if then.defaults.items() <= now.defaults.items() else None
 
 
 def _before(version: int, *ops: str) -> Callable[[Upgrade], Upgrade]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxport.graph.dims import Dims
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, Array
 from onnxport.graph.nodes import Attributes
 from onnxport.passes.rewriting import Site, made_by
@@ -16,8 +17,8 @@ from onnxport.tensor import Tensor, op
 AFFINE_OPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
 
 _WIDEST = 1 << 18  # elements of a constant
-# A product of a weight and a constant below this cannot overflow.
-_LARGEST = {dtype: np.sqrt(np.finfo(dtype).max) for dtype in (FLOAT32, FLOAT64)}
+# From the smallest normal number to the one below which a product with a weight cannot overflow.
+_RANGES = {x: (float(np.finfo(x).tiny), float(np.sqrt(np.finfo(x).max))) for x in (FLOAT32, FLOAT64)}
 # An offset that is moved past a scale is rounded at its own size, however small the result is. These bound
 # that size in the units of the operand, where it may be a pixel's mean, and of the result.
 _MODEST_IN_OPERAND = 256
@@ -70,26 +71,37 @@ class Affine(NamedTuple):
     @property
     def is_in_range(self) -> bool:
         """Whether no constant is NaN or huge, and no scale too small for the type to hold all its digits."""
-        scale, largest = np.abs(self.scale), _LARGEST[self.x.dtype]
-        is_subnormal = (scale > 0) & (scale < np.finfo(self.x.dtype).tiny)
-        return bool(((scale < largest) & ~is_subnormal).all() and (np.abs(self.offset) < largest).all())
+        smallest, largest = _RANGES[self.x.dtype]
+        if self.offset is not _ZERO and not _greatest(np.abs(self.offset)) < largest:
+            return False
+        if self.scale is _ONE:
+            return True
+        scale = np.abs(self.scale)
+        return _greatest(scale) < largest and not np.count_nonzero(scale[scale < smallest])
+
+    @property
+    def scales(self) -> bool:
+        return self.scale is not _ONE and bool(np.count_nonzero(self.scale != 1))
 
     @property
     def is_identity(self) -> bool:
-        return bool(np.all(self.scale == 1)) and not self.offset.any()
+        return not self.scales and not self.offset.any()
 
     def along(self, axis: int) -> Vectors | None:
         """The scale and offset as vectors, if they vary along no other axis."""
-        size, axis = self.x.ranked_dims[axis], self.x.axis(axis)
+        shape, size = [1] * self.x.rank, self.x.ranked_dims[axis]
         if not isinstance(size, int):
             return None
-        return self.flattened(tuple(size if a == axis else 1 for a in range(self.x.rank)))
+        shape[axis] = size
+        return self.flattened(tuple(shape))
 
     def flattened(self, shape: tuple[int, ...]) -> Vectors | None:
         """The scale and offset broadcast to a shape and flattened, if they fit in it."""
         if _broadcast_shapes(self.scale.shape, self.offset.shape, shape) != shape:
             return None
-        return Vectors(*(np.full(shape, v, self.x.dtype).ravel() for v in (self.scale, self.offset)))
+        scale, offset = np.empty(shape, self.x.dtype), np.empty(shape, self.x.dtype)
+        scale[...], offset[...] = self.scale, self.offset
+        return Vectors(scale.ravel(), offset.ravel())
 
 
 class Vectors(NamedTuple):
@@ -99,6 +111,11 @@ class Vectors(NamedTuple):
     offset: Array
 
 
+def _greatest(values: Array) -> float:
+    """NaN if there is one. For a few elements, `max` takes three times as long."""
+    return float(values.item(values.argmax())) if values.size else 0.0
+
+
 def are_powers_of_two(values: Array) -> bool:
     """Scaling by them rounds nothing."""
     return bool(np.all(np.abs(np.frexp(values.astype(FLOAT64))[0]) == 0.5))
@@ -106,32 +123,42 @@ def are_powers_of_two(values: Array) -> bool:
 
 def as_affine(name: str, operands: Sequence[Tensor], attrs: Attributes) -> Affine | None:
     """float16 is left alone: it has too few digits to spare for another order of operations."""
-    variables = [x for x in operands if not x.is_constant]
-    if len(variables) != 1 or (x := variables[0]).dtype not in (FLOAT32, FLOAT64):
-        return None
-    if any(value.size > _WIDEST for value in operands if value is not x):
-        return None
-    constants = [value.numpy().astype(FLOAT64) for value in operands if value is not x]
-    with np.errstate(all="ignore"):
-        if name == "BatchNormalization":
-            result = _batch_norm(x, constants, attrs) if x is operands[0] else None
-        else:
-            result = _arithmetic(name, x, constants[0], comes_first=x is operands[0])
+    result = _batch_norm(operands, attrs) if name == "BatchNormalization" else _arithmetic(name, *operands)
     return result if result and result.is_in_range else None
 
 
-def _batch_norm(x: Tensor, constants: list[Array], attrs: Attributes) -> Affine | None:
-    if attrs["training_mode"] or x.rank < 2:
+def _is_variable(x: Tensor) -> bool:
+    return x.data is None and x.dtype in _RANGES
+
+
+def _is_coefficient(c: Tensor) -> bool:
+    return c.data is not None and c.data.size <= _WIDEST
+
+
+def _batch_norm(operands: Sequence[Tensor], attrs: Attributes) -> Affine | None:
+    x, *constants = operands
+    if attrs["training_mode"] or x.rank < 2 or not (_is_variable(x) and all(map(_is_coefficient, constants))):
         return None
-    gamma, beta, mean, variance = (v.reshape(-1, *[1] * (x.rank - 2)) for v in constants)
-    scale = gamma / np.sqrt(variance + attrs["epsilon"])
-    return Affine(x, scale, beta - mean * scale)
+    per_channel = -1, *[1] * (x.rank - 2)
+    gamma, beta, mean, variance = (v.numpy().astype(FLOAT64).reshape(per_channel) for v in constants)
+    with np.errstate(all="ignore"):
+        scale = gamma / np.sqrt(variance + attrs["epsilon"])
+        return Affine(x, scale, beta - mean * scale)
 
 
-def _arithmetic(name: str, x: Tensor, c: Array, *, comes_first: bool) -> Affine | None:
-    pairs = zip(reversed(x.ranked_dims), reversed(c.shape), strict=False)
-    keeps_shape = c.ndim <= x.rank and all(size in (1, dim) for dim, size in pairs)
-    if not keeps_shape:
+@functools.lru_cache(maxsize=1 << 10)
+def _broadcasts_into(shape: Dims, dims: Dims) -> bool:
+    pairs = zip(reversed(dims), reversed(shape), strict=False)
+    return len(shape) <= len(dims) and all(size in (1, dim) for dim, size in pairs)
+
+
+def _arithmetic(name: str, first: Tensor, second: Tensor) -> Affine | None:
+    comes_first = first.data is None
+    x, other = (first, second) if comes_first else (second, first)
+    if not (_is_variable(x) and _is_coefficient(other)):
+        return None
+    c = other.numpy().astype(FLOAT64)
+    if not _broadcasts_into(c.shape, x.ranked_dims):
         return None
     match name:
         case "Add":
@@ -140,7 +167,8 @@ def _arithmetic(name: str, x: Tensor, c: Array, *, comes_first: bool) -> Affine 
             return Affine(x, offset=-c) if comes_first else Affine(x, -_ONE, c)
         case "Mul":
             return Affine(x, scale=c)
-    return Affine(x, scale=1 / c) if comes_first else None
+    with np.errstate(all="ignore"):
+        return Affine(x, scale=1 / c) if comes_first else None
 
 
 def affine_of(value: Tensor) -> Affine | None:
@@ -151,8 +179,9 @@ def affine_of(value: Tensor) -> Affine | None:
 
 def affine_at(site: Site) -> tuple[Affine, int] | None:
     """A site as an affine function, and which of its inputs is the variable."""
-    affine = as_affine(site.op, [x for x in site.inputs if x is not None], site.attrs)
-    return affine and (affine, next(i for i, x in enumerate(site.inputs) if x is affine.x))
+    node = site.node
+    affine = as_affine(node.op, [x for x in site.inputs if x is not None], node.attrs)
+    return affine and (affine, 0 if site.inputs[0] is affine.x else 1)
 
 
 def extended(affine: Affine, steps: int = 2) -> Affine:

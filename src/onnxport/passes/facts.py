@@ -35,8 +35,12 @@ _LONGEST_SCALING = 8
 
 
 class Facts:
+    __slots__ = ("__dict__", "graph")
+
     def __init__(self, graph: Graph):
         self.graph = graph
+        # What is found stays with the graph, which a pass that changes nothing hands on as it is.
+        self.__dict__ = vars(graph).setdefault("facts", {})
 
     def has_one_reader(self, value: Tensor) -> bool:
         return len(self.graph.users[value]) == 1
@@ -54,12 +58,6 @@ class Facts:
         return _sources(stepped, owners, lambda _: True) | _sources(
             at_poles, owners, lambda node: node.op in _REACHING_POLES
         )
-
-
-def facts_of(graph: Graph) -> Facts:
-    """They stay with the graph, which a pass that changes nothing hands on as it is."""
-    facts: Facts = vars(graph).setdefault("facts", Facts(graph))
-    return facts
 
 
 def has_learnt_weights(product: Node) -> bool:

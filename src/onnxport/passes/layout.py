@@ -7,17 +7,19 @@ any layout takes the value from before that Transpose and puts a new one after i
 builder merges it with the next. The old one is dead unless something else needs it.
 """
 
+import itertools
 from collections import Counter
+from collections.abc import Iterator
 
 from onnxport.graph.families import BROADCASTING
 from onnxport.graph.nodes import Label
-from onnxport.passes.facts import facts_of
+from onnxport.passes.facts import Facts
 from onnxport.passes.movers import MOVERS, PER_PIXEL, Perm, is_per_pixel
 from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
 from onnxport.tensor import Tensor, builder, constant
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
-from onnxport.tensor.simplify import inverse, producer
+from onnxport.tensor.simplify import inverse, is_in_order, producer, transposed
 
 # Every input of these is data. For the rest only the first is, and the others describe the work.
 _ALL_DATA = BROADCASTING | {"Concat"}
@@ -28,18 +30,22 @@ SETTLE_TRANSPOSES = Rewrites()
 
 
 def sink_transposes(model: Model) -> Model:
-    if "Transpose" not in model.graph.operators:
+    graph = model.graph
+    if "Transpose" not in graph.operators:
         return model
-    worthwhile = _worth_moving(model.graph)
+    worthwhile = _worth_moving(graph)
 
     def rewrite(node: Node, inputs: Inputs) -> Tensor | list[Tensor] | None:
-        users = model.graph.users[node.output] if node.op == "Transpose" and "perm" in node.attrs else ()
-        if users and all(user and user.op == "Conv" for user in users) and inputs[0] is not None:
-            return _hoisted(inputs[0], node[0], node.attrs["perm"], model.graph)
-        return _move(node, inputs) if node in worthwhile else None
+        if node in worthwhile:
+            return _move(node, inputs)
+        if node.op != "Transpose" or "perm" not in node.attrs or (x := inputs[0]) is None:
+            return None
+        if made_by(x, *_ABSORBABLE) and all(user and user.op == "Conv" for user in graph.users[node.output]):
+            return _hoisted(x, node[0], node.attrs["perm"], graph)
+        return transposed(x, node.attrs["perm"]) if _pending(x) else None
 
-    moved = rebuild(model, rewrite)
-    return moved if _count_transposes(moved.graph) <= _count_transposes(model.graph) else model
+    moved = rebuild(model, rewrite, only={"Transpose", *MOVERS})
+    return moved if _is_no_worse(moved.graph, graph) else model
 
 
 def _hoisted(x: Tensor, old: Tensor, perm: Perm, graph: Graph, depth: int = 6) -> Tensor:
@@ -68,8 +74,9 @@ def transpose_integers(dequantize: Node, transpose: Site) -> Tensor | None:
 
 
 @SETTLE_TRANSPOSES.rewrite("Transpose", exact=True)
-def transpose_as_reshape(transpose: Site) -> Tensor:
-    return _cheapest_transpose(transpose[0], transpose.attrs["perm"])
+def transpose_as_reshape(transpose: Site) -> Tensor | None:
+    x, perm = transpose[0], transpose.attrs["perm"]
+    return _cheapest_transpose(x, perm) if _keeps_order(x, perm) else None
 
 
 def _cheapest_transpose(x: Tensor, perm: Perm) -> Tensor:
@@ -84,41 +91,52 @@ def _cheapest_transpose(x: Tensor, perm: Perm) -> Tensor:
 
 def _keeps_order(x: Tensor, perm: Perm) -> bool:
     """Whether a Transpose moves only axes of size 1."""
-    moved = [axis for axis in perm if x.dims is None or x.dims[axis] != 1]
-    return moved == sorted(moved)
+    return is_in_order(tuple([axis for axis in perm if x.dims is None or x.dims[axis] != 1]))
 
 
-def _count_transposes(graph: Graph) -> int:
-    return sum(
-        n.op == "Transpose" and not _keeps_order(n[0], n.attrs.get("perm", (1, 0))) for n in graph.walk()
-    )
+def _is_no_worse(new: Graph, old: Graph) -> bool:
+    """Whether it has no more Transposes that move elements. The old ones are counted only that far."""
+    count = sum(1 for _ in _real_transposes(new))
+    return len(list(itertools.islice(_real_transposes(old), count))) == count
+
+
+def _real_transposes(graph: Graph) -> Iterator[Node]:
+    transposes = (node for node in graph.walk() if node.op == "Transpose")
+    return (node for node in transposes if not _keeps_order(node[0], node.attrs.get("perm", (1, 0))))
 
 
 def _worth_moving(graph: Graph) -> set[Node]:
     """The nodes that lead to another Transpose, and those that leave no use of the old one behind."""
+    facts, users = Facts(graph), graph.users
     movable = [node for node in graph.walk() if node.op in MOVERS and node.domain is None]
-    facts = facts_of(graph)
     movable = [node for node in movable if node.op not in PER_PIXEL or is_per_pixel(node, facts)]
-    leading: set[Node] = set()
-    for node in reversed(movable):
-        users = [user for value in node.outputs for user in graph.users[value] if user]
-        if any(user.op == "Transpose" or user in leading for user in users):
-            leading.add(node)
+    leading = _leading_to_transposes(graph, set(movable))
 
     def frees(value: Tensor) -> bool:
         return all(
             user is not None and (user in candidates or user.op in ("Shape", "Transpose"))
-            for user in graph.users[value]
+            for user in users[value]
         )
 
     # These gain nothing by another layout unless a Transpose cancels.
-    movable = [node for node in movable if node.op not in ("Reshape", "Unsqueeze", *PER_PIXEL)]
-    candidates = leading.union(movable)
+    others = [x for x in movable if x not in leading and x.op not in ("Reshape", "Unsqueeze", *PER_PIXEL)]
+    candidates = leading.union(others)
     return leading | {
         n
-        for n in movable
+        for n in others
         if len(n.outputs) == 1 and any(not x.is_constant and frees(x) for x in _data(n, n.inputs))
     }
+
+
+def _leading_to_transposes(graph: Graph, movable: set[Node]) -> set[Node]:
+    leading: set[Node] = set()
+    pending = [node for node in graph.walk() if node.op == "Transpose"]
+    while pending:
+        for value in pending.pop().inputs:
+            if value is not None and (maker := value.node) in movable and maker not in leading:
+                leading.add(maker)
+                pending.append(maker)
+    return leading
 
 
 def _data(node: Node, inputs: Inputs) -> list[Tensor]:
@@ -126,13 +144,20 @@ def _data(node: Node, inputs: Inputs) -> list[Tensor]:
 
 
 def _pending(x: Tensor) -> tuple[int, ...] | None:
-    transpose = producer(x, "Transpose")
+    node = x.node
     # One from outside a loop stays there, where it runs once.
-    return transpose.attrs.get("perm") if transpose and builder.is_local(x) else None
+    is_pending = node is not None and node.op == "Transpose" and not node.domain and builder.is_local(x)
+    return node.attrs.get("perm") if node and is_pending else None
 
 
 def _winning_perm(data: list[Tensor]) -> tuple[int, ...] | None:
     """The one that most operands are pending on, unless more would need a Transpose to take it."""
+    if len(data) > 1:
+        ranks = [len(x.dims) for x in data if x.dims is not None]
+        if len(ranks) < len(data):
+            return None
+        highest = max(ranks)
+        data = [x for x in data if x.rank == highest]
     if len(data) == 1:
         return _pending(data[0])
     votes = Counter(_pending(x) for x in data if not _is_free(x))
@@ -144,23 +169,28 @@ def _winning_perm(data: list[Tensor]) -> tuple[int, ...] | None:
 
 def _move(node: Node, inputs: Inputs) -> list[Tensor] | None:
     data = _data(node, inputs)
-    if any(x.dims is None for x in data):
+    if (perm := _winning_perm(data)) is None:
         return None
-    rank = max(x.rank for x in data)
-    if (perm := _winning_perm([x for x in data if x.rank == rank])) is None:
+    operands: list[Tensor | None] = []
+    for x in data:
+        operands.append(before := _before(x, perm))
+        # A Transpose tells its result's rank even where its operand's is unknown.
+        if before.dims is None:
+            return None
+    operands += inputs[len(data) :]
+    if (moved := MOVERS[node.op](node, operands, perm)) is None:
         return None
-    operands = [_before(x, perm) for x in data]
-    # A Transpose tells its result's rank even where its operand's is unknown.
-    if any(x.dims is None for x in operands):
-        return None
-    moved = MOVERS[node.op](node, [*operands, *inputs[len(data) :]], perm)
-    if moved is None:
-        return None
-    results, result_perm = moved
-    for old, new in zip(node.outputs, results, strict=True):
-        if old.label and not old.label.perm and not new.label and list(result_perm) != sorted(result_perm):
-            new.label = Label(old.label.name, tuple(result_perm))
-    return [x.transpose(result_perm) if x.rank else x for x in results]
+    results, perm = moved[0], tuple(moved[1])
+    return [_as_before(old, results[old.index], perm) for old in node.outputs]
+
+
+def _as_before(old: Tensor, new: Tensor, perm: tuple[int, ...]) -> Tensor:
+    """A moved result in the layout that it had."""
+    if is_in_order(perm) or not new.rank:
+        return new
+    if old.label and not old.label.perm and not new.label:
+        new.label = Label(old.label.name, perm)
+    return transposed(new, perm)
 
 
 def _is_free(x: Tensor) -> bool:
@@ -172,17 +202,16 @@ def _is_free(x: Tensor) -> bool:
 
 def _before(x: Tensor, perm: Perm) -> Tensor:
     """The value that gives `x`, or broadcasts like it, when transposed by `perm`."""
-    if x.rank < len(perm):
-        if all(dim == 1 for dim in x.ranked_dims):
-            return x
-        x = _with_rank(x, len(perm))
-    return x.transpose(inverse(tuple(perm)))
+    undoing, lacking = inverse(tuple(perm)), len(perm) - x.rank
+    if lacking and x.ranked_dims.count(1) == x.rank:
+        return x
+    if x.known is not None and lacking:
+        return constant(x.known[(None,) * lacking].transpose(undoing))
+    return transposed(_with_rank(x, len(perm)) if lacking else x, undoing)
 
 
 def _with_rank(x: Tensor, rank: int) -> Tensor:
     extra = range(rank - x.rank)
-    if x.known is not None:
-        return constant(x.known[(None,) * len(extra)])
     if (inner := producer(x, "DequantizeLinear")) and inner[0].is_constant and not inner.attrs["block_size"]:
         axis = inner.attrs["axis"] % x.rank + len(extra)
         return reapply(inner, [inner[0].unsqueeze(extra), *inner.inputs[1:]], axis=axis)[0]

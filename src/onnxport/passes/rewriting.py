@@ -9,37 +9,41 @@ between alternatives. It matches only nodes whose operands and result have known
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from onnxport.graph.dims import Dims
 from onnxport.graph.nodes import Attributes
 from onnxport.graph.window import Window
-from onnxport.passes.facts import Facts, facts_of
+from onnxport.passes.facts import Facts
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Model, Node
-from onnxport.tensor.rebuild import Inputs, reapply, rebuild
-from onnxport.tensor.simplify import producer
+from onnxport.tensor.rebuild import Copies, Inputs, reapply, rebuild
 
 Function = TypeVar("Function", bound=Callable[..., Tensor | None])
 
 
 def made_by(value: Tensor | None, *ops: str) -> Node | None:
     """The node that makes a value, if it is one of these operators, has one result and knows its ranks."""
-    node = producer(value, *ops)
-    return node if node and _is_matchable(node) else None
+    node = None if value is None else value.node
+    return node if node is not None and node.op in ops and _is_matchable(node) else None
 
 
 def _is_matchable(node: Node) -> bool:
-    return len(node.outputs) == 1 and None not in [
-        x.dims for x in (*node.inputs, *node.outputs) if x is not None
-    ]
+    for x in node.inputs:
+        if x is not None and x.dims is None:
+            return False
+    return node.domain is None and len(node.outputs) == 1 and node.output.dims is not None
 
 
 def are_constant(values: Iterable[Tensor | None]) -> bool:
     """Absent ones count as constant."""
-    return not [x for x in values if x is not None and x.data is None]
+    for x in values:  # noqa: SIM110  # a generator takes three times as long
+        if x is not None and x.data is None:
+            return False
+    return True
 
 
 @dataclass(slots=True)
@@ -49,7 +53,7 @@ class Site:
     node: Node
     inputs: Inputs
     facts: Facts  # of the old graph
-    visited: Mapping[Node, Inputs]  # the new inputs of the nodes before it
+    copies: Copies  # what has become of the values before it
 
     def __getitem__(self, index: int) -> Tensor:
         value = self.inputs[index]
@@ -90,7 +94,7 @@ class Site:
         made = made_by(self.node.input(index), *ops)
         if made is None or made.scope is not self.node.scope:
             return None
-        return Site(made, self.visited[made], self.facts, self.visited)
+        return Site(made, tuple(map(self.copies.get, made.inputs, made.inputs)), self.facts, self.copies)
 
     def feeder(self, index: int, *ops: str) -> Site | None:
         """Its maker, if only this node reads it. Unlike `sole`, this can be followed to any depth."""
@@ -111,7 +115,10 @@ class Rewrite(NamedTuple):
     exact: bool
     only_reader: bool
 
-    def __call__(self, site: Site) -> Tensor | None:
+    def may_follow(self, op: str | None) -> bool:
+        return not self.earlier or op in self.earlier[0]
+
+    def at(self, site: Site) -> Tensor | None:
         nodes: list[Node] = []
         for ops in self.earlier:
             if (node := made_by(nodes[0][0] if nodes else site[0], *ops)) is None:
@@ -150,19 +157,25 @@ class Rewrites:
         return Rewrites({name: self.by_op.get(name, []) + later.by_op.get(name, []) for name in ops})
 
     def __call__(self, model: Model) -> Model:
-        visited: dict[Node, Inputs] = {}
-        facts = facts_of(model.graph)
+        if model.graph.operators.isdisjoint(self.by_op):
+            return model
+        copies: Copies = {}
+        facts = Facts(model.graph)
+
+        @cache
+        def candidates(earlier: str | None, op: str) -> list[Rewrite]:
+            return [rewrite for rewrite in self.by_op[op] if rewrite.may_follow(earlier)]
 
         def first_that_applies(node: Node, inputs: Inputs) -> Tensor | None:
-            visited[node] = inputs
+            maker = inputs[0].node if inputs and inputs[0] is not None else None
+            rewrites = candidates(maker.op if maker else None, node.op)
             # A node whose inputs have become constants folds instead.
-            if node.op not in self.by_op or node.domain or are_constant(inputs) or not _is_matchable(node):
+            if not rewrites or are_constant(inputs) or not _is_matchable(node):
                 return None
-            site = Site(node, inputs, facts, visited)
-            for rewrite in self.by_op[node.op]:
-                if (result := rewrite(site)) is not None:
+            site = Site(node, inputs, facts, copies)
+            for rewrite in rewrites:
+                if (result := rewrite.at(site)) is not None:
                     return result
             return None
 
-        has_work = not model.graph.operators.isdisjoint(self.by_op)
-        return rebuild(model, first_that_applies) if has_work else model
+        return rebuild(model, first_that_applies, only=self.by_op, copies=copies)

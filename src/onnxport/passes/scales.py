@@ -117,12 +117,12 @@ def bias_takes(layer: Node, vectors: Vectors) -> bool:
 
 def _scaled(weights: Tensor, scale: Array) -> Tensor:
     """Weights that only get a bias are copied to the file, and not computed."""
-    return weights * scale if (scale != 1).any() else weights
+    return weights * scale if np.count_nonzero(scale != 1) else weights
 
 
 def _new_bias(bias: Tensor | None, vectors: Vectors) -> Tensor | None:
     if bias is None:
-        return constant(vectors.offset) if vectors.offset.any() else None
+        return constant(vectors.offset) if np.count_nonzero(vectors.offset) else None
     return bias * vectors.scale + vectors.offset
 
 
@@ -130,7 +130,7 @@ def _into_conv(conv: Node, affine: Affine) -> Tensor | None:
     vectors, kernel = affine.along(1), conv[1]
     if vectors is None or not bias_takes(conv, vectors):
         return None
-    if np.any(vectors.scale != 1):
+    if affine.scales and np.count_nonzero(vectors.scale != 1):
         if not kernel.is_constant:
             return None
         spatial, groups = [1] * (kernel.rank - 2), conv.attrs["group"]

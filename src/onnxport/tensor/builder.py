@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -14,12 +13,12 @@ import numpy as np
 
 from onnxport.base.errors import UnsupportedError
 from onnxport.base.limits import DEEPEST_LOOPS
-from onnxport.graph.contents import infer_contents
+from onnxport.graph.contents import infer_contents, may_have_contents
 from onnxport.graph.dims import is_static
 from onnxport.graph.families import ALONG_AXIS, RANDOM
 from onnxport.graph.folding import fold
 from onnxport.graph.inference import infer_types
-from onnxport.graph.nodes import Attributes, Domain, Origin, frozen
+from onnxport.graph.nodes import Attributes, Domain, Form, Origin
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import Type
 from onnxport.graph.window import SLIDING, canonical_attributes
@@ -29,6 +28,7 @@ from onnxport.tensor.nodes import Graph, Node
 
 # Sees each new node, and may give the values to use in place of its outputs.
 Interceptor: TypeAlias = Callable[[Node], Sequence[Tensor] | None]
+Operands: TypeAlias = tuple[Tensor | None, ...]
 Kind = TypeVar("Kind", bound=Tensor)
 
 
@@ -41,19 +41,18 @@ class Scope:
     shares: bool = True
     loops: int = 0  # how many are around it
     built: dict[Hashable, tuple[Tensor, ...]] = field(default_factory=dict)
-    # Keys know a tensor by its address, which a new tensor could take if a folded node let go of it.
+    # Keys know a tensor by its address, which a new tensor could take if a replaced node let go of it.
     nodes: list[Node] = field(default_factory=list)
+    retained: list[Node] = field(default_factory=list)  # entered in `built` only if that is ever searched
     answers: dict[Hashable, memo.Answer] = field(default_factory=dict)
     types: dict[Type, Type] = field(default_factory=dict)
     is_reusable: bool = False  # whether it is a whole graph, is finished, and had no interceptor
     free: threading.Lock = field(default_factory=threading.Lock)
 
-    def keep(self, key: Hashable, node: Node, results: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        self.nodes.append(node)
-        self.built[key] = results
-        return results
-
     def find(self, key: Hashable) -> tuple[Tensor, ...] | None:
+        while self.retained:
+            node = self.retained.pop()
+            self.built[_key(node.form, node.inputs)] = node.outputs
         return self.built.get(key) or (self.parent.find(key) if self.parent else None)
 
 
@@ -70,8 +69,7 @@ def _entered(scope: Scope) -> Iterator[Scope]:
         _scope.reset(token)
         scope.built.clear()
         scope.nodes.clear()
-        scope.answers.clear()
-        scope.types.clear()
+        scope.retained.clear()
         scope.is_reusable = scope.shares and not (scope.parent or scope.intercept)
 
 
@@ -128,9 +126,8 @@ class originating:  # noqa: N801  # a class, because a generator costs several t
         _origin.reset(self._token)
 
 
-def set_origin(origin: Origin | None) -> None:
-    """Inside `originating`, which restores it. A loop over many nodes pays for no context of its own so."""
-    _origin.set(origin)
+# For use inside `originating`, which restores it. A loop over many nodes pays for no context of its own so.
+set_origin: Callable[[Origin | None], object] = _origin.set
 
 
 def current_origin() -> Origin | None:
@@ -147,86 +144,84 @@ def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: in
     scope, operands = _scope.get(), tuple(inputs)
     while operands and operands[-1] is None:
         operands = operands[:-1]
-    node = Node(op, operands, attrs, scope, _origin.get())
-    node.attrs, node.frozen_attrs, types, _ = _answer(node, count, scope)
-    key = _key(node, count, scope)
+    answer = _answer(op, operands, attrs, count, scope)
+    key = _key(answer.form, operands) if scope and scope.shares else None
     if scope and key and (results := scope.find(key)):
         return results
+    node = Node(op, operands, answer.attrs, scope, _origin.get(), None, answer.form)
     is_foldable = not operands or operands[0] is None or operands[0].data is not None
-    if is_foldable and (folded := fold(node, types)) is not None:
-        results = tuple(map(literals.constant, folded))
-    elif count == 1:
-        node.outputs = (result := Tensor(types[0], node),)
+    if is_foldable and (folded := fold(node, answer.types)) is not None:
+        return _kept(tuple(map(literals.constant, folded)), node, key, scope)
+    if count != 1:
+        node.give(Tensor(type, node, index) for index, type in enumerate(answer.types))
+        return _kept(_intercepted(node), node, key, scope)
+    node.output = result = Tensor(answer.types[0], node)
+    node.outputs = (result,)
+    if answer.may_have_contents:
         result.contents = infer_contents(node)
-        results = _finished(node, scope)
-    else:
-        node.outputs = tuple(Tensor(type, node, index) for index, type in enumerate(types))
-        results = _intercepted(node)
-    return scope.keep(key, node, results) if scope and key else results
+    return _finished(node, key, scope)
 
 
-def _answer(node: Node, count: int, scope: Scope | None) -> memo.Answer:
+def _answer(op: str, operands: Operands, attrs: Attributes, count: int, scope: Scope | None) -> memo.Answer:
     if scope is None:
-        return _inferred(node, count)
-    question = memo.question(node.op, node.inputs, node.attrs, count)
+        return _inferred(op, operands, attrs, count)
+    question = memo.question(op, operands, attrs, count)
     try:
-        answer = scope.answers.get(question)
+        return scope.answers[question]
+    except KeyError:
+        pass
     except TypeError:  # an attribute is an array
-        return _inferred(node, count)
-    if answer is not None:
-        return answer
-    answer = _inferred(node, count)
-    if memo.may_be_kept(answer):
+        question = None
+    answer = _inferred(op, operands, attrs, count)
+    if question and op not in RANDOM and memo.may_be_kept(answer, attrs):
         # Equal types become one object, so that the next layer's question is one that was asked before.
-        types = [scope.types.setdefault(type, type) for type in answer.types]
-        answer = scope.answers[question] = answer._replace(types=types)
+        answer.types = [scope.types.setdefault(type, type) for type in answer.types]
+        scope.answers[question] = answer
     return answer
 
 
-def _inferred(node: Node, count: int) -> memo.Answer:
-    schema = schema_of(node.op)
-    node.attrs = attrs = {**schema.defaults, **node.attrs}
-    if node.op in ALONG_AXIS:
-        _count_axis_from_front(attrs, node.inputs[0])
-    if node.op in SLIDING:
+def _inferred(op: str, operands: Operands, attrs: Attributes, count: int) -> memo.Answer:
+    schema = schema_of(op)
+    node = Node(op, operands, filled := {**schema.defaults, **attrs}, None, None)
+    if op in ALONG_AXIS:
+        _count_axis_from_front(filled, operands[0])
+    if op in SLIDING:
         node.attrs = canonical_attributes(node)
     types = infer_types(node, schema, count)
-    return memo.Answer(node.attrs, _frozen(node.attrs), types, [x.type for x in node.inputs if x is not None])
+    form = Form() if op in RANDOM else Form.of(op, node.attrs, count)
+    operand_types = [x.type for x in operands if x is not None]
+    return memo.Answer(node.attrs, form, types, operand_types, count == 1 and may_have_contents(types[0]))
 
 
-def _frozen(attrs: Attributes) -> Hashable:
-    return tuple((name, frozen(value)) for name, value in sorted(attrs.items()))
-
-
-def repeat(old: Node, inputs: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
-    """A node again, on inputs that are known to be like its own, which spares the inference.
-
-    In the scope that made it, and on its very own inputs, it is simply kept.
-    """
+def repeat(old: Node, inputs: Operands) -> tuple[Tensor, ...]:
+    """A node again, on inputs that are known to be like its own, which spares the inference."""
     scope = _scope.get()
-    # An alias has no frozen attributes, and lasts only until now.
-    is_kept = (
-        old.scope is scope and old.frozen_attrs is not None and all(map(operator.is_, old.inputs, inputs))
-    )
-    node = old if is_kept else Node(old.op, tuple(inputs), old.attrs, scope, _origin.get())
-    node.frozen_attrs = _frozen(old.attrs) if old.frozen_attrs is None else old.frozen_attrs
-    key = _key(node, len(old.outputs), scope)
+    key = _key(old.form, inputs) if scope and scope.shares and old.form else None
     if scope and key and (results := scope.find(key)):
         return results
-    if is_kept:
-        results = old.outputs
-    else:
-        node.outputs = tuple([Tensor(x.type, node, x.index) for x in old.outputs])
-        node.outputs[0].contents = old.outputs[0].contents
-        results = _finished(node, scope) if len(node.outputs) == 1 else _intercepted(node)
-    return scope.keep(key, node, results) if scope and key else results
+    node = Node(old.op, inputs, old.attrs, scope, _origin.get(), None, old.form)
+    if len(old.outputs) != 1:
+        node.give(Tensor(x.type, node, x.index) for x in old.outputs)
+        return _kept(_intercepted(node), node, key, scope)
+    node.output = result = Tensor(old.output.type, node)
+    node.outputs, result.contents = (result,), old.output.contents
+    return _finished(node, key, scope)
 
 
-def _key(node: Node, count: int, scope: Scope | None) -> Hashable:
-    """Equal for nodes that give the same results. None where nothing is shared."""
-    if scope is None or not scope.shares or node.op in RANDOM:
-        return None
-    return node.op, count, node.frozen_attrs, *[None if x is None else x.identity for x in node.inputs]
+def retain(node: Node, scope: Scope) -> tuple[Tensor, ...]:
+    """A node of the graph that `same_graph` builds again, as it is, unless an equal one has come first."""
+    if scope.built:
+        return scope.built.setdefault(_key(node.form, node.inputs), node.outputs)
+    scope.retained.append(node)
+    return node.outputs
+
+
+def _key(form: Form | None, operands: Operands) -> Hashable:
+    """Equal for nodes that give the same results."""
+    key: list[Hashable] = [form]
+    for x in operands:  # a comprehension costs a call before Python 3.12
+        key.append(None if x is None else x.identity)
+    return tuple(key)
 
 
 def once(make: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -247,7 +242,7 @@ def declare(
 ) -> tuple[Tensor, ...]:
     """The results of a node whose types the caller knows: control flow, or a foreign operator."""
     node = Node(op, tuple(inputs), attrs, _scope.get(), _origin.get(), domain)
-    node.outputs = tuple(Tensor(type, node, index) for index, type in enumerate(types))
+    node.give(Tensor(type, node, index) for index, type in enumerate(types))
     return _intercepted(node)
 
 
@@ -255,7 +250,8 @@ def alias(x: Tensor, kind: type[Kind]) -> Kind:
     """`x` as a value of its own and of a subclass, until the graph is next rebuilt."""
     node = Node("Identity", (x,), {}, _scope.get(), _origin.get())
     result = kind(x.type, node)
-    node.outputs, result.contents = (result,), x.contents
+    result.contents = x.contents
+    node.give([result])
     return result
 
 
@@ -265,21 +261,32 @@ def _count_axis_from_front(attrs: dict[str, Any], operand: Tensor | None) -> Non
         attrs["axis"] = axis + operand.rank
 
 
-def _finished(node: Node, scope: Scope | None) -> tuple[Tensor, ...]:
+def _finished(node: Node, key: Hashable, scope: Scope | None) -> tuple[Tensor, ...]:
     """Of a node with one result."""
-    replacement = _determined(node)
-    if replacement is None:
+    result, replacement = node.output, None
+    if result.contents is not None or (result.dims and 0 in result.dims):
+        replacement = _determined(result)
+    if replacement is None and node.op in simplify.SIMPLIFIERS:
         replacement = simplify.simplified(node)
     if replacement is not None:
-        return (replacement,)
-    return _intercepted(node) if scope and scope.intercept else node.outputs
+        return _kept((replacement,), node, key, scope)
+    if scope and scope.intercept:
+        return _kept(_intercepted(node), node, key, scope)
+    if scope and key:
+        scope.built[key] = node.outputs
+    return node.outputs
 
 
-def _determined(node: Node) -> Tensor | None:
-    """The result as a constant, where its shape or its symbolic contents leave no doubt."""
-    result = node.outputs[0]
-    dims = result.dims
-    if dims is None or (result.contents is None and 0 not in dims) or not is_static(dims):
+def _kept(results: tuple[Tensor, ...], node: Node, key: Hashable, scope: Scope | None) -> tuple[Tensor, ...]:
+    if scope and key:
+        scope.nodes.append(node)
+        scope.built[key] = results
+    return results
+
+
+def _determined(result: Tensor) -> Tensor | None:
+    """A result as a constant, where its shape or its symbolic contents leave no doubt."""
+    if not is_static(dims := result.dims):
         return None
     if 0 in dims and result.dtype.itemsize:
         return literals.constant(np.empty(dims, result.dtype))

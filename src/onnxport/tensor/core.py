@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ from onnxport.graph.dims import Dim, is_static
 from onnxport.graph.dtypes import BOOL, INT64, Array, DTypeLike, as_dtype, is_integer
 from onnxport.graph.nodes import AttributeReference, Value
 from onnxport.graph.shapes import normal_axis
-from onnxport.graph.types import TensorType, refine, tensor_type
+from onnxport.graph.types import tensor_type
 from onnxport.tensor.methods import NumpyMethods
 
 Operand: TypeAlias = Union["Tensor", float, str, Array, np.generic, Sequence[Any]]
@@ -68,8 +69,8 @@ class Tensor(Value, NumpyMethods):
 
     def assume(self, dims: Iterable[Dim | str | None]) -> Tensor:
         """Record a rank and fixed sizes that the caller knows to hold and inference cannot find."""
-        if isinstance(self.type, TensorType) and builder.is_local(self):
-            self.type = refine(self.type, tensor_type(self.dtype, dims))
+        if builder.is_local(self):
+            self.narrow_to(tensor_type(self.dtype, dims))
         return self
 
     def astype(self, dtype: DTypeLike) -> Tensor:
@@ -93,8 +94,7 @@ class Tensor(Value, NumpyMethods):
         return self.reshape(*shape[:start], merged, *shape[end + 1 :])
 
     def transpose(self, *perm: int | Sequence[int]) -> Tensor:
-        axes = _spread(perm)
-        order = tuple([normal_axis(int(axis), len(axes)) for axis in axes])
+        order = _counted_from_front(tuple(map(int, _spread(perm))))
         if not order or type(self) is not Tensor:
             return op.Transpose(self, perm=order or None)
         return simplify.transposed(self, order)
@@ -261,9 +261,14 @@ class Number(Tensor):
         return Number.of(op.Abs(self))
 
 
+@functools.lru_cache(maxsize=1 << 10)
+def _counted_from_front(perm: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(normal_axis(axis, len(perm)) for axis in perm)
+
+
 def _spread(arguments: tuple[Any, ...]) -> Any:
     """Both `f(1, 2)` and `f([1, 2])`."""
-    lone = len(arguments) == 1 and not isinstance(arguments[0], int | np.integer)
+    lone = len(arguments) == 1 and not isinstance(arguments[0], (int, np.integer))
     return arguments[0] if lone else arguments
 
 

@@ -36,8 +36,10 @@ def parameter(type: Type, name: str | None = None) -> Tensor:
 
 def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
     """A constant from an array, a lazy weight, or Python values (floats are float32 by default)."""
-    if isinstance(value, Weight | np.ndarray) and value.size > SMALL:
+    if isinstance(value, (np.ndarray, Weight)) and value.size > SMALL:
         limits.check_constants(value.size * value.dtype.itemsize)
+    if dtype is None and type(value) is np.ndarray and value.dtype.kind not in "SU":
+        return Tensor(fixed_type(value.dtype, value.shape), None, 0, value)
     if isinstance(value, Weight):
         tensor = Tensor(fixed_type(value.dtype, tuple(value.shape)), data=value)
         return tensor if dtype is None else tensor.astype(dtype)
@@ -52,9 +54,9 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Tensor:
 
 def is_literal(value: Any) -> bool:
     """Whether a value has no element type of its own, and so takes its neighbour's."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return all(map(is_literal, value))
-    return not isinstance(value, Tensor | np.ndarray | np.generic | Weight)
+    return not isinstance(value, (Tensor, np.ndarray, np.generic, Weight))
 
 
 def is_weak(value: Any) -> bool:
@@ -73,7 +75,7 @@ def as_tensor(value: Operand, like: Tensor | DType | None = None) -> Tensor:
         return _typed_number(value, like)
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in value):
+    if isinstance(value, (list, tuple)) and any(isinstance(item, Tensor) for item in value):
         first = min((item for item in value if isinstance(item, Tensor)), key=is_weak)
         return op.Concat(*(as_tensor(item, first).unsqueeze(0) for item in value), axis=0)
     if like is None or not is_literal(value):

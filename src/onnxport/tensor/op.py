@@ -6,7 +6,7 @@ optional returns only its first, unless `outputs=` asks for more. A subgraph is 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ _PLAIN: dict[int, Callable[[Any], Any]] = {
     ),
     AttributeProto.TENSOR: lambda value: _as_constant(value).numpy(),
 }
+_JUST_TENSOR = frozenset({Tensor})
 _ELEMENT_TYPES = frozenset({"to", "dtype", "output_dtype", "output_datatype"})
 
 
@@ -40,28 +41,37 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
     if name == "Constant":
         return _constant(attributes)
     schema = schema_of(name)
-    if not attributes.keys() <= schema.attribute_kinds.keys():
+    if attributes and not attributes.keys() <= schema.attribute_kinds.keys():
         operands = placed(schema, operands, attributes)
     if name in WITH_SUBGRAPHS:
         from onnxport.tensor.subgraphs import apply_with_functions  # which is written with this module
 
-        results = apply_with_functions(name, operands, attributes, outputs)
-        return results[0] if outputs is None and len(results) == 1 else results
-    inputs = _inputs(schema, operands)
-    if name == "Range":
-        inputs = [
-            x.reshape(()) if x is not None and x.dims == (1,) else x for x in inputs
-        ]  # as runtimes allow
-    attrs = {key: _attribute(schema, key, value) for key, value in attributes.items() if value is not None}
-    if name == "ConstantOfShape" and isinstance(fill := attrs.get("value"), np.ndarray) and fill.size == 1:
-        attrs["value"] = fill.reshape(1)
+        made = apply_with_functions(name, operands, attributes, outputs)
+        return made[0] if outputs is None and len(made) == 1 else made
     if name == "Split" and outputs is None:
-        outputs = attrs.get("num_outputs") or len(literals.as_tensor(operands[1]))  # type: ignore[arg-type]
+        outputs = attributes.get("num_outputs") or len(literals.as_tensor(operands[1]))  # type: ignore[arg-type]
     count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.output_counts.start)
-    # A Dropout that may be training keeps the mask that it drew, without which it has no gradient.
-    keeps_mask = name == "Dropout" and len(inputs) == 3
-    results = builder.apply(name, inputs, attrs, 2 if keeps_mask else count)[:count]
-    return results[0] if outputs is None and count == 1 else results
+    made = results(name, operands, attributes, int(count))
+    return made[0] if outputs is None and count == 1 else made
+
+
+def results(
+    name: str, operands: Sequence[Operand | None], attributes: Mapping[str, Any], count: int
+) -> tuple[Tensor, ...]:
+    """Of an operator without subgraphs, whose inputs are all given by position."""
+    schema, attrs = schema_of(name), {}
+    inputs = _inputs(schema, operands)
+    for key, value in attributes.items():
+        if value is not None:
+            attrs[key] = _attribute(schema, key, value)
+    if name == "Range":  # as runtimes allow
+        inputs = [x.reshape(()) if x is not None and x.dims == (1,) else x for x in inputs]
+    elif name == "ConstantOfShape" and isinstance(fill := attrs.get("value"), np.ndarray) and fill.size == 1:
+        attrs["value"] = fill.reshape(1)
+    elif name == "Dropout" and len(inputs) == 3:
+        # One that may be training keeps the mask that it drew, without which it has no gradient.
+        return builder.apply(name, inputs, attrs, 2)[:count]
+    return builder.apply(name, inputs, attrs, count)
 
 
 def _constant(attributes: dict[str, Any]) -> Tensor:
@@ -75,11 +85,11 @@ def _as_constant(value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
     return literals.as_tensor(tensor_array(value) if isinstance(value, TensorProto) else value, dtype)
 
 
-def _inputs(schema: Schema, operands: tuple[Operand | None, ...]) -> list[Tensor | None]:
+def _inputs(schema: Schema, operands: Sequence[Operand | None]) -> Sequence[Tensor | None]:
     if len(operands) not in schema.input_counts:
         raise InvalidModelError(f"{schema.op} does not take {len(operands)} inputs")
-    if set(map(type, operands)) == {Tensor}:
-        return list(operands)  # type: ignore[arg-type]
+    if _JUST_TENSOR.issuperset(map(type, operands)):
+        return operands  # type: ignore[return-value]
     inputs = [None if x is None or literals.is_weak(x) else literals.as_tensor(x) for x in operands]
     for index, operand in enumerate(operands):
         formal = schema.input(index)

@@ -1,12 +1,12 @@
 """Replaying a graph through the builder. Every pass is this, with a rewrite for some nodes."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from onnxport.graph.nodes import NESTING
-from onnxport.graph.types import TensorType, refine
+from onnxport.graph.types import TensorType
 from onnxport.tensor import builder, surrogates
 from onnxport.tensor.control import Step, cond, loop
 from onnxport.tensor.core import Tensor
@@ -15,20 +15,30 @@ from onnxport.tensor.nodes import Graph, Model, Node
 Inputs: TypeAlias = Sequence[Tensor | None]
 # Given an old node and its inputs in the new graph, the new results, or None to keep the node.
 Rewrite: TypeAlias = Callable[[Node, Inputs], Tensor | Sequence[Tensor] | None]
+Copies: TypeAlias = dict[Tensor | None, Tensor]
 # Those of a node's old outputs that are still needed, and their new values.
 _Copied: TypeAlias = tuple[Sequence[Tensor], Sequence[Tensor]]
 
 
 def rebuild(
-    model: Model, rewrite: Rewrite | None = None, intercept: builder.Interceptor | None = None
+    model: Model,
+    rewrite: Rewrite | None = None,
+    intercept: builder.Interceptor | None = None,
+    *,
+    only: Container[str] | None = None,
+    copies: Copies | None = None,
 ) -> Model:
-    """`rewrite` sees each old node once; `intercept` sees every node that the new graph gets."""
+    """`rewrite` sees each old node once, or `only` those of some operators. `intercept` sees every new one.
+
+    `copies` is filled, as it goes, with what has become of each value that did not stay as it was.
+    """
     inputs = model.graph.inputs
     with (
         builder.new_graph(intercept) if intercept else builder.same_graph(model.graph),
         surrogates.kept(False),
     ):
-        outputs = _Replay(rewrite, same_inputs=True).run(model.graph, inputs)
+        replay = _Replay(rewrite, only, {} if copies is None else copies, same_inputs=True)
+        outputs = replay.run(model.graph, inputs)
     if all(map(operator.is_, outputs, model.graph.outputs)):
         return model  # with all that has been worked out about it
     return replace(model, graph=Graph(inputs, outputs))
@@ -36,12 +46,12 @@ def rebuild(
 
 def without_surrogates(model: Model) -> Model:
     """A model that will not be differentiated any more."""
-    return rebuild(model) if any(node.domain is surrogates.DOMAIN for node in model.graph.walk()) else model
+    return rebuild(model) if surrogates.OP in model.graph.operators else model
 
 
 def inline(graph: Graph, arguments: Sequence[Tensor], rewrite: Rewrite | None = None) -> list[Tensor]:
     """The outputs of a graph, built again in the current one from `arguments`."""
-    return _Replay(rewrite).run(graph, arguments)
+    return _Replay(rewrite, None, {}, same_inputs=False).run(graph, arguments)
 
 
 def reapply(node: Node, inputs: Inputs, **attrs: object) -> tuple[Tensor, ...]:
@@ -54,32 +64,54 @@ def reapply(node: Node, inputs: Inputs, **attrs: object) -> tuple[Tensor, ...]:
 
 
 class _Replay:
-    def __init__(self, rewrite: Rewrite | None, same_inputs: bool = False):
+    def __init__(self, rewrite: Rewrite | None, only: Container[str] | None, new: Copies, same_inputs: bool):
+        self._rewrite, self._only, self._new = rewrite, only, new
         # On other inputs, a size that depends on the data would need a symbol of its own.
         self._same_inputs = same_inputs
-        self._rewrite = rewrite
-        self._new: dict[Tensor | None, Tensor] = {}
 
     def run(self, graph: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
-        new, outer = self._new, builder.current_origin()
-        new.update(zip(graph.inputs, arguments, strict=True))
+        new, rewrite, only = self._new, self._rewrite, self._only
+        if arguments is not graph.inputs:
+            new.update(zip(graph.inputs, arguments, strict=True))
+        outer, scope = builder.current_origin(), builder.current_scope() if self._same_inputs else None
         with builder.originating(outer):
             for node in graph.nodes:
-                builder.set_origin(node.origin or outer)
-                for old, result in zip(*self._copy(node, graph), strict=True):
-                    new[old] = result
-                    if result is not old:
-                        _inherit(old, result)
+                is_same = not new or new.keys().isdisjoint(node.inputs)
+                inputs = node.inputs if is_same else tuple(map(new.get, node.inputs, node.inputs))
+                olds: Sequence[Tensor] = node.outputs
+                results = None
+                if rewrite and (only is None or node.op in only):
+                    builder.set_origin(node.origin or outer)
+                    results = rewrite(node, inputs)
+                if results is not None:
+                    results = (results,) if isinstance(results, Tensor) else results
+                elif is_same and scope and node.scope is scope and node.form:
+                    results = builder.retain(node, scope)
+                else:
+                    builder.set_origin(node.origin or outer)
+                    olds, results = self._copy(node, inputs, graph)
+                if results is not olds:
+                    self._replace(olds, results)
         return [new.get(x, x) for x in graph.outputs]
 
-    def _copy(self, node: Node, graph: Graph) -> _Copied:
-        inputs: Inputs = list(map(self._new.get, node.inputs, node.inputs))
-        if self._rewrite and (results := self._rewrite(node, inputs)) is not None:
-            return node.outputs, [results] if isinstance(results, Tensor) else results
+    def _copy(self, node: Node, inputs: builder.Operands, graph: Graph) -> _Copied:
         if node.domain is None and node.op in NESTING:
             return (self._copy_if if node.op == "If" else self._copy_loop)(node, inputs, graph.used)
-        is_alike = self._same_inputs and not node.domain and all(map(_is_alike, node.inputs, inputs))
-        return node.outputs, (builder.repeat if is_alike else reapply)(node, inputs)
+        if self._same_inputs and node.domain is None and _are_alike(node.inputs, inputs):
+            return node.outputs, builder.repeat(node, inputs)
+        return node.outputs, reapply(node, inputs)
+
+    def _replace(self, olds: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+        """Passes on each name, and whatever the source said of the type that inference cannot find."""
+        assert len(olds) == len(results)
+        for index, old in enumerate(olds):
+            if (new := results[index]) is old:
+                continue
+            self._new[old] = new
+            if new.label is None and (new.node is not None or new.data is not None):
+                new.label = old.label
+            if _differ(old, new) and builder.is_local(new) and isinstance(old.type, TensorType):
+                new.narrow_to(old.type)
 
     def _copy_if(self, node: Node, inputs: Inputs, used: set[Tensor]) -> _Copied:
         kept = [index for index, output in enumerate(node.outputs) if output in used]
@@ -104,13 +136,19 @@ class _Replay:
         return [node.outputs[index] for index in kept], results
 
 
-def _is_alike(old: Tensor | None, new: Tensor | None) -> bool:
-    """Whether inference and folding could learn nothing new from an input."""
-    if old is new or old is None or new is None:
-        return old is new
-    return (
-        new.data is None and (old.type is new.type or old.type == new.type) and old.contents == new.contents
-    )
+def _are_alike(olds: Inputs, news: Inputs) -> bool:
+    """Whether inference and folding could learn nothing from the new inputs."""
+    for index, old in enumerate(olds):
+        new = news[index]
+        if new is old or new is None or old is None:
+            continue
+        if new.data is not None or old.contents != new.contents or _differ(old, new):
+            return False
+    return True
+
+
+def _differ(old: Tensor, new: Tensor) -> bool:
+    return old.type is not new.type and old.type != new.type
 
 
 def _giving(graph: Graph, indices: Sequence[int]) -> Graph:
@@ -129,12 +167,3 @@ def _live_part(loop: Node, used: set[Tensor]) -> tuple[list[int], Graph]:
         if needed == kept:
             return sorted(kept), body
         kept = needed
-
-
-def _inherit(old: Tensor, new: Tensor) -> None:
-    """Pass on the name, and whatever the source said of the type that inference cannot find."""
-    if new.label is None and (new.node is not None or new.is_constant):
-        new.label = old.label
-    differs = old.type is not new.type and old.type != new.type and builder.is_local(new)
-    if differs and isinstance(old.type, TensorType) and isinstance(new.type, TensorType):
-        new.type = refine(new.type, old.type)

@@ -18,14 +18,13 @@ from onnxport.tensor.core import Tensor
 from onnxport.tensor.nodes import Node
 
 Simplifier: TypeAlias = Callable[[Node], Tensor | None]
-_SIMPLIFIERS: dict[str, Simplifier] = {}
+SIMPLIFIERS: dict[str, Simplifier] = {}
 
 
 def simplified(node: Node) -> Tensor | None:
-    simplifier = _SIMPLIFIERS.get(node.op)
-    if simplifier is None or AttributeReference in map(type, node.attrs.values()):
-        return None
-    return simplifier(node)
+    """Of a node whose operator has a simplifier."""
+    has_references = node.attrs and AttributeReference in map(type, node.attrs.values())
+    return None if has_references else SIMPLIFIERS[node.op](node)
 
 
 def producer(value: Tensor | None, *ops: str) -> Node | None:
@@ -52,7 +51,7 @@ def is_all(value: Tensor | None, number: float) -> bool:
 
 def _simplifies(*ops: str) -> Callable[[Simplifier], Simplifier]:
     def register(simplifier: Simplifier) -> Simplifier:
-        _SIMPLIFIERS.update(dict.fromkeys(ops, simplifier))
+        SIMPLIFIERS.update(dict.fromkeys(ops, simplifier))
         return simplifier
 
     return register
@@ -153,13 +152,20 @@ def inverse(perm: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
 
+@functools.lru_cache(maxsize=1 << 10)
+def is_in_order(perm: tuple[int, ...]) -> bool:
+    return list(perm) == sorted(perm)
+
+
 @_simplifies("Transpose")
 def _transpose(node: Node) -> Tensor | None:
     x, perm = node[0], node.attrs.get("perm")
     if perm is None:
         return None if x.dims is None else x if x.rank < 2 else x.transpose(range(x.rank)[::-1])
-    if list(perm) == sorted(perm):
+    if is_in_order(perm):
         return x
+    if x.node is None or x.node.op not in ("Transpose", "DequantizeLinear"):
+        return None
     if (inner := producer(x, "Transpose")) and "perm" in inner.attrs:
         return inner[0].transpose([inner.attrs["perm"][axis] for axis in perm])
     if (inner := producer(x, "DequantizeLinear")) and inner[0].is_constant:
@@ -237,13 +243,16 @@ _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": True, "Or":
 
 @_simplifies(*_NEUTRAL)
 def _neutral_operand(node: Node) -> Tensor | None:
-    orders = [(0, 1)] if node.op in ("Sub", "Div", "Pow") else [(0, 1), (1, 0)]
-    for kept, other in orders:
-        keeps_shape = node[other].dims == () or _has_result_shape(node[kept], node)
-        is_neutral = is_all(node[other], _NEUTRAL[node.op]) and not _loses_minus_zero(node, node[other])
-        if keeps_shape and is_neutral:
-            return node[kept]
-    return None
+    a, b = node[0], node[1]
+    if b.known is not None and _leaves_alone(node, a, b):
+        return a
+    commutes = node.op not in ("Sub", "Div", "Pow")
+    return b if a.known is not None and commutes and _leaves_alone(node, b, a) else None
+
+
+def _leaves_alone(node: Node, kept: Tensor, other: Tensor) -> bool:
+    is_neutral = is_all(other, _NEUTRAL[node.op]) and not _loses_minus_zero(node, other)
+    return is_neutral and (other.dims == () or _has_result_shape(kept, node))
 
 
 def _loses_minus_zero(node: Node, operand: Tensor) -> bool:

@@ -12,7 +12,7 @@ from onnxport.graph.nodes import Domain
 from onnxport.tensor import builder
 from onnxport.tensor.core import Tensor
 
-DOMAIN = Domain("onnxport.gradients", 1)
+OP, DOMAIN = "WithGradientOf", Domain("onnxport.gradients", 1)
 _OPAQUE = Domain("onnxport.opaque", 1)
 
 _are_kept: ContextVar[bool] = ContextVar("surrogates_are_kept", default=True)
@@ -29,7 +29,7 @@ def with_gradient_of(value: Tensor, surrogate: Tensor | None = None) -> Tensor:
     has_gradient = is_float(value.dtype) or value.dtype == UNKNOWN
     if not (_are_kept.get() and has_gradient) or all(x.is_constant for x in operands):
         return value
-    return builder.declare("WithGradientOf", operands, {}, [value.type], DOMAIN)[0]
+    return builder.declare(OP, operands, {}, [value.type], DOMAIN)[0]
 
 
 def stop_gradient(x: Tensor) -> Tensor:

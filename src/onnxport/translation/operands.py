@@ -21,15 +21,16 @@ Converter: TypeAlias = Callable[[Any], Any]
 _SCALARS = (int, float, bool, str)
 
 
-def converter_for(annotation: Any) -> Converter:
+def converter_for(annotation: Any) -> Converter | None:
+    """None where the operand stays as it is."""
     options = _options(annotation)
     if options == {int, Tensor}:
         return as_size
     if len(options) != 1:
-        return _unchanged
+        return None
     (annotation,) = options
     if annotation is Tensor:
-        return lambda value: as_tensor(value) if isinstance(value, (*_SCALARS, list, np.ndarray)) else value
+        return as_operand
     if annotation in _SCALARS:
         return as_scalar
     if annotation is np.ndarray or annotation == Array:
@@ -40,7 +41,7 @@ def converter_for(annotation: Any) -> Converter:
             return as_sizes
         if items <= set(_SCALARS):
             return as_scalars
-    return _unchanged
+    return None
 
 
 def _options(annotation: Any) -> set[Any]:
@@ -48,5 +49,5 @@ def _options(annotation: Any) -> set[Any]:
     return set(get_args(annotation) if is_union else [annotation]) - {NoneType}
 
 
-def _unchanged(value: Any) -> Any:
-    return value
+def as_operand(value: Any) -> Any:
+    return as_tensor(value) if isinstance(value, (*_SCALARS, list, np.ndarray)) else value

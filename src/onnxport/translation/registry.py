@@ -8,11 +8,86 @@ from typing import Any, TypeVar, get_type_hints
 
 from onnxport.base.errors import ConversionError, InvalidModelError, callers_code
 from onnxport.tensor import Tensor
-from onnxport.translation.operands import Converter, converter_for
+from onnxport.translation.operands import Converter, as_operand, converter_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 MARK = "_onnxport_rules"  # the attribute that `onnxport.rule` gives a function
 _Kind = inspect.Parameter
+
+
+@dataclass(frozen=True, slots=True)
+class _Parameter:
+    name: str
+    default: Any
+    convert: Converter | None
+    keeps_tensors: bool  # which spares most operands the call of `convert`
+
+    def converted(self, value: Any) -> Any:
+        if value is None or self.convert is None or (self.keeps_tensors and type(value) is Tensor):
+            return value
+        try:
+            return self.convert(value)
+        except ConversionError as error:
+            error.locate(self.name)
+            raise
+
+
+class _Signature:
+    """A function's parameters, sorted by how they are given."""
+
+    def __init__(self, function: Callable[..., Any]):
+        hints = get_type_hints(inspect.unwrap(function), localns={"Tensor": Tensor})
+        self.named: dict[str, _Parameter] = {}
+        self.positional: list[_Parameter] = []
+        self.rest: _Parameter | None = None
+        self.keywords: dict[str, _Parameter] = {}
+        self.takes_any_keyword = False
+        for name, declared in inspect.signature(function).parameters.items():
+            convert = converter_for(hints.get(name))
+            self.named[name] = parameter = _Parameter(name, declared.default, convert, convert is as_operand)
+            if declared.kind is _Kind.VAR_POSITIONAL:
+                self.rest = parameter
+            elif declared.kind is _Kind.VAR_KEYWORD:
+                self.takes_any_keyword = True
+            elif declared.kind is _Kind.KEYWORD_ONLY:
+                self.keywords[name] = parameter
+            else:
+                self.positional.append(parameter)
+        self.required = [name for name, x in self.keywords.items() if x.default is _Kind.empty]
+        self.tensors = [name for name, hint in hints.items() if hint is Tensor]  # with no room for None
+
+    def arguments(self, operands: Sequence[Any], given: Mapping[str, Any]) -> list[Any]:
+        """An attribute or a fact stands in for an absent operand of its name."""
+        args, count = [], len(operands)
+        for index, parameter in enumerate(self.positional):
+            value = operands[index] if index < count else None
+            if value is not None or (value := given.get(parameter.name)) is not None:
+                value = parameter.converted(value)
+            elif parameter.default is not _Kind.empty:
+                value = parameter.default
+            elif index >= count and parameter.name not in given:
+                raise InvalidModelError(f"its {parameter.name!r} is missing")
+            args.append(value)
+        if count > len(args):
+            others = operands[len(args) :]
+            if self.rest:
+                args += map(self.rest.converted, others) if self.rest.convert else others
+            elif any(operand is not None for operand in others):
+                raise InvalidModelError(f"it has {count} operands, but its rule takes {len(args)}")
+        return args
+
+    def keywords_from(self, attrs: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        keywords = {}
+        for name, value in given.items():
+            if (parameter := self.keywords.get(name)) is None:
+                if self.takes_any_keyword and name in attrs and name not in self.named:
+                    keywords[name] = value
+            elif value is not None or parameter.default is _Kind.empty:
+                keywords[name] = parameter.converted(value)
+        for name in self.required:
+            if name not in keywords:
+                raise InvalidModelError(f"its {name!r} is missing")
+        return keywords
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,66 +98,30 @@ class Rule:
     ignored: frozenset[str] = frozenset()  # attributes that cannot change the result
 
     @cached_property
-    def _parameters(self) -> dict[str, tuple[Any, Any, Converter]]:
-        """The kind, default and converter of each."""
-        hints = get_type_hints(inspect.unwrap(self.function), localns={"Tensor": Tensor})
-        parameters = inspect.signature(self.function).parameters
-        return {name: (p.kind, p.default, converter_for(hints.get(name))) for name, p in parameters.items()}
-
-    @property
-    def _tensors(self) -> list[str]:
-        """The parameters that are declared as tensors, with no room for None."""
-        hints = get_type_hints(inspect.unwrap(self.function), localns={"Tensor": Tensor})
-        return [name for name, hint in hints.items() if hint is Tensor]
-
-    @cached_property
-    def _takes_every_attribute(self) -> bool:
-        return any(kind is _Kind.VAR_KEYWORD for kind, _, _ in self._parameters.values())
+    def _signature(self) -> _Signature:
+        return _Signature(self.function)
 
     def takes(self, keyword: str) -> bool:
         """Whether it asks for this by name, and never by position."""
-        return keyword in self._parameters and self._parameters[keyword][0] is _Kind.KEYWORD_ONLY
+        return keyword in self._signature.keywords
 
     def may_omit(self, name: str) -> bool:
-        return name not in self._parameters or self._parameters[name][1] is not _Kind.empty
+        parameter = self._signature.named.get(name)
+        return parameter is None or parameter.default is not _Kind.empty
 
     def heeds(self, attribute: str) -> bool:
-        return self._takes_every_attribute or attribute in self._parameters or attribute in self.ignored
+        signature = self._signature
+        return signature.takes_any_keyword or attribute in signature.named or attribute in self.ignored
 
     def __call__(self, operands: Sequence[Any], attrs: Mapping[str, Any], facts: Mapping[str, Any]) -> Any:
-        args: list[Any] = []
-        keywords: dict[str, Any] = {}
-        remaining = list(operands)
-        for name, (kind, default, convert) in self._parameters.items():
-            if kind is _Kind.VAR_POSITIONAL:
-                args += [_converted(name, convert, operand) for operand in remaining]
-                remaining = []
-            elif kind is _Kind.VAR_KEYWORD:
-                keywords |= {key: value for key, value in attrs.items() if key not in self._parameters}
-            else:
-                by_position = kind is not _Kind.KEYWORD_ONLY
-                has_slot = by_position and bool(remaining)
-                value = remaining.pop(0) if has_slot else None
-                if value is None:
-                    value = attrs.get(name, facts.get(name))
-                if value is not None:
-                    value = _converted(name, convert, value)
-                elif default is not _Kind.empty:
-                    value = default
-                elif not (has_slot or name in attrs or name in facts):
-                    raise InvalidModelError(f"its {name!r} is missing")
-                if by_position:
-                    args.append(value)
-                else:
-                    keywords[name] = value
-        if remaining and any(operand is not None for operand in remaining):
-            raise InvalidModelError(f"it has {len(operands)} operands, but its rule takes {len(args)}")
+        signature, given = self._signature, {**facts, **attrs} if facts and attrs else facts or attrs
+        args, keywords = signature.arguments(operands, given), signature.keywords_from(attrs, given)
         try:
             return self.function(*args, **keywords)
         except (AttributeError, TypeError) as error:
             # An operand may be absent as long as the rule does not come to read it.
-            given = dict(zip(self._parameters, args, strict=False)) | keywords
-            if absent := [name for name in self._tensors if given.get(name, ...) is None]:
+            passed = dict(zip(signature.named, args, strict=False)) | keywords
+            if absent := [name for name in signature.tensors if passed.get(name, ...) is None]:
                 raise InvalidModelError(f"its {absent[0]!r} is missing") from error
             raise
 
@@ -96,14 +135,6 @@ def marked_for(format: str, functions: Iterable[object]) -> dict[str, Rule]:
         for (own_format, name), ignored in getattr(function, MARK, {}).items()
         if own_format == format
     }
-
-
-def _converted(name: str, convert: Converter, value: Any) -> Any:
-    try:
-        return None if value is None else convert(value)
-    except ConversionError as error:
-        error.locate(name)
-        raise
 
 
 @dataclass

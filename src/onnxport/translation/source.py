@@ -67,16 +67,16 @@ class SourceGraph:
 
     @cached_property
     def _liveness(self) -> tuple[list[SourceNode], set[str]]:
-        live, needed = set(self.outputs), []
+        live, needed, nested = set(self.outputs), [], self.subgraphs
         for node in reversed(self.nodes):
-            written, subgraphs = names_in(node.outputs), self.subgraphs.get(node, ())
+            written, subgraphs = names_in(node.outputs), nested.get(node, ())
             if not live.isdisjoint(written) or node.has_effect or any(g.has_effect for g in subgraphs):
                 needed.append(node)
                 live.difference_update(written)
-                live.update(names_in([*node.inputs, *node.keywords.values()]))
+                live.update(names_in(node.inputs), names_in(node.keywords.values()) if node.keywords else ())
                 for graph in subgraphs:
                     live |= graph.captures
-        return needed[::-1], {name for name in live - set(self.inputs) if name not in self.constants}
+        return needed[::-1], live.difference(self.inputs, self.constants)
 
     @property
     def live_nodes(self) -> list[SourceNode]:
@@ -96,12 +96,10 @@ class SourceGraph:
         pending, seen = [self], {self}
         while pending:
             outer = pending.pop()
-            for node in outer.live_nodes:
-                yield node
-                for graph in outer.subgraphs.get(node, ()):
-                    if graph not in seen:
-                        seen.add(graph)
-                        pending.append(graph)
+            yield from outer.live_nodes
+            for node in filter(outer.subgraphs.__contains__, outer.live_nodes):
+                pending += (graph for graph in dict.fromkeys(outer.subgraphs[node]) if graph not in seen)
+                seen.update(outer.subgraphs[node])
 
 
 @dataclass

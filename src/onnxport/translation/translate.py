@@ -14,7 +14,7 @@ from onnxport.base.diagnostics import notify, report_progress, warn
 from onnxport.base.errors import ConversionError, InvalidModelError, RankError, UnsupportedError, add_note
 from onnxport.base.limits import DEEPEST_NESTING, check_nodes
 from onnxport.graph.nodes import Label, Origin, flags_for_ranks
-from onnxport.graph.types import TensorType, Type, covers, join, symbols
+from onnxport.graph.types import Type, covers, join, symbols
 from onnxport.graph.weights import Weight
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
@@ -156,7 +156,7 @@ def _unique(name: str, kind: str, taken: set[str]) -> str:
 
 
 def _as_value(name: str, value: Any) -> Any:
-    if not isinstance(value, np.ndarray | Weight):
+    if not isinstance(value, (np.ndarray, Weight)):
         return value
     tensor = constant(value)
     tensor.label = Label(name)
@@ -192,25 +192,26 @@ class _Frame:
         if len(arguments) != len(graph.inputs):
             raise InvalidModelError(f"a subgraph takes {len(graph.inputs)} values, but gets {len(arguments)}")
         self._values.update(zip(graph.inputs, arguments, strict=True))
-        for index, node in enumerate(graph.live_nodes):
-            if self._outer is None and index % 1024 == 0:
-                report_progress("Converting", index / len(graph.live_nodes))
-            self._run_node(node)
-        return [self._look_up(name) for name in graph.outputs]
+        with builder.originating(builder.current_origin()):
+            for index, node in enumerate(graph.live_nodes):
+                if index % 1024 == 0 and self._outer is None:
+                    report_progress("Converting", index / len(graph.live_nodes))
+                self._run_node(node)
+        return list(map(self._look_up, graph.outputs))
 
     def _run_node(self, node: SourceNode) -> None:
-        origin, around = Origin(node.op, node.name), self._source.around
+        builder.set_origin(origin := Origin(node.op, node.name))
         try:
-            with builder.originating(origin):
-                operands = [self._look_up(reference) for reference in node.inputs]
-                if around is None:
-                    results = self._apply_rule(node, operands)
-                else:
-                    results = around(node, operands, lambda operands: self._apply_rule(node, operands))
-                # A rule may leave out trailing results that only training reads.
-                for reference, result in zip(node.outputs, results, strict=False):
-                    is_weight = self._is_frozen and not node.inputs
-                    self._bind(reference, self._as_input(node.name, result) if is_weight else result)
+            operands = list(map(self._look_up, node.inputs))
+            if (around := self._source.around) is None:
+                results = self._apply_rule(node, operands)
+            else:
+                results = around(node, operands, functools.partial(self._apply_rule, node))
+            if self._is_frozen and not node.inputs:
+                results = [self._as_input(node.name, result) for result in results[: len(node.outputs)]]
+            # A rule may leave out trailing results that only training reads.
+            for index, reference in enumerate(node.outputs[: len(results)]):
+                self._bind(reference, results[index])
         except ConversionError as error:
             error.locate(origin)
             raise
@@ -219,19 +220,24 @@ class _Frame:
             raise
 
     def _apply_rule(self, node: SourceNode, operands: list[Any]) -> list[Any]:
-        rule = self._rules.rules[node.op]
-        attrs, facts = dict(node.attrs), node.facts
+        rule, attrs, facts = self._rules.rules[node.op], node.attrs, node.facts
         if node in self._graph.subgraphs:
-            attrs, facts = ({name: self._bodies(value) for name, value in d.items()} for d in (attrs, facts))
+            attrs, facts = self._with_bodies(attrs), self._with_bodies(facts)
         if node.keywords:
-            attrs |= {name: self._look_up(ref) for name, ref in node.keywords.items() if ref is not None}
+            attrs = {**attrs, **self._keyword_operands(node)}
         for name in attrs:
-            if not rule.heeds(name) and name not in self._rules.harmless:
+            if name not in self._rules.harmless and not rule.heeds(name):
                 warn(f"the attribute {name!r} of {node.op} is not understood, and was ignored")
         result = rule(operands, attrs, facts)
         if type(result) is tuple or (type(result) is list and not self._rules.lists_are_values):
             return list(result)
         return [] if result is None else [result]
+
+    def _keyword_operands(self, node: SourceNode) -> dict[str, Any]:
+        return {name: self._look_up(x) for name, x in node.keywords.items() if x is not None}
+
+    def _with_bodies(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._bodies(value) for name, value in values.items()}
 
     def _bodies(self, value: Any) -> Any:
         if isinstance(value, SourceGraph):
@@ -242,16 +248,15 @@ class _Frame:
 
     def _look_up(self, reference: Reference) -> Any:
         if not isinstance(reference, str):
-            return None if reference is None else [self._look_up(name) for name in reference]
-        if reference not in self._values:
-            if reference in self._graph.constants:
-                stored = _as_value(reference, self._graph.constants[reference])
-                self._values[reference] = self._as_input(reference, stored)
-            elif self._outer is not None:
-                return self._outer._look_up(reference)
-            else:
-                raise UnsupportedError(f"tensor {reference!r} is needed, but nothing gives it a value")
-        return self._values[reference]
+            return None if reference is None else list(map(self._look_up, reference))
+        if reference in self._values:
+            return self._values[reference]
+        if reference in self._graph.constants:
+            stored = _as_value(reference, self._graph.constants[reference])
+            return self._values.setdefault(reference, self._as_input(reference, stored))
+        if self._outer is None:
+            raise UnsupportedError(f"tensor {reference!r} is needed, but nothing gives it a value")
+        return self._outer._look_up(reference)
 
     def _as_input(self, name: str, value: object) -> object:
         return value if self._weights is None else self._weights.input_for(name, value)
@@ -260,10 +265,11 @@ class _Frame:
         if isinstance(reference, tuple):
             for name, item in zip(reference, value, strict=True):
                 self._bind(name, item)
+        elif reference is not None and isinstance(value, Tensor):
+            self._values[reference] = value
+            value.label = value.label or Label(reference)
+            declared = self._graph.types.get(reference) if value.dims is None else None
+            if declared is not None and declared.dims is not None:
+                value.assume([None] * len(declared.dims))
         elif reference is not None and value is not None:
-            self._values[reference] = value = _as_value(reference, value)
-            if isinstance(value, Tensor):
-                value.label = value.label or Label(reference)
-                declared = self._graph.types.get(reference) if value.dims is None else None
-                if isinstance(declared, TensorType) and declared.dims is not None:
-                    value.assume([None] * len(declared.dims))
+            self._values[reference] = _as_value(reference, value)

@@ -29,14 +29,13 @@ _ALIGNMENT = 4096
 
 def check(skeleton: Skeleton) -> None:
     """ONNX's full check, with each weight standing as an input of its type."""
-    proto = ModelProto()
-    proto.CopyFrom(skeleton.proto)
-    declared = {value.name for value in proto.graph.input}
+    weights, declared = ModelProto(), {value.name for value in skeleton.proto.graph.input}
     for name, data in skeleton.weights.items():
         if name not in declared:
-            proto.graph.input.append(helper.make_tensor_value_info(name, to_onnx(data.dtype), data.shape))
+            weights.graph.input.append(helper.make_tensor_value_info(name, to_onnx(data.dtype), data.shape))
     try:
-        checker.check_model(proto, full_check=True)
+        # Messages that follow each other are merged.
+        checker.check_model(skeleton.proto.SerializeToString() + weights.SerializeToString(), full_check=True)
     except (checker.ValidationError, shape_inference.InferenceError) as error:
         raise InvalidModelError(f"the result fails ONNX's checks: {' '.join(str(error).split())}") from error
 
@@ -169,9 +168,7 @@ def _split(skeleton: Skeleton, location: str) -> tuple[list[Part], list[Part]]:
 
 def _model(skeleton: Skeleton, initializers: list[list[Part]]) -> list[Part]:
     """Fields may come in any order, so the weights simply follow the rest of the graph."""
-    rest = ModelProto()
-    rest.CopyFrom(skeleton.proto)
-    rest.ClearField("graph")
+    rest = ModelProto(**{key.name: x for key, x in skeleton.proto.ListFields() if key.name != "graph"})
     graph: list[Part] = [skeleton.proto.graph.SerializeToString()]
     for initializer in initializers:
         graph += field(GraphProto.INITIALIZER_FIELD_NUMBER, initializer)

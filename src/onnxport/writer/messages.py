@@ -14,9 +14,9 @@ from onnxport.graph import nodes
 from onnxport.graph.dims import Symbol
 from onnxport.graph.dtypes import STRING, UNKNOWN
 from onnxport.graph.encoding import tensor_proto
-from onnxport.graph.nodes import flags_for_ranks
+from onnxport.graph.nodes import Attributes, Domain, Form, flags_for_ranks
 from onnxport.graph.protos import attribute_proto, type_proto
-from onnxport.graph.schemas import find_schema
+from onnxport.graph.schemas import Schema, find_schema
 from onnxport.graph.types import TensorType
 from onnxport.graph.weights import Data, load
 from onnxport.lowering.spelling import Spelling, spell
@@ -81,9 +81,7 @@ def _opaque(graph: Graph) -> list[Tensor]:
 
 
 def _large_foreign(node: Node) -> Hashable:
-    """Equal for foreign nodes with the same large attributes, and None for all other nodes."""
-    if node.domain is None:
-        return None
+    """Equal for foreign nodes with the same large attributes, and None for those with small ones."""
     if sum(len(x) for x in node.attrs.values() if isinstance(x, tuple | bytes)) <= _LARGE_ATTRIBUTES:
         return None
     return node.domain, node.op, len(node.inputs), *((key, nodes.frozen(x)) for key, x in node.attrs.items())
@@ -102,10 +100,12 @@ class _Encoder:
         self._equal_sizes = equal_sizes(model.graph)
         # Keeps the constants that spelling makes alive, since some are known by their address.
         self._constants: list[Tensor] = []
+        # For each form, the attributes of its latest node as they were spelt, and as they were encoded.
+        self._operators: dict[Form | None, tuple[Attributes, bytes]] = {}
         self.weights: dict[str, Data] = {}
         self.domains: dict[str, int] = {}
         self.functions: dict[Hashable, FunctionProto] = {}
-        self._uses = Counter(filter(None, map(_large_foreign, model.graph.walk())))
+        self._uses = Counter(filter(None, (_large_foreign(x) for x in model.graph.walk() if x.domain)))
 
     def encode_main(self) -> None:
         model, graph, proto = self._model, self._model.graph, self._main
@@ -175,21 +175,30 @@ class _Encoder:
         )
 
     def _encode_node(self, node: Node, proto: NodeProto, depth: int) -> None:
-        if node.domain is None:
-            spelling = spell(node, self._opset)
-        else:
-            spelling = Spelling(node.op, node.inputs, node.attrs)
-            proto.domain = node.domain.name
-            self.domains[node.domain.name] = max(node.domain.version, self.domains.get(node.domain.name, 0))
-        proto.op_type = spelling.op
         proto.name = name = self._node_names.unique((node.origin and node.origin.name) or node.op)
-        proto.input.extend("" if x is None else self._name(x, f"{name}/constant") for x in spelling.inputs)
-        proto.output.extend(self._name(x, f"{name}/{spelling.op}") for x in node.outputs)
+        spelling = Spelling(node.op, node.inputs, node.attrs) if node.domain else spell(node, self._opset)
+        proto.input.extend(["" if x is None else self._name(x, name, "constant") for x in spelling.inputs])
+        for value in node.outputs:
+            proto.output.append(self._name(value, name, spelling.op))
+        if node.domain:
+            self._encode_foreign(node, node.domain, spelling, proto, depth)
+        elif (like := self._operators.get(node.form)) and like[0] is spelling.attrs:
+            proto.MergeFromString(like[1])
+        else:
+            operator = self._operator(spelling, name, depth, find_schema(spelling.op, self._opset))
+            proto.MergeFrom(operator)
+            if node.form:
+                self._operators[node.form] = spelling.attrs, operator.SerializeToString()
+
+    def _encode_foreign(
+        self, node: Node, domain: Domain, spelling: Spelling, proto: NodeProto, depth: int
+    ) -> None:
+        proto.domain = domain.name
+        self.domains[domain.name] = max(domain.version, self.domains.get(domain.name, 0))
         shared = _large_foreign(node)
-        is_shared = self._uses[shared] > 1
-        if not (is_shared and shared in self.functions):
-            self._encode_attributes(node, spelling, proto, depth)
-        if is_shared:
+        if shared not in self.functions:
+            proto.MergeFrom(self._operator(spelling, proto.name, depth, None))
+        if self._uses[shared] > 1:
             self._call_shared(shared, proto)
 
     def _call_shared(self, key: Hashable, proto: NodeProto) -> None:
@@ -213,24 +222,27 @@ class _Encoder:
         proto.op_type, proto.domain = self.functions[key].name, _OWN_DOMAIN
         proto.ClearField("attribute")
 
-    def _encode_attributes(self, node: Node, spelling: Spelling, proto: NodeProto, depth: int) -> None:
-        schema = None if node.domain else find_schema(spelling.op, self._opset)
+    def _operator(self, spelling: Spelling, name: str, depth: int, schema: Schema | None) -> NodeProto:
+        """A node's operator and attributes."""
+        proto = NodeProto(op_type=spelling.op)
         for key, value in sorted(spelling.attrs.items()):
             if isinstance(value, nodes.Graph):
-                value = self._encode_subgraph(value, f"{proto.name}/{key}", depth + 1)
+                value = self._encode_subgraph(value, f"{name}/{key}", depth + 1)
             proto.attribute.append(
                 attribute_proto(key, value, schema.attribute_kinds[key] if schema else None)
             )
+        return proto
 
-    def _name(self, value: Tensor, fallback: str = "constant") -> str:
-        identity = value.identity
-        if identity not in self._names:
-            wanted = label_name(value.label) if value.label and value.label.name else fallback
-            self._names[identity] = self._value_names.unique(wanted)
+    def _name(self, value: Tensor, *fallback: str) -> str:
+        """`fallback` is the parts of a name for a value that stands for none of the source's."""
+        if (name := self._names.get(value.identity)) is None:
+            label = value.label
+            wanted = label_name(label) if label and label.name else "/".join(fallback) or "constant"
+            name = self._names[value.identity] = self._value_names.unique(wanted)
             if value.data is not None:
                 self._constants.append(value)
-                self._add_initializer(self._names[identity], value.data)
-        return self._names[identity]
+                self._add_initializer(name, value.data)
+        return name
 
     def _add_initializer(self, name: str, data: Data) -> None:
         if data.size <= _INLINE or data.dtype == STRING:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from onnxport.graph.nodes import Label
 
@@ -26,8 +27,12 @@ class Names:
 
 def label_name(label: Label) -> str:
     """`relu/perm_0_2_3_1` is the value that, transposed so, is the source's tensor `relu`."""
-    perm = "" if label.perm is None else f"/perm_{'_'.join(map(str, label.perm))}"
-    return label.name + perm + _UNSIGNED * label.is_unsigned
+    return label.name + _suffix(label.perm, label.is_unsigned)
+
+
+@lru_cache(maxsize=1 << 8)
+def _suffix(perm: tuple[int, ...] | None, is_unsigned: bool) -> str:
+    return ("" if perm is None else f"/perm_{'_'.join(map(str, perm))}") + _UNSIGNED * is_unsigned
 
 
 def label_of(name: str) -> Label:

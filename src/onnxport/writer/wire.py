@@ -1,7 +1,7 @@
 """Just enough of protobuf's wire format to stream a message whose weights are not in memory."""
 
 from collections.abc import Iterable
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
 
 from onnxport.base.diagnostics import report_progress
 from onnxport.graph.dtypes import bit_width
@@ -18,6 +18,7 @@ class Elements(NamedTuple):
 
 
 Part: TypeAlias = bytes | Elements
+_Part = TypeVar("_Part", bound=Part)
 
 
 def size_of(parts: Iterable[Part]) -> int:
@@ -26,7 +27,7 @@ def size_of(parts: Iterable[Part]) -> int:
     )
 
 
-def field(number: int, parts: list[Part]) -> list[Part]:
+def field(number: int, parts: list[_Part]) -> list[_Part | bytes]:
     """A field that holds a message or bytes."""
     return [_varint(number << 3 | 2) + _varint(size_of(parts)), *parts]
 

@@ -1,6 +1,6 @@
 """An ONNX file as a source graph. A call of one of its functions has that function as its body."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -24,17 +24,23 @@ from onnxport.formats.onnx.tensors import TensorReader, parse_model
 from onnxport.formats.protobuf import require_text
 from onnxport.graph.dims import fresh
 from onnxport.graph.encoding import tensor_proto
+from onnxport.graph.families import WITH_SUBGRAPHS
 from onnxport.graph.protos import attribute_value, type_from_proto
 from onnxport.graph.schemas import OPSET, schema_at
 from onnxport.graph.types import Type
 from onnxport.graph.weights import load
 from onnxport.tensor import constant
 from onnxport.translation.options import ReadOptions
-from onnxport.translation.source import SourceGraph, SourceModel, SourceNode
+from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
+
+_STANDARD = ("", "ai.onnx")
+_BULKY = WITH_SUBGRAPHS | {"Constant"}  # whose attributes are large, and seldom alike
 
 
 class _Context(NamedTuple):
     versions: Mapping[str, int]
+    # A node for each operator and attributes that have been met, whose mappings its like share.
+    plain: dict[Hashable, SourceNode]
     # Inside a function: the caller's attributes, the inputs that it left out, and the calls that led here.
     arguments: Mapping[str, AttributeProto] = {}
     absent: frozenset[str] = frozenset()
@@ -54,7 +60,7 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
         raise UnsupportedError(f"the model's opset is {versions['']}, and the newest known is {OPSET}")
     if model.functions:
         check_nodes(_expanded_size(model))
-    graph = reader.graph(model.graph, _Context(versions))
+    graph = reader.graph(model.graph, _Context(versions, {}))
     for value in model.graph.input:
         type_from_proto(value.type)  # refuses a type that has no counterpart here
     # Before IR version 4, every initializer had to be listed as an input.
@@ -87,7 +93,13 @@ def _expanded_size(model: ModelProto) -> int:
 
 
 def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+    return "" if name in _STANDARD else name
+
+
+def _present(names: list[str], absent: frozenset[str] = frozenset()) -> tuple[str | None, ...]:
+    if "" not in names and not absent:
+        return tuple(names)
+    return tuple(None if not name or name in absent else name for name in names)
 
 
 def _text(stored: bytes) -> str:
@@ -129,12 +141,13 @@ class _Reader:
         self.tensors = tensors
         self.own_rules: dict[str, Callable[..., Any]] = {}
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._function_names = {function.name for function in model.functions}
         self._bodies: dict[Hashable, SourceGraph] = {}
 
     def graph(self, proto: GraphProto, context: _Context) -> SourceGraph:
         declared = [*proto.value_info, *proto.output, *proto.input]
-        require_text(*(x.name for x in declared), *(x.name for x in proto.initializer))
         constants = {tensor.name: self.tensors.read(tensor) for tensor in proto.initializer}
+        require_text(*(x.name for x in declared), *constants)
         constants |= {
             sparse.values.name: self.tensors.read_sparse(sparse) for sparse in proto.sparse_initializer
         }
@@ -146,40 +159,53 @@ class _Reader:
 
     def _node(self, proto: NodeProto, context: _Context, types: Mapping[str, Type]) -> SourceNode:
         # Each reading of a message's field makes new objects, so each is read once.
-        operands, results = proto.input[:], proto.output[:]
-        domain, attributes = _domain(proto.domain), _resolved(proto.attribute, context.arguments)
-        require_text(proto.name, proto.op_type, domain, *operands, *results, *attributes)
-        inputs = [None if not name or name in context.absent else name for name in operands]
-        outputs = [name or None for name in results]
-        op = f"{domain}.{proto.op_type}" if domain else proto.op_type
-        node = SourceNode(op, proto.name or next(filter(None, outputs), ""), inputs, outputs)
-        if function := self._functions.get((proto.domain, proto.op_type, proto.overload)):
-            self.own_rules[op] = rules.function
-            node.facts = {"body": self._body(function, inputs, attributes, context)}
+        op, name, operands, results = proto.op_type, proto.name, proto.input[:], proto.output[:]
+        require_text(op, name, *operands, *results)
+        inputs, outputs = _present(operands, context.absent), _present(results)
+        name = name or next(filter(None, outputs), "")
+        if proto.domain not in _STANDARD or op in self._function_names:
+            return self._any_node(SourceNode(op, name, inputs, outputs), proto, context, types)
+        if op in _BULKY:
+            return self._standard_node(SourceNode(op, name, inputs, outputs), proto, context)
+        key = op, len(results), *map(AttributeProto.SerializeToString, proto.attribute[:])
+        if like := context.plain.get(key):
+            return SourceNode(like.op, name, inputs, outputs, like.attrs, like.keywords, like.facts)
+        node = context.plain[key] = SourceNode(op, name, inputs, outputs)
+        return self._standard_node(node, proto, context)
+
+    def _standard_node(self, node: SourceNode, proto: NodeProto, context: _Context) -> SourceNode:
+        attributes, opset = _resolved(proto.attribute, context.arguments), context.versions[""]
+        _check_attributes(node, attributes, opset)
+        node.attrs = {name: self._value(attribute, context) for name, attribute in attributes.items()}
+        node.facts = {"call": rules.StandardCall(node.op, opset, len(node.outputs))}
+        return node
+
+    def _any_node(
+        self, node: SourceNode, proto: NodeProto, context: _Context, types: Mapping[str, Type]
+    ) -> SourceNode:
+        require_text(domain := _domain(proto.domain))
+        function = self._functions.get((proto.domain, proto.op_type, proto.overload))
+        if not (function or domain):
+            return self._standard_node(node, proto, context)
+        node.op = f"{domain}.{node.op}" if domain else node.op
+        attributes = _resolved(proto.attribute, context.arguments)
+        if function:
+            self.own_rules[node.op] = rules.function
+            node.facts = {"body": self._body(function, node.inputs, attributes, context)}
             return node
-        if domain:
-            if any(attribute.HasField("g") or attribute.graphs for attribute in attributes.values()):
-                raise UnsupportedError(f"{op} {node.name!r} is a foreign operator with a subgraph")
-            self.own_rules[op] = rules.foreign
-            proto = NodeProto(
-                op_type=proto.op_type,
-                domain=domain,
-                input=proto.input,
-                output=proto.output,
-                attribute=map(self._self_contained, attributes.values()),
-            )
-            # For a user's rule. A string here may be a whole file, so it need not be text.
-            node.attrs = {
-                name: self._value(x, context) if x.HasField("t") else attribute_value(x)
-                for name, x in attributes.items()
-                if not x.tensors
-            }
-        else:
-            _check_attributes(node, attributes, context.versions[""])
-            node.attrs = {name: self._value(attribute, context) for name, attribute in attributes.items()}
-        node.facts = {
-            "call": rules.Call(proto, context.versions.get(domain, 1), list(map(types.get, results)))
+        if any(attribute.HasField("g") or attribute.graphs for attribute in attributes.values()):
+            raise UnsupportedError(f"{node.op} {node.name!r} is a foreign operator with a subgraph")
+        self.own_rules[node.op] = rules.foreign
+        # For a user's rule. A string here may be a whole file, so it need not be text.
+        node.attrs = {
+            name: self._value(x, context) if x.HasField("t") else attribute_value(x)
+            for name, x in attributes.items()
+            if not x.tensors
         }
+        copy = NodeProto(op_type=proto.op_type, domain=domain, input=proto.input, output=proto.output)
+        copy.attribute.extend(map(self._self_contained, attributes.values()))
+        declared = list(map(types.get, proto.output))
+        node.facts = {"call": rules.ForeignCall(copy, context.versions.get(domain, 1), declared)}
         return node
 
     def _self_contained(self, attribute: AttributeProto) -> AttributeProto:
@@ -210,7 +236,7 @@ class _Reader:
     def _body(
         self,
         function: FunctionProto,
-        inputs: list[str | None],
+        inputs: Sequence[Reference],
         given: Mapping[str, AttributeProto],
         context: _Context,
     ) -> SourceGraph:
@@ -228,6 +254,7 @@ class _Reader:
             return self._bodies[key]
         inner = _Context(
             {**context.versions, **_versions(function.opset_import)},
+            {},
             {attribute.name: attribute for attribute in function.attribute_proto} | dict(given),
             frozenset(function.input) - present,
             (*context.callers, function),
@@ -249,4 +276,5 @@ def _resolved(
             resolved[attribute.name] = renamed = AttributeProto()
             renamed.CopyFrom(arguments[attribute.ref_attr_name])
             renamed.name = attribute.name
+    require_text(*resolved)
     return resolved

@@ -21,18 +21,24 @@ from onnxport.translation.source import Body
 RULES = RuleSet("onnx")
 
 
-class Call(NamedTuple):
+class StandardCall(NamedTuple):
+    op: str
+    opset: int
+    results: int
+
+
+class ForeignCall(NamedTuple):
     proto: NodeProto
     version: int  # of the node's domain
     declared: Sequence[Type | None]  # the types that the file gives its results
 
 
 @RULES.rule(*sorted(operator_names()))
-def standard(*inputs: Tensor | None, call: Call, **attrs: Any) -> tuple[Tensor, ...]:
-    kind, count = call.proto.op_type, len(call.proto.output)
+def standard(*inputs: Tensor | None, call: StandardCall, **attrs: Any) -> tuple[Tensor, ...]:
+    kind, opset, count = call
     if kind in POOLS and str(attrs.get("auto_pad")).startswith("SAME") and inputs and inputs[0] is not None:
         inputs = (_without_negative_padding(inputs[0], attrs, count),)
-    return apply_at(kind, call.version, inputs, attrs, count)
+    return apply_at(kind, opset, inputs, attrs, count)
 
 
 def _without_negative_padding(x: Tensor, attrs: Attributes, count: int) -> Tensor:
@@ -58,7 +64,7 @@ def function(*inputs: Tensor | None, body: Body) -> list[Tensor]:
     return body(*inputs)
 
 
-def foreign(*inputs: Tensor | None, call: Call, **_: Any) -> tuple[Tensor, ...]:
+def foreign(*inputs: Tensor | None, call: ForeignCall, **_: Any) -> tuple[Tensor, ...]:
     proto, inferred = call.proto, _inferred_types(inputs, call)
     types = [
         inferred.get(name) or declared or TensorType(UNKNOWN)
@@ -68,7 +74,7 @@ def foreign(*inputs: Tensor | None, call: Call, **_: Any) -> tuple[Tensor, ...]:
     return builder.declare(proto.op_type, inputs, attrs, types, Domain(proto.domain, call.version))
 
 
-def _inferred_types(inputs: Sequence[Tensor | None], call: Call) -> dict[str, Type]:
+def _inferred_types(inputs: Sequence[Tensor | None], call: ForeignCall) -> dict[str, Type]:
     """ONNX has schemas for a few other domains, such as ai.onnx.ml."""
     proto = call.proto
     types = {name: type_proto(x.type) for name, x in zip(proto.input, inputs, strict=True) if x is not None}

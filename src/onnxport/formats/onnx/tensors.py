@@ -1,7 +1,8 @@
 """ONNX's stored tensors, left where they are until they are needed."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from onnx import GraphProto, ModelProto, SparseTensorProto, TensorProto
@@ -14,37 +15,42 @@ from onnxport.graph.encoding import from_raw_bytes, tensor_array
 from onnxport.graph.mapping import map_file, to_read
 from onnxport.graph.protos import place_outside
 from onnxport.graph.weights import SMALL, Data, Weight, load, view
+from onnxport.writer.wire import field
 
 
 def parse_model(path: Path) -> ModelProto:
     """The model, whose large initializers are external data in its own file and so are never copied."""
     data = map_file(path)
 
-    def split(kind: Any, span: slice, number: int) -> tuple[Any, list[slice]]:
-        """A message without one field, and where each of that field's values lies."""
-        message, rest, spans = data[span], [], []
+    def slimmed(span: slice, number: int, slim: Callable[[slice], list[bytes]]) -> list[bytes]:
+        """A message, with what `slim` makes of each large value of one field in the place of that."""
+        message, parts, kept_from = data[span], [], 0
         for found, start, payload, end in fields(message):
             if end - start > SMALL:
                 to_read(np.asarray(message[start:payload]))
-            if found == number:
-                spans.append(slice(span.start + payload, span.start + end))
-            else:
-                rest.append(message[start:end])
-        return parse(kind, b"".join(rest), path.name), spans
+            if end - start > SMALL and found == number:
+                parts.append(bytes(message[kept_from:start]))
+                parts += slim(slice(span.start + payload, span.start + end))
+                kept_from = end
+        return [*parts, bytes(message[kept_from:])]
 
-    model, graphs = split(ModelProto, slice(0, None), ModelProto.GRAPH_FIELD_NUMBER)
-    for span in graphs:
-        graph, initializers = split(GraphProto, span, GraphProto.INITIALIZER_FIELD_NUMBER)
-        model.graph.MergeFrom(graph)
-        for stored in initializers:
-            if stored.stop - stored.start <= SMALL:
-                model.graph.initializer.append(parse(TensorProto, data[stored], path.name))
-                continue
-            tensor, contents = split(TensorProto, stored, TensorProto.RAW_DATA_FIELD_NUMBER)
-            for raw in contents[-1:]:
-                place_outside(tensor, path.name, raw.start, raw.stop - raw.start)
-            model.graph.initializer.append(tensor)
-    return cast(ModelProto, model)
+    def slim_graph(span: slice) -> list[bytes]:
+        parts = slimmed(span, GraphProto.INITIALIZER_FIELD_NUMBER, slim_initializer)
+        return field(ModelProto.GRAPH_FIELD_NUMBER, parts)
+
+    def slim_initializer(span: slice) -> list[bytes]:
+        place = TensorProto()
+
+        def note_place(raw: slice) -> list[bytes]:
+            place.Clear()
+            place_outside(place, path.name, raw.start, raw.stop - raw.start)
+            return []
+
+        parts = slimmed(span, TensorProto.RAW_DATA_FIELD_NUMBER, note_place)
+        return field(GraphProto.INITIALIZER_FIELD_NUMBER, [*parts, place.SerializeToString()])
+
+    slim = b"".join(slimmed(slice(0, None), ModelProto.GRAPH_FIELD_NUMBER, slim_graph))
+    return cast(ModelProto, parse(ModelProto, slim, path.name))
 
 
 class TensorReader:

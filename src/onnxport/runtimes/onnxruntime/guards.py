@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, is_float
 from onnxport.passes.affine import affine_of, are_powers_of_two
-from onnxport.passes.facts import PRODUCTS, Facts, facts_of
+from onnxport.passes.facts import PRODUCTS, Facts
 from onnxport.passes.rewriting import are_constant, made_by
 from onnxport.passes.scales import bias_takes
 from onnxport.tensor import Tensor
@@ -21,7 +21,7 @@ from onnxport.tensor.simplify import is_all, producer
 
 
 def guard_arithmetic(model: Model) -> Model:
-    facts = facts_of(model.graph)
+    facts = Facts(model.graph)
     at_risk = {node for node in model.graph.walk() if _is_at_risk(node, facts)}
 
     def guarded(node: Node, inputs: Inputs) -> Tensor | None:
