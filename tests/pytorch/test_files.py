@@ -11,6 +11,8 @@ import pytest
 
 import onnxport
 from onnxport import ConversionError, InvalidModelError, UnsupportedError
+from onnxport.formats.pytorch.reader import read
+from onnxport.translation.options import ReadOptions
 from tests.kit.capped import attempt
 from tests.kit.compare import run
 from tests.kit.data import floats, rng
@@ -18,6 +20,8 @@ from tests.kit.mutations import mutate
 from tests.kit.pytorch import TORCH, nn, save, torch
 
 X = floats(2, 4)
+WRONG = [None, "text", -1, 2**70, 0.5, True, [], [1], {}, {"as_int": 1}, {"as_tensors": []}]
+MUTANTS = 100
 
 
 def _model():
@@ -108,3 +112,48 @@ def test_mutants(members):
     whole = [mutate(zipped(members), random) for _ in range(30)]
     graphs = [zipped(members | {program: mutate(members[program], random)}) for _ in range(30)]
     assert any([attempt(data) for data in whole + graphs])  # noqa: C419  # every one must run
+
+
+def _places(value):
+    """Each container in a document, with each of its keys."""
+    for key in list(value) if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from _places(value[key])
+
+
+def _varied():
+    class Varied(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm = nn.BatchNorm1d(4)
+
+        def forward(self, x):
+            with torch.no_grad():
+                y = self.norm(x).clamp(max=np.inf)
+            y[:, 1:].add_(x.shape[0])
+            return {"y": torch.cond(y.sum() > 0, torch.sin, torch.cos, [y]), "z": torch.cat([y, x])}
+
+    return Varied()
+
+
+@pytest.mark.parametrize("decompose", [False, True])
+def test_any_entry_of_the_wrong_kind_is_named_as_damage(decompose, tmp_path):
+    data = save(_varied, X, free=[[0]], decompose=decompose, is_factory=True)
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        whole = {name: archive.read(name) for name in archive.namelist()}
+    random, refusals = rng("kinds"), 0
+    for name in [name for name in whole if name.endswith(("model.json", "weights_config.json"))]:
+        document = json.loads(whole[name])
+        places = list(_places(document))
+        for number in range(MUTANTS):
+            container, key = places[random.integers(len(places))]
+            kept, container[key] = container[key], WRONG[random.integers(len(WRONG))]
+            (path := tmp_path / f"{number}.pt2").write_bytes(zipped(whole | {name: json.dumps(document)}))
+            container[key] = kept
+            try:
+                read(path, ReadOptions())
+            except ConversionError:
+                refusals += 1
+            path.unlink()
+    assert refusals > MUTANTS / 2

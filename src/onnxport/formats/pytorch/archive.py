@@ -4,7 +4,7 @@ from pathlib import Path
 
 from onnxport.base import limits
 from onnxport.base.errors import InvalidModelError, UnsupportedError
-from onnxport.formats.documents import parse_json
+from onnxport.formats.documents import parse_json, require
 from onnxport.formats.pytorch import PROGRAM
 from onnxport.formats.pytorch.schema import Json, layout_of, type_of
 from onnxport.formats.pytorch.storages import Stored, unpickled
@@ -42,6 +42,7 @@ class Archive:
         for index in self.indexes:
             if index.endswith(".json"):
                 entries = parse_json(self._zip[index], index)["config"]
+                require(entries, dict, index)
                 found |= {name: self._listed(index, entry) for name, entry in entries.items()}
             elif self._zip[index]:
                 state = unpickled(self._zip[index], index)
@@ -51,6 +52,7 @@ class Archive:
         return {name: tensor for name, tensor in found.items() if isinstance(tensor, Stored)}
 
     def _listed(self, index: str, entry: Json) -> object:
+        require(entry, {"path_name": str}, f"an entry of {index}")
         member = f"{index.rpartition('/')[0]}/{entry['path_name']}"
         if entry["use_pickle"]:
             return entry["tensor_meta"] and unpickled(self._zip[member], member)

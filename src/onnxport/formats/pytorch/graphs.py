@@ -1,12 +1,14 @@
 """From a graph in JSON to a source graph."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.base.limits import DEEPEST_NESTING
+from onnxport.formats.documents import require
+from onnxport.formats.pytorch import forms
 from onnxport.formats.pytorch.memory import Memory
 from onnxport.formats.pytorch.schema import LITERALS, Json, chosen, type_of
 from onnxport.formats.pytorch.sharing import ALWAYS, Sharing, may_share, memory_order, sharing
@@ -33,6 +35,14 @@ _TRACKING = {
 }
 _OF_MEMORY = frozenset("as_strided as_strided_copy sym_stride sym_storage_offset".split())
 _STATISTICS = ("running_mean", "running_var")
+_Entry = TypeVar("_Entry")
+
+
+class Declared(dict[str, _Entry]):
+    """What a program says of each of its names. That it uses another is the file's fault."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise InvalidModelError(f"the program is damaged: it does not declare {name!r}")
 
 
 class GraphReader:
@@ -41,11 +51,12 @@ class GraphReader:
             raise UnsupportedError(f"branches and loops are nested more than {DEEPEST_NESTING} deep")
         self.memory = Memory()
         self.constants: dict[str, Any] = {}
-        self.types: dict[str, TensorType] = {}
-        self._metas: dict[str, Json] = {}
+        self.types: dict[str, TensorType] = Declared()
+        self._metas: dict[str, Json] = Declared()
         self._depth = depth
 
     def declare(self, graph: Json, scope: str = "") -> None:
+        require(graph, forms.GRAPH, "a graph")
         for name, meta in graph["tensor_values"].items():
             self._metas[scope + name], self.types[scope + name] = meta, type_of(meta)
         for table, dtype in _NUMBERS.items():
@@ -100,17 +111,18 @@ class GraphReader:
 
     def _inline(self, node: Json, position: int, scope: str) -> None:
         arguments = [item["arg"] for item in node["inputs"]]
-        block = arguments[position]["as_graph"]
+        if len(arguments) <= position:
+            raise InvalidModelError("the program is damaged: a block has no graph")
+        block = _content(arguments[position], "as_graph")
         graph, inner = block["graph"], f"{scope}{block['name']}/"
-        if (
-            position > 1
-            and arguments[2]["as_bool"]
-            and self._has_tensors_on(arguments[0]["as_string"], graph)
-        ):
+        self.declare(graph, inner)
+        is_autocast = position > 1 and _content(arguments[2], "as_bool")
+        if is_autocast and self._has_tensors_on(_content(arguments[0], "as_string"), graph):
             raise UnsupportedError(
                 "autocast's casts are not in the program; export it after run_decompositions()"
             )
-        self.declare(graph, inner)
+        if len(graph["inputs"]) != len(arguments) - position - 1:
+            raise InvalidModelError("the program is damaged: a block does not take its operands")
         for parameter, argument in zip(graph["inputs"], arguments[position + 1 :], strict=True):
             self.memory.identify(self.name(parameter, inner), self.name(argument, scope))
         self.run(graph, inner)
@@ -183,13 +195,13 @@ class GraphReader:
         }
         if bodies:
             facts["bodies"] = bodies
-        if spelt.stem in _OF_MEMORY:
+        if spelt.stem in _OF_MEMORY and operands:
             facts["memory"] = memory_order(self._metas[str(operands[0])])
         return facts
 
     def _share(self, node: SourceNode, stem: str, attrs: Json, parents: Sequence[str]) -> None:
         results = names_in(node.outputs)
-        if len(parents) not in (1, len(results)):
+        if not parents or len(parents) not in (1, len(results)):
             return
         for position, name in enumerate(results):
             parent = parents[position % len(parents)]
@@ -203,8 +215,16 @@ class GraphReader:
     def _track(self, norm: SourceNode, statistics: list[Reference]) -> None:
         """A normalisation that trains writes to its running statistics, though its name does not say so."""
         updated = [f"{norm.name}/{key}" for key in _STATISTICS]
+        if not norm.inputs or "momentum" not in norm.attrs or len(names_in(statistics)) != len(updated):
+            raise InvalidModelError(f"the program is damaged: {norm.name!r} lacks an argument")
         attrs = {"momentum": norm.attrs["momentum"], "by_instance": norm.op == "aten.instance_norm"}
         inputs = [norm.inputs[0], *map(self._present, statistics)]
         self.memory.nodes.append(SourceNode("running statistics", updated[0], inputs, updated, attrs))
         for name, value in zip(names_in(statistics), updated, strict=True):
             self.memory.write(name, value)
+
+
+def _content(argument: Json, kind: str) -> Any:
+    """Of an argument that can be of only one kind."""
+    chosen(argument)
+    return argument[kind]

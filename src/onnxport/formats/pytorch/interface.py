@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from onnxport.base.errors import InvalidModelError
-from onnxport.formats.documents import parse_json
+from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.base.limits import DEEPEST_NESTING
+from onnxport.formats.documents import parse_json, require
 from onnxport.formats.pytorch.schema import Json
 
 _NAMED_TUPLE = "collections.namedtuple"
@@ -42,12 +43,25 @@ def _parsed(text: str) -> object:
 def _tree(text: str) -> Json:
     match _parsed(text):
         case [_, dict(tree)]:
-            return tree
+            return _checked(tree)
     raise InvalidModelError("the program is damaged: a tree of arguments has no root")
 
 
+def _checked(tree: Json, depth: int = 0) -> Json:
+    require(tree, {"children_spec": [dict]}, "a tree of arguments")
+    if depth > DEEPEST_NESTING:
+        raise UnsupportedError(f"the program's arguments or results are nested over {DEEPEST_NESTING} deep")
+    for child in tree["children_spec"]:
+        _checked(child, depth + 1)
+    return tree
+
+
 def _signature(module: Json) -> Json | None:
-    return next((call["signature"] for call in module["module_call_graph"] if not call["fqn"]), None)
+    signature = next((call["signature"] for call in module["module_call_graph"] if not call["fqn"]), None)
+    if signature is not None:
+        require(signature, {"in_spec": str, "out_spec": str}, "the program's signature")
+        require(signature.get("forward_arg_names") or [], [str], "the names of its arguments")
+    return signature
 
 
 def _paths(module: Json, tree: Json, start: list[str]) -> Iterator[list[str]]:
@@ -62,7 +76,9 @@ def _keys(module: Json, tree: Json) -> list[object]:
     """Empty for a sequence, and for a class that keeps its keys in some way of its own."""
     context = tree["context"]
     if tree["type"] == _NAMED_TUPLE:
-        context = module.get("treespec_namedtuple_fields", {}).get(context, {}).get("field_names")
+        fields = module.get("treespec_namedtuple_fields", {}).get(str(context), {})
+        require(fields, dict, "the fields of a named tuple")
+        context = fields.get("field_names")
     elif isinstance(context, str) and context.startswith("["):
         context = _parsed(context)
     if isinstance(context, dict):

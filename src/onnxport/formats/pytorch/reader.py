@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
-from onnxport.formats.pytorch import interface, memory
+from onnxport.formats.documents import require
+from onnxport.formats.pytorch import forms, interface, memory
 from onnxport.formats.pytorch.archive import Archive
-from onnxport.formats.pytorch.graphs import GraphReader
+from onnxport.formats.pytorch.graphs import Declared, GraphReader
 from onnxport.formats.pytorch.rules import around
 from onnxport.formats.pytorch.rules.normalisation import running_statistics
 from onnxport.formats.pytorch.schema import LITERALS, Json, chosen
@@ -44,20 +45,17 @@ _OWN_RULES: dict[str, Callable[..., Any]] = {
 
 
 def read(path: Path, options: ReadOptions) -> SourceModel:
-    try:
-        model = _Program(Archive(path)).model(path)
-    except (TypeError, ValueError, AttributeError, LookupError, OverflowError) as error:
-        raise InvalidModelError(
-            f"the program in {path} is damaged ({type(error).__name__}: {error})"
-        ) from error
+    model = _Program(Archive(path)).model(path)
     refuse_other_sizes(model, options.shapes, "export it again, with dynamic_shapes for the sizes that vary")
     return model
 
 
 class _Program:
     def __init__(self, archive: Archive):
+        require(archive.program, {"schema_version": {"major": int}}, "the program")
         if (major := archive.program["schema_version"]["major"]) != _SCHEMA:
             raise UnsupportedError(f"the program has schema {major}; export it with PyTorch 2.7 or newer")
+        require(archive.program["graph_module"], forms.MODULE, "the program's module")
         self._module, self._tensors = archive.program["graph_module"], archive.tensors()
         self._reader = GraphReader()
         self._memory = self._reader.memory
@@ -160,7 +158,8 @@ class _Program:
         if kind == "user_input":
             return str(mutation[key])
         specs = (chosen(spec)[1] for spec in self._module["signature"]["input_specs"])
-        return str({spec[key]: spec["arg"]["name"] for spec in specs if key in spec}[mutation[key]])
+        placeholders = Declared({spec[key]: spec["arg"]["name"] for spec in specs if key in spec})
+        return str(placeholders[mutation[key]])
 
     def _real(self, value: str, tensor: str) -> str:
         """A complex result has its two parts along a last axis, as a complex input does."""

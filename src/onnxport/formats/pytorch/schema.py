@@ -1,12 +1,15 @@
 """The small unions of a program's JSON: element types, sizes, tensors' metadata and literal arguments."""
 
 import re
+import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
+from onnxport.formats.documents import require
+from onnxport.formats.pytorch import forms
 from onnxport.graph.dtypes import DType, from_onnx_name
 from onnxport.graph.types import TensorType, tensor_type
 
@@ -54,7 +57,9 @@ def chosen(union: Json) -> tuple[str, Any]:
     """Which of its forms a union has, and the content."""
     if len(union) != 1:
         raise InvalidModelError(f"the program is damaged: one choice is expected among {sorted(union)}")
-    return next(iter(union.items()))
+    ((kind, content),) = union.items()
+    require(content, forms.CHOICES.get(kind, object), f"an entry {kind!r}")
+    return kind, content
 
 
 def element_type(code: int) -> DType:
@@ -64,6 +69,9 @@ def element_type(code: int) -> DType:
 
 
 def type_of(meta: Json) -> TensorType:
+    require(meta, forms.TENSOR, "a tensor's description")
+    if len(meta["sizes"]) != len(meta["strides"]):
+        raise InvalidModelError("the program is damaged: a tensor has not one stride for each size")
     if meta.get("layout", _STRIDED) != _STRIDED:
         raise UnsupportedError("the program has a sparse tensor; export it with dense ones")
     return tensor_type(element_type(meta["dtype"]), map(_dim, meta["sizes"]))
@@ -72,7 +80,7 @@ def type_of(meta: Json) -> TensorType:
 def _dim(size: Json) -> int | str | None:
     """An expression is never evaluated: the graph computes every size that it needs."""
     if "as_int" in size:
-        return int(size["as_int"])
+        return _integer(size["as_int"])
     name = _ATOM.sub(lambda atom: atom[1] or atom[2], size["as_expr"]["expr_str"])
     name = _SUM.sub(lambda sum: f"{sum[1]} {sum[2] or '+'} {sum[3]}", _PRODUCT.sub(r"\1*\2", name))
     return None if "(" in name else name
@@ -84,29 +92,42 @@ def layout_of(meta: Json) -> Layout | None:
     hints = [number if "as_int" in number else number["as_expr"]["hint"] for number in numbers]
     if None in hints:
         return None
-    *known, offset = (int(hint["as_int"]) for hint in hints)
+    *known, offset = (_integer(hint["as_int"]) for hint in hints)
     return Layout(known[: len(meta["sizes"])], known[len(meta["sizes"]) :], offset)
+
+
+def _integer(number: object) -> int:
+    if not (isinstance(number, int) and -(2**63) <= number < 2**63):
+        raise InvalidModelError(f"the program is damaged: {reprlib.repr(number)} is no int64")
+    return number
+
+
+def _real(number: float | str) -> float:
+    """The infinities and NaN are written as strings."""
+    try:
+        return float(number)
+    except (ValueError, OverflowError) as error:
+        raise InvalidModelError(f"the program is damaged: {reprlib.repr(number)} is no float") from error
 
 
 def _each(convert: Callable[[Any], object]) -> Callable[[Any], object]:
     return lambda items: list(map(convert, items))
 
 
-# `float` also reads "Infinity" and "NaN", which are written as strings.
 LITERALS: dict[str, Callable[[Any], object]] = {
     "as_none": lambda _: None,
-    "as_int": int,
-    "as_float": float,
+    "as_int": _integer,
+    "as_float": _real,
     "as_bool": bool,
     "as_string": str,
     "as_operator": str,
-    "as_ints": _each(int),
-    "as_floats": _each(float),
+    "as_ints": _each(_integer),
+    "as_floats": _each(_real),
     "as_bools": _each(bool),
     "as_strings": _each(str),
-    "as_int_lists": _each(_each(int)),
-    "as_float_lists": _each(_each(float)),
-    "as_complex": lambda number: np.array(complex(float(number["real"]), float(number["imag"]))),
+    "as_int_lists": _each(_each(_integer)),
+    "as_float_lists": _each(_each(_real)),
+    "as_complex": lambda number: np.array(complex(_real(number["real"]), _real(number["imag"]))),
     "as_scalar_type": element_type,
     "as_memory_format": int,
     "as_layout": int,

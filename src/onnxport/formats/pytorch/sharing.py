@@ -41,7 +41,7 @@ def sharing(stem: str, attrs: Mapping[str, object], operand: Json, result: Json)
     """For an operator that may share, and the metadata of its operand and its result."""
     is_retyped = operand["dtype"] != result["dtype"]
     if stem in _DROPOUTS:
-        return Sharing.COPY if attrs["train"] and attrs["p"] else Sharing.SAME
+        return Sharing.COPY if attrs.get("train") and attrs.get("p") else Sharing.SAME
     if stem in _CONVERSIONS and (is_retyped or attrs.get("copy") or operand["device"] != result["device"]):
         return Sharing.COPY
     if stem in _CONVERSIONS and operand["strides"] == result["strides"]:

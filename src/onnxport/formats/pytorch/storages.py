@@ -19,6 +19,16 @@ _STORAGES = {"Byte": 1, "Char": 2, "Short": 3, "Int": 4, "Long": 5, "Half": 6, "
 _STORAGES |= {"ComplexFloat": 10, "ComplexDouble": 11, "Bool": 12, "BFloat16": 13, "Untyped": 1}
 _TYPES = {f"{kind}Storage": code for kind, code in _STORAGES.items()}
 _TYPES |= {name: code for code, (name, _) in ELEMENTS.items()}
+# A pickle is a program, and a damaged one calls and indexes whatever is at hand.
+_DAMAGE = (
+    pickle.UnpicklingError,
+    EOFError,
+    ValueError,
+    OverflowError,
+    TypeError,
+    AttributeError,
+    LookupError,
+)
 
 
 class Stored(NamedTuple):
@@ -101,5 +111,5 @@ def unpickled(data: memoryview, what: str) -> object:
     folder = next((name.removesuffix("data.pkl") for name in archive.names if name.endswith("/data.pkl")), "")
     try:
         return _Records(archive, folder, what).load()
-    except (pickle.UnpicklingError, EOFError, OverflowError) as error:
-        raise InvalidModelError(f"{what} is damaged ({error})") from error
+    except _DAMAGE as error:
+        raise InvalidModelError(f"{what} is not a sound pickle ({error})") from error
