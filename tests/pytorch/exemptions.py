@@ -24,18 +24,14 @@ EXEMPT = {
         "higher_order.cond": "extremes",
     },
     "PyTorch's vector kernel gives NaN where the quotient overflows.": {aten("remainder fmod"): "extremes"},
-    "Of several NaNs in a window, or a NaN and an infinity, the position may be that of another.": {
-        aten(f"max_pool{n}d_with_indices adaptive_max_pool{n}d"): "nan" for n in (1, 2, 3)
-    },
-    "A weight of zero spreads what is not finite, and each kernel skips other ones.": {
+    "A weight of zero spreads what is not finite, and each of PyTorch's kernels skips other ones.": {
         aten(
-            """upsample_linear1d upsample_bilinear2d upsample_trilinear3d _upsample_bilinear2d_aa
-            _upsample_bicubic2d_aa scaled_dot_product_attention"""
-        ): "nan inf -inf extremes"
+            "upsample_linear1d upsample_bilinear2d upsample_trilinear3d scaled_dot_product_attention"
+        ): "nan inf -inf extremes",
+        aten("_upsample_bilinear2d_aa _upsample_bicubic2d_aa"): "inf -inf extremes",
     },
-    "They are compared inside their domains. At poles and beyond, NaN and the infinities may be swapped.": {
-        aten("special_zeta polygamma"): EVERY_VALUE,
-        " ".join(name for name in RULES.rules if "polynomial" in name): "nan extremes",
+    "For NaN its recurrence may give a variable that it never set, and near overflow their order decides.": {
+        " ".join(name for name in RULES.rules if "polynomial" in name): "nan extremes"
     },
     "The steps of a factorisation or a Fourier transform are not defined, nor where they turn to NaN.": {
         aten(

@@ -14,7 +14,7 @@ X, Y = floats(4, 9), floats(4, 9, seed=1)
 def test_functions_of_one_operand():
     names = """abs neg sign ceil floor trunc frac reciprocal square sqrt rsqrt exp exp2 expm1 log log2 log10
     log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh deg2rad rad2deg angle logical_not
-    isnan isinf isfinite isposinf isneginf isreal signbit round nan_to_num arccos arcsinh negative
+    isnan isinf isfinite isposinf isneginf isreal round nan_to_num arccos arcsinh negative
     absolute fix sgn"""
     check(
         lambda x: [
@@ -29,7 +29,7 @@ def test_functions_of_one_operand():
 
 
 def test_functions_of_two_operands():
-    names = """add sub rsub mul div remainder fmod floor_divide maximum minimum fmax fmin atan2 hypot copysign
+    names = """add sub rsub mul div remainder fmod floor_divide maximum minimum fmax fmin atan2 hypot
     heaviside ldexp logaddexp logaddexp2 logical_and logical_or logical_xor eq ne lt le gt ge pow
     isclose xlogy max min true_divide multiply greater not_equal float_power clamp_min clamp_max"""
     check(
@@ -93,10 +93,31 @@ def test_special_functions():
     )
 
 
+def test_zeta_and_polygamma_at_their_poles_and_below_zero():
+    x = np.array([0, -0.0, 1, -1, 2, -2, 3, 0.5, 1.5, -7.3, -20.5, 40, 1e20, np.inf, -np.inf, np.nan], "f")
+    check(
+        lambda s, q: [torch.special.zeta(s, q), [torch.polygamma(n, q) for n in range(4)]],
+        x[:, None],
+        x,
+        rtol=1e-3,
+        atol=1e-4,
+    )
+
+
 def test_polynomials():
     kinds = [f"{shift}chebyshev_polynomial_{kind}" for shift in ("", "shifted_") for kind in "tuvw"]
     kinds += "hermite_polynomial_h hermite_polynomial_he laguerre_polynomial_l legendre_polynomial_p".split()
-    check(lambda x: each(torch.special, " ".join(kinds), x, torch.arange(-1, 8)), X / 2, rtol=1e-3, atol=1e-4)
+    degrees = [*range(-1, 7), 130]
+    check(
+        lambda x: each(torch.special, " ".join(kinds), x, torch.tensor(degrees)), X / 2, rtol=1e-3, atol=1e-3
+    )
+
+
+def test_the_sign_of_a_nan_is_read_where_it_is_defined():
+    x = np.array([np.nan, -np.nan, -0.0, 2], "f")
+    check(lambda x, y: [x.signbit(), y.copysign(-x)], x, floats(3, 4), warns="the opset is 26")
+    check(lambda x: [(x * 2).signbit(), x.copysign(x * 2)], x[2:], skip=["nan", "mixed"])
+    check(lambda x: x.signbit(), x[2:], strict=False, warns="the sign of a NaN")
 
 
 def test_activations():

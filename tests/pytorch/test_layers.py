@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.kit.compare import op_counts
-from tests.kit.data import bools, floats
+from tests.kit.data import bools, floats, rng
 from tests.kit.pytorch import TORCH, F, aten, check, nn, torch
 
 IMAGE = floats(2, 4, 7, 6)
@@ -34,6 +34,23 @@ def test_windows(rank):
         ]
 
     check(windows, floats(2, 4, *[6, 5, 4][:rank]), floats(4, 2, *[2] * rank), floats(4), atol=1e-4)
+
+
+def test_a_maximum_is_the_last_nan_of_its_window_or_else_the_first_of_equals():
+    def pools(x):
+        return [F.max_pool2d(x, 3, 2, 1, return_indices=True), F.adaptive_max_pool2d(x, 3, True)]
+
+    largest = np.finfo("f").max
+    kinds = [[1, 2], [np.nan, 1, np.inf], [-np.inf, -np.inf, -largest], [np.inf, largest, -np.inf]]
+    first, *others = ([rng(0).choice(np.array(values, "f"), IMAGE.shape)] for values in kinds)
+    check(pools, *first, more=others, skip=True)
+
+
+@pytest.mark.parametrize("free", [[], [[0, 2, 3]]])
+def test_after_a_relu_two_nodes_keep_a_nan_through_a_pool(free):
+    check(lambda x: [F.max_pool2d(x.relu(), 3, 2, ceil_mode=True), F.max_pool2d(x.relu(), 2)], IMAGE)
+    result = check(lambda x: F.max_pool2d(x.relu(), 3, 2, 1), IMAGE, free=free, rtol=0, atol=0)
+    assert op_counts(result.model) == {"Relu": 1, "MaxPool": 1, "Conv": 1, "Add": 1}
 
 
 def test_patches():
@@ -93,6 +110,18 @@ def test_resizing():
     check(resized, floats(1, 2, 10, 7), free=[[2, 3]], more=[[floats(1, 2, 30, 13)]], skip=True)
 
 
+def test_a_nan_reaches_only_the_pixels_whose_filter_covers_it():
+    def smoothed(x):
+        sizes = [(3, 9), (7, 4), (12, 13)]
+        return [
+            F.interpolate(x, size, mode=m, antialias=True) for m in ("bilinear", "bicubic") for size in sizes
+        ]
+
+    x = floats(2, 4, 7, 12)
+    x[0, 1, 2, 3] = x[1, 0, 6, 11] = np.nan
+    check(smoothed, x, skip=True)
+
+
 def test_sampling():
     modes = [(m, p) for m in ("bilinear", "nearest", "bicubic") for p in ("zeros", "border", "reflection")]
     check(
@@ -124,6 +153,14 @@ def test_attention():
     check(attended, floats(2, 4, 5, 8), floats(2, 2, 3, 8), mask)
     plain = check(lambda q: F.scaled_dot_product_attention(q, q, q), floats(2, 4, 5, 8), opset=23, skip=True)
     assert op_counts(plain.model) == {"Attention": 1}
+
+
+def test_a_query_that_sees_no_key_still_meets_their_nans():
+    q, k, v = (floats(3, 2, 5, 8, seed=seed) for seed in range(3))
+    q[0, 0, 1, 0] = k[1, 0, 2, 0] = v[2, 0, 3, 0] = np.nan
+    mask = bools(5, 5)
+    mask[1] = False
+    check(lambda *operands: F.scaled_dot_product_attention(*operands), q, k, v, mask, skip=True)
 
 
 def test_half_precision_is_added_up_in_single():

@@ -7,6 +7,7 @@ from tests.kit.data import bools, floats, ints, special
 from tests.kit.jax import check, check_text, jax, jnp, lax
 
 FIXED_AND_FREE = pytest.mark.parametrize("free", [False, True], ids=["fixed", "free"])
+READS_SIGNS = "the opset is 26, not 18: the sign of a NaN, which --no-strict leaves unread"
 TIES = np.round(floats(4, 9) * 2) / 2
 
 
@@ -154,7 +155,12 @@ def test_sorting(free, dtype):
 
     x, k = TIES.astype(dtype), ints(4, 9, high=3, dtype="int32")
     check(
-        functions, x, k, shapes=shapes(free, "n, _", "n, _"), more=[[np.resize(special(dtype), x.shape), k]]
+        functions,
+        x,
+        k,
+        shapes=shapes(free, "n, _", "n, _"),
+        more=[[np.resize(special(dtype), x.shape), k]],
+        warns=READS_SIGNS,
     )
 
 
@@ -164,7 +170,7 @@ def test_the_largest_few(free):
         k = x.shape[1] - 2
         return [lax.top_k(x, k), lax.approx_max_k(x, k), lax.approx_min_k(x, 2, 0)]
 
-    check(functions, floats(4, 9), shapes=shapes(free, "_, n + 3"))
+    check(functions, floats(4, 9), shapes=shapes(free, "_, n + 3"), warns=READS_SIGNS)
 
 
 def test_top_k_as_older_releases_wrote_it():
@@ -180,6 +186,7 @@ def test_top_k_as_older_releases_wrote_it():
     check_text(
         body,
         floats(3, 5),
+        warns=READS_SIGNS,
         gives={"y#0": "tensor<3x2xf32>", "y#1": "tensor<3x2xi32>"},
         like=smallest,
         skip=True,
@@ -229,3 +236,9 @@ def test_batch_norms():
     """
     gives = {f"{name}#{k}": vector if k else image for name in "tg" for k in range(3)} | {"y": image}
     check_text(body, floats(4, 3, 5), floats(3), floats(3, low=0.5), floats(4, 3, 5, seed=1), gives=gives)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_nan_whose_sign_bit_is_set_is_the_smallest(dtype):
+    x = np.array([[1, -np.nan, np.inf, np.nan, -np.inf, -0.0, 0]], dtype)
+    check(lambda x: [lax.top_k(x, 7), lax.top_k(-x, 2)], x, warns=READS_SIGNS)

@@ -4,8 +4,12 @@ import math
 
 import ml_dtypes
 
+from onnxport.base.diagnostics import accepts_differences, warn
 from onnxport.graph.dtypes import BOOL, is_float
-from onnxport.tensor import Operand, Tensor, full_like, op, where
+from onnxport.ops.foresight import may_hold_a_given_nan
+from onnxport.tensor import Operand, Tensor, builder, full_like, op, where
+
+_READING_SIGNS = "the sign of a NaN, which --no-strict leaves unread,"
 
 
 def isnan(x: Tensor) -> Tensor:
@@ -23,6 +27,26 @@ def isfinite(x: Tensor) -> Tensor:
 def signbit(x: Tensor) -> Tensor:
     """The reciprocal tells the two zeros apart. NaN counts as positive, as its sign differs between CPUs."""
     return (x < 0) | (1 / x < 0) if is_float(x.dtype) else x < 0
+
+
+def is_negative_nan(x: Tensor) -> Tensor | None:
+    """Where a NaN has its sign bit set. None if no NaN here has a sign that is defined."""
+    if not may_hold_a_given_nan(x):
+        return None
+    if accepts_differences():
+        warn("the sign of a NaN is not read, and counts as positive")
+        return None
+    # A target that lacks the operator says what it was for.
+    origin = builder.current_origin()
+    with builder.originating(origin and origin._replace(op=f"{_READING_SIGNS} in {origin.op}")):
+        bits = op.BitCast(x, to=f"int{8 * x.dtype.itemsize}")
+    return op.IsNaN(x) & (bits < 0)
+
+
+def full_signbit(x: Tensor) -> Tensor:
+    """That of a NaN too, for the frameworks that define it."""
+    is_marked = is_negative_nan(x)
+    return signbit(x) if is_marked is None else signbit(x) | is_marked
 
 
 def isclose(

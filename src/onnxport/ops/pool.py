@@ -3,7 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 
-from onnxport.graph.dtypes import is_float, lowest
+import numpy as np
+
+from onnxport.graph.dtypes import FLOAT32, is_float, lowest
+from onnxport.graph.window import Window
+from onnxport.ops.foresight import is_never_negative
 from onnxport.ops.windows import (
     Padding,
     explicit_padding,
@@ -15,6 +19,9 @@ from onnxport.ops.windows import (
     to_channels_first,
 )
 from onnxport.tensor import Size, Sizes, Tensor, arange, full, minimum, op, vector, where
+from onnxport.tensor.simplify import producer
+
+_UNDER_HALF_A_BIT = 2.0**-26  # of a float32's last one, as a share of its value
 
 
 def max_pool(
@@ -92,8 +99,31 @@ def keeping_nan(pool: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """
     if not is_float(x.dtype):
         return pool(x)
-    marks = pool(op.IsNaN(x).astype(x.dtype) - (x == -math.inf).astype(x.dtype))
-    return where(marks > 0, math.nan, where(marks < 0, -math.inf, pool(x)))
+    y = pool(x)
+    if not is_never_negative(x):
+        marks = pool(op.IsNaN(x).astype(x.dtype) - (x == -math.inf).astype(x.dtype))
+        return where(marks > 0, math.nan, where(marks < 0, -math.inf, y))
+    if (trace := _trace_of_windows(y, x)) is not None:
+        return y + trace
+    return where(pool(op.IsNaN(x).astype(x.dtype)) > 0, math.nan, y)
+
+
+def _trace_of_windows(maxima: Tensor, x: Tensor) -> Tensor | None:
+    """Each window's sum, scaled down until adding it to the window's maximum changes no bit but for a NaN.
+
+    That holds where no element is negative. Runtimes fuse this convolution with the addition.
+    """
+    pool, channels = producer(maxima, "MaxPool"), x.ranked_dims[1]
+    if pool is None or pool[0] is not x or x.dtype != FLOAT32 or not isinstance(channels, int):
+        return None
+    window, kernel = Window.of(pool), pool.attrs["kernel_shape"]
+    # A pool may have a window that overhangs the padded image, which a convolution may not.
+    least = [size if isinstance(size, int) else 1 for size in x.ranked_dims[2:]]
+    axes = zip(least, window.before, window.after, extents(kernel, window.dilations), strict=True)
+    if window.ceil_mode or any(size + before + after < reach for size, before, after, reach in axes):
+        return None
+    weights = np.full([channels, 1, *kernel], _UNDER_HALF_A_BIT / math.prod(kernel), FLOAT32)
+    return op.Conv(x, weights, group=channels, kernel_shape=kernel, **window.attributes)
 
 
 def adaptive_pool(x: Tensor, counts: Sizes, is_max: bool) -> Tensor:

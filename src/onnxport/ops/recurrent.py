@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import INT32
+from onnxport.ops.foresight import is_free_of_nan
 from onnxport.tensor import Tensor, arange, concat, full, minimum, op, split, stack, where
 
 
@@ -131,9 +132,11 @@ def _run(
         activation_beta=[f.beta for f in functions if f.beta is not None] or None,
         **attributes,
     )
-    if operator != "RNN" or RELU in functions:
+    hidden = None if starts[0] is None or is_free_of_nan(starts[0]) else starts[0]
+    may_meet_nan = hidden is not None or not is_free_of_nan(x)
+    if may_meet_nan and (operator != "RNN" or RELU in functions):
         backwards = [False, True] if len(cells) == 2 else [steps.reverse]
-        so_far, at_end = _nan_marks(x, starts[0], lengths, backwards)
+        so_far, at_end = _nan_marks(x, hidden, lengths, backwards)
         y, states = y + so_far, [state + at_end for state in states]
     if lengths is not None:
         # ONNX leaves open what state an empty sequence ends in.

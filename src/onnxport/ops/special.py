@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, FLOAT64
-from onnxport.tensor import Tensor, arange, full_like, maximum, minimum, op, where
+from onnxport.tensor import Tensor, arange, full_like, maximum, minimum, op, stack, unstack, where
 
 # B(2), B(4) and so on, for Stirling's series, which is accurate once its argument is past _SHIFT.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
@@ -68,17 +68,25 @@ def digamma(x: Tensor) -> Tensor:
 
 
 def zeta(s: Tensor, q: Tensor) -> Tensor:
-    """Hurwitz's, the sum of (q + k) ** -s: its first terms, then the Euler-Maclaurin formula for the rest."""
+    """Hurwitz's, the sum of (q + k) ** -s. Its terms below zero are the difference of two other such sums."""
     power, start = s.astype(FLOAT64), q.astype(FLOAT64)
+    is_below, fraction = start < 0, start - op.Floor(start)
+    starts = stack([where(is_below, fraction, start), 1 - fraction, 1 - minimum(start, 0)], -1)
+    above, mirrored, beyond = unstack(_positive_zeta(power.unsqueeze(-1), starts), -1)
+    y = where(is_below, above + (-1) ** power * (mirrored - beyond), above)
+    is_pole = (start <= 0) & (start == op.Floor(start))
+    y = where(is_pole, where(power % 2 == 0, np.inf, full_like(y, np.nan)), where(power < 1, np.nan, y))
+    return where(power == 1, np.inf, y).astype(s.dtype)
+
+
+def _positive_zeta(power: Tensor, start: Tensor) -> Tensor:
+    """Its first terms, then the Euler-Maclaurin formula for the rest."""
     z = start + _SHIFT
     rest, factor = z / (power - 1) + 0.5, power / z
     for k, bernoulli in enumerate(_BERNOULLI, 1):
         rest += factor * (bernoulli / math.factorial(2 * k))
         factor *= (power + (2 * k - 1)) * (power + 2 * k) / (z * z)
-    y = (_run_up(start) ** -power.unsqueeze(-1)).sum(-1) + where(z**-power == 0, 0, z**-power * rest)
-    is_pole = (start <= 0) & (start == op.Floor(start))
-    y = where(is_pole, where(power % 2 == 0, np.inf, full_like(y, np.nan)), where(power < 1, np.nan, y))
-    return where(power == 1, np.inf, y).astype(s.dtype)
+    return (_run_up(start) ** -power.unsqueeze(-1)).sum(-1) + where(z**-power == 0, 0, z**-power * rest)
 
 
 def polygamma(order: Tensor, x: Tensor) -> Tensor:

@@ -11,12 +11,13 @@ from onnxport.graph.dims import is_static, product
 from onnxport.graph.dtypes import FLOAT16, FLOAT32
 from onnxport.graph.shapes import known_axes, reduced_axes
 from onnxport.graph.window import Window
+from onnxport.ops.foresight import is_never_negative
 from onnxport.passes.rewriting import Rewrites, Site
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.emptiness import may_reduce_nothing
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import is_all, producer
+from onnxport.tensor.simplify import is_all
 
 MERGE_WINDOWS = Rewrites()
 FIND_DILATIONS = Rewrites()
@@ -47,7 +48,7 @@ def pad_into_average_pool(pad: Node, pool: Site) -> Tensor | None:
 @MERGE_WINDOWS.rewrite("Pad", "MaxPool", exact=True)
 def pad_into_max_pool(pad: Node, pool: Site) -> Tensor | None:
     window = _with_padding(pool.window, pad)
-    zeros_never_win = _fills_with_zeros(pad) and _is_never_negative(pad[0])
+    zeros_never_win = _fills_with_zeros(pad) and is_never_negative(pad[0])
     fill_never_wins = zeros_never_win or is_all(pad.input(2), -math.inf)
     if window is None or not (_suits_a_pool(window) and fill_never_wins):
         return None
@@ -74,12 +75,6 @@ def _suits_a_pool(window: Window) -> bool:
 
 def _fills_with_zeros(pad: Node) -> bool:
     return pad.input(2) is None or is_all(pad[2], 0)
-
-
-def _is_never_negative(x: Tensor) -> bool:
-    if (clip := producer(x, "Clip")) and clip.input(1) is not None:
-        return all(bound.known is not None and bound.known >= 0 for bound in clip.dependencies[1:])
-    return producer(x, "Relu", "Sigmoid") is not None
 
 
 @MERGE_WINDOWS.rewrite("Conv", "Slice", exact=True, only_reader=True)

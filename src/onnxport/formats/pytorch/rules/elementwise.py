@@ -7,6 +7,7 @@ from onnxport import ops
 from onnxport.formats.pytorch.rules.table import PROMOTED, Scalar, cast, is_number, promoted, rule, same_as
 from onnxport.graph.dtypes import BOOL, DType, is_float
 from onnxport.ops.arithmetic import quotient
+from onnxport.ops.classification import full_signbit
 from onnxport.tensor import Tensor, op, where
 
 same_as(
@@ -54,7 +55,7 @@ same_as(
         "fmin": ops.fmin,
         "atan2": ops.arctan2,
         "hypot": ops.hypot,
-        "copysign": ops.copysign,
+        "copysign": lambda x, y: abs(x) * (1 - 2 * full_signbit(y).astype(x.dtype)),
         "nextafter": ops.nextafter,
         "heaviside": lambda x, at_zero: where(x == 0, at_zero, (x > 0).astype(x.dtype)),
         "ldexp": lambda x, exponent: x * ops.exp2(exponent),
@@ -81,7 +82,7 @@ same_as(
         "isposinf": lambda x: ops.isinf(x) & (x > 0),
         "isneginf": lambda x: ops.isinf(x) & (x < 0),
         "isreal": lambda x: ops.ones_like(x, BOOL),
-        "signbit": ops.signbit,
+        "signbit": full_signbit,
     }
 )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from onnxport import ops
-from onnxport.formats.pytorch.rules.table import RULES, cast, require, rule, widened
+from onnxport.formats.pytorch.rules.table import RULES, cast, require, rule, wide, widened
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from onnxport.tensor import Size, Sizes, Tensor, op, vector, where
 
@@ -106,22 +106,34 @@ rule("upsample_bicubic2d")(_smooth("cubic"))
 
 def _antialiased(mode: str) -> Callable[..., Tensor]:
     def antialiased(x: Tensor, *, align_corners: bool, **settings: object) -> Tensor:
-        """Along each axis it is a product with a matrix, whose rows are the stretched filter."""
         require(not align_corners, "with align_corners")
-        dtype = widened(x.dtype)
-        for axis, (new, factor) in enumerate(zip(*_wanted(x, settings), strict=True), 2):
-            old = x.shape[axis]
-            step = where(old == new, 1, _step(old, new, factor, dtype))
-            centres = (ops.arange(new).astype(dtype) + 0.5) * step
-            gaps = abs(ops.arange(old).astype(dtype).unsqueeze(1) + 0.5 - centres) / ops.maximum(step, 1)
-            near, far = (1.5 * gaps - 2.5) * gaps * gaps + 1, (((gaps - 5) * gaps + 8) * gaps - 4) / -2
-            weights = (
-                op.Relu(1 - gaps) if mode == "linear" else where(gaps < 1, near, where(gaps < 2, far, 0))
-            )
-            x = (x.astype(dtype).moveaxis(axis, -1) @ (weights / weights.sum(0))).moveaxis(-1, axis)
+        x = wide(x)
+        # The width goes first, as it does in PyTorch.
+        for axis, (new, factor) in reversed(list(enumerate(zip(*_wanted(x, settings), strict=True), 2))):
+            x = _filtered(x, axis, new, factor, mode)
         return x
 
     return antialiased
+
+
+def _filtered(x: Tensor, axis: int, new: Size, factor: float | None, mode: str) -> Tensor:
+    """Each pixel is a weighted mean of those under a filter, which is stretched where the axis shrinks."""
+    old = x.shape[axis]
+    step = where(old == new, 1, _step(old, new, factor, x.dtype))
+    stretch = ops.maximum(step, 1)
+    reach = where(old == new, 0.5, stretch * (1 if mode == "linear" else 2))
+    centres = (ops.arange(new).astype(x.dtype).unsqueeze(1) + 0.5) * step
+    first, end = (ops.clip((edge + 0.5).astype(INT64), 0, old) for edge in (centres - reach, centres + reach))
+    taps = first + ops.arange((end - first).max())
+    gaps = abs(taps.astype(x.dtype) + 0.5 - centres) / stretch
+    near, far = (1.5 * gaps - 2.5) * gaps * gaps + 1, (((gaps - 5) * gaps + 8) * gaps - 4) / -2
+    curve = op.Relu(1 - gaps) if mode == "linear" else where(gaps < 1, near, where(gaps < 2, far, 0))
+    weights = where(taps < end, curve, 0)
+    # The taps that only fill a row read a zero past the end, so that they spread no NaN.
+    padded = ops.pad(x, [(0, int(each == axis)) for each in range(x.rank)])
+    pixels = op.Gather(padded, where(taps < end, taps, old), axis=axis)
+    shares = (weights / weights.sum(1, keepdims=True)).unsqueeze(range(2, x.rank + 1 - axis))
+    return (pixels * shares).sum(axis + 1)
 
 
 rule("_upsample_bilinear2d_aa")(_antialiased("linear"))

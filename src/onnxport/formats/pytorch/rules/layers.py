@@ -34,13 +34,16 @@ def attention(
     if is_causal:
         is_seen = ops.arange(key.shape[-2]) <= ops.arange(query.shape[-2]).unsqueeze(1)
         scores += _as_bias(is_seen, scores)
-    if attn_mask is not None:
-        scores += _as_bias(attn_mask, scores)
-    y = dropped(op.Softmax(scores, axis=-1), p=dropout_p, train=True) @ value
     if attn_mask is None:
-        return y
-    sees_any = (attn_mask if attn_mask.dtype == BOOL else attn_mask != -math.inf).any(-1, keepdims=True)
-    return y if sees_any.is_constant and sees_any.numpy().all() else where(sees_any, y, 0)
+        return dropped(op.Softmax(scores, axis=-1), p=dropout_p, train=True) @ value
+    # Such a query sees every key here, so that only a NaN among the operands outlasts the product with 0.
+    is_open = attn_mask if attn_mask.dtype == BOOL else attn_mask != -math.inf
+    sees_any = is_open.any(-1, keepdims=True)
+    bias = _as_bias(
+        attn_mask | ~sees_any if attn_mask.dtype == BOOL else where(sees_any, attn_mask, 0), scores
+    )
+    y = dropped(op.Softmax(scores + bias, axis=-1), p=dropout_p, train=True) @ value
+    return y * sees_any.astype(y.dtype)
 
 
 def _as_bias(mask: Tensor, like: Tensor) -> Tensor:

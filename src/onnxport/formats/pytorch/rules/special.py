@@ -1,15 +1,19 @@
 """Special functions, and the classical orthogonal polynomials."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+
+import numpy as np
 
 from onnxport import ops
 from onnxport.formats.pytorch.rules.table import PROMOTED, Scalar, cast, rule, same_as
-from onnxport.graph.dtypes import FLOAT64, INT64, DType
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from onnxport.ops import special
 from onnxport.tensor import Step, Tensor, loop, where
 
 _ROOT_HALF = math.sqrt(0.5)
+_LARGEST_POWER = 2.5e13  # the product of 23 such factors is still a float64
+_HIGHEST_HERMITE = {FLOAT32: 128, FLOAT64: 512}
 
 
 def times_log(x: Tensor, y: Tensor, log: Callable[[Tensor], Tensor] = ops.log) -> Tensor:
@@ -23,6 +27,21 @@ def _sine_ratio(x: Tensor) -> Tensor:
 def _bessel(x: Tensor, order: int) -> Tensor:
     half = ops.exp(abs(x) / 2)  # whose square may overflow where the result does not
     return special.scaled_bessel(x, order) * half * half
+
+
+def _zeta(s: Tensor, q: Tensor) -> Tensor:
+    """Every pole is plus infinity. Where PyTorch's series multiplies an infinity by 0, it is NaN."""
+    is_lost = (q == math.inf) | ((s > _LARGEST_POWER) & (q > 1))
+    is_pole = (q <= 0) & (q == ops.floor(q))
+    y = where(is_pole, math.inf, where(is_lost, math.nan, special.zeta(s, q)))
+    return where(s == 1, math.inf, where(s < 1, math.nan, y))
+
+
+def _trigamma(x: Tensor) -> Tensor:
+    """Below a half it is reflected, with an angle that is rounded first. So it is finite at most poles."""
+    is_low, wide = x < 0.5, x.astype(FLOAT64)
+    y = special.zeta(cast(2, FLOAT64), where(is_low, 1 - wide, wide))
+    return where(is_low, (math.pi / ops.sin((x * math.pi).astype(FLOAT64))) ** 2 - y, y)
 
 
 same_as(
@@ -39,7 +58,7 @@ same_as(
         "special_ndtr": lambda x: (1 + ops.erf(x * _ROOT_HALF)) / 2,
         "special_spherical_bessel_j0": lambda x: where(ops.isinf(x), 0, _sine_ratio(x)),
         "special_ndtri": special.normal_quantile,
-        "special_zeta": special.zeta,
+        "special_zeta": _zeta,
         "i0": lambda x: _bessel(x, 0),
         "special_i1": lambda x: _bessel(x, 1),
         "special_i0e": lambda x: special.scaled_bessel(x, 0),
@@ -66,22 +85,36 @@ def mvlgamma(x: Tensor, *, p: int) -> Tensor:
 def polygamma(self: Tensor, *, n: int, dtype: DType) -> Tensor:
     """The order comes first, so the operand comes by its name."""
     x = self.astype(dtype)
-    return where(x == 0, -1 / x, ops.digamma(x)) if n == 0 else special.polygamma(cast(n, dtype), x)
+    if n < 2:
+        return _trigamma(x) if n else where(x == 0, -1 / x, ops.digamma(x))
+    y = ops.exp(cast(math.lgamma(n + 1), FLOAT64)) * _zeta(cast(n + 1, FLOAT64), x.astype(FLOAT64))
+    return y if n % 2 else -y
 
 
 def _polynomial(
-    first: Callable[[Tensor], Tensor], following: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+    first: Callable[[Tensor], Tensor],
+    following: Callable[[Tensor, Tensor, Tensor, Tensor], Tensor],
+    highest: Mapping[DType, int] | None = None,
 ) -> Callable[..., Tensor]:
-    """`following(x, k, p, q)` is that of degree k + 1, from those of the degrees k - 1 and k."""
+    """`following(x, k, p, q)` is that of degree k + 1, from those of the degrees k - 1 and k.
+
+    Past the `highest` degree for its type, it is NaN.
+    """
 
     def polynomial(x: Scalar, n: Scalar, *, dtype: DType) -> Tensor:
         at, degree = ops.broadcast_arrays(cast(x, dtype).astype(FLOAT64), cast(n, dtype).astype(INT64))
 
-        def turn(index: Tensor, p: Tensor, q: Tensor) -> Step:
-            is_short = index + 1 < degree
-            return Step([q, where(is_short, following(at, (index + 1).astype(FLOAT64), p, q), q)])
+        def overflowing(y: Tensor) -> Tensor:
+            """Where PyTorch's narrower steps do, which later ones may turn to NaN."""
+            return where(abs(y) > float(np.finfo(dtype).max), y * math.inf, y)
 
-        _, last = loop(turn, [ops.ones_like(at), first(at)], trips=ops.maximum(degree.max(), 1) - 1)
+        def turn(index: Tensor, p: Tensor, q: Tensor) -> Step:
+            further = overflowing(following(at, (index + 1).astype(FLOAT64), p, q))
+            return Step([q, where(index + 1 < degree, further, q)])
+
+        start = [ops.ones_like(at), overflowing(first(at))]
+        _, last = loop(turn, start, trips=ops.maximum(degree.max(), 1) - 1)
+        last = where(degree > highest[dtype], math.nan, last) if highest else last
         return where(degree < 0, 0, where(degree == 0, 1, last))
 
     return polynomial
@@ -97,8 +130,12 @@ def _chebyshev(slope: int, offset: int, is_shifted: bool) -> Callable[..., Tenso
 for _kind, _first in {"t": (1, 0), "u": (2, 0), "v": (2, -1), "w": (2, 1)}.items():
     rule(f"special_chebyshev_polynomial_{_kind}")(_chebyshev(*_first, is_shifted=False))
     rule(f"special_shifted_chebyshev_polynomial_{_kind}")(_chebyshev(*_first, is_shifted=True))
-rule("special_hermite_polynomial_h")(_polynomial(lambda x: 2 * x, lambda x, k, p, q: 2 * (x * q - k * p)))
-rule("special_hermite_polynomial_he")(_polynomial(lambda x: x, lambda x, k, p, q: x * q - k * p))
+rule("special_hermite_polynomial_h")(
+    _polynomial(lambda x: 2 * x, lambda x, k, p, q: 2 * (x * q - k * p), _HIGHEST_HERMITE)
+)
+rule("special_hermite_polynomial_he")(
+    _polynomial(lambda x: x, lambda x, k, p, q: x * q - k * p, _HIGHEST_HERMITE)
+)
 rule("special_laguerre_polynomial_l")(
     _polynomial(lambda x: 1 - x, lambda x, k, p, q: ((2 * k + 1 - x) * q - k * p) / (k + 1))
 )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from onnxport import ops
 from onnxport.formats.pytorch.rules.movement import unfold
 from onnxport.formats.pytorch.rules.table import rule
-from onnxport.graph.dtypes import is_float
+from onnxport.graph.dtypes import FLOAT64, INT64, is_float
 from onnxport.ops.pool import adaptive_bins, keeping_nan
 from onnxport.tensor import Sizes, Tensor, op, vector
 
@@ -59,9 +59,16 @@ def conv_transpose(x: Tensor, weight: Tensor, bias: Tensor | None = None, **sett
     return convolution(x, weight, bias, transposed=True, **settings)  # type: ignore[arg-type]
 
 
-def _with_nan_on_top(x: Tensor) -> Tensor:
-    """For finding the position of a maximum, which is that of a NaN if there is one."""
-    return ops.where(ops.isnan(x), math.inf, x) if is_float(x.dtype) else x
+def _or_last_nan(positions: Tensor, pool: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """The position of each window's maximum is that of its last NaN, if it has any."""
+    if not is_float(x.dtype):
+        return positions
+    last = pool(ops.where(ops.isnan(x), _pixel_numbers(x.shape[2:]).astype(FLOAT64), -1)).astype(INT64)
+    return ops.where(last < 0, positions, last)
+
+
+def _pixel_numbers(image: Sizes) -> Tensor:
+    return ops.arange(math.prod(image)).reshape(image)
 
 
 def _register_pools(count: int) -> None:
@@ -98,7 +105,7 @@ def _register_pools(count: int) -> None:
         values = _batched(x, count, lambda x: keeping_nan(lambda x: pooled(x, 1), x))
         if len(result_types) == 1:
             return [values]
-        return [values, _batched(x, count, lambda x: pooled(_with_nan_on_top(x), 2))]
+        return [values, _batched(x, count, lambda x: _or_last_nan(pooled(x, 2), lambda x: pooled(x, 1), x))]
 
     @rule(f"avg_pool{count}d")
     def avg_pool(
@@ -142,10 +149,13 @@ def _register_pools(count: int) -> None:
 
     @rule(f"adaptive_max_pool{count}d")
     def adaptive_max_pool(x: Tensor, *, output_size: Sizes) -> tuple[Tensor, Tensor]:
-        values = _batched(
-            x, count, lambda x: keeping_nan(lambda x: ops.adaptive_pool(x, output_size, is_max=True), x)
+        def pooled(x: Tensor) -> Tensor:
+            return ops.adaptive_pool(x, output_size, is_max=True)
+
+        values = _batched(x, count, lambda x: keeping_nan(pooled, x))
+        return values, _batched(
+            x, count, lambda x: _or_last_nan(_adaptive_positions(x, output_size), pooled, x)
         )
-        return values, _adaptive_positions(_with_nan_on_top(x), output_size)
 
 
 for _count in (1, 2, 3):
@@ -154,12 +164,11 @@ for _count in (1, 2, 3):
 
 def _adaptive_positions(x: Tensor, counts: Sizes) -> Tensor:
     """The last axis goes first, so that of equal elements the first in the image wins."""
-    image = x.shape[-len(counts) :]
-    positions = ops.broadcast_to(ops.arange(math.prod(image)).reshape(image), x.shape)
+    positions = ops.broadcast_to(_pixel_numbers(x.shape[2:]), x.shape)
     for axis, count in zip(range(x.rank - 1, -1, -1), reversed(counts), strict=False):
         bins, _ = adaptive_bins(x.shape[axis], count)
         binned = [op.Gather(each, bins, axis=axis) for each in (x, positions)]
-        best = ops.argmax(binned[0], axis + 1, keepdims=True)
+        best = ops.argmax(binned[0], axis + 1, keepdims=True, assume_no_nan=True)
         x, positions = (op.GatherElements(each, best, axis=axis + 1).squeeze(axis + 1) for each in binned)
     return positions
 

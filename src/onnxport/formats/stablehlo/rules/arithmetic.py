@@ -20,8 +20,9 @@ from onnxport.formats.stablehlo.rules.table import (
     rule_in,
     unary,
 )
-from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, DType, is_float, is_integer
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT32, UINT8, DType, is_float, is_integer
 from onnxport.ops import special
+from onnxport.ops.classification import is_negative_nan
 from onnxport.ops.complex import Complex
 from onnxport.tensor import Tensor, as_tensor, clip, op, where
 
@@ -193,8 +194,10 @@ def compare(x: Number, y: Number, *, comparison_direction: str, compare_type: st
 
 
 def _tie_breaker(x: Tensor) -> Tensor:
-    """Puts -0 below 0 and NaN above all. A NaN's sign differs between processors, and is not heeded."""
-    return where(op.IsNaN(x), as_tensor(2, UINT8), (~ops.signbit(x)).astype(UINT8))
+    """Puts -0 below 0, and NaN above all or, if its sign bit is set, below all."""
+    place = where(op.IsNaN(x), as_tensor(2, INT32), (~ops.signbit(x)).astype(INT32))
+    is_lowest = is_negative_nan(x)
+    return place if is_lowest is None else where(is_lowest, -1, place)
 
 
 @rule_in(ELEMENTWISE, TAKING_COMPLEX, op="stablehlo.convert")

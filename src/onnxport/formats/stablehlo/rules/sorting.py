@@ -16,6 +16,7 @@ from onnxport.formats.stablehlo.rules.regions import Tensors, only, predicate, t
 from onnxport.formats.stablehlo.rules.table import TAKING_COMPLEX, Number, Regions, require, rule, rule_in
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT32, is_float
 from onnxport.ops.carried import flattened, rebuilt
+from onnxport.ops.classification import is_negative_nan
 from onnxport.tensor import (
     Size,
     Step,
@@ -89,7 +90,7 @@ def dynamic_approximate_top_k(
 @rule("chlo.top_k", "mhlo.topk", "stablehlo.dynamic_top_k", ignore=["is_stable"])
 def top_k(x: Tensor, k: Size, *, largest: bool = True) -> list[Tensor]:
     axis = x.axis(-1)
-    order = _order_by_keys(_keys(x, tells_zeros_apart=True), axis, as_size(k), descending=largest)
+    order = _order_by_keys(_keys(x, is_total=True), axis, as_size(k), descending=largest)
     return [op.GatherElements(x, order, axis=axis), order.astype(INT32)]
 
 
@@ -146,16 +147,25 @@ def _in_turn(firsts: Tensors, seconds: Tensors, count: int, direction: str, orde
     return answer
 
 
-def _keys(x: Tensor, tells_zeros_apart: bool) -> list[Tensor]:
-    """Without NaN, which ONNX gives no place, and in the same order as `x` with NaN above all."""
+def _keys(x: Tensor, is_total: bool) -> list[Tensor]:
+    """Without NaN, which ONNX gives no place, and in the same order as `x` with NaN above all.
+
+    The total order heeds the sign of a zero, and that of a NaN.
+    """
     if not is_float(x.dtype):
         return [x.astype(INT32) if x.dtype == BOOL else x]
+    is_lowest = is_negative_nan(x) if is_total else None
+
+    def for_nan(top: Tensor) -> Tensor:
+        return top if is_lowest is None else where(is_lowest, -top, top)
+
     if x.dtype == FLOAT64:
-        signs = [(~ops.signbit(x)).astype(INT32)] if tells_zeros_apart else []
-        return [op.IsNaN(x).astype(INT32), where(op.IsNaN(x), 0, x), *signs]
+        signs = [(~ops.signbit(x)).astype(INT32)] if is_total else []
+        return [for_nan(op.IsNaN(x).astype(INT32)), where(op.IsNaN(x), 0, x), *signs]
     wide = x.astype(FLOAT64)
     key = clip(wide, -_HUGE, _HUGE)
-    return [where(op.IsNaN(x), math.inf, key + clip(1 / wide, -_TINY, _TINY) if tells_zeros_apart else key)]
+    key = key + clip(1 / wide, -_TINY, _TINY) if is_total else key
+    return [where(op.IsNaN(x), for_nan(constant(math.inf, FLOAT64)), key)]
 
 
 def _order_by_keys(keys: Tensors, axis: int, count: Size, *, descending: bool) -> Tensor:
