@@ -1,12 +1,11 @@
 """Export PyTorch programs, each with its inputs and PyTorch's answers. Run this in PyTorch's own Python.
 
-    .venv-torch/bin/python benchmarks/pytorch_programs.py opinfo FOLDER [SAMPLE]  # needs expecttest
+    .venv-torch/bin/python benchmarks/pytorch_programs.py opinfo FOLDER [COUNT]   # needs expecttest
     .venv-torch/bin/python benchmarks/pytorch_programs.py published FOLDER        # transformers and timm
 
 A program that is in the folder already is left alone. compare_pytorch.py converts them.
 """
 
-import itertools
 import sys
 import warnings
 from pathlib import Path
@@ -45,20 +44,21 @@ def save(stem, program, example, inputs, shapes=None):
     np.savez(f"{stem}.npz", may_draw=may_draw, **arrays)
 
 
-def save_sample(stem, info, sample):
-    leaves, tree = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
+def save_samples(stem, info, samples):
+    """As one program, which calls the operator on each."""
+    leaves, tree = pytree.tree_flatten([((each.input, *each.args), each.kwargs) for each in samples])
 
     def call(*tensors):
         given = iter(tensors)
-        args, kwargs = pytree.tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], tree)
-        return info.op(*args, **kwargs)
+        calls = pytree.tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], tree)
+        return [info.op(*args, **kwargs) for args, kwargs in calls]
 
     tensors = [x for x in leaves if torch.is_tensor(x)]
     save(stem, Program(call), tensors, tensors)
 
 
-def opinfo(folder, number="0"):
-    """Of each operator, the float32 sample with that number, or the last if it has fewer."""
+def opinfo(folder, count="1"):
+    """Of each operator, so many float32 samples: the first, and others evenly spaced after it."""
     from torch.testing._internal.common_methods_invocations import op_db
 
     for info in op_db:
@@ -67,8 +67,10 @@ def opinfo(folder, number="0"):
         if is_done or info.name in UNDEFINED or torch.float32 not in info.supported_dtypes("cpu"):
             continue
         try:
-            *_, sample = itertools.islice(info.sample_inputs("cpu", torch.float32), int(number) + 1)
-            save_sample(stem, info, sample)
+            # A generator that is left unfinished switches the gradient mode when it is collected.
+            samples = list(info.sample_inputs("cpu", torch.float32))
+            chosen = np.unique(np.linspace(0, len(samples) - 1, int(count), dtype=int))
+            save_samples(stem, info, [samples[index] for index in chosen])
         except Exception as error:
             print(stem.name, "does not export:", type(error).__name__, flush=True)
 
