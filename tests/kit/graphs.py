@@ -30,9 +30,9 @@ def trace(function, *arrays, dynamic=False, dims=None):
     return Model(Graph(inputs, outputs), names, [f"y{index}" for index in range(len(outputs))])
 
 
-def export(model, *, opset=None, optimize=False, without=()):
+def export(model, *, opset=None, optimize=False, without=(), runtime=TUNED):
     skeleton = build_skeleton(
-        *TUNED.lower(TUNED.optimize(model) if optimize else model, opset, without=without)
+        *runtime.lower(runtime.optimize(model) if optimize else model, opset, without=without)
     )
     files.check(skeleton)
     return onnx.ModelProto.FromString(files.to_bytes(skeleton))
@@ -44,10 +44,10 @@ def evaluate(function, *arrays, dynamic=False, **options):
     return results[0] if len(results) == 1 else results
 
 
-def optimised(function, *arrays, dims=None, opset=20):
+def optimised(function, *arrays, dims=None, opset=20, runtime=TUNED):
     """The model after the passes, which must compute what it did before them."""
     model = trace(function, *arrays, dims=dims)
-    result = export(model, optimize=True, opset=opset)
+    result = export(model, optimize=True, opset=opset, runtime=runtime)
     for got, want in zip(run(result, *arrays), run(export(model), *arrays), strict=True):
         assert_same(got, want)
     return result

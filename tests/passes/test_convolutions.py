@@ -68,6 +68,7 @@ def test_a_pool_of_one_pixel_is_a_stride_and_infinities_pass_the_shortcut():
 @pytest.mark.parametrize("seed", range(60))
 def test_a_thin_convolution_is_widened(seed, monkeypatch):
     monkeypatch.setattr(thin, "_LEAST_WORK", 0)
+    monkeypatch.setattr(thin, "_LEAST_SAVING", -1)
     random = rng(seed)
     long = [[True], [True, True], [False, True], [True, False], [False, True, False]][seed % 5]
     window = np.where(long, random.integers(6, 10, len(long)), random.integers(1, 3, len(long))).tolist()
@@ -80,13 +81,13 @@ def test_a_thin_convolution_is_widened(seed, monkeypatch):
         return op.Conv(x, weights(outputs, 16, *window), bias, pads=pads, strides=strides)
 
     model = optimised(build, floats(2, 16, *sizes), dims=[[None if seed % 2 else 2, 16, *sizes]])
-    assert op_counts(model)["DepthToSpace"] == 1
+    assert op_counts(model)["If"] == 1
 
 
 @pytest.mark.parametrize(("outputs", "size", "widened"), [(3, 64, 1), (3, 8, 0), (32, 64, 0)])
 def test_widening_must_pay(outputs, size, widened):
     model = optimised(lambda x: layer(x, outputs, 5), floats(1, 8, size, size))
-    assert op_counts(model)["DepthToSpace"] == widened
+    assert op_counts(model)["If"] == widened
 
 
 ENLARGE = {

@@ -195,7 +195,7 @@ class _Reader:
             return node
         if any(attribute.HasField("g") or attribute.graphs for attribute in attributes.values()):
             raise UnsupportedError(f"{node.op} {node.name!r} is a foreign operator with a subgraph")
-        self.own_rules[node.op] = rules.foreign
+        self.own_rules[node.op] = rules.KNOWN_FOREIGN.get(node.op, rules.foreign)
         # For a user's rule. A string here may be a whole file, so it need not be text.
         node.attrs = {
             name: self._value(x, context) if x.HasField("t") else attribute_value(x)

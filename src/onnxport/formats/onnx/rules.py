@@ -14,7 +14,7 @@ from onnxport.graph.schemas import operator_names
 from onnxport.graph.types import TensorType, Type
 from onnxport.graph.window import POOLS
 from onnxport.lowering.upgrade import apply_at
-from onnxport.tensor import Tensor, builder, maximum
+from onnxport.tensor import Tensor, builder, maximum, op
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import Body
 
@@ -72,6 +72,21 @@ def foreign(*inputs: Tensor | None, call: ForeignCall, **_: Any) -> tuple[Tensor
     ]
     attrs = {attribute.name: attribute for attribute in proto.attribute}
     return builder.declare(proto.op_type, inputs, attrs, types, Domain(proto.domain, call.version))
+
+
+def multi_head_attention(*inputs: Tensor | None, call: ForeignCall, **attrs: Any) -> tuple[Tensor, ...]:
+    """onnxruntime's. The plain form that `--target onnxruntime` writes is the standard operator again."""
+    operands = [x for x in inputs if x is not None and x.known_rank == 3]
+    heads, scale = attrs.get("num_heads"), attrs.get("scale") or None
+    has_only_those = attrs.keys() <= {"num_heads", "scale"} and len(call.proto.output) == 1
+    if not (len(inputs) == len(operands) == 3 and has_only_those and isinstance(heads, int) and heads > 0):
+        return foreign(*inputs, call=call)
+    if not (scale is None or (isinstance(scale, float) and scale > 0)):
+        return foreign(*inputs, call=call)
+    return (op.Attention(*operands, q_num_heads=heads, kv_num_heads=heads, scale=scale),)
+
+
+KNOWN_FOREIGN = {"com.microsoft.MultiHeadAttention": multi_head_attention}
 
 
 def _inferred_types(inputs: Sequence[Tensor | None], call: ForeignCall) -> dict[str, Type]:

@@ -1,6 +1,6 @@
 """onnxruntime, on a CPU."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -13,12 +13,14 @@ from onnxport.passes import Pass
 from onnxport.runtimes.guest import Guest
 from onnxport.runtimes.integers import IntegerForm
 from onnxport.runtimes.onnxruntime.attention_order import ORDER_ATTENTION, SPELL_MASKS
+from onnxport.runtimes.onnxruntime.fused import FUSE_ATTENTION, PART_SKIP_NORMS, STANDARD_ATTENTION
 from onnxport.runtimes.onnxruntime.guards import guard_arithmetic
 from onnxport.runtimes.onnxruntime.release import installed_release
 from onnxport.runtimes.onnxruntime.thin import WIDEN_THIN_CONVS
 from onnxport.runtimes.onnxruntime.unsigned import make_activations_unsigned
 from onnxport.runtimes.onnxruntime.workarounds import FAULTS
 from onnxport.runtimes.runtime import Run, Runtime, version_numbers
+from onnxport.tensor.nodes import Model
 
 
 def _listed_kernels(name: str) -> Kernels:
@@ -36,9 +38,13 @@ _HARMLESS_TUNING = {
         Pass("guard-arithmetic", guard_arithmetic),
     ],
 }
-# It brings an If, which many other runtimes lack.
+# These would slow another runtime, or bring an If, which many lack.
 _TUNING = _HARMLESS_TUNING | {
-    "spare-images": [*_HARMLESS_TUNING["spare-images"], Pass("widen-thin-convs", WIDEN_THIN_CONVS)]
+    "spare-images": [
+        *_HARMLESS_TUNING["spare-images"],
+        Pass("widen-thin-convs", WIDEN_THIN_CONVS),
+        Pass("part-skip-norms", PART_SKIP_NORMS),
+    ]
 }
 # From this release on, it can be told where the weights of a model in memory are.
 _TAKES_A_FOLDER = (1, 21)
@@ -105,6 +111,16 @@ class TunedOnnxRuntime(OnnxRuntime):
     @property
     def tuning(self) -> Mapping[str, Sequence[Pass]]:
         return self._older.tuning if self._older else _TUNING
+
+    def lower(
+        self, model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
+    ) -> tuple[Model, int]:
+        """Its own operators come only now, so that no pass meets them."""
+        excluded = frozenset(without)
+        is_written_out = primitives or "Attention" in excluded
+        if not (self._older or is_written_out) and (opset or self.default_opset) < STANDARD_ATTENTION:
+            model = FUSE_ATTENTION(model)
+        return super().lower(model, opset, without=excluded, primitives=primitives)
 
     def at(self, version: str) -> Runtime:
         older = _older_release(version)
@@ -188,3 +204,8 @@ class _Elsewhere(OtherOnnxRuntime):
     @property
     def tuning(self) -> Mapping[str, Sequence[Pass]]:
         return self._own.tuning
+
+    def lower(
+        self, model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
+    ) -> tuple[Model, int]:
+        return self._own.lower(model, opset, without=without, primitives=primitives)

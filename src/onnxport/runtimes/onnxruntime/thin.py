@@ -1,6 +1,6 @@
 """Gives a convolution with few output channels enough of them to fill a processor's vectors.
 
-    Conv to 1 channel, 5x5      becomes      Conv to 16 channels, 8x8, stride 4 -> DepthToSpace
+    Conv to 1 channel, 5x5      becomes      Conv to 16 channels, 8x8, stride 4 -> Transposes
 
 Kernels work on many output channels at once, so one costs as much as twenty. Here each new channel is
 one pixel of a block, and has the old kernel at that pixel's place among zeros.
@@ -18,14 +18,18 @@ import numpy as np
 
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32
+from onnxport.ops import repeat
 from onnxport.passes.rewriting import Rewrites, Site, are_constant
-from onnxport.tensor import Tensor, concat, cond, op, pad
+from onnxport.tensor import Tensor, cond, op, pad, stack
 
 WIDEN_THIN_CONVS = Rewrites()
 
 # Costs count multiplications, and were fitted to onnxruntime on AVX2. Wider vectors gain more.
 _FREE_CHANNELS = 24
-_SHUFFLE_COST = 200  # for each element of the result
+_PASSES_COST = 100  # for each element of the result: the check for NaN, and the copies
+_SHUFFLE_COST = 25  # the same, for each axis along which a block has several pixels
+_SIDES = (1, 2, 4, 8, 16)
+_LARGEST_BLOCK = 32
 _LEAST_WORK = 1 << 18  # for each output channel; below it the extra nodes cost more than they save
 _LEAST_SAVING = 0.25
 _LARGEST_KERNEL = 1 << 18
@@ -37,19 +41,18 @@ class _Geometry(NamedTuple):
     result: Sequence[int]
 
     def blocks(self) -> Iterator[tuple[int, ...]]:
-        """DepthToSpace lays out a square of pixels, or as many in a row."""
-        long = [size > 1 for size in self.result]
-        for side in (2, 4) if long == [True, True] or sum(long) == 1 else ():
-            yield tuple(side ** (2 // sum(long)) if is_long else 1 for is_long in long)
+        sides = ([side for side in _SIDES if side <= size] for size in self.result)
+        return (block for block in itertools.product(*sides) if 1 < math.prod(block) <= _LARGEST_BLOCK)
 
     def widened(self, block: Sequence[int]) -> list[int]:
         return [w + (b - 1) * s for w, b, s in zip(self.window, block, self.strides, strict=True)]
 
     def cost(self, block: Sequence[int], inputs: int, outputs: int) -> float:
-        """Of one pixel."""
-        phases = math.prod(block)
+        """Of one pixel, with its share of those that the last blocks compute past the edge."""
+        phases, shuffles = math.prod(block), sum(side > 1 for side in block)
         products = math.prod(self.widened(block)) * inputs * max(outputs * phases, _FREE_CHANNELS) / phases
-        return products + (_SHUFFLE_COST * outputs if phases > 1 else 0)
+        waste = math.prod(1 + -size % side / size for size, side in zip(self.result, block, strict=True))
+        return waste * (products + (_PASSES_COST + shuffles * _SHUFFLE_COST) * outputs * bool(shuffles))
 
 
 @WIDEN_THIN_CONVS.rewrite("Conv", exact=True)
@@ -92,17 +95,28 @@ def _in_blocks(site: Site, geometry: _Geometry, block: Sequence[int]) -> Tensor:
     ]
     # The last block may reach past the result's edge.
     excess = -np.array(geometry.result) % block
-    covered = (excess + geometry.result).tolist()
     pads = site.window.padded_by([0] * len(block), (excess * strides).tolist()).pads
     y = op.Conv(
         site[0],
-        concat(kernels, 0),
-        None if bias is None else op.Tile(bias, [phases]),
+        stack(kernels, 1).flatten(0, 1),
+        None if bias is None else repeat(bias, phases, 0),
         kernel_shape=geometry.widened(block),
         pads=pads,
         strides=strides * block,
     )
-    if len(block) == 1 or 1 in block:
-        y = op.Reshape(y, [0, 0, math.prod(covered) // phases, 1])
-    y = op.DepthToSpace(y, blocksize=math.isqrt(phases))
-    return op.Reshape(y, [0, 0, *covered])[tuple(map(slice, (None, None, *geometry.result)))]
+    counts = ((excess + geometry.result) // block).tolist()
+    return _laid_out(y, len(site[1]), block, counts)[(slice(None), slice(None), *map(slice, geometry.result))]
+
+
+def _laid_out(y: Tensor, channels: int, block: Sequence[int], counts: Sequence[int]) -> Tensor:
+    """From [batch, channel * pixel of a block, *blocks] to an image.
+
+    Each Transpose moves one axis, which in onnxruntime is up to five times as fast as DepthToSpace.
+    """
+    sizes = list(counts)
+    for axis, side in reversed(list(enumerate(block))):
+        if side > 1:
+            rows, width = math.prod(sizes[: axis + 1]), math.prod(sizes[axis + 1 :])
+            y = op.Reshape(y, [0, channels * math.prod(block[:axis]), side, rows, width]).swapaxes(2, 3)
+            sizes[axis] *= side
+    return op.Reshape(y, [0, channels, *sizes])
