@@ -284,7 +284,7 @@ def late_stride(x, size=1, shared=False, **attrs):
     {"group": 2},
     {"outputs": 32},
     hits=[{"auto_pad": "VALID"}, {"auto_pad": "SAME_LOWER"}],
-    made="DepthToSpace",
+    made="If",
     inputs=[floats(1, 8, 48, 48)],
 )
 def thin_conv(x, outputs=2, group=1, **attrs):
