@@ -8,7 +8,7 @@ export NODE_PATH := $(CURDIR)/build/node/node_modules
 QUICK := $(addprefix tests/,axes core extending files/test_mapping.py lowering ops passes script test_reference.py) \
 	--ignore tests/script/test_load.py --ignore tests/script/test_rules.py
 
-.PHONY: demo check test test-slow lint benchmark
+.PHONY: demo check test test-slow lint benchmark published-environments
 
 demo: .venv/.runtime
 	$(BIN)/python examples/demo.py
@@ -28,6 +28,8 @@ benchmark: .venv/.test
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/compare_jax.py
 	$(BIN)/python benchmarks/scaling.py
+
+published-environments: .venv/.test .venv-paddle2/.ready .venv-keras1/.ready .venv-tensorflow213/.ready build/node/.ready
 
 lint: .venv/.check
 	$(BIN)/ruff check .
@@ -67,6 +69,15 @@ $(BIN)/uv:
 .venv-onnxruntime16/.ready: pyproject.toml | $(BIN)/uv
 	$(BIN)/python -m venv --without-pip .venv-onnxruntime16
 	$(INSTALL) --python .venv-onnxruntime16 --group onnxruntime16
+	touch $@
+
+# These frameworks have no builds for a newer Python.
+.venv-keras1/.ready: OLD_PYTHON = python3.7
+.venv-tensorflow213/.ready: OLD_PYTHON = python3.10
+.venv-keras1/.ready .venv-tensorflow213/.ready: .venv-%/.ready: pyproject.toml | $(BIN)/uv
+	$(OLD_PYTHON) -m venv .venv-$*
+	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('$<', 'rb'))['dependency-groups']['$*'])" \
+		| xargs .venv-$*/bin/pip install --quiet --disable-pip-version-check
 	touch $@
 
 # Without npm, the tests that run TensorFlow.js and onnxruntime-web are skipped.

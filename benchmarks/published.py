@@ -3,7 +3,8 @@
     python benchmarks/published.py CLONES [TEXT] [--update]
 
 published.txt lists the models. CLONES has a clone of each repository, at OWNER+NAME or OWNER+NAME/repo;
-one that is missing is cloned. With TEXT, only the lines that hold it are run.
+one that is missing is cloned. With TEXT, only the lines that hold it are run. `--python NAME` on a line has
+`verify` run an older framework in .venv-NAME, which `make published-environments` sets up.
 """
 
 import argparse
@@ -13,11 +14,12 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
 LIST = Path(__file__).with_suffix(".txt")
-PADDLE2 = Path(__file__).parents[1] / ".venv-paddle2" / "bin" / "python"
+ROOT = Path(__file__).parents[1]
 ORIGIN = re.compile(r"github:([^@]+)@(\w+):(.+)")
 
 
@@ -42,7 +44,15 @@ def onnxport(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 
-def judge(clones, origin, flags):
+def split_flags(words):
+    """The flags of the conversion, and those that only `verify` gets."""
+    if "--python" not in words:
+        return words, []
+    *flags, _, name = words
+    return flags, ["--python", ROOT / f".venv-{name}" / "bin" / "python"]
+
+
+def judge(clones, origin, flags, python):
     """The verdict, and the reason for any but a match."""
     repository, commit, paths = ORIGIN.fullmatch(origin).groups()
     model, *_ = paths = paths.split(",")
@@ -51,8 +61,6 @@ def judge(clones, origin, flags):
         converted = onnxport(folder, "convert", model, "-o", "converted.onnx", *flags)
         if converted.returncode:
             return "refused", converted.stderr
-        is_legacy = any(Path(folder).rglob("__model__")) or any(Path(folder).rglob("*.pdmodel"))
-        python = ["--python", PADDLE2] if is_legacy else []
         verified = onnxport(folder, "verify", model, "converted.onnx", "--json", *flags, *python)
     verdict = json.loads(verified.stdout or "{}").get("verdict", "unverified")
     return verdict, "" if verdict == "match" else verified.stderr + verified.stdout
@@ -67,12 +75,17 @@ def main():
     counts, changed = Counter(), {}
     for line in LIST.read_text().splitlines():
         if options.text in line and (words := shlex.split(line, comments=True)):
-            recorded, origin, *flags = words
-            verdict, reason = judge(options.clones.absolute(), origin, flags)
-            counts[verdict] += 1
+            recorded, origin, *rest = words
+            (flags, python), start = split_flags(rest), time.perf_counter()
+            verdict, reason = judge(options.clones.absolute(), origin, flags, python)
+            counts[f"{verdict} with flags" if flags else verdict] += 1
             if verdict != recorded:
                 changed[line] = f"{verdict:13}{line.split(maxsplit=1)[1]}"
-            print(f"{verdict:13}{origin}", " ".join(reason.split())[:400], flush=True)
+            print(
+                f"{verdict:13}{time.perf_counter() - start:4.0f} s {origin}",
+                " ".join(reason.split())[:400],
+                flush=True,
+            )
     print(
         ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()),
         f"({len(changed)} changed)",

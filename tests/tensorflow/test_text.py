@@ -210,6 +210,17 @@ def test_white_space_and_offsets():
     check(build, texts(*TEXT, "a\u3000b\u2003\x85c\u200bd\x1fe\xa0", " "), **EXTENDED)
 
 
+@pytest.mark.parametrize("splits_at_spaces", [False, True])
+def test_words_by_scores(splits_at_spaces):
+    def build(lines, logits):
+        import tensorflow_text
+
+        tokenizer = tensorflow_text.SplitMergeFromLogitsTokenizer(splits_at_spaces)
+        return tokenizer.tokenize_with_offsets(lines, logits)
+
+    check(build, texts("ab  c\u3000d", "", " \xe9\u4e2d\U0001f600x y", " "), floats(4, 8, 2), **EXTENDED)
+
+
 def test_white_space_among_code_points():
     def build(points):
         from tensorflow_text.python.ops.whitespace_tokenizer import gen_whitespace_tokenizer as kernels

@@ -14,6 +14,7 @@ EXEMPT = {
     },
     "The steps of a Fourier transform are not defined, and decide where an infinity turns to NaN.": {
         "RFFT2D": "inf -inf extremes",
+        "SignalRfft SignalIrfft": NON_FINITE,
         "AudioSpectrogram": "inf -inf",
     },
     "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
@@ -45,6 +46,11 @@ EXEMPT = {
     },
     "Boxes that are not finite have an overlap of NaN.": {"TFLite_Detection_PostProcess": "mixed"},
     "XNNPACK, which has their only kernels, refuses it.": {"MaxPoolingWithArgmax2D MaxUnpooling2D": "empty"},
+    "TFLite Micro has only fixed sizes.": {
+        """SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog SignalFramer
+        SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalIrfft SignalOverlapAdd SignalPCAN
+        SignalRfft SignalStacker SignalWindow""": "empty"
+    },
     "It takes a batch of one.": {"TFLite_Detection_PostProcess": "empty"},
     "The result's shape is in the file, and does not follow the operands.": {
         "STABLEHLO_RNG_BIT_GENERATOR": "empty"

@@ -84,6 +84,12 @@ def test_sizes_and_ranges_come_from_the_graph(tmp_path):
     assert x.shape[1] in (1, 77) and np.abs(x).max() > 100
 
 
+def test_sizes_are_found_one_by_one_where_an_input_has_only_a_rank(tmp_path):
+    weights = f"float[5, 3] v = {{{', '.join(['0.5'] * 15)}}}, float[7, 3] w = {{{', '.join(['2'] * 21)}}}"
+    text = f"(float[A, B] a, float[C, D] b) => (float[N, 3] y) <{weights}>"
+    assert verified(onnx_model(tmp_path, text + "{ p = MatMul(a, v) q = MatMul(b, w) y = Add(p, q) }"))
+
+
 def test_an_argmax_is_judged_by_its_scores(tmp_path):
     text = "(float[200, 9] x) => (int64[200, 1] y) <float s = {0.1}, int8 z = {0}> { %s }"
     choice = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) y = Arg%s <axis = 1%s> (d)"

@@ -1,5 +1,8 @@
 """Each framework as the oracle: a right model matches, and a planted rule is named."""
 
+import json
+
+import numpy as np
 import pytest
 
 import onnxport
@@ -7,7 +10,7 @@ from tests.kit.data import floats
 from tests.kit.paddle import LEGACY, PIR, paddle, save, weight
 from tests.kit.remote import ROOT, Process
 from tests.kit.tensorflow import TENSORFLOW, export, fixed, record, texts, tf
-from tests.verify.kit import image_model, planted
+from tests.verify.kit import image_model, planted, verified
 
 PYTHONS = {LEGACY: ["--python", ROOT / ".venv-paddle2" / "bin" / "python"], PIR: []}
 KERAS = Process(TF_CPP_MIN_LOG_LEVEL="3")
@@ -80,7 +83,33 @@ def test_a_frozen_graph_with_text_and_a_freed_shape():
     assert [output.verdict for output in result.outputs] == ["match", "match"]
 
 
-def _save_keras(package, path, with_lambda=False):
+def test_a_graph_for_a_gpu_runs_with_its_channels_last():
+    def build():
+        with tf.Graph().as_default() as graph:
+            x = tf.compat.v1.placeholder("float32", [1, 3, 6, 7], "x")
+            y = tf.nn.conv2d(x, floats(2, 3, 3, 4), [1, 1, 1, 2], [[0, 0], [0, 0], [1, 0], [0, 2]], "NCHW")
+            tf.nn.max_pool2d(y, [1, 1, 3, 2], [1, 1, 2, 1], "SAME", "NCHW")
+        return graph.as_graph_def().SerializeToString()
+
+    assert verified(TENSORFLOW.call(build))
+
+
+def test_inputs_come_from_tables_and_boundaries_and_turn_dropout_off(tmp_path):
+    def build():
+        with tf.Graph().as_default() as graph:
+            placeholder, lookup = tf.compat.v1.placeholder, tf.lookup
+            for keys in (["ash", "elm", "oak"], np.int64([1001, 2002, 3003])):
+                table = lookup.StaticHashTable(lookup.KeyValueTensorInitializer(keys, [0, 1, 2]), 3)
+                tf.gather(floats(4, 5), table.lookup(placeholder(table.key_dtype, [3])))
+            age = tf.raw_ops.Bucketize(input=placeholder("int32", [4]), boundaries=[30.0, 40.0, 50.0, 60.0])
+            tf.compat.v1.nn.dropout(tf.gather(floats(5, 6), age), placeholder("float32", [], "kept"))
+        return graph.as_graph_def().SerializeToString()
+
+    assert verified(TENSORFLOW.call(build), record=tmp_path / "case.npz")
+    assert np.load(tmp_path / "case.npz")["0/in/kept:0"] == 1
+
+
+def _save_keras(package, path, code=None):
     keras = __import__(package)
     layers = keras.layers
     keras.utils.set_random_seed(0)
@@ -88,7 +117,7 @@ def _save_keras(package, path, with_lambda=False):
     parts = [keras.Input([4]), layers.Dense(4, name="first"), layers.Activation("tanh", name="middle")]
     x = keras.Input([4], name="x")
     y = shared(keras.Sequential(parts, name="inner")(shared(x) * 3))
-    y = layers.Lambda(lambda x: -x, output_shape=[4], name="code")(y) if with_lambda else y
+    y = layers.Lambda(code, output_shape=(4,), name="code")(y) if code else y
     keras.Model(x, layers.Dense(2, name="y")(y)).save(path)
 
 
@@ -104,9 +133,29 @@ def test_a_wrong_keras_rule_is_named_inside_a_nested_model(tmp_path, package, na
 
 
 def test_a_keras_model_that_holds_code_is_not_loaded(tmp_path):
-    KERAS.call(_save_keras, "tf_keras", str(tmp_path / "model.h5"), with_lambda=True)
-    rule = onnxport.rule("keras", "Lambda")(lambda x, **_: -x)
+    KERAS.call(_save_keras, "tf_keras", str(tmp_path / "model.h5"), code=lambda x: abs(x))
+    rule = onnxport.rule("keras", "Lambda")(lambda x, **_: abs(x))
     with pytest.raises(
         onnxport.UnsupportedError, match=r"nothing was verified.*\(Lambda\), which is never run"
     ):
         onnxport.convert(tmp_path / "model.h5", rules=rule, verify=True)
+
+
+@pytest.mark.parametrize(("package", "name"), [("keras", "model.keras"), ("tf_keras", "model.h5")])
+def test_a_plain_lambda_runs_as_it_was_read(tmp_path, package, name):
+    KERAS.call(_save_keras, package, str(tmp_path / name), code=lambda x: -x[..., ::-1] / 2 - 0.5)
+    result = verified(tmp_path / name)
+    assert result and "'code' as it was read: (((-x[..., ::-1]) / 2) - 0.5)" in str(result)
+
+
+def test_a_float16_model_may_be_as_far_off_as_keras_is_from_its_own_float32(tmp_path):
+    def save(path):
+        keras = __import__("keras")
+        keras.utils.set_random_seed(0)
+        layers = [keras.layers.Dense(8, "tanh", dtype="float16") for _ in range(2)]
+        keras.Sequential([keras.Input([64]), *layers]).save(path)
+
+    KERAS.call(save, str(tmp_path / "model.keras"))
+    assert verified(tmp_path / "model.keras", record=tmp_path / "case.npz")
+    (spread,) = json.loads(str(np.load(tmp_path / "case.npz")["about"]))["spreads"].values()
+    assert 1e-5 < spread < 1e-2

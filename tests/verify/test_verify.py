@@ -312,8 +312,25 @@ def test_stored_integers_are_refused_as_data_for_a_dequantized_model(tmp_path):
         verified(quantized_model(tmp_path), dequantize=True, data={"x": np.full((4, 16), 100)})
 
 
-def test_a_random_operator_is_named_as_such(tmp_path):
+def noisy_model(folder):
     net = Net()
-    noise = net.op("RANDOM_UNIFORM", [64], to="float32", Random={})
-    result = verified(saved(net.emit("ADD", net.input(floats(64)), noise, Add={}), tmp_path), atol=1e-3)
-    assert not result and "draws random numbers" in result.diagnosis.explanation
+    noise = net.op("RANDOM_UNIFORM", [64], to=slot("float32", (64,)), Random={})
+    return saved(net.emit("TANH", net.op("ADD", net.input(floats(64)), noise, Add={})), folder)
+
+
+def test_both_sides_get_the_same_random_numbers(tmp_path):
+    source, model, record = noisy_model(tmp_path), tmp_path / "model.onnx", tmp_path / "case.npz"
+    assert "the random numbers that the framework drew" in str(
+        onnxport.convert(source, model, record=record).verification
+    )
+    assert onnxport.verify(None, model, expect=record)
+    assert planted(source, tmp_path)["op"] == "TANH"
+
+
+def test_a_random_operator_is_named_where_its_numbers_cannot_be_shared(tmp_path):
+    source, model = noisy_model(tmp_path), tmp_path / "model.onnx"
+    foreign = onnxport.convert(source).model
+    foreign.producer_name = "another tool"
+    model.write_bytes(foreign.SerializeToString())
+    result = onnxport.verify(source, model)
+    assert result.verdict == "mismatch" and "draws random numbers" in result.diagnosis.explanation

@@ -5,12 +5,13 @@ from __future__ import annotations
 import abc
 import importlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from onnxport.base.diagnostics import notify
 from onnxport.base.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 VARINT = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 TEXT_START = rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*"
 _HEAD_BYTES = 1 << 16
+# As estimators, models that train on a device, and TF-Agents' policies name their signatures.
+_FOR_INFERENCE = ("predict", "infer", "action")
 
 
 class Glimpse:
@@ -64,10 +67,27 @@ class Survey:
     traced: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
 
 
+def usual_signature(keys: Collection[str]) -> str | None:
+    """The one that a model is served by: TensorFlow's default, or else the only one named for inference."""
+    for usual in (keys, ["serving_default"], _FOR_INFERENCE):
+        if len(found := set(usual).intersection(keys)) == 1:
+            return found.pop()
+    return None
+
+
+def chosen_signature(keys: Collection[str]) -> str | None:
+    """The usual one, with a notice if it was a choice."""
+    key = usual_signature(keys)
+    if len(keys) > 1 and key in _FOR_INFERENCE:
+        others = ", ".join(repr(other) for other in sorted(keys) if other != key)
+        notify(f"took the signature {key!r}; --signature can also be {others}")
+    return key
+
+
 def shown(names: tuple[str, ...], wanted: str | None) -> str | None:
     """The choice that `inspect` shows. Where `convert` would ask for one, it is the first."""
     usual = (name for name in names if name.partition(".")[0] in ("serving_default", "serve"))
-    return wanted or next(usual, next(iter(names), None))
+    return wanted or next(usual, usual_signature(names) or next(iter(names), None))
 
 
 class Saved(NamedTuple):

@@ -43,12 +43,16 @@ class Oracle(abc.ABC):
     framework: str  # with its version, once it has run
     # Variants that compute the same with other kernels. They show how far right answers may lie apart.
     kernel_sets: Sequence[str] = ()
-    # Variants that compute a quantized model with float kernels.
+    # Variants that compute a quantized or 16-bit model with float32 kernels.
     idealised: Sequence[str] = ()
+    notes: Sequence[str] = ()  # on where it ran something other than the file as it is
 
     @abc.abstractmethod
     def run(self, calls: Sequence[Values], tensors: Sequence[str], variant: str = "default") -> list[Values]:
-        """Those of `tensors` that the framework can show, in consecutive calls from the initial state."""
+        """Those of `tensors` that the framework can show, in consecutive calls from the initial state.
+
+        A call may also have values for inner tensors, which an oracle is free to pass over.
+        """
 
     def trace(
         self, calls: Sequence[Values], tensors: Sequence[str], constants: Collection[str]

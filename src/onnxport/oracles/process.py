@@ -31,7 +31,6 @@ class ProcessOracle(Oracle):
         # Not resolved, since a virtual environment's Python is a link.
         self._python = os.path.abspath(python) if os.path.dirname(python) else python
         self._arrays, self._log = subject.scratch / "arrays.npz", subject.scratch / "log"
-        self._inputs = list(subject.inputs)
         self._model = {
             "path": str(subject.path),
             "is_reshaped": bool(subject.options.shapes or subject.options.batch),
@@ -45,6 +44,10 @@ class ProcessOracle(Oracle):
         """What the runner must know of a model, besides its path. It travels as JSON."""
         return {}
 
+    def vary(self, variant: str) -> dict[str, object]:
+        """How a variant departs from that description."""
+        return {}
+
     def key(self, tensor: str) -> str | int:
         """By which the runner knows a tensor."""
         return tensor
@@ -56,14 +59,13 @@ class ProcessOracle(Oracle):
         if (environment := self.environment(variant)) != self._environment:
             self.close()
             self._environment = environment
+        fed = list(dict.fromkeys([*self.subject.inputs, *calls[0]]))
         arrays: dict[str, Any] = {
-            f"{number}/{k}": call[name]
-            for number, call in enumerate(calls)
-            for k, name in enumerate(self._inputs)
+            f"{number}/{k}": call[name] for number, call in enumerate(calls) for k, name in enumerate(fed)
         }
         np.savez(self._arrays, **arrays)
-        inputs, outputs = (list(map(self.key, names)) for names in (self._inputs, tensors))
-        model = {**self._model, "variant": variant}
+        inputs, outputs = (list(map(self.key, names)) for names in (fed, tensors))
+        model = {**self._model, "variant": variant, **self.vary(variant)}
         reply = self._ask(
             {
                 "model": model,

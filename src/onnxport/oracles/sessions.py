@@ -28,10 +28,20 @@ def read_proto(path: Path) -> onnx.ModelProto:
 
 
 class FileSession:
-    """`edited` runs in place of the file's own graph, with the same external weights."""
+    """`edited` runs in place of the file's own graph, with the same external weights.
 
-    def __init__(self, path: Path, runtime: Runtime, edited: onnx.ModelProto | None = None):
-        proto = edited or read_proto(path)
+    `parsed` is that own graph, from a caller that has read it already.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        runtime: Runtime,
+        edited: onnx.ModelProto | None = None,
+        *,
+        parsed: onnx.ModelProto | None = None,
+    ):
+        proto = edited or parsed or read_proto(path)
         taken = {value.name for value in proto.graph.input}
         stored = {tensor.name for tensor in proto.graph.initializer}
         self._first_state = {name: x for name, x in load_state(path).items() if name in taken - stored}

@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from onnxport.base.errors import ConversionError, UnsupportedError, UsageError
-from onnxport.graph.dtypes import FLOAT32, Array, is_float
+from onnxport.graph.dtypes import FLOAT16, FLOAT32, Array, is_float
 from onnxport.graph.families import RESHAPING
 from onnxport.oracles import UNVERIFIED, Oracle, RunError, Values
 from onnxport.tensor.simplify import producer, source_through
@@ -21,6 +22,7 @@ from onnxport.verification.witnesses import sample
 
 # A few roundings in float32.
 _NUDGE = 4 * float(np.finfo(np.float32).eps)
+_HALF_NUDGE, _HALF_TRIALS = float(np.finfo(np.float16).eps), 3
 # Ours is one more set of kernels, so it may lie as far from each of the others as they do from one another.
 _KERNEL_GAPS, _FLOAT_KERNEL_GAPS = 2, 1.5
 
@@ -59,7 +61,7 @@ class Reference:
         inner: Sequence[str],
     ):
         self.source, self.oracle, self.inputs, self.outputs = source, oracle, inputs, outputs
-        self._inner = list(inner)
+        self._inner, self._draws = list(inner), source.draws
         self._scores = {y.name: scores for y in outputs if (scores := _scores_behind(source, y))}
 
     def to_source(self, call: Values) -> Values:
@@ -85,20 +87,27 @@ class Reference:
         try:
             return self._record(calls)
         except (RunError, UnsupportedError):
-            if not (self._inner or self._scores):
+            if not (self._inner or self._scores or self._draws):
                 raise
         plain = Reference(self.source, self.oracle, self.inputs, self.outputs, [])
-        plain._scores = {}
+        plain._scores, plain._draws = {}, []
         record = plain._record(calls)
-        self._inner, self._scores = [], {}
+        self._inner, self._scores, self._draws = [], {}, []
         return record
 
     def _record(
-        self, calls: Sequence[Values], variant: str = "default", change: Callable[[Array], Array] = np.asarray
+        self,
+        calls: Sequence[Values],
+        variant: str = "default",
+        change: Callable[[Array], Array] = np.asarray,
+        draws: Sequence[Values] = (),
     ) -> Record:
         source, ends = self.source, [port.tensor for port in self.outputs]
-        tensors = list(dict.fromkeys([*ends, *self._inner, *(x.tensor for x in self._scores.values())]))
+        scores = (x.tensor for x in self._scores.values())
+        tensors = list(dict.fromkeys([*ends, *self._inner, *scores, *self._draws]))
         fed = [{tensor: change(x) for tensor, x in self.to_source(call).items()} for call in calls]
+        for call, drawn in zip(fed, draws, strict=False):
+            call.update(drawn)
         found = self.oracle.run(fed, tensors, variant)
         shown = {tensor for tensor in tensors if all(tensor in values for values in found)}
         for tensor in (tensor for tensor in ends if tensor not in shown):
@@ -123,17 +132,21 @@ class Reference:
             answers((tensor, tensor, sample) for tensor in self._inner),
             answers((name, x.tensor, x.rows) for name, x in self._scores.items()),
             frozenset(y.name for y in self.outputs if source.outputs[y.tensor] not in source.varying),
+            answers((tensor, tensor, np.asarray) for tensor in self._draws),
         )
 
     def with_spreads(self, record: Record) -> Record:
         """A model runs on each set of kernels, and a float one also on inputs with other last bits."""
         kernels = [record]
         if not self.source.contents.has_quantized_kernels:
-            kernels += self._variants(record.inputs, ["default"], _nudged)
-        kernels += self._variants(record.inputs, self.oracle.kernel_sets)
+            kernels += self._variants(record, ["default"], _nudged)
+        # What one rounding to 16 bits comes to depends much on the luck of a few elements.
+        for seed in range(_HALF_TRIALS if self.source.has_float16 else 0):
+            kernels += self._variants(record, ["default"], partial(_nudged, size=_HALF_NUDGE, seed=seed))
+        kernels += self._variants(record, self.oracle.kernel_sets)
         pairs = [
             *((_KERNEL_GAPS, *pair) for pair in itertools.combinations(kernels, 2)),
-            *((_FLOAT_KERNEL_GAPS, record, x) for x in self._variants(record.inputs, self.oracle.idealised)),
+            *((_FLOAT_KERNEL_GAPS, record, x) for x in self._variants(record, self.oracle.idealised)),
         ]
 
         def spread(part: Callable[[Record], Answers]) -> Answers:
@@ -154,19 +167,24 @@ class Reference:
         )
 
     def _variants(
-        self, calls: Sequence[Values], variants: Sequence[str], change: Callable[[Array], Array] = np.asarray
+        self, first: Record, variants: Sequence[str], change: Callable[[Array], Array] = np.asarray
     ) -> list[Record]:
-        """One that cannot run the model widens nothing."""
+        """One that cannot run the model widens nothing. Nor does one that draws other random numbers."""
         records = []
         for variant in variants:
             with suppress(ConversionError):
-                records.append(self._record(calls, variant, change))
-        return records
+                records.append(self._record(first.inputs, variant, change, first.draws.calls))
+        return [record for record in records if _are_same(first.draws, record.draws)]
 
 
-def _nudged(x: Array) -> Array:
+def _are_same(left: Answers, right: Answers) -> bool:
+    pairs = (pair for name in left.names for pair in zip(left.of(name), right.of(name), strict=True))
+    return left.names == right.names and all(itertools.starmap(np.array_equal, pairs))
+
+
+def _nudged(x: Array, size: float = _NUDGE, seed: int = 0) -> Array:
     """Whole numbers stay, since they may be indices or counts."""
-    if x.dtype != FLOAT32:
+    if x.dtype not in (FLOAT16, FLOAT32):
         return x
-    change = np.random.default_rng(0).uniform(-_NUDGE, _NUDGE, x.shape)
+    change = np.random.default_rng(seed).uniform(-size, size, x.shape)
     return np.where(x == np.rint(x), x, x * (1 + change)).astype(x.dtype)

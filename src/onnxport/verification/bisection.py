@@ -32,7 +32,8 @@ def blame(
             skeleton = build_skeleton(*runtime.lower(model), has_defaults=runtime.feeds_defaults)
             files.save(skeleton, path)
             save_state(skeleton.state, path)
-            return judge(Candidate(path, runner, record.inner.names), record, limits).verdict == "mismatch"
+            attempt = Candidate(path, runner, record.inner.names).attempt(record)
+            return judge(attempt, record, limits).verdict == "mismatch"
         except ConversionError:
             return True
 

@@ -1,30 +1,62 @@
 """The ONNX file that is being verified, in its runtime."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from onnx import ModelProto, helper
 
 from onnxport.base.errors import ConversionError
-from onnxport.oracles import Values
-from onnxport.oracles.sessions import FileSession, read_proto
+from onnxport.oracles import RunError, Values
+from onnxport.oracles.sessions import FileSession, between, read_proto
 from onnxport.runtimes.runtime import Runtime
+from onnxport.verification.records import Record
 from onnxport.verification.witnesses import Witnesses, as_source, exposed, find_witnesses, sample
 from onnxport.writer.names import label_of
 
 
-class Candidate:
-    """Its outputs come from the file as it is. Showing inner values would keep a runtime from fusing."""
+class Attempt(NamedTuple):
+    """What a file makes of a record's inputs."""
 
-    def __init__(self, path: Path, runtime: Runtime, tensors: Collection[str]):
-        self.session = FileSession(path, runtime)
+    witnesses: Witnesses
+    tensors: Mapping[str, str]  # the source's name for each inner witness
+    outputs: Sequence[Values] = ()
+    inner: Sequence[Values] = ()
+    failure: str | None = None
+
+
+class Candidate:
+    """Its outputs come from the file as it is. Showing inner values would keep a runtime from fusing.
+
+    `draws` are random values, which are then fed to it like inputs.
+    """
+
+    def __init__(self, path: Path, runtime: Runtime, tensors: Collection[str], draws: Values | None = None):
+        self._path, self._runtime, self._comparable = path, runtime, tensors
         proto = read_proto(path)
-        self.witnesses: Witnesses = find_witnesses(proto, tensors)
+        self._fed = _feed(proto, draws or {})
+        self.session = FileSession(path, runtime, proto if self._fed else None, parsed=proto)
+        self.witnesses = find_witnesses(proto, tensors)
         inner = sorted(self.witnesses.values.difference(self.session.output_names))
         self.tensors = {name: label_of(name).name for name in inner}  # the source's, by name in the file
         self._showing: FileSession | None = None
         if inner:
             with suppress(ConversionError):
                 self._showing = FileSession(path, runtime, exposed(proto, inner))
+
+    def attempt(self, record: Record) -> Attempt:
+        if not record.draws.names:
+            return self._attempt(record.inputs)
+        steered = Candidate(self._path, self._runtime, self._comparable, record.draws.calls[0])
+        pairs = zip(record.inputs, record.draws.calls, strict=True)
+        return steered._attempt([{**call, **{x: draws[x] for x in steered._fed}} for call, draws in pairs])
+
+    def _attempt(self, calls: Sequence[Values]) -> Attempt:
+        try:
+            return Attempt(self.witnesses, self.tensors, self.outputs(calls), self.inner(calls))
+        except RunError as error:
+            return Attempt(self.witnesses, self.tensors, failure=f"the ONNX model fails to run: {error}")
 
     def outputs(self, calls: Sequence[Values]) -> list[Values]:
         return list(self.session.run(calls))
@@ -38,3 +70,17 @@ class Candidate:
                     for values in self._showing.run(calls)
                 ]
         return [{} for _ in calls]
+
+
+def _feed(proto: ModelProto, examples: Values) -> list[str]:
+    """Make inputs of those values that the file computes under these names. An output proves nothing so."""
+    outputs = [value.name for value in proto.graph.output]
+    inner = {name for node in proto.graph.node for name in node.output}.difference(outputs)
+    types = {
+        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim)
+        for name, x in examples.items()
+        if name in inner and proto.producer_name == "onnxport"
+    }
+    if types:
+        between(proto, {value.name: value.type for value in proto.graph.input} | types, outputs)
+    return list(types)

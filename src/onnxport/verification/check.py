@@ -18,7 +18,7 @@ from onnxport.tensor import Tensor
 from onnxport.verification import page, seeking
 from onnxport.verification.answers import Reference
 from onnxport.verification.bisection import blame
-from onnxport.verification.candidates import Candidate
+from onnxport.verification.candidates import Attempt, Candidate
 from onnxport.verification.diagnosis import diagnose, wrong_operator
 from onnxport.verification.generation import Generator
 from onnxport.verification.judging import judge
@@ -56,12 +56,13 @@ def _limits(options: VerifyOptions) -> Limits:
     return Limits(options.rtol, options.atol, options.steps, options.fp16)
 
 
-def _judged(candidate: Candidate, record: Record, path: Path, options: VerifyOptions) -> Verification:
+def _judged(attempt: Attempt, record: Record, path: Path, options: VerifyOptions) -> Verification:
     """With a diagnosis, if the file is right in our own runtime and the target is to blame."""
-    result, runtime = judge(candidate, record, _limits(options)), options.runtime
+    result, runtime = judge(attempt, record, _limits(options)), options.runtime
     if result.verdict != "mismatch" or not isinstance(runtime, Guest):
         return result
-    if judge(Candidate(path, HOST, record.inner.names), record, _limits(options)).verdict == "mismatch":
+    at_home = Candidate(path, HOST, record.inner.names).attempt(record)
+    if judge(at_home, record, _limits(options)).verdict == "mismatch":
         return result
     culprits = (first_miscomputed(path, runtime, call, _limits(options)) for call in record.inputs)
     finding = f"The file is right in {HOST.title}"
@@ -81,7 +82,7 @@ def check_record(path: Path, options: VerifyOptions) -> Verification:
     _require_names("outputs", record.outputs.names, session.output_names, f"the record {options.expect}")
     inputs = [fitted(call, session.inputs, str(options.expect)) for call in record.inputs]
     record = replace(record, framework=f"the record of {record.framework}", inputs=inputs)
-    result = _judged(candidate, record, path, options)
+    result = _judged(candidate.attempt(record), record, path, options)
     if result.verdict == "mismatch" and result.diagnosis is None:
         result = replace(
             result, notes=["finding the cause takes the source and its framework, without --expect"]
@@ -105,13 +106,15 @@ def _check_source(
         inner = list(filter(set(candidate.tensors.values()).__contains__, showable))
         reference = Reference(source, oracle, inputs, outputs, inner)
         record = _answered(reference, candidate, options, notes)
-        result = None if options.record else _judged(candidate, record, path, options)
-        if result is None or result.verdict == "mismatch":
+        attempt = candidate.attempt(record)
+        if options.record or judge(attempt, record, _limits(options)).verdict == "mismatch":
             record = reference.with_spreads(record)
-            result = _judged(candidate, record, path, options)
+        result = _judged(attempt, record, path, options)
         if options.record:
             save_record(record, options.record)
-        result = replace(result, notes=notes)
+        if record.draws.names and result.verdict != "mismatch":
+            notes.append("the ONNX model was given the random numbers that the framework drew")
+        result = replace(result, notes=[*notes, *oracle.notes])
         if result.diagnosis is None and (result.verdict == "mismatch" or options.report):
             return _explained(result, reference, record, path, options, scratch)
         return result, None

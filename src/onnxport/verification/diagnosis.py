@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +33,8 @@ def diagnose(
     source: Source, trace: Trace, failures: Mapping[str, Comparison], spreads: Mapping[str, float]
 ) -> Diagnosis:
     """`failures` has the outputs that mismatch, by tensor. `spreads` are the framework's own, by output."""
-    culprit = wrong_operator(trace)
+    certain = [x for x in trace.measurements if x.tensor not in source.draws]
+    culprit = wrong_operator(replace(trace, measurements=certain)) or wrong_operator(trace)
     random = {node.origin for node in source.model.graph.walk() if node.op in RANDOM}
     if culprit and Origin(culprit.node.op, culprit.node.name) in random:
         advice = "which no two runtimes share; verify the parts around it, with --outputs and --inputs"

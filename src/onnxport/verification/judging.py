@@ -1,22 +1,14 @@
 """The verdict: whether the file's answers are the framework's, and whether that proves anything."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, is_float
-from onnxport.oracles import RunError, Values
-from onnxport.verification.candidates import Candidate
-from onnxport.verification.measures import (
-    ONLY_NOISE,
-    Comparison,
-    Limits,
-    Tolerance,
-    compare,
-    describe,
-    varies,
-)
+from onnxport.oracles import Values
+from onnxport.verification.candidates import Attempt
+from onnxport.verification.measures import Comparison, Limits, Tolerance, compare, describe, varies
 from onnxport.verification.records import Answers, Record
 from onnxport.verification.results import Verification
 
@@ -24,38 +16,52 @@ from onnxport.verification.results import Verification
 _INNER_ROOM = 10
 
 
-def judge(candidate: Candidate, record: Record, limits: Limits) -> Verification:
+def judge(attempt: Attempt, record: Record, limits: Limits) -> Verification:
     count = len(record.inputs)
-    try:
-        answers = candidate.outputs(record.inputs)
-    except RunError as error:
-        return Verification(record.framework, count, (), f"the ONNX model fails to run: {error}")
+    if attempt.failure:
+        return Verification(record.framework, count, (), attempt.failure)
     outputs = {
-        name: _output(name, [x[name] for x in answers], record, limits) for name in record.outputs.names
+        name: _output(name, [call[name] for call in attempt.outputs], record, limits)
+        for name in record.outputs.names
     }
-    # In a model of mixed precision, the float32 tensors carry the errors of the float16 ones.
-    is_mixed = any(record.inner.calls[0][tensor].dtype == FLOAT16 for tensor in record.inner.names)
-    inner = _inner(candidate.inner(record.inputs), record.inner, Limits(fp16=limits.fp16 or is_mixed))
-    if limits.are_chosen:  # they say what the user accepts of the whole model
-        inner = {tensor: x for tensor, x in inner.items() if x.verdict != "mismatch"}
-    witnesses = candidate.witnesses
-    excusable = {candidate.tensors.get(name) for name in witnesses.after_a_choice}
-    unsure = {tensor for tensor, x in inner.items() if x.verdict == "mismatch" and tensor in excusable}
-    inner = {tensor: x for tensor, x in inner.items() if tensor not in unsure}
+    inner, doubtful = _inside(attempt, record.inner, limits)
+
+    # From here on, values go by their names in the file.
     telling = _telling(outputs, record.outputs, limits) | record.fixed
-    telling_inner = _telling(inner, record.inner, limits)
-    telling |= {name for name, tensor in candidate.tensors.items() if tensor in telling_inner}
-    # A variable's next value is never compared, but shows in the calls that follow.
-    compared = set(outputs).union(name for name, tensor in candidate.tensors.items() if tensor in inner)
-    doubtful = {name for name, tensor in candidate.tensors.items() if tensor in unsure}
-    hidden = [
-        x for x, ys in witnesses.of_weights.items() if ys & doubtful or (ys & compared and not ys & telling)
-    ]
+    telling |= _in_file(attempt, _telling(inner, record.inner, limits))
+    compared = _in_file(attempt, inner).union(outputs)
+    hidden = _hidden_weights(attempt, compared, telling, _in_file(attempt, doubtful))
     results = [
-        _weighed(x, record.outputs.of(name), bool(witnesses.of_outputs[name] & telling))
+        _weighed(x, record.outputs.of(name), not telling.isdisjoint(attempt.witnesses.of_outputs[name]))
         for name, x in outputs.items()
     ]
     return Verification(record.framework, count, results, inner=list(inner.values()), hidden=hidden)
+
+
+def _inside(attempt: Attempt, answers: Answers, limits: Limits) -> tuple[dict[str, Comparison], set[str]]:
+    """The inner tensors that count, and those that differ where a near tie could explain it."""
+    # In a model of mixed precision, the float32 tensors carry the errors of the float16 ones.
+    is_mixed = any(answers.calls[0][tensor].dtype == FLOAT16 for tensor in answers.names)
+    comparisons = _inner(attempt.inner, answers, Limits(fp16=limits.fp16 or is_mixed))
+    wrong = {tensor for tensor, x in comparisons.items() if x.verdict == "mismatch"}
+    if limits.are_chosen:  # they say what the user accepts of the whole model
+        excused, doubtful = wrong, set[str]()
+    else:
+        excused = doubtful = wrong.intersection(map(attempt.tensors.get, attempt.witnesses.after_a_choice))
+    return {tensor: x for tensor, x in comparisons.items() if tensor not in excused}, doubtful
+
+
+def _in_file(attempt: Attempt, tensors: Collection[str]) -> set[str]:
+    return {name for name, tensor in attempt.tensors.items() if tensor in tensors}
+
+
+def _hidden_weights(attempt: Attempt, compared: set[str], telling: set[str], doubtful: set[str]) -> list[str]:
+    """A weight with no compared witness goes to a variable's next value, and shows in the calls after."""
+    return [
+        weight
+        for weight, witnesses in attempt.witnesses.of_weights.items()
+        if witnesses & doubtful or (witnesses & compared and not witnesses & telling)
+    ]
 
 
 def _tolerance(answers: Answers, name: str, limits: Limits) -> Tolerance:
@@ -72,7 +78,7 @@ def _telling(comparisons: Mapping[str, Comparison], answers: Answers, limits: Li
 
 def _weighed(comparison: Comparison, wants: Sequence[Array], has_witness: bool) -> Comparison:
     """An output's verdict, given whether it or the tensor that it squashes was moved and matched."""
-    if has_witness and comparison.remark == ONLY_NOISE:
+    if has_witness and comparison.is_noise:
         return replace(
             comparison, verdict="match", remark="is saturated, so the tensor before it was compared"
         )

@@ -10,7 +10,6 @@ import numpy as np
 from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, DType, dtype_name, is_float
 
 Verdict: TypeAlias = Literal["match", "inconclusive", "mismatch"]
-ONLY_NOISE = "varies no more than the framework's own rounding does"
 # A result that should be zero comes out as noise of about this size, which no share of it covers.
 _NOISE_OF_ZERO = 1e-6
 _PLAIN_MOVE = 2  # as a multiple of the tolerance
@@ -74,6 +73,7 @@ class Comparison:
     steps: float | None = None  # the largest error, for a quantized tensor
     remark: str = ""
     call: int = 0  # the first that mismatches
+    is_noise: bool = False  # whether the framework's own rounding is as large as all that the tensor does
 
 
 def describe(array: Array) -> str:
@@ -95,7 +95,7 @@ def errors(got: Array, want: Array) -> Array:
 
 def largest_gap(left: Iterable[Array], right: Iterable[Array]) -> float:
     """Between two of the framework's own answers, where they can be compared."""
-    gaps = (errors(a, b) for a, b in zip(left, right, strict=True) if describe(a) == describe(b))
+    gaps = (errors(a, b) for a, b in zip(left, right, strict=True) if a.shape == b.shape)
     return max((float(gap.max(initial=0, where=np.isfinite(gap))) for gap in gaps), default=0.0)
 
 
@@ -133,7 +133,7 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
     scales = np.repeat([_scale(part) for part in np.split(magnitudes, np.cumsum(sizes)[:-1])], sizes)
     allowed = tolerance.allowed(magnitudes, scales)
     verdict: Verdict = "match"
-    remark = ""
+    remark, is_noise = "", False
     if (error > allowed).any():
         slack = max(
             tolerance.spread, _NOISE_OF_ZERO if tolerance.share and scales.max() < _NOISE_OF_ZERO else 0
@@ -142,7 +142,8 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
         if (error > allowed).any():
             verdict = "mismatch"
         elif slack >= _extent(want):
-            verdict, remark = "inconclusive", ONLY_NOISE
+            verdict, is_noise = "inconclusive", True
+            remark = "varies no more than the framework's own rounding does"
         else:
             remark = "is within the spread of the framework's own answers"
     if verdict == "mismatch" and np.isinf(error).any():
@@ -163,6 +164,7 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
         absolute / tolerance.step if tolerance.step else None,
         remark,
         int(np.searchsorted(np.cumsum(sizes), (error > allowed).argmax(), "right")),
+        is_noise,
     )
 
 

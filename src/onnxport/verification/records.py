@@ -1,7 +1,7 @@
 """Arrays in .npz files: a user's inputs, and records of inputs with the framework's answers.
 
 A record holds `0/in/NAME` and `0/out/NAME` for its first call, and so on, as the ONNX model names and lays
-them out. `about` is JSON. Version 2 adds `0/inner/TENSOR` and `0/scores/NAME`.
+them out. `about` is JSON. Version 2 adds `0/inner/TENSOR`, `0/scores/NAME` and `0/draws/TENSOR`.
 """
 
 import json
@@ -26,7 +26,7 @@ from onnxport.verification.options import Data
 from onnxport.writer.files import replacing
 
 _VERSION = 2
-_ENTRY = re.compile(r"(\d{1,6})/(in|out|inner|scores)/(.*)", re.DOTALL)
+_ENTRY = re.compile(r"(\d{1,6})/(in|out|inner|scores|draws)/(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,11 @@ class Record:
     inner: Answers = field(default_factory=Answers)  # a sample of each, by the source's name for it
     scores: Answers = field(default_factory=Answers)  # for an output that is an ArgMax, a row for each index
     fixed: frozenset[str] = frozenset()  # the outputs that no input's elements can move
+    draws: Answers = field(default_factory=Answers)  # the random numbers with which it gave these answers
 
 
 def save_record(record: Record, path: Path) -> None:
-    parts = {"out": record.outputs, "inner": record.inner, "scores": record.scores}
+    parts = {"out": record.outputs, "inner": record.inner, "scores": record.scores, "draws": record.draws}
     limits = {side: {"steps": x.steps, "spreads": x.spreads} for side, x in parts.items()}
     about = {"version": _VERSION, "framework": record.framework, "fixed": sorted(record.fixed)}
     arrays: dict[str, Any] = {
@@ -72,8 +73,8 @@ def save_record(record: Record, path: Path) -> None:
 
 def load_record(path: Path) -> Record:
     arrays = _load(path)
-    outputs, inner, scores = (_calls(arrays, side) for side in ("out", "inner", "scores"))
-    is_even = all(call.keys() == calls[0].keys() for calls in (outputs, inner, scores) for call in calls)
+    outputs, inner, scores, draws = sides = [_calls(arrays, x) for x in ("out", "inner", "scores", "draws")]
+    is_even = all(call.keys() == calls[0].keys() for calls in sides for call in calls)
     if not (outputs and outputs[0] and is_even):
         raise UsageError(f"{path} is no record of a framework's answers; make one with --record")
     try:
@@ -87,6 +88,7 @@ def load_record(path: Path) -> Record:
             _answers(inner, about.get("inner", {})),
             _answers(scores, about.get("scores", {})),
             frozenset(about.get("fixed", ())),
+            Answers(draws),
         )
     except (ValueError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} is damaged: {error}") from error

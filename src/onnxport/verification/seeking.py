@@ -17,6 +17,7 @@ from onnxport.verification.sizes import Shapes
 
 _STATEFUL_CALLS = 4
 _MOST_FURTHER_ROUNDS = 6
+_MOST_REFUSALS = 40
 
 
 def first_record(reference: Reference, generator: Generator, notes: list[str]) -> tuple[Record, Shapes]:
@@ -25,23 +26,23 @@ def first_record(reference: Reference, generator: Generator, notes: list[str]) -
     count = _STATEFUL_CALLS if is_stateful else 1 if generator.is_dynamic else 2
     calls, refusals, taken = list[Values](), list[str](), list[Shapes]()
     record = None
-    # Every other call has zeros and negative numbers, unless the source takes none with them.
-    for is_bold, shapes in ((is_bold, x) for is_bold in (True, False) for x in generator.shapes(refusals)):
-        if shapes in taken:
-            continue
-        styles = (SIGNED if is_bold and (len(calls) + k) % 2 == 0 else POSITIVE for k in range(count))
-        try:
-            record = reference.record([*calls, *(generator.call(shapes, style) for style in styles)])
-        except RunError as error:
-            refusals.append(str(error))
-            continue
-        if is_bold and not is_stateful and not _is_finite(record.outputs.calls[0]):
-            # Negative numbers are outside what this model is for, as with a logarithm.
-            with suppress(RunError):
-                record = reference.record([generator.call(shapes, POSITIVE) for _ in record.inputs])
-        calls = list(record.inputs)
-        taken.append(shapes)
-        if len(calls) > 1:
+    for shapes in generator.shapes(refusals):
+        # Every other call has zeros and negative numbers, unless the source takes none with them.
+        bold = [SIGNED if (len(calls) + k) % 2 == 0 else POSITIVE for k in range(count)]
+        for styles in [bold, [POSITIVE] * count] if SIGNED in bold else [bold]:
+            try:
+                record = reference.record([*calls, *(generator.call(shapes, style) for style in styles)])
+            except RunError as error:
+                refusals.append(str(error))
+                continue
+            if SIGNED in styles and not is_stateful and not _is_finite(record.outputs.calls[0]):
+                # Negative numbers are outside what this model is for, as with a logarithm.
+                with suppress(RunError):
+                    record = reference.record([generator.call(shapes, POSITIVE) for _ in record.inputs])
+            calls = list(record.inputs)
+            taken.append(shapes)
+            break
+        if len(calls) > 1 or len(refusals) >= _MOST_REFUSALS:
             break
     if record is None:
         raise UsageError(

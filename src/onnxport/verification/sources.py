@@ -8,12 +8,14 @@ from pathlib import Path
 
 from onnxport.conversion.reading import Reading
 from onnxport.formats.contents import Contents, Encoding
-from onnxport.graph.dtypes import Array, is_float
+from onnxport.graph.dtypes import FLOAT16, Array, is_float
+from onnxport.graph.families import RANDOM
 from onnxport.oracles import Oracle, Subject
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Model
 from onnxport.translation.source import SourceModel, names_in
 from onnxport.translation.state import NEXT
+from onnxport.verification.witnesses import OF_THE_SHAPE
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,23 @@ class Source:
         """The values that depend on more of the inputs than their shapes."""
         found = set(self.model.graph.inputs)
         for node in self.model.graph.nodes:
-            if node.op not in ("Shape", "Size") and not found.isdisjoint(node.dependencies):
+            if node.op not in OF_THE_SHAPE and not found.isdisjoint(node.dependencies):
                 found.update(node.outputs)
         return found
+
+    @cached_property
+    def draws(self) -> list[str]:
+        """The tensors that a random operator makes from nothing but sizes and constants."""
+        origins = {node.origin for node in self.model.graph.nodes if node.op in RANDOM}
+        return [
+            tensor
+            for tensor, x in self.inner.items()
+            if x.node and x.node.origin in origins and x not in self.varying
+        ]
+
+    @property
+    def has_float16(self) -> bool:
+        return any(x.dtype == FLOAT16 and x in self.varying for x in self.inner.values())
 
     @cached_property
     def variables(self) -> list[str]:

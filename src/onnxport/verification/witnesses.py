@@ -17,6 +17,7 @@ from onnxport.graph.families import RANDOM, RESHAPING
 from onnxport.oracles.sessions import values_read
 from onnxport.writer.names import label_of
 
+OF_THE_SHAPE = frozenset({"Shape", "Size", "RandomNormalLike", "RandomUniformLike"})
 _FEWEST_ELEMENTS = 4  # smaller constants are settings, such as bounds and sizes
 _INDICES = (TensorProto.INT64, TensorProto.BOOL)
 _SAMPLE_SIZE = 2048
@@ -61,7 +62,7 @@ def _is_weight(tensor: TensorProto) -> bool:
 
 
 def _data_read(node: NodeProto) -> set[str]:
-    return set() if node.op_type in ("Shape", "Size") else set(values_read(node))
+    return set() if node.op_type in OF_THE_SHAPE else set(values_read(node))
 
 
 def _reach(graph: GraphProto) -> tuple[set[str], set[str]]:

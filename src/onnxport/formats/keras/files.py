@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from onnxport.base import limits
-from onnxport.base.diagnostics import warn
+from onnxport.base.diagnostics import notify, warn
 from onnxport.base.errors import InvalidModelError, UnsupportedError, UsageError
 from onnxport.base.mistakes import not_the_file
 from onnxport.formats.documents import parse_json, require
@@ -23,6 +23,7 @@ from onnxport.graph.mapping import map_file
 from onnxport.translation.options import ReadOptions
 
 _WEIGHTS = re.compile(r"model(_\d+)?\.weights\.h5")
+_ROLE = re.compile(r"[._-](arch|architecture|config|weights)$")
 _ENCRYPTED = 1  # among a member's flags
 _HEAD_BYTES = 256
 _ZIP_NAME_LENGTHS = struct.Struct("<26xHH")  # in the header that comes before a member's data
@@ -141,7 +142,9 @@ def _from_json(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> St
     folder = _Folder(path.parent)
     if path.name == "config.json" and any(name.startswith("model.weights.") for name in folder.names):
         return _from_members(folder, entry, options)
-    file = None if options.weights is None else _weights_file(options.weights)
+    beside = None if options.weights else weights_beside(path)
+    weights = options.weights or beside
+    file = None if weights is None else _weights_file(weights)
     require(entry, {"keras_version": str | None}, path.name)
     version = entry.get("keras_version") or (file and file.text("keras_version"))
     release = release_of(version or None, entry.get("backend") or (_backend(file) if file else None), entry)
@@ -150,7 +153,17 @@ def _from_json(path: Path, entry: Mapping[str, Any], options: ReadOptions) -> St
         _place(model, file, release)
     elif any(map(roles_of, model.walk())):
         raise UsageError(f"{path} holds only the architecture; give its weights with --weights FILE.h5")
-    return Stored("Keras JSON", model, release, [path])
+    if beside is not None:
+        notify(f"took the weights from {beside.name}; name others with --weights")
+    return Stored("Keras JSON", model, release, [path, *filter(None, [beside])])
+
+
+def weights_beside(architecture: Path) -> Path | None:
+    """The one HDF5 file that is named like it, as `net_weights.h5` is like `net.json` or `net_arch.json`."""
+    stem = _ROLE.sub("", architecture.stem)
+    files = (x for x in architecture.parent.iterdir() if x.suffix in (".h5", ".hdf5") and x.is_file())
+    alike = [x for x in files if _ROLE.sub("", x.stem) == stem]
+    return alike[0] if len(alike) == 1 else None
 
 
 def _from_members(members: _Folder | _Zip, entry: Mapping[str, Any], options: ReadOptions) -> Stored:

@@ -1,4 +1,4 @@
-"""Runs a Keras model eagerly, and watches its layers. A model that holds code is never loaded."""
+"""Runs a Keras model, and shows its layers' results. `loading.py` has checked that the file holds no code."""
 
 from __future__ import annotations
 
@@ -6,30 +6,18 @@ import contextlib
 import functools
 import importlib.util
 import json
+import operator
+import os
 import re
-import zipfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
-# Keras's safe mode does not cover every release and format, so the configuration is checked here first.
-_HOLDING_CODE = re.compile(r"(.*>)?(Lambda|__lambda__|TFSMLayer|TorchModuleWrapper|(Jax|Flax|Keras)Layer)")
-_SAFE_MODULES = re.compile(
-    r"tensorflow_model_optimization\.python\.core\.(quantization|sparsity)\.keras(\.\w+)*|"
-    r"builtins|keras_(hub|nlp)\.src\.(layers|models)(\.\w+)*|(tf_)?keras((\.src)?(\.legacy)?"
-    r"\.(activations|constraints|dtype_policies|engine|initializers|layers|mixed_precision|models|ops"
-    r"|quantizers|regularizers)(\.\w+)*)?"
-)
-_SAFE_FUNCTIONS = re.compile(
-    r"(compat\.v1\.)?((__operators__|bitwise|image|linalg|math|nn|random|signal|strings)\.)?"
-    r"(?!py_func|numpy_function|load_|(read|write)_file|[pP]rint)\w+"
-)
-_REACHING_OUT = re.compile(r"PyFunc|File|Save|Print|Debug|Writer|Dataset")
 _ANY_SIZE = 64
+_INDICES: dict[str, Callable[..., Any]] = {"slice": slice, "tuple": lambda *x: x, "ellipsis": lambda: ...}
 
 
 class _AllSeenError(Exception):
@@ -38,26 +26,104 @@ class _AllSeenError(Exception):
 
 class Runner:
     def __init__(self, model: dict[str, Any], inputs: list[str], outputs: list[str]):
-        use_old = model["is_keras_2"] and importlib.util.find_spec("tf_keras")
-        self._keras = importlib.import_module("tf_keras" if use_old else "keras")
-        self.framework = f"Keras {self._keras.__version__}"
-        self._stored, self._inputs, self._outputs = model, inputs, outputs
+        keras = _keras_for(model)
+        self.framework = f"Keras {keras.__version__}"
+        is_eager = tuple(map(int, keras.__version__.split(".")[:2])) >= (2, 4)
+        if is_eager and model["release"] == 1:
+            raise ImportError(f"it has {self.framework}, which loads no file of Keras 1")
+        self.run = (_Eager if is_eager else _Symbolic)(keras, model, inputs, outputs).run
+
+
+def _keras_for(model: dict[str, Any]) -> Any:
+    if model["release"] < 3 and importlib.util.find_spec("tf_keras"):
+        os.environ["TF_USE_LEGACY_KERAS"] = "1"  # for the libraries that import `tensorflow.keras`
+        return importlib.import_module("tf_keras")
+    if model["release"] == 1:
+        os.environ["KERAS_BACKEND"] = "theano" if model["is_theanos"] else "tensorflow"
+    return importlib.import_module("keras")
+
+
+def plain_lambda(x: Any, term: str) -> Any:
+    def value(part: Any) -> Any:
+        if not isinstance(part, list):
+            return part
+        name, *operands = part
+        return (
+            x
+            if name == "argument"
+            else (_INDICES.get(name) or getattr(operator, name))(*map(value, operands))
+        )
+
+    return value(json.loads(term))
+
+
+def _load(keras: Any, stored: dict[str, Any], **options: Any) -> Any:
+    path, objects = Path(stored["path"]), {"plain_lambda": plain_lambda}
+    if stored["has_qkeras"]:
+        importlib.import_module("qkeras.utils")._add_supported_quantized_objects(objects)
+    with contextlib.ExitStack() as scopes:
+        if stored["has_wrappers"]:
+            library = importlib.import_module("tensorflow_model_optimization")
+            scopes.enter_context(library.quantization.keras.quantize_scope())
+            scopes.enter_context(library.sparsity.keras.prune_scope())
+        if path.suffix == ".json":
+            model = keras.models.model_from_json(path.read_text("utf-8-sig"), objects)
+        else:
+            model = keras.models.load_model(str(path), objects, **options)
+    if stored["weights"]:
+        model.load_weights(stored["weights"])
+    return model
+
+
+class _Symbolic:
+    """Before 2.4, Keras builds a graph in its back end, any of whose tensors can be fed and fetched."""
+
+    def __init__(self, keras: Any, stored: dict[str, Any], inputs: list[str], outputs: list[str]):
+        keras.backend.set_learning_phase(0)
+        if stored["is_channels_first"]:
+            keras.backend.set_image_dim_ordering("th")  # for the layers that do not save theirs
+        self._model = _load(keras, stored, **({} if keras.__version__ < "2" else {"compile": False}))
+        self._outputs, tensors = outputs, self._tensors()
+        self._shown = [name for name in outputs if name in tensors]
+        fed = [tensors[name] if name in tensors else self._model.inputs[0] for name in inputs]
+        updates = self._model.state_updates if stored["is_stateful"] else []
+        self._function = keras.backend.function(fed, [tensors[name] for name in self._shown], updates)
+
+    def _tensors(self) -> dict[str, Any]:
+        """The results of the outermost layers that are called once."""
+        model = self._model
+        if _is_sequential(model):
+            results = [(layer.name, [layer.get_output_at(-1)]) for layer in model.layers]
+        else:
+            by_depth = getattr(model, "nodes_by_depth", None) or model._nodes_by_depth
+            results = [
+                (x.outbound_layer.name, x.output_tensors) for nodes in by_depth.values() for x in nodes
+            ]
+        calls = Counter(name for name, _ in results)
+        return {
+            f"{name}:{k}" if k else name: tensor
+            for name, tensors in results
+            for k, tensor in enumerate(tensors)
+            if calls[name] == 1
+        }
+
+    def run(self, calls: list[list[Any]]) -> list[list[Any]]:
+        self._model.reset_states()
+        found = [dict(zip(self._shown, self._function(call))) for call in calls]
+        return [[values.get(name) for name in self._outputs] for values in found]
+
+
+class _Eager:
+    def __init__(self, keras: Any, stored: dict[str, Any], inputs: list[str], outputs: list[str]):
+        self._keras, self._stored, self._inputs, self._outputs = keras, stored, inputs, outputs
         self._fed: dict[str, Any] = {}
         self._seen: dict[str, Any] = {}
         # For each model that is being called, the names of each layer's calls to come.
         self._frames: list[dict[int, list[str]]] = []
-        _refuse_code(json.loads(_configuration(Path(model["path"]))))
         self._model: Any = self._load()
 
     def _load(self) -> Any:
-        path, models = Path(self._stored["path"]), self._keras.models
-        with _scopes_of_wrappers(_configuration(path)):
-            if path.suffix == ".json":
-                model = models.model_from_json(path.read_text("utf-8-sig"))
-            else:
-                model = models.load_model(str(path), compile=False)
-        if self._stored["weights"]:
-            model.load_weights(self._stored["weights"])
+        model = _load(self._keras, self._stored, compile=False)
         if self._stored["is_reshaped"]:
             model.input_spec = None
         for layer in {id(layer): layer for layer in _layers_in(model)}.values():
@@ -125,49 +191,6 @@ class Runner:
             )
 
         return _mapped(value, model.inputs[0] if _is_sequential(model) else model.input)
-
-
-def _configuration(path: Path) -> str | bytes:
-    if path.is_dir() or path.suffix == ".json":
-        return (path / "config.json" if path.is_dir() else path).read_bytes()
-    if path.suffix == ".h5":
-        with h5py.File(path) as file:
-            return file.attrs["model_config"]  # type: ignore[no-any-return]
-    with zipfile.ZipFile(path) as archive:
-        return archive.read("config.json")
-
-
-def _scopes_of_wrappers(configuration: str | bytes) -> contextlib.ExitStack[Any]:
-    scopes = contextlib.ExitStack()
-    if re.search('"(QuantizeWrapper|PruneLowMagnitude)', str(configuration)):
-        library = importlib.import_module("tensorflow_model_optimization")
-        scopes.enter_context(library.quantization.keras.quantize_scope())
-        scopes.enter_context(library.sparsity.keras.prune_scope())
-    return scopes
-
-
-def _refuse_code(configuration: Any) -> None:
-    pending = [configuration]
-    while pending:
-        entry = pending.pop()
-        if isinstance(entry, list):
-            pending += entry
-        elif isinstance(entry, dict):
-            if culprit := _code_in(entry):
-                raise ValueError(f"it holds or names code ({culprit}), which is never run")
-            pending += [value for key, value in entry.items() if key != "compile_config"]
-
-
-def _code_in(entry: dict[str, Any]) -> str | None:
-    kind, module, function = (str(entry.get(key) or "") for key in ("class_name", "module", "function"))
-    if _HOLDING_CODE.fullmatch(kind):
-        return kind
-    if module and not _SAFE_MODULES.fullmatch(module):
-        return module
-    if function and not _SAFE_FUNCTIONS.fullmatch(function):
-        return function
-    operator = str(entry["node_def"].get("op")) if isinstance(entry.get("node_def"), dict) else ""
-    return operator if _REACHING_OUT.search(operator) else None
 
 
 def _is_sequential(layer: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UsageError
+from onnxport.formats.format import chosen_signature
 from onnxport.formats.protobuf import require_text
 from onnxport.formats.tensorflow import TEXT_PROTO, objects, restoring, schema
 from onnxport.formats.tensorflow.graphs import Graph, read_graph
@@ -207,7 +208,7 @@ def _restore(stored: Stored, declared: Any, location: Path, options: ReadOptions
 
 
 def select_signature(signatures: Mapping[str, Any], options: ReadOptions) -> Signature | None:
-    key = options.signature or (next(iter(signatures)) if len(signatures) == 1 else "serving_default")
+    key = options.signature or chosen_signature(signatures) or "serving_default"
     if key not in signatures:
         if options.signature is None and (options.outputs or not signatures):
             return None

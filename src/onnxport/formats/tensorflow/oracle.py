@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from onnxport.formats.format import usual_signature
 from onnxport.formats.tensorflow import files, restoring
 from onnxport.formats.tensorflow.javascript import JavaScriptOracle
+from onnxport.formats.tensorflow.survey import survey
 from onnxport.oracles import Oracle, Subject
 from onnxport.oracles.process import ProcessOracle
 
@@ -34,14 +36,16 @@ class _Session(OnTensorFlow):
             is_text = bool(files.TEXT.match(file.read(1 << 16)))
         trace = files.trace_in(subject.path, options)
         setup = subject.stored.initializer.nodes if subject.stored.initializer else ()
+        has_copies = any(node.name.startswith(restoring.ORIGINALS) for node in setup)
+        signatures = survey(subject.path, options).signatures if has_copies else ()
         return {
             "kind": kind,
             "is_text": is_text,
             "tags": [tag.strip() for tag in (options.tag or "").split(",") if tag.strip()],
             "checkpoint": location and str(restoring.index_file(location).absolute()).removesuffix(".index"),
             "saver": options.saver,
-            "has_copies": any(node.name.startswith(restoring.ORIGINALS) for node in setup),
-            "signature": options.signature,
+            "has_copies": has_copies,
+            "signature": options.signature or usual_signature(signatures),
             "function": trace and [trace.attribute, trace.position],
         }
 

@@ -93,10 +93,10 @@ class _Model:
         probabilities = {node for node in endings if node.op in _PROBABILITIES}
         compared = {node for node in endings if node.op != "ArgMax" and self._meets_labels(node)}
         compared -= {node for node in wiring.reading(_tensors(compared)) if node.op in _RESHAPES}
-        for evident in (probabilities, compared):
+        for evident in (probabilities, compared, endings or {layer}):
             if len(evident) == 1:
                 return evident, True
-        return endings or {layer}, False
+        return endings, False
 
     def _meets_labels(self, node: Node) -> bool:
         return any(

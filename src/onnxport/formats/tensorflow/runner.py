@@ -23,6 +23,8 @@ _REACHING_OUT = re.compile(
     r"(Eager)?PyFunc.*|(Read|Write)File|Save(V2|Slices|Dataset.*)?|MergeV2Checkpoints|MatchingFiles|(Try)?Rpc.*"
     r"|Debug.*(Identity|Summary|Count).*|Create.*Writer|.*Dataset.*|Reader.*|FileSystem.*|ImmutableConst"
 )
+# On a CPU these take their channels last, unless oneDNN happens to stand in for them.
+_WITH_A_WINDOW = ("AvgPool", "Conv2D", "DepthwiseConv2dNative", "MaxPool")
 _SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
 
@@ -38,6 +40,7 @@ class Runner:
             self._load_function()
             return
         _inline_calls(graph, [*inputs, *outputs])
+        _put_channels_last(graph)
         if model["is_reshaped"]:
             _forget_shapes(graph)
         self._is_by_name = not (model["saver"] or saver.restore_op_name or self._loader)
@@ -83,7 +86,7 @@ class Runner:
     def _call_signature(self, calls: list[list[Any]]) -> list[list[Any]]:
         """A session would leave the variables of Keras 3 without values."""
         loaded = tf.saved_model.load_v2(str(Path(self._model["path"]).parent))
-        key = self._model["signature"] or max(loaded.signatures, key="serving_default".__eq__)
+        key = self._model["signature"]
         declared, answers = self._meta.signature_def[key], []
         for call in calls:
             given = dict(zip(self._inputs, call))
@@ -214,6 +217,31 @@ def _refuse_reaching_out(graph: Any, roots: Iterable[str], fed: Iterable[str]) -
         for name in (node.op, *called):
             if name in functions:
                 pending += [(inner, False) for inner in functions.pop(name).node_def]
+
+
+def _put_channels_last(graph: Any) -> None:
+    """Each NCHW operator of a graph for GPUs becomes a Transpose of its NHWC twin."""
+    to_last, to_first = [0, 2, 3, 1], [0, 3, 1, 2]
+
+    def transpose(node: Any, operand: str, order: list[int], dtype: int) -> None:
+        axes = graph.node.add(name=f"{node.name}/order", op="Const", input=[f"^{_node_name(operand)}"])
+        axes.attr["dtype"].type = tf.int32.as_datatype_enum
+        axes.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(order, tf.int32))
+        node.ClearField("attr")
+        node.op, node.input[:], node.attr["T"].type = "Transpose", [operand, axes.name], dtype
+
+    for node in [x for x in graph.node if x.op in _WITH_A_WINDOW and "data_format" in x.attr]:
+        if node.attr["data_format"].s != b"NCHW":
+            continue
+        before, twin = graph.node.add(name=f"{node.name}/to_NHWC"), graph.node.add()
+        twin.CopyFrom(node)
+        twin.name, twin.input[0], twin.attr["data_format"].s = f"{node.name}/NHWC", before.name, b"NHWC"
+        twin.attr.pop("_output_shapes", None)
+        for name in {"ksize", "strides", "dilations", "explicit_paddings"}.intersection(twin.attr):
+            if values := twin.attr[name].list.i:
+                values[:] = np.reshape(values, (4, -1))[to_last].ravel().tolist()
+        transpose(before, node.input[0], to_last, twin.attr["T"].type)
+        transpose(node, twin.name, to_first, twin.attr["T"].type)
 
 
 def _forget_shapes(graph: Any) -> None:

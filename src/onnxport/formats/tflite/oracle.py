@@ -9,8 +9,10 @@ from onnxport.formats.tflite.contents import TFLiteContents
 from onnxport.formats.tflite.reader import entry_subgraph
 from onnxport.formats.tflite.storage import Storage
 from onnxport.formats.tflite.tensors import read_tensors
+from onnxport.graph.dtypes import INT8
 from onnxport.oracles import Subject, Values
 from onnxport.oracles.process import ProcessOracle
+from onnxport.translation.source import SourceNode
 
 
 class LiteRT(ProcessOracle):
@@ -22,7 +24,10 @@ class LiteRT(ProcessOracle):
         self._subgraph = entry_subgraph(self._storage.model, subject.options.signature)
         tensors = read_tensors(self._storage.model.subgraphs[self._subgraph], self._storage)
         self._indices = {tensor.name: index for index, tensor in enumerate(tensors)}
-        if TFLiteContents(subject.stored).has_quantized_kernels:
+        self._is_micro = any(map(_needs_micro, subject.stored.graph.walk()))
+        if self._is_micro:
+            self.framework, self.packages = "TFLite Micro", "ai-edge-litert tflite-micro"
+        elif TFLiteContents(subject.stored).has_quantized_kernels:
             self.kernel_sets = ["optimised", "reference"]
             self.idealised = ["ideal", "unrounded"] if subject.options.dequantize else ["ideal"]
         super().__init__(subject)
@@ -33,7 +38,13 @@ class LiteRT(ProcessOracle):
             path = subject.scratch / "member.tflite"
             path.write_bytes(self._storage.data)
         keys = (entry.signature_key for entry in signatures if entry.subgraph_index == self._subgraph)
-        return {"path": str(path), "subgraph": self._subgraph, "signature": next(keys, None)}
+        signature = next(keys, None)
+        return {
+            "path": str(path),
+            "subgraph": self._subgraph,
+            "signature": signature,
+            "is_micro": self._is_micro,
+        }
 
     def key(self, tensor: str) -> str | int:
         return self._indices[tensor]
@@ -46,3 +57,10 @@ class LiteRT(ProcessOracle):
             return self.run(calls, tensors, "ideal" if self.idealised else "optimised")
         # XNNPACK, the last resort, keeps the constants that it computes to itself.
         return self.run(calls, [name for name in tensors if name not in constants])
+
+
+def _needs_micro(node: SourceNode) -> bool:
+    """LiteRT lacks the signal library, and writes past the end of an SVDF's state that has only 8 bits."""
+    if node.op == "SVDF":
+        return bool(node.facts["stored_operands"][-1].type.dtype == INT8)
+    return node.op.startswith("Signal")

@@ -7,6 +7,7 @@ from typing import Any
 
 from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError, UsageError
 from onnxport.base.limits import DEEPEST_NESTING
+from onnxport.formats.format import chosen_signature
 from onnxport.formats.tflite.around import around_dequantized, around_quantized
 from onnxport.formats.tflite.flatbuffer import TFLITE, Table, pick
 from onnxport.formats.tflite.metadata import read_metadata
@@ -18,6 +19,7 @@ from onnxport.formats.tflite.operands import (
     updated_operands,
 )
 from onnxport.formats.tflite.options import builtin_options, custom_options
+from onnxport.formats.tflite.records import with_features
 from onnxport.formats.tflite.rules import RULES
 from onnxport.formats.tflite.rules.resources import Resource
 from onnxport.formats.tflite.storage import Storage, choose
@@ -35,11 +37,15 @@ _WITH_EFFECT = frozenset({"ASSIGN_VARIABLE", "HASHTABLE_IMPORT"})
 def read(path: Path, options: ReadOptions) -> SourceModel:
     storage = Storage(path, options.member)
     reader, index = _Reader(storage, options.dequantize), entry_subgraph(storage.model, options.signature)
-    graph = reader.graph(index)
+    whole = reader.graph(index)
+    graph, features = with_features(whole)
     for name in graph.inputs:
         if isinstance(type := graph.types[name], TensorType) and type.dtype.kind == "c":
             raise UnsupportedError(f"input {name!r} is complex, which no ONNX operator computes with")
     inputs, outputs = _signature_names(storage.model, index) if options.signature_names else (None, None)
+    if features:
+        names = {**dict(zip(whole.inputs, inputs or (), strict=False)), **features}
+        inputs = [names.get(name, name) for name in graph.inputs]
     return SourceModel(
         "tflite",
         "TFLite",
@@ -49,7 +55,7 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
         variables=reader.variables,
         initializer=SourceGraph([], [], reader.initializers) if reader.initializers else None,
         around=around_dequantized if options.dequantize else around_quantized,
-        metadata=read_metadata(storage, index, graph.inputs, graph.outputs),
+        metadata=read_metadata(storage, index, whole.inputs, graph.outputs),
         files=storage.files,
     )
 
@@ -58,7 +64,9 @@ def entry_subgraph(model: Table, signature: str | None) -> int:
     subgraphs: dict[str, int] = {entry.signature_key: entry.subgraph_index for entry in model.signature_defs}
     if not subgraphs and signature is None:
         return 0
-    return subgraphs[choose(list(subgraphs), signature, "signature", "--signature")]
+    return subgraphs[
+        choose(list(subgraphs), signature or chosen_signature(subgraphs), "signature", "--signature")
+    ]
 
 
 def _signature_names(model: Table, index: int) -> tuple[list[str], list[str]]:
@@ -90,6 +98,10 @@ def _operator_name(code: Table) -> str:
     if code.custom_code == "edgetpu-custom-op":
         raise UnsupportedError(
             "the model is compiled for the Edge TPU; convert the file that it was compiled from"
+        )
+    if code.custom_code == "ethos-u":
+        raise UnsupportedError(
+            "the model is compiled for an Ethos-U by Vela; convert the file that Vela was given"
         )
     return str(code.custom_code) if name == "CUSTOM" else name
 

@@ -1,8 +1,10 @@
-"""Runs a TFLite model in LiteRT. Tensors are known by their indices in the subgraph."""
+"""Runs a TFLite model in LiteRT or TFLite Micro. Tensors are known by their indices in the subgraph."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import importlib
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +23,13 @@ except ImportError:
     from tensorflow.lite.python import schema_py_generated as schema
 
     FRAMEWORK = f"TensorFlow Lite {__version__}"
+    with contextlib.suppress(ImportError):
+        importlib.import_module("tensorflow_text")  # for its Flex operators
 
 Operator, Type = schema.BuiltinOperator, schema.TensorType
 _RESOLVERS = {"default": "AUTO", "reference": "BUILTIN_REF"}
 _INTEGERS = {Type.INT8: "i1", Type.UINT8: "u1", Type.INT16: "<i2", Type.INT32: "<i4", Type.INT64: "<i8"}
+_LEAST_ARENA = 1 << 26
 _EFFECTS = {Operator.ASSIGN_VARIABLE, Operator.CALL_ONCE, Operator.HASHTABLE_IMPORT}
 # These work on the stored integers, or hand them to something that does.
 _STAY_QUANTIZED = {
@@ -52,20 +57,35 @@ class Runner:
         self._shown = [index for index in dict.fromkeys(outputs) if _can_be_shown(stored.Tensors(index))]
         own_inputs = {stored.Inputs(k) for k in range(stored.InputsLength())}
         own_outputs = {stored.Outputs(k) for k in range(stored.OutputsLength())}
-        if (set(inputs), set(outputs)) != (own_inputs, own_outputs) or kernels in ("ideal", "unrounded"):
+        self._micro = model["is_micro"] and importlib.import_module(
+            "tflite_micro.python.tflite_micro.runtime"
+        )
+        if self._micro:
+            self.framework = "TFLite Micro"
+            stale = _with_stale_memory(schema.ModelT.InitFromPackedBuf(content, 0))
+            self._shown = [index for index in self._shown if index not in stale]
+        is_cut = (set(inputs), set(outputs)) != (own_inputs, own_outputs)
+        is_amiss = any(_has_stray_axis(stored.Tensors(k)) for k in range(stored.TensorsLength()))
+        if is_cut or is_amiss or self._micro or kernels in ("ideal", "unrounded"):
             self._path, self._content = None, self._edited(content, kernels)
         self._interpreter()
 
     def _interpreter(self) -> Any:
+        if self._micro:
+            arena = max(_LEAST_ARENA, 10 * len(self._content or b""))
+            return self._micro.Interpreter.from_bytes(self._content, arena_size=arena)
         return lite.Interpreter(self._path, self._content, experimental_op_resolver_type=self._resolver)
 
     def _edited(self, content: bytes, kernels: str) -> bytes:
         model = schema.ModelT.InitFromPackedBuf(content, 0)
         for buffer in model.buffers:
-            if buffer.offset > 1:
+            if getattr(buffer, "offset", 0) > 1:
                 buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
                 buffer.offset = buffer.size = 0
         graph = model.subgraphs[self._subgraph]
+        for tensor in graph.tensors:
+            if tensor.quantization is not None and len(_indices(tensor.shape)) == 1:
+                tensor.quantization.quantizedDimension = 0
         _cut(model, graph, self._inputs, self._shown)
         for signature in model.signatureDefs or ():
             if signature.subgraphIndex == self._subgraph:
@@ -80,7 +100,10 @@ class Runner:
         interpreter, results = self._interpreter(), []
         for call in calls:
             feeds = {i: np.char.encode(x) if x.dtype.kind == "U" else x for i, x in zip(self._inputs, call)}
-            values = (self._by_signature if self._subgraph else self._by_index)(interpreter, feeds)
+            invoke = (
+                self._by_position if self._micro else self._by_signature if self._subgraph else self._by_index
+            )
+            values = invoke(interpreter, feeds)
             results.append([values.get(index) for index in self._outputs])
         return results
 
@@ -94,6 +117,12 @@ class Runner:
         interpreter.invoke()
         return {index: interpreter.get_tensor(index) for index in self._shown}
 
+    def _by_position(self, interpreter: Any, feeds: dict[int, Any]) -> dict[int, Any]:
+        for position, value in enumerate(feeds.values()):
+            interpreter.set_input(value, position)
+        interpreter.invoke()
+        return {index: interpreter.get_output(k).copy() for k, index in enumerate(self._shown)}
+
     def _by_signature(self, interpreter: Any, feeds: dict[int, Any]) -> dict[int, Any]:
         runner = interpreter.get_signature_runner(self._signature)
         values = runner(**{key: feeds[x["index"]] for key, x in runner.get_input_details().items()})
@@ -102,6 +131,19 @@ class Runner:
 
 def _can_be_shown(tensor: Any) -> bool:
     return not tensor.IsVariable() and tensor.Type() not in (Type.RESOURCE, Type.VARIANT)
+
+
+def _has_stray_axis(tensor: Any) -> bool:
+    """Early converters gave a bias the quantized axis of its kernel, which LiteRT has come to refuse."""
+    parameters = tensor.Quantization()
+    return tensor.ShapeLength() == 1 and parameters is not None and parameters.QuantizedDimension() > 0
+
+
+def _with_stale_memory(model: Any) -> set[int]:
+    """The inner tensors of which TFLite Micro writes only a part, or only in some calls."""
+    graph, kinds = model.subgraphs[0], (b"SignalEnergy", b"SignalFramer", b"SignalStacker")
+    partial = (x for x in graph.operators if model.operatorCodes[x.opcodeIndex].customCode in kinds)
+    return {int(x.outputs[0]) for x in partial}.difference(_indices(graph.outputs))
 
 
 def _tensor_maps(indices: list[int]) -> list[Any]:

@@ -11,7 +11,7 @@ from onnxport.formats.tensorflow import schema
 from onnxport.formats.tensorflow.rules.extensions import INTEGERS, STRINGS, extension
 from onnxport.formats.tensorflow.rules.indexing import selected
 from onnxport.formats.tensorflow.rules.ragged import lengths_of, rows_and_places, splits_of
-from onnxport.formats.tensorflow.rules.strings import length, replace
+from onnxport.formats.tensorflow.rules.strings import code_points, from_code_points, length, replace
 from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.formats.tensorflow.rules.tables import Table
 from onnxport.graph.dtypes import INT32, INT64, STRING, Array, DType
@@ -29,12 +29,14 @@ from onnxport.tensor import (
     maximum,
     minimum,
     op,
+    stack,
     where,
     while_loop,
 )
 
 # Unicode's property of that name.
 _WHITE_SPACE = [*map(ord, "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"), *range(0x2000, 0x200B)]
+_FIRST_OF_EACH_WIDTH = np.int32([0, 0x80, 0x800, 0x10000])  # in UTF-8
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,23 @@ def split_code_points(points: Tensor, splits: Tensor) -> list[Tensor]:
     starts, ends = selected(places, is_first), selected(places, is_last) + 1
     partitions = splits_of(ends - starts), starts, ends, splits_of(is_first)[splits]
     return [selected(points, is_word), *(x.astype(splits.dtype) for x in partitions)]
+
+
+@rule("TokenizerFromLogits")
+def split_by_scores(texts: Tensor, logits: Tensor, splits_at_spaces: Tensor) -> list[Tensor]:
+    """A character starts a word where its first score is the larger. White space is in no word."""
+    splits, points, offsets = code_points(texts, input_encoding="UTF-8", Tsplits=INT64)
+    rows, places = rows_and_places(splits)
+    is_kept = ~ops.isin(points, constant(_WHITE_SPACE, points.dtype))
+    scores = op.GatherND(logits, stack([rows, places], 1))
+    is_wanted = (scores[:, 0] > scores[:, 1]) | (splits_at_spaces & ~concat([[True], is_kept])[:-1])
+    points, rows, offsets, is_wanted = (selected(x, is_kept) for x in (points, rows, offsets, is_wanted))
+    is_first = is_wanted | (rows != concat([[-1], rows])[:-1])
+    bounds = concat([selected(arange(rows.shape[0]), is_first), op.Shape(rows)])
+    words = from_code_points(points, bounds, output_encoding="UTF-8", replacement_char=0xFFFD)
+    ends = offsets + (points.unsqueeze(1) >= _FIRST_OF_EACH_WIDTH).astype(INT64).sum(1)
+    word_splits = splits_of(is_first)[splits_of(is_kept)[splits]]
+    return [words, word_splits, offsets[bounds[:-1]], ends[bounds[1:] - 1]]
 
 
 @rule("WordpieceTokenizeWithOffsets")

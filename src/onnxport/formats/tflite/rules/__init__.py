@@ -16,6 +16,7 @@ from onnxport.formats.tflite.rules import (  # noqa: F401
     reductions,
     resources,
     shapes,
+    signal,
     stablehlo,
     text,
 )
