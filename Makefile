@@ -5,10 +5,10 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 export UV_NATIVE_TLS := 1
 export NODE_PATH := $(CURDIR)/build/node/node_modules
 # The quick tests among those that need no framework.
-QUICK := $(addprefix tests/,axes core extending files/test_mapping.py lowering ops passes script test_reference.py) \
+QUICK := $(addprefix tests/,axes core extending files/test_mapping.py files/test_windows.py lowering ops passes script test_reference.py) \
 	--ignore tests/script/test_load.py --ignore tests/script/test_rules.py
 
-.PHONY: demo check test test-slow lint benchmark published-environments
+.PHONY: demo check test test-oldest test-slow lint benchmark published-environments
 
 demo: .venv/.runtime
 	$(BIN)/python examples/demo.py
@@ -16,10 +16,13 @@ demo: .venv/.runtime
 check: lint
 	$(BIN)/pytest -q -n 2 -m "not slow and not long" $(QUICK)
 
-test: .venv/.test .venv-paddle2/.ready .venv-onnxruntime16/.ready .venv-torch/.ready build/node/.ready
+test: test-oldest .venv/.test .venv-paddle2/.ready .venv-onnxruntime16/.ready .venv-torch/.ready build/node/.ready
 	rm -rf build/census
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m "not slow and not census"
 	$(BIN)/pytest -q -m census
+
+test-oldest: .venv-oldest/.ready
+	.venv-oldest/bin/python -m tests.oldest
 
 test-slow: .venv/.test .venv-paddle2/.ready .venv-onnxruntime16/.ready build/node/.ready
 	$(BIN)/pytest -q -m slow
@@ -78,6 +81,11 @@ $(BIN)/uv:
 	$(OLD_PYTHON) -m venv .venv-$*
 	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('$<', 'rb'))['dependency-groups']['$*'])" \
 		| xargs .venv-$*/bin/pip install --quiet --disable-pip-version-check
+	touch $@
+
+.venv-oldest/.ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/python -m venv --without-pip .venv-oldest
+	$(INSTALL) --python .venv-oldest --editable . --group oldest
 	touch $@
 
 # Without npm, the tests that run TensorFlow.js and onnxruntime-web are skipped.

@@ -20,6 +20,17 @@ jobs:
           python-version: "3.11"
       - run: .ci/run
 
+  oldest:
+    name: The oldest Python and dependencies
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
+      - run: make test-oldest
+
   platforms:
     name: Python ${{ matrix.python }} on ${{ matrix.os }}
     runs-on: ${{ matrix.os }}
@@ -37,4 +48,4 @@ jobs:
       - run: python -m pip install --upgrade pip
       - run: python -m pip install . --group check
       - run: python examples/demo.py
-      - run: python -m pytest -q -n 2 -m "not slow and not long" tests/axes tests/extending tests/lowering tests/ops tests/passes
+      - run: python -m pytest -q -n 2 -m "not slow and not long" tests/axes tests/extending tests/files/test_windows.py tests/lowering tests/ops tests/passes

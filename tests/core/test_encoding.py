@@ -7,7 +7,6 @@ from onnx import TensorProto, helper, numpy_helper
 from onnxport.graph.dtypes import bit_width, from_onnx, onnx_name, to_onnx
 from onnxport.graph.encoding import tensor_array, tensor_proto
 
-pytestmark = pytest.mark.newest
 CODES = {name: code for name, code in TensorProto.DataType.items() if code}
 
 

@@ -134,6 +134,16 @@ def test_a_loop_that_stacks_strings_in_an_old_onnxruntime(count):
     assert_runs("onnxruntime==1.16", stacked, words, floats(count), dims=[[3, 2], [None]])
 
 
+def test_maxima_keep_a_nan_in_an_old_onnxruntime():
+    x, y = np.float32([np.nan, 1, 2] * 9), np.float32([1, np.nan, 3] * 9)
+    assert_runs("onnxruntime==1.16", lambda x, y: [op.Max(x, y), op.Min(x, y), op.Max(x, 1.5)], x, y)
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_the_top_of_no_rows_in_an_old_onnxruntime(rows):
+    assert_runs("onnxruntime==1.16", lambda x: op.TopK(x, [1]), floats(rows, 4), dims=[[None, 4]])
+
+
 def test_float64_beside_a_transpose_in_an_old_onnxruntime():
     assert_runs("onnxruntime==1.16", lambda x: x @ x.mT, floats(2, 3, 4, dtype="float64"))
 

@@ -60,10 +60,10 @@ EVALUATORS: dict[str, Callable[..., Any]] = {
     "NonZero": lambda x: np.argwhere(x).T,
     "Not": np.logical_not,
     "Or": np.logical_or,
-    "Reciprocal": lambda x: 1 / x,
-    "Relu": lambda x: np.maximum(x, 0),
+    "Reciprocal": lambda x: x.dtype.type(1) / x,
+    "Relu": lambda x: np.maximum(x, x.dtype.type(0)),
     "Round": np.rint,
-    "Sigmoid": lambda x: 1 / (1 + np.exp(-_precise(x))),
+    "Sigmoid": lambda x: _sigmoid(_precise(x)),
     "Sign": np.sign,
     "Sin": np.sin,
     "Sqrt": np.sqrt,
@@ -103,7 +103,12 @@ def _mean(x: Array, **where: Any) -> Any:
     """numpy takes the mean of integers in float64."""
     total = np.sum(_precise(x), **where)
     count = x.size // max(total.size, 1)
-    return total / count if is_float(x.dtype) else _div(total, np.array(max(count, 1), total.dtype))
+    return _div(total, np.array(count if is_float(x.dtype) else max(count, 1), total.dtype))
+
+
+def _sigmoid(x: Array) -> Any:
+    one = x.dtype.type(1)  # beside a Python number, numpy 1 would compute a scalar in float64
+    return one / (one + np.exp(-x))
 
 
 def _precise(x: Array) -> Array:
@@ -161,10 +166,11 @@ def _div(a: Array, b: Array) -> Any:
 @_evaluates("Pow")
 def _pow(base: Array, exponent: Array) -> Any:
     if not (is_integer(base.dtype) and is_integer(exponent.dtype)):
-        return np.power(base, exponent)
+        return np.power(base[..., None], exponent[..., None])[..., 0]  # numpy 1 would ignore a scalar's type
     # numpy refuses a negative exponent, and mixes int64 with uint64 in float64.
     is_negative = exponent < 0
-    bits = np.power(base.astype(UINT64), np.where(is_negative, exponent % 2, exponent).astype(UINT64))
+    parity = exponent & exponent.dtype.type(1)
+    bits = np.power(base.astype(UINT64), np.where(is_negative, parity, exponent).astype(UINT64))
     return np.where(is_negative & (abs(base) != 1), 0, bits)
 
 

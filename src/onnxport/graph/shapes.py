@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.contents import elements
 from onnxport.graph.dims import Dim, Dims, Symbol, as_dim, broadcast, fresh, fresh_dims, product, quotient
@@ -264,7 +266,7 @@ def _scaled(dim: Dim, scale: float) -> Dim:
     if not 0 < scale < math.inf:
         raise InvalidModelError(f"cannot resize by a scale of {scale}")
     if isinstance(dim, int):
-        return int(scale * dim)  # in float32, as runtimes do
+        return int(np.float32(scale) * np.float32(dim))  # in float32, as runtimes do
     return product([dim, int(scale)]) if scale == int(scale) else fresh()
 
 

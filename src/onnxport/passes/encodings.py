@@ -49,4 +49,4 @@ class Encoding:
         limits = np.iinfo(self.dtype)
         with np.errstate(over="ignore"):
             steps = np.rint(np.float32(value) / np.float32(self.scale))
-        return int(np.clip(steps + self.zero_point, limits.min, limits.max))
+        return int(np.clip(float(steps) + self.zero_point, limits.min, limits.max))

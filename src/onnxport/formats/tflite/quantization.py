@@ -68,7 +68,7 @@ class Quantization:
     def saturate(self, x: Tensor) -> Tensor:
         """Real numbers held to the range that the integers cover."""
         limits, zero_point = _limits(self.zero_point.dtype), self.zero_point.astype(FLOAT32)
-        bounds = (np.asarray((limit - zero_point) * self.scale, FLOAT32) for limit in limits)
+        bounds = (np.asarray((np.float32(limit) - zero_point) * self.scale, FLOAT32) for limit in limits)
         return clip(x, *(self._spread(bound, x) for bound in bounds))
 
     def read_as(self, other: Quantization, x: Tensor) -> Tensor:

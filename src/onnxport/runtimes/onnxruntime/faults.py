@@ -116,7 +116,7 @@ def _fails_to_fuse_with_a_relu(node: Node) -> bool:
 def _adds_up_its_steps(node: Node) -> bool:
     """So each rounding error stays in all the later elements."""
     start, delta = node[0].known, node[2].known
-    are_whole = start is not None and delta is not None and start % 1 == 0 and delta % 1 == 0
+    are_whole = start is not None and delta is not None and start.item() % 1 == delta.item() % 1 == 0
     return is_float(node[0].dtype) and not are_whole
 
 
@@ -202,10 +202,8 @@ def _disagrees_with_onnx_on_the_size(node: Node) -> bool:
     if dims is None or scales is None or scales.known is None or node.input(3) is not None:
         return False
     sizes = [dims[axis] for axis in node.attrs.get("axes", range(len(dims)))]
-    pairs = zip(sizes, scales.known, strict=True)
-    return any(
-        isinstance(size, int) and int(size * scale) != int(size * float(scale)) for size, scale in pairs
-    )
+    fixed = [(size, scale) for size, scale in zip(sizes, scales.known, strict=True) if isinstance(size, int)]
+    return any(int(np.float32(size) * scale) != int(size * float(scale)) for size, scale in fixed)
 
 
 @FAULTS.of("MaxUnpool")
