@@ -75,6 +75,10 @@ def elementwise():
     probe("HardSigmoid", x(2, 9), beta=0.3)
     probe("HardSigmoid", x(2, 9), beta=0.0)
     probe("Selu", x(2, 9), gamma=1.3)
+    probe("ThresholdedRelu", floats(-np.inf, 2, np.inf))
+    probe("Shrink", floats(-np.inf, 2, np.inf))
+    for name in ("Acosh", "Asinh"):
+        probe(name, floats(2, 1e30))
     probe("Shrink", x(2, 9), bias=0.3, lambd=1.0)
     probe("Round", floats(-2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 0.3, -3.7))
     for name in ("IsInf", "IsNaN", "Sign"):
@@ -86,6 +90,7 @@ def elementwise():
     probe("Clip", x(2, 9), 1)
     probe("Clip", x(2, 9), None, 1)
     probe("Clip", x(2, 9), x(high=0), x(low=0))
+    probe("Clip", x(2, 9), x(low=0), x(high=0))
     probe("PRelu", x(2, 3, 4, 4), w(3, 1, 1))
     probe("PRelu", x(2, 3, 4, 4), w(1))
     for source, result in itertools.permutations(TYPES, 2):
@@ -144,6 +149,7 @@ def reductions():
         probe(name, x(2, 3, 4, 2), axis=2)
     probe("LogSoftmax", floats([0, 200, -200]))
     probe("CumSum", x(3, 4), 1)
+    probe("CumSum", x(3, 4), ints(1))
     probe("CumSum", x(3, 4), 0, exclusive=1)
     probe("CumSum", x(3, 4), 1, reverse=1)
     probe("TopK", floats([1, 3, 4, 0, 6, 2], [5, 1, 2, 3, 0, 7]), [4])
@@ -197,6 +203,7 @@ def movement():
     for mode in ("constant", "edge", "reflect"):
         probe("Pad", x(1, 2, 4, 5), [0, 0, 1, 2, 0, 0, 2, 0], mode=mode)
         probe("Pad", x(3, 4, 5), [1, 2, 0, 2, 0, 1], mode=mode)
+        probe("Pad", x(2, 2, 2, 3, 3), [0, 1, 1, 2, 0, 0, 0, 1, 1, 0], mode=mode)
     probe("Pad", x(3, 4), [1, 2, 0, 1], 1.5)
     probe("Pad", x(3, 4), [1, 2, 0, 1], x())
     probe("Pad", x(3, 4), [-1, 2, 0, -1])
@@ -208,6 +215,7 @@ def movement():
     probe("Trilu", x(2, 3, 4))
     probe("Trilu", x(3, 4), 1, upper=0)
     probe("ReverseSequence", x(4, 2, 3), ints([4, 2]))
+    probe("ReverseSequence", x(2, 4), ints([4, 2]), batch_axis=0, time_axis=1)
 
 
 def indexing():
@@ -227,6 +235,7 @@ def indexing():
         last = 0 if reduction == "none" else 2
         probe("ScatterElements", x(2, 4), ints([[2, last], [1, 3]]), x(2, 2), axis=1, reduction=reduction)
         probe("ScatterND", x(4, 3), ints([[2], [last]]), x(2, 3), reduction=reduction)
+    probe("ScatterElements", x(1, 2), ints([[0, 1, 0]]), x(1, 3), axis=1, reduction="add")
     probe("OneHot", ints([0, 2, -1]), 4, floats(1, 3))
     probe("NonZero", floats([0, 2, 0], [1, 0, 3]))
     boxes = floats([0, 0, 1, 1], [0, 0.1, 1, 1.1], [0, 2, 1, 3], [1, 4, 0, 3])[None]
@@ -256,6 +265,7 @@ def layers():
         probe("BatchNormalization", x(*shape), w(3), w(3), w(3), w(3, low=0.5))
     probe("BatchNormalization", x(2, 3, 4, 4), x(3), x(3), x(3), x(3, low=0.5))
     probe("BatchNormalization", x(2, 3, 4, 4), w(3), w(3), x(3), x(3, low=0.5))
+    probe("BatchNormalization", x(2, 3, 4, 4), w(3), w(3), w(3), w(3, low=0.5), training_mode=1, outputs=3)
     for shape in ((2, 3, 4, 4), (2, 3, 5)):
         probe("InstanceNormalization", x(*shape), w(3), w(3))
     probe("LayerNormalization", x(2, 3, 8), w(8), w(8))
@@ -282,6 +292,7 @@ def recurrent(name, gates):
             layer(np.array([3, 0], np.int32), sides=sides, direction=direction, **kind)
     layer(None, *map(Fixed, states(1)))
     layer(clip=0.5)
+    layer(layout=1)
     layer(activations=["Relu", "Tanh", "Relu"][: max(gates - 1, 1)])
     probe(name, x(5, 2, 4), w(1, 3 * gates, 4), w(1, 3 * gates, 3), hidden_size=3)
     probe(name, x(5, 2, 4), x(1, 3 * gates, 4) / 4, x(1, 3 * gates, 3) / 4, hidden_size=3)
@@ -344,6 +355,10 @@ def images():
             probe("Resize", x(*shape), None, [1.0, 1.0] + [2.0] * (len(shape) - 2), **attrs)
     probe("Resize", x(1, 2, 4, 5), None, [1.0, 1.0, 2.0, 2.0], mode="cubic", cubic_coeff_a=-0.5)
     probe("Resize", x(1, 2, 4, 5), None, [1.0, 1.0, 2.0, 2.0], mode="cubic", exclude_outside=1)
+    cropping = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    probe("Resize", x(1, 2, 4, 5), [0, 0, 0.2, 0.4, 1, 1, 0.9, 1.2], None, [1, 2, 3, 3], **cropping)
+    halfway = floats([0, 0], [0.5, 0], [-0.5, 0.5]).reshape(1, 1, 3, 2)
+    probe("GridSample", x(1, 1, 4, 4), halfway, mode="nearest")
     paddings = ("zeros", "border", "reflection")
     for mode, padding, aligned in itertools.product(("linear", "nearest", "cubic"), paddings, (0, 1)):
         grid = x(2, 3, 4, 2, low=-1.5, high=1.5)
@@ -352,6 +367,7 @@ def images():
         regions = floats([0.5, 1, 4, 5], [2, 0, 6.5, 3]), ints([0, 1])
         sizes = {"output_height": 2, "output_width": 3, "coordinate_transformation_mode": placing}
         probe("RoiAlign", x(2, 2, 8, 8), *regions, **sizes)
+        probe("RoiAlign", x(2, 2, 8, 8), *regions, mode="max", **sizes)
         probe("RoiAlign", x(2, 2, 8, 8), *regions, sampling_ratio=2, spatial_scale=0.5, **sizes)
 
 
@@ -361,9 +377,11 @@ def quantization():
         # None is half way between two steps, where the frameworks' own kernels disagree too.
         reals = floats(-300, -1.3, -0.7, -0.2, 0.2, 0.8, 1.2, 3.1, 300)
         probe("QuantizeLinear", reals, 0.5, zero)
+        probe("QuantizeLinear", reals, np.array(0.5, np.float32), zero.array)
         probe("QuantizeLinear", x(2, 3, 4), w(3, low=0.1), zeros)
         codes = x(2, 3, 4, low=0, high=120).astype(dtype)
         probe("DequantizeLinear", codes, 0.5, zero)
+        probe("DequantizeLinear", codes, np.array(0.5, np.float32), zero.array)
         probe("DequantizeLinear", codes, w(3, low=0.1), zeros)
         for scale, point in ((0.5, zero), (w(3, low=0.1), zeros)):
             probe("DequantizeLinear", Fixed(codes), scale, point, x(4), build=_weights_in_use)

@@ -34,11 +34,16 @@ def installed(target):
 
 def assert_runs(target, function, *arrays, dims=None, atol=1e-4):
     """A function of Tensors gives in the target what it gives in our own runtime."""
-    model, runtime = trace(function, *arrays, dims=dims), installed(target)
-    feeds = dict(zip(model.input_names, arrays, strict=True))
-    results = Session(runtime.optimize(model), runtime=runtime).run(feeds)
-    for got, want in zip(results, Session(model).run(feeds), strict=True):
-        assert_same(got, want, atol=atol)
+    assert_runs_each(target, function, [arrays], dims=dims, atol=atol)
+
+
+def assert_runs_each(target, function, runs, *, dims=None, atol=1e-4):
+    model, runtime = trace(function, *runs[0], dims=dims), installed(target)
+    theirs, ours = Session(runtime.optimize(model), runtime=runtime), Session(model)
+    for arrays in runs:
+        feeds = dict(zip(model.input_names, arrays, strict=True))
+        for got, want in zip(theirs.run(feeds), ours.run(feeds), strict=True):
+            assert_same(got, want, atol=atol)
 
 
 def saved(folder, model, opset=18):

@@ -6,10 +6,10 @@ import pytest
 import onnxport
 from onnxport import ops
 from onnxport.ops import nms
-from onnxport.tensor import Step, cond, loop, op, pad, where
+from onnxport.tensor import Step, concat, cond, constant, loop, op, pad, where
 from tests.kit.data import floats, ints
 from tests.kit.graphs import weights
-from tests.runtimes.kit import GUESTS, assert_runs
+from tests.runtimes.kit import GUESTS, assert_runs, assert_runs_each
 
 IMAGE = floats(2, 4, 7, 8)
 FREE = [[None, 4, None, None]]
@@ -89,7 +89,68 @@ def sizes_and_counts(x):
     return op.Shape(x), (x > 0).astype("int64"), ops.floor_divide(x.astype("int64"), 2)
 
 
+def sequences(x):
+    def grow(turn, items):
+        return Step([op.SequenceInsert(items, x[: turn + 1] * 2)])
+
+    (items,) = loop(grow, [op.SequenceEmpty(dtype=x.dtype)], trips=x.shape[0])
+    items = op.SequenceErase(op.SequenceInsert(items, -x, 1), 0)
+    rows = op.SplitToSequence(x, axis=1, keepdims=0)
+    stacked = op.ConcatFromSequence(op.SequenceErase(rows), axis=1, new_axis=1)
+    return op.ConcatFromSequence(items, axis=0), op.SequenceAt(items, -2), op.SequenceLength(items), stacked
+
+
+def growing_from_nothing(x):
+    def turn(index, rows, first, second):
+        return Step([concat([rows, op.Gather(x, index)[None]]), op.Tanh(first + second), first * second])
+
+    return loop(turn, [np.zeros((0, 3), np.float32), x, x], trips=(x[:, 0] > -9).sum())
+
+
+def lengths(x, counts):
+    layer = {"hidden_size": 3, "linear_before_reset": 1}
+    return op.GRU(x, weights(1, 9, 4), weights(1, 9, 3), weights(1, 18), counts, **layer)
+
+
+def ties(x):
+    boxes = np.float32([0, 0, 1, 1]) + np.arange(40, dtype=np.float32)[:, None] / 5
+    rounded = op.Round(x)
+    kept = nms.non_max_suppression(constant(boxes), abs(rounded[0]) + 1, 40, 0.5, 0.1)
+    return *op.TopK(rounded, [25], axis=1), op.TopK(rounded, [40], axis=1, largest=0)[1], kept
+
+
+def nothing_found(x):
+    found = op.Gather(x, op.NonZero(x[:, 0] > 99)[0])
+    return found.sum(0), concat([op.Softmax(found).max(1), x[0]]), (found > 0).any(0)
+
+
+def small_integers(x):
+    wrapped = (x * 100).astype("int32").astype("int8")
+    return (wrapped * np.int8([3, -7, 100])).astype("int32"), (wrapped.astype("uint8") + 200).astype("int32")
+
+
+def spellings(x):
+    same = {"auto_pad": "SAME_UPPER", "strides": [3, 3]}
+    return (
+        *op.Split(x, num_outputs=2),
+        op.Pad(x, [0, 0, 1, 2, 0, 0, 2, 1], 1.5, mode="edge"),
+        op.HardSigmoid(x, alpha=1 / 6, beta=0.0),
+        op.ConvTranspose(x, weights(4, 2, 2, 3), **same),
+        op.Conv(x[None], weights(3, 2, 2, 2, 2)),
+        op.Conv(x[:, :, 0], weights(4, 2, 3), group=2, pads=[1, 0], strides=[2]),
+        op.AveragePool(x, kernel_shape=[2, 2], strides=[4, 4], ceil_mode=1),
+        op.PRelu(x, weights(8)),
+        op.Gelu(x) * x[::-1],
+        op.ScatterND(x, [[-1]], x[:1] * 2),
+        op.IsNaN(op.Log(x).sum()),
+        x.astype("bool"),
+    )
+
+
 CASES = {
+    "spellings": (spellings, [IMAGE], None),
+    "ties": (ties, [floats(2, 40)], None),
+    "small integers": (small_integers, [floats(2, 3)], None),
     "defaults": (defaults_that_some_dont_know, [abs(IMAGE) + 1], FREE),
     "windows": (windows_of_any_size, [IMAGE], FREE),
     "unpooling": (pooling_and_back, [floats(1, 2, 4, 6)], None),
@@ -108,6 +169,49 @@ CASES = {
 def test_it_is_right_in_the_runtime(target, case):
     function, arrays, dims = CASES[case]
     assert_runs(target, function, *arrays, dims=dims)
+
+
+SIZED_IN_THE_RUN = {
+    "sequences": (sequences, [floats(3, 4)], [[None, 4]]),
+    "growing": (growing_from_nothing, [floats(4, 3)], None),
+    "lengths": (lengths, [floats(5, 3, 4), np.int32([2, 0, 4])], [[None, None, 4], [None]]),
+    "nothing found": (nothing_found, [floats(4, 3)], None),
+}
+
+
+@pytest.mark.parametrize("case", SIZED_IN_THE_RUN)
+@pytest.mark.parametrize("target", ["mnn", "opencv", "openvino"])
+def test_sizes_that_only_a_run_can_tell(target, case):
+    function, arrays, dims = SIZED_IN_THE_RUN[case]
+    assert_runs(target, function, *arrays, dims=dims)
+
+
+def test_mnn_repeats_a_stack_of_matrices_for_each_new_batch():
+    runs = [[floats(batch, 2, 6, 5)] for batch in (2, 1, 3)]
+    assert_runs_each("mnn", lambda x: [weights(2, 3, 6) @ x], runs, dims=[[None, 2, 6, 5]])
+
+
+def test_mnn_convolves_to_all_its_digits():
+    assert_runs("mnn", lambda x: op.Conv(x, weights(32, 32, 3, 3)), abs(floats(1, 32, 50, 50)), atol=2e-3)
+
+
+def test_mnn_casts_an_outer_float_in_a_loop():
+    def function(x):
+        return loop(
+            lambda _, y: Step([y + (x * y).astype("int32").astype("float32")]), [x], trips=(x > 0).sum()
+        )
+
+    assert_runs("mnn", function, np.float32([0.7, 1.6]))
+
+
+def test_tract_keeps_equal_first_states_apart():
+    assert_runs(
+        "tract", lambda x: op.LSTM(x, weights(1, 12, 4), weights(1, 12, 3), hidden_size=3), floats(5, 2, 4)
+    )
+
+
+def test_tract_sees_a_wholly_masked_row():
+    assert_runs("tract", lambda x: x.max(1) == -np.inf, np.float32([[-np.inf, -np.inf], [-np.inf, 1]]))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])

@@ -50,6 +50,9 @@ def _obstacles(runtime: Runtime, model: Model, proto: onnx.ModelProto) -> Iterat
         yield f"it is in opset {opset}, and {runtime.name} is known up to {runtime.highest_opset}"
     if model.defaults and not runtime.feeds_defaults:
         yield f"{runtime.name} cannot feed an input that has a default"
+    with collecting(Diagnostics(strict=False)):
+        needed = [adaptation for adaptation in runtime.adaptations if adaptation.run(model) is not model]
+    yield from (f"{runtime.name} {adaptation.reason}" for adaptation in needed)
     # Reading has brought every node to a newer form, which an old opset may be unable to spell again.
     legalizer = Legalizer(Target(runtime, min(max(opset, runtime.default_opset), runtime.highest_opset)))
     yield from (obstacle.reason for node in model.graph.walk() if (obstacle := legalizer.obstacle(node)))

@@ -1,23 +1,31 @@
 """What lowering must know of a runtime: the kernels that it lacks, and the nodes that it gets wrong."""
 
+import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeAlias
 
+from onnxport.base.contexts import holding
 from onnxport.graph.schemas import OPSET
-from onnxport.lowering.decompositions.table import Decompositions
+from onnxport.lowering.decompositions.table import Decompositions, Function
 from onnxport.lowering.kernels import Kernels
 from onnxport.tensor.nodes import Node
 
 Fault: TypeAlias = Callable[[Node], bool]
+_mended: ContextVar[frozenset[Fault]] = ContextVar("mended", default=frozenset())
 
 
 class Faults:
     """Nodes that a runtime accepts and gets wrong, or fails on in a run. Each is decomposed instead."""
 
-    def __init__(self) -> None:
+    def __init__(self, *shared: "Faults") -> None:
         self._by_op: dict[str, list[Fault]] = {}
         # Decompositions that make sense only for this runtime. They are tried before the common ones.
         self.workarounds = Decompositions()
+        for other in shared:
+            self.workarounds.include(other.workarounds)
+            for op, faults in other._by_op.items():
+                self._by_op.setdefault(op, []).extend(faults)
 
     def of(self, *ops: str) -> Callable[[Fault], Fault]:
         def register(fault: Fault) -> Fault:
@@ -27,15 +35,28 @@ class Faults:
 
         return register
 
-    def copy(self) -> "Faults":
-        """To which another release can add its own."""
-        other = Faults()
-        other._by_op = {op: list(faults) for op, faults in self._by_op.items()}
-        other.workarounds = self.workarounds.copy()
-        return other
+    def around(self, fault: Fault) -> Callable[[Function], Function]:
+        """Register the way round one fault. It is written like any decomposition."""
+        ops = (op for op, faults in self._by_op.items() if fault in faults)
+        return self.workarounds.decomposes(*ops, when=fault)
+
+    def mending(self, fault: Fault) -> Callable[[Function], Function]:
+        """The same, for one that only prepares the node's operands. The fault does not strike it again."""
+
+        def register(function: Function) -> Function:
+            @functools.wraps(function)
+            def sparing(*operands: object, **attrs: object) -> object:
+                with holding(_mended, _mended.get() | {fault}):
+                    return function(*operands, **attrs)
+
+            self.around(fault)(sparing)
+            return function
+
+        return register
 
     def strike(self, node: Node) -> bool:
-        return node.op in self._by_op and any(fault(node) for fault in self._by_op[node.op])
+        faults = self._by_op.get(node.op)
+        return faults is not None and any(fault(node) and fault not in _mended.get() for fault in faults)
 
 
 class Engine:

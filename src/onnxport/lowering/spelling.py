@@ -52,7 +52,7 @@ class _Draft:
 Respelling: TypeAlias = Callable[[_Draft], None]
 _RESPELLINGS: dict[str, list[tuple[int, Respelling]]] = {}
 _NEGATIVE_AXES = 11  # the opset that first allowed them
-_RESIZE_MODES = ("coordinate_transformation_mode", "mode", "nearest_mode")
+_ALWAYS_WRITTEN = {"Resize": ("coordinate_transformation_mode", "mode", "nearest_mode"), "Split": ("axis",)}
 DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 
 
@@ -83,7 +83,7 @@ def _finished(draft: _Draft) -> Spelling:
         draft.inputs.pop()
     attrs = {k: v for k, v in draft.attrs.items() if k not in target.defaults or v != target.defaults[k]}
     # Some runtimes don't know these defaults, and some know them only when they are left out.
-    unknown = _RESIZE_MODES if draft.op == "Resize" else ("epsilon", "keepdims")
+    unknown = _ALWAYS_WRITTEN.get(draft.op, ("epsilon", "keepdims"))
     attrs |= {name: draft.attrs[name] for name in unknown if name in draft.attrs}
     if "activations" in attrs and has_usual_activations(node):
         del attrs["activations"]

@@ -45,9 +45,13 @@ def follows_from_sizes(x: Tensor) -> bool:
     sources = list(_back_from([x], lambda value: producer(value, "Shape", "Size") is None))
     if any(value.node is None and not value.is_constant for value in sources):
         return False
-    measured = [node[0] for value in sources if (node := producer(value, "Shape", "Size"))]
-    sized = _back_from(measured, lambda value: not is_static(value.dims))
-    return not any(producer(value, *_SELECTING) for value in sized)
+    return not is_sized_by_data(*(node[0] for value in sources if (node := producer(value, "Shape", "Size"))))
+
+
+def is_sized_by_data(*values: Tensor) -> bool:
+    """Whether any has a size such as the number of boxes that were found."""
+    sized = _back_from(list(values), lambda value: not is_static(value.dims))
+    return any(producer(value, *_SELECTING) for value in sized)
 
 
 def _back_from(starts: list[Tensor], leads_on: Callable[[Tensor], bool]) -> Iterator[Tensor]:

@@ -130,6 +130,11 @@ def conv_transpose(
         y = op.ConvTranspose(
             x, kernel, bias, pads=pads, output_padding=extension if any(extension) else None, **attrs
         )
+    elif output_size is not None and isinstance(padding, str):
+        # No convolution skips a whole stride at the end, so this reaches far enough.
+        y = op.ConvTranspose(x, kernel, bias, output_padding=[stride - 1 for stride in strides], **attrs)
+        kept = [slice(before, before + size) for (before, _), size in zip(crops, output_size, strict=True)]
+        y = y[(..., *kept)]
     else:
         y = pad(op.ConvTranspose(x, kernel, **attrs), [(0, 0), (0, 0), *((-a, -b) for a, b in crops)])
         y = y if bias is None else y + bias.reshape(-1, *[1] * len(window))

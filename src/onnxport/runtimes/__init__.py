@@ -4,7 +4,7 @@ from pathlib import Path
 
 from onnxport.base.errors import UsageError
 from onnxport.runtimes.mnn import Mnn
-from onnxport.runtimes.onnxruntime import OnnxRuntime, TunedOnnxRuntime
+from onnxport.runtimes.onnxruntime import OnnxRuntime, PlainOnnxRuntime, TunedOnnxRuntime
 from onnxport.runtimes.onnxruntime_web import OnnxRuntimeWeb
 from onnxport.runtimes.opencv import OpenCv
 from onnxport.runtimes.openvino import OpenVino
@@ -12,9 +12,9 @@ from onnxport.runtimes.runtime import Runtime
 from onnxport.runtimes.tensorrt import TensorRt
 from onnxport.runtimes.tract import Tract
 
-# The one that is installed with onnxport, with only the tuning that harms no other. It runs scripts and
-# loaded models, and is the default target.
+# The one that is installed with onnxport. It runs scripts and loaded models.
 HOST: Runtime = OnnxRuntime()
+DEFAULT: Runtime = PlainOnnxRuntime()
 RUNTIMES: list[Runtime] = [
     TunedOnnxRuntime(),
     OnnxRuntimeWeb(),
@@ -29,7 +29,7 @@ RUNTIMES: list[Runtime] = [
 def named(target: str | None, python: Path | None = None) -> Runtime:
     """`target` is NAME or NAME==VERSION. `python` is one that has the runtime, if this one does not."""
     name, has_version, version = (part.strip() for part in (target or "").partition("=="))
-    runtime = next((x for x in RUNTIMES if x.name == name.lower()), None) if target else HOST
+    runtime = next((x for x in RUNTIMES if x.name == name.lower()), None) if target else DEFAULT
     if runtime is None:
         raise UsageError(f"the targets are {', '.join(runtime.name for runtime in RUNTIMES)}, not {target!r}")
     runtime = runtime.at(version) if has_version else runtime

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from typing_extensions import Self
@@ -15,14 +16,17 @@ from typing_extensions import Self
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.gaps import GapTable
 from onnxport.lowering.kernels import Kernels
-from onnxport.runtimes.runtime import Run, Runtime, RunValue
+from onnxport.runtimes.runtime import Adaptation, Run, Runtime, RunValue
 
 if TYPE_CHECKING:
     from onnxport.runtimes.remote import Server
 
 
 class Guest(Runtime):
-    """`gaps.json` is derived by tools/derive_gaps.py, `faults.py` has `FAULTS`, and `runner.py` runs it."""
+    """`gaps.json` is derived by tools/derive_gaps.py, and `runner.py` runs it.
+
+    `faults.py` has `FAULTS` and `ADAPTATIONS`, and loads only once the runtime is the target.
+    """
 
     package: str  # what `pip install` needs
     default_opset = highest_opset = 17
@@ -44,8 +48,16 @@ class Guest(Runtime):
 
     @property
     def faults(self) -> Faults:
-        faults: Faults = importlib.import_module(f"{type(self).__module__}.faults").FAULTS
+        faults: Faults = self._faults_module.FAULTS
         return faults
+
+    @property
+    def adaptations(self) -> Sequence[Adaptation]:
+        return list(self._faults_module.ADAPTATIONS)
+
+    @property
+    def _faults_module(self) -> ModuleType:
+        return importlib.import_module(f"{type(self).__module__}.faults")
 
     def under(self, python: Path) -> Self:
         other = copy.copy(self)

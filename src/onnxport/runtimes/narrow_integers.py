@@ -1,6 +1,7 @@
 """What a runtime gets wrong if it holds integers in fewer than 64 bits."""
 
 from collections.abc import Set
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from onnxport.graph.dtypes import INT32, INT64, UINT32, UINT64
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.tiles import tiles
 from onnxport.lowering.traits import follows_from_sizes
+from onnxport.runtimes.runtime import Adaptation
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.simplify import producer
@@ -20,7 +22,11 @@ _MOVING = RESHAPING | frozenset("Concat Expand Gather Pad Slice Split Tile Trans
 _COMPUTING = frozenset("BitShift BitwiseXor Div MatMul Mod Mul Pow ReduceProd Sign".split())
 
 
-def require_narrow_integers(model: Model, runtime: str) -> None:
+def narrow_integers(runtime: str) -> Adaptation:
+    return Adaptation(partial(_checked, runtime=runtime), "holds integers in 32 bits")
+
+
+def _checked(model: Model, runtime: str) -> Model:
     limit = f"{runtime} holds integers in 32 bits"
     for node in model.graph.walk():
         if node.op != "Slice" and any(map(_is_too_large, node.dependencies)):
@@ -32,6 +38,7 @@ def require_narrow_integers(model: Model, runtime: str) -> None:
             warn(f"{user.origin or user.op}: {runtime} divides input {name!r} as floats, which have 24 bits")
         elif x.dtype in _WIDE:
             notify(f"{limit}, so the values of input {name!r} must fit in those")
+    return model
 
 
 def may_sum_large_integers(node: Node) -> bool:

@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import onnx
 
@@ -24,6 +24,11 @@ from onnxport.tensor.nodes import Model
 RunValue: TypeAlias = Array | list[Array] | None
 # A loaded model. It takes inputs by name and gives every output, in the file's order.
 Run: TypeAlias = Callable[[Mapping[str, RunValue]], Sequence[RunValue]]
+
+
+class Adaptation(NamedTuple):
+    run: Callable[[Model], Model]  # it may refuse, and gives the same model if that needs nothing
+    reason: str  # what `inspect` says, after the runtime's name
 
 
 def version_numbers(version: str) -> tuple[int, ...]:
@@ -113,16 +118,19 @@ class Runtime(Engine, abc.ABC):
     def optimize(self, model: Model) -> Model:
         return passes.run(self.passes, model)
 
-    def adapt(self, model: Model) -> Model:
-        """What it needs of a whole model, beyond what lowering does to each node. It may refuse."""
-        return model
+    @property
+    def adaptations(self) -> Sequence[Adaptation]:
+        """What it needs of a whole model, before lowering sees to each node."""
+        return ()
 
     def finish(self, model: Model) -> Model:
-        """The same for a lowered model, where it needs a form that the builder would simplify away."""
+        """Gives a lowered model a form that it needs, and that the builder would simplify away."""
         return model
 
     def lower(
         self, model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
     ) -> tuple[Model, int]:
-        model, opset = lowering.lower(self.adapt(model), self, opset, without=without, primitives=primitives)
+        for adaptation in self.adaptations:
+            model = adaptation.run(model)
+        model, opset = lowering.lower(model, self, opset, without=without, primitives=primitives)
         return self.finish(model), opset

@@ -11,6 +11,7 @@ from onnxport.graph.dtypes import FLOAT32, INT8, INT16, UINT8
 from onnxport.graph.families import RESHAPING
 from onnxport.lowering.decompositions.quantization import as_arithmetic, whole_steps
 from onnxport.passes.integer_kernels import is_quantized
+from onnxport.runtimes.runtime import Adaptation
 from onnxport.tensor import Tensor, builder
 from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
@@ -23,7 +24,7 @@ _CHOOSING = RESHAPING | frozenset(
 )
 
 
-def keep_activations_as_floats(model: Model) -> Model:
+def _keep_activations_as_floats(model: Model) -> Model:
     floats: dict[Tensor, Tensor] = {}
 
     def as_floats(x: Tensor) -> Tensor:
@@ -56,3 +57,6 @@ def _on(node: Node, inputs: Inputs) -> Node:
     again = builder.declare(node.op, inputs, node.attrs, [node.output.type])[0].node
     assert again is not None
     return again
+
+
+KEEP_WHOLE_FLOATS = Adaptation(_keep_activations_as_floats, "cannot be relied on with 8-bit activations")

@@ -2,11 +2,12 @@
 
 import itertools
 
-from onnxport.graph.dtypes import is_integer
+from onnxport.graph.dims import is_static
+from onnxport.graph.dtypes import STRING, is_integer
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, SHAPE_PRESERVING
 from onnxport.graph.types import TensorType
 from onnxport.lowering.decompositions.table import decomposes
-from onnxport.tensor import Tensor, as_tensor, op, stack
+from onnxport.tensor import Step, Tensor, as_tensor, broadcast_to, concat, full, loop, op, stack
 from onnxport.tensor.nodes import Graph, Node
 from onnxport.tensor.rebuild import inline
 
@@ -40,6 +41,35 @@ def unrolled(trips: Tensor | None, proceed: Tensor, *carried: Tensor, body: Grap
         state = results[: len(state)]
         turns.append(results[len(state) :])
     return [*state, *map(stack, zip(*turns, strict=True))]
+
+
+@decomposes("Loop")
+def with_rows_carried(
+    trips: Tensor | None, proceed: Tensor, *starts: Tensor, body: Graph
+) -> list[Tensor] | None:
+    """Each turn appends to what would be stacked. That begins with a dummy, so as never to be empty."""
+    count = len(starts)
+    rows = body.outputs[1 + count :]
+    if not rows:
+        return None
+
+    def turn(index: Tensor, *carried: Tensor) -> Step:
+        again, *results = inline(body, [index, as_tensor(True), *carried[:count]])
+        stacks = map(_with_row, carried[count:], results[count:])
+        return Step([*results[:count], *stacks], proceed=again)
+
+    results = loop(turn, [*starts, *map(_dummy, rows)], trips=trips, proceed=proceed)
+    return [*results[:count], *(stacked[1:] for stacked in results[count:])]
+
+
+def _dummy(row: Tensor) -> Tensor:
+    """With 1 for each size that only the first turn can tell."""
+    sizes = (dim if isinstance(dim, int) else 1 for dim in row.ranked_dims)
+    return full([1, *sizes], "" if row.dtype == STRING else 0, row.dtype)
+
+
+def _with_row(stacked: Tensor, row: Tensor) -> Tensor:
+    return concat([stacked if is_static(row.dims) else broadcast_to(stacked, [1, *row.shape]), row[None]])
 
 
 @decomposes("If")

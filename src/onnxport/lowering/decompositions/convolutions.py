@@ -32,6 +32,19 @@ def with_bias_apart(x: Tensor, kernel: Tensor, bias: Tensor | None = None, *, no
     return reapply(node, [x, kernel])[0] + bias.unsqueeze(range(1, x.rank - 1))
 
 
+@decomposes("Conv", "ConvTranspose")
+def on_one_row(x: Tensor, kernel: Tensor, *rest: Tensor | None, node: Node) -> Tensor | None:
+    """A signal as an image."""
+    window = Window.of(node)
+    if window.rank != 1 or not window.has_fixed_pads or "output_shape" in node.attrs:
+        return None
+    attrs = {"pads": (0, *window.before, 0, *window.after)}
+    for name, neutral in {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "strides": 1}.items():
+        if name in node.attrs:
+            attrs[name] = (neutral, *node.attrs[name])
+    return reapply(node, [x.unsqueeze(2), kernel.unsqueeze(2), *rest], **attrs)[0].squeeze(2)
+
+
 @decomposes("Conv")
 def conv(x: Tensor, kernel: Tensor, bias: Tensor | None = None, *, group: int, node: Node) -> Tensor:
     """Each window becomes a column of a matrix."""

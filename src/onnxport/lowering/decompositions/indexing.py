@@ -17,7 +17,7 @@ _COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def _from_front(indices: Tensor, size: Size) -> Tensor:
+def from_front(indices: Tensor, size: Size) -> Tensor:
     indices = indices.astype(INT64)
     return indices + (indices < 0).astype(INT64) * size
 
@@ -28,7 +28,7 @@ def _positions(sizes: Sizes, axis: int, rank: int) -> Tensor:
 
 
 def _element_coordinates(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
-    along = _from_front(indices, x.shape[axis])
+    along = from_front(indices, x.shape[axis])
     return [along if a == axis else _positions(indices.shape, a, x.rank) for a in range(x.rank)]
 
 
@@ -41,7 +41,7 @@ def _flat_index(coordinates: list[Tensor], sizes: Sizes) -> Tensor:
 
 @decomposes("Gather")
 def gather_from_front(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
-    return op.Gather(x, _from_front(indices, op.Shape(x)[axis]), axis=axis)
+    return op.Gather(x, from_front(indices, op.Shape(x)[axis]), axis=axis)
 
 
 @decomposes("GatherElements")
@@ -54,7 +54,7 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int) -> Tensor | None:
     if indices.dims is None or x.dims is None or not isinstance(depth := indices.dims[-1], int) or not depth:
         return None
     coordinates = [_positions(x.shape, axis, indices.rank - 1) for axis in range(batch_dims)]
-    coordinates += [_from_front(indices[..., i], x.shape[batch_dims + i]) for i in range(depth)]
+    coordinates += [from_front(indices[..., i], x.shape[batch_dims + i]) for i in range(depth)]
     return op.Gather(x.flatten(0, batch_dims + depth - 1), _flat_index(coordinates, x.shape))
 
 
@@ -89,7 +89,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str) -
         return op.ScatterND(x.unsqueeze(0), first, updates, reduction=reduction).squeeze(0)
     points = indices.astype(INT64).reshape(-1, 1, depth)
     rows = updates.reshape(points.shape[0], 1, *x.shape[depth:])
-    flat = _flat_index([_from_front(points[:, 0, i], x.shape[i]) for i in range(depth)], x.shape)
+    flat = _flat_index([from_front(points[:, 0, i], x.shape[i]) for i in range(depth)], x.shape)
     width = math.prod(x.shape[depth:])
     elements = (flat[:, None] * width + arange(width)).flatten()
     return op.ScatterElements(x.flatten(), elements, rows.flatten(), reduction=reduction).reshape(x.shape)
@@ -130,7 +130,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int) -> Ten
     count = depth.astype(INT64).reshape(())
     trailing = -axis - 1 if axis < 0 else indices.rank - axis
     classes = arange(count).unsqueeze(range(1, trailing + 1))
-    return op.Gather(values, (_from_front(indices, count).unsqueeze(axis) == classes).astype(INT64))
+    return op.Gather(values, (from_front(indices, count).unsqueeze(axis) == classes).astype(INT64))
 
 
 @decomposes("ReverseSequence")

@@ -89,6 +89,13 @@ def mean(x: Tensor, *_: Tensor, node: Node) -> Tensor:
 
 
 @decomposes("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
+def over_no_listed_axes(x: Tensor, axes: Tensor | None = None, *, node: Node) -> Tensor | None:
+    if axes is None or axes.dims != (0,):
+        return None
+    return x if node.attrs["noop_with_empty_axes"] else x.reduce(node.op, None, node.attrs["keepdims"])
+
+
+@decomposes("ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
 def over_computed_axes(x: Tensor, axes: Tensor | None = None, *, node: Node) -> Tensor | None:
     if axes is None or axes.is_constant or x.dims is None:
         return None

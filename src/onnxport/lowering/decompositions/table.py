@@ -19,26 +19,31 @@ class Decompositions:
     def of(self, op: str) -> Sequence[Decomposition]:
         return self._by_op.get(op, ())
 
-    def copy(self) -> "Decompositions":
-        other = Decompositions()
-        other._by_op = {op: list(decompositions) for op, decompositions in self._by_op.items()}
-        return other
+    def include(self, other: "Decompositions") -> None:
+        for op, decompositions in other._by_op.items():
+            self._by_op.setdefault(op, []).extend(decompositions)
 
-    def decomposes(self, *ops: str) -> Callable[[Function], Function]:
+    def decomposes(
+        self, *ops: str, when: Callable[[Node], bool] = lambda _: True
+    ) -> Callable[[Function], Function]:
         """The function gets the attributes that it names, and the node itself if it names `node`."""
 
         def register(function: Function) -> Function:
             for op in ops:
-                self._by_op.setdefault(op, []).append(_on_nodes(function))
+                self._by_op.setdefault(op, []).append(_on_nodes(function, when))
             return function
 
         return register
 
 
-def _on_nodes(function: Callable[..., Tensor | Sequence[Tensor] | None]) -> Decomposition:
+def _on_nodes(
+    function: Callable[..., Tensor | Sequence[Tensor] | None], applies: Callable[[Node], bool]
+) -> Decomposition:
     wanted = inspect.signature(function).parameters
 
     def decompose(node: Node) -> Sequence[Tensor] | None:
+        if not applies(node):
+            return None
         offered = {**node.attrs, "node": node}
         result = function(*node.inputs, **{name: offered[name] for name in wanted if name in offered})
         if result is None:

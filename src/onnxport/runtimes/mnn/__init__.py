@@ -4,7 +4,6 @@ from onnxport.graph.families import REDUCTIONS
 from onnxport.graph.window import POOLS
 from onnxport.runtimes.guest import Guest
 from onnxport.runtimes.integers import IntegerForm
-from onnxport.tensor.nodes import Model
 
 
 class Mnn(Guest):
@@ -19,10 +18,3 @@ class Mnn(Guest):
             "epsilon": {"BatchNormalization"},
         }
         return {name for name, ops in needs.items() if op in ops}
-
-    def adapt(self, model: Model) -> Model:
-        from onnxport.runtimes.narrow_integers import require_narrow_integers
-        from onnxport.runtimes.whole_floats import keep_activations_as_floats
-
-        require_narrow_integers(model, self.name)
-        return keep_activations_as_floats(model)

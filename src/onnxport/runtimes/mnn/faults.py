@@ -1,16 +1,35 @@
 """What MNN gets wrong only beside other nodes, and the ways round its gaps that suit it alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from onnxport.graph.dtypes import INT32, UINT8, is_float
-from onnxport.graph.shapes import known_axes
+from onnxport.base.diagnostics import accepts_differences
+from onnxport.graph.dims import Dims, is_static
+from onnxport.graph.dtypes import FLOAT32, INT32, UINT8, is_float, is_integer, to_onnx
+from onnxport.graph.families import BROADCASTING, REDUCTIONS
+from onnxport.graph.shapes import reduced_axes
 from onnxport.graph.types import TensorType
+from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
-from onnxport.tensor import Tensor, builder, op
+from onnxport.runtimes.narrow_integers import narrow_integers
+from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
+from onnxport.runtimes.shared_faults import (
+    COMMON,
+    EMPTY_TENSORS,
+    NEGATIVE_POSITIONS,
+    SMALL_INTEGERS,
+    WRAPPING,
+)
+from onnxport.runtimes.ties import ORDER_TIES, RANK_SCORES
+from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
+from onnxport.tensor import Tensor, builder, concat, full, op, pad, vector
 from onnxport.tensor.nodes import Node
+from onnxport.tensor.rebuild import reapply
+from onnxport.tensor.simplify import producer
 
-FAULTS = Faults()
-_instead_of = FAULTS.workarounds.decomposes
+FAULTS = Faults(COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING)
+ADAPTATIONS = [narrow_integers("mnn"), PACK_SEQUENCES, ORDER_TIES, RANK_SCORES, KEEP_WHOLE_FLOATS]
 
 
 @FAULTS.of("DequantizeLinear")
@@ -29,23 +48,79 @@ def _broadcasts_by_arithmetic(node: Node) -> bool:
     return node.output.dims is not None and any(x.dims != node.output.dims for x in node.dependencies)
 
 
-@_instead_of("Where")
-def of_one_shape(*operands: Tensor, node: Node) -> Tensor | None:
-    if not _broadcasts_by_arithmetic(node):
-        return None
+@FAULTS.around(_broadcasts_by_arithmetic)
+def of_one_shape(*operands: Tensor, node: Node) -> Tensor:
     whole = next((x for x in operands if x.dims == node.output.dims), None)
     if whole is None:
         whole = op.Expand(op.Expand(operands[0], op.Shape(operands[1])), op.Shape(operands[2]))
     shape = op.Shape(whole)
-
-    def spread(x: Tensor) -> Tensor:
-        """Declared, since inference cannot tell that the result has the very same sizes."""
-        return builder.declare("Expand", [x, shape], {}, [TensorType(x.dtype, whole.dims)])[0]
-
-    return op.Where(*(x if x.dims == whole.dims else spread(x) for x in operands))
+    return op.Where(*(_spread(x, shape, whole.dims) for x in operands))
 
 
-@_instead_of("Cast")
+def _spread(x: Tensor, shape: Tensor, dims: Dims | None) -> Tensor:
+    """Declared, since inference cannot tell that the result has the very same sizes."""
+    return x if x.dims == dims else builder.declare("Expand", [x, shape], {}, [TensorType(x.dtype, dims)])[0]
+
+
+@FAULTS.of("MatMul")
+def _keeps_the_batches_of_an_earlier_run(node: Node) -> bool:
+    """Where it has to repeat a stack of matrices."""
+    a, b = (x.dims[:-2] if x.dims else () for x in node.dependencies)
+    return bool(a and b) and a != b and not is_static(a + b)
+
+
+@FAULTS.around(_keeps_the_batches_of_an_earlier_run)
+def of_equal_batches(a: Tensor, b: Tensor, *, node: Node) -> Tensor:
+    batch = node.output.ranked_dims[:-2]
+    sizes = op.Shape(op.Expand(full(a.shape[:-2], 0), vector(b.shape[:-2])))
+    a, b = (_spread(x, concat([sizes, [1, 1]]), batch + x.ranked_dims[-2:]) for x in (a, b))
+    return a @ b
+
+
+@FAULTS.of(*(BROADCASTING - {"PRelu", "Where"}))
+def _cannot_add_axes_to_an_image(node: Node) -> bool:
+    return any(
+        producer(x, "Conv", "ConvTranspose") and x.known_rank != node.output.known_rank
+        for x in node.dependencies
+    )
+
+
+@FAULTS.around(_cannot_add_axes_to_an_image)
+def of_one_rank(*operands: Tensor, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [x.unsqueeze(range(node.output.rank - x.rank)) for x in operands])
+
+
+@FAULTS.of("PRelu")
+def _takes_any_slopes_for_the_channels(node: Node) -> bool:
+    x, slopes = node[0].dims, node[1].dims
+    if x is None or slopes is None:
+        return True
+    return any(size != 1 for axis, size in enumerate(slopes, len(x) - len(slopes)) if axis != 1)
+
+
+@FAULTS.of("Pow")
+def _needs_an_exponent_of_the_same_type(node: Node) -> bool:
+    return node[0].dtype != node[1].dtype
+
+
+@FAULTS.around(_needs_an_exponent_of_the_same_type)
+def to_a_float_power(base: Tensor, exponent: Tensor) -> Tensor | None:
+    return op.Pow(base, exponent.astype(base.dtype)) if base.dtype == FLOAT32 else None
+
+
+@FAULTS.of(*REDUCTIONS)
+def _misreads_these_axes(node: Node) -> bool:
+    return node.input(1) is not None and (not node[1].is_constant or node[1].dims == (0,))
+
+
+@FAULTS.of("ReduceMean")
+def _normalises_over_axes_apart(node: Node) -> bool:
+    """It fuses them as if they were neighbours."""
+    axes = None if node[0].dims is None else reduced_axes(node)
+    return axes is not None and max(axes, default=0) - min(axes, default=1) >= len(axes)
+
+
+@FAULTS.workarounds.decomposes("Cast")
 def by_looking_up(x: Tensor, *, node: Node) -> Tensor | None:
     return (
         op.Gather(np.arange(256, dtype=UINT8), x.astype(INT32) % 256) if node.output.dtype == UINT8 else None
@@ -55,16 +130,6 @@ def by_looking_up(x: Tensor, *, node: Node) -> Tensor | None:
 @FAULTS.of("Equal")
 def _finds_nan_equal(node: Node) -> bool:
     return is_float(node[0].dtype)
-
-
-@FAULTS.of("Slice")
-def _wraps_a_start_before_the_first(node: Node) -> bool:
-    starts, dims = node[1].known, node[0].dims
-    axes = None if dims is None else known_axes(node.input(3), len(dims))
-    if starts is None or dims is None or axes is None:
-        return False
-    sizes = [size if isinstance(size := dims[axis], int) else 1 for axis in axes]
-    return any(start < -size for start, size in zip(starts, sizes, strict=False))
 
 
 @FAULTS.of("Pad")
@@ -83,3 +148,36 @@ def _is_unsteady_in_stacking(node: Node) -> bool:
     """A model with such loops, whose turns only a run can count, was right in most runs and wrong in one."""
     trips, is_stacking = node.input(0), len(node.outputs) > len(node.inputs) - 2
     return is_stacking and (trips is None or not trips.is_constant)
+
+
+@FAULTS.of("Cast")
+def _takes_outer_floats_for_integers(node: Node) -> bool:
+    """In a branch or a loop, where it then drops a Cast to integers as needless."""
+    is_nested = isinstance(node.scope, builder.Scope) and node.scope.parent is not None
+    return is_nested and is_float(node[0].dtype) and is_integer(node.output.dtype)
+
+
+@FAULTS.mending(_takes_outer_floats_for_integers)
+def from_declared_floats(x: Tensor, *, node: Node) -> Sequence[Tensor]:
+    """Declared, since the builder would drop the first."""
+    (floats,) = builder.declare("Cast", [x], {**node.attrs, "to": to_onnx(x.dtype)}, [x.type])
+    return builder.declare("Cast", [floats], node.attrs, [node.output.type])
+
+
+@FAULTS.of("Conv")
+def _is_right_to_three_digits(node: Node) -> bool:
+    """That is Winograd's method, in tiles of 8. It is up to three times as fast, so --no-strict keeps it."""
+    if node[1].known_rank not in (4, 5) or accepts_differences():
+        return False
+    window, is_depthwise = Window.of(node), node[1].ranked_dims[1] == 1 < node.attrs["group"]
+    is_square = window.kernel[-2:] in [(width, width) for width in range(2, 8)]
+    return (
+        is_square and window.has_fixed_pads and not (window.is_strided or window.is_dilated or is_depthwise)
+    )
+
+
+@FAULTS.around(_is_right_to_three_digits)
+def with_an_oblong_kernel(x: Tensor, kernel: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
+    wider = pad(kernel, [*[(0, 0)] * (kernel.rank - 1), (0, 1)])
+    window = Window.of(node).padded_by([0] * (kernel.rank - 2), [*[0] * (kernel.rank - 3), 1])
+    return reapply(node, [x, wider, *rest], **window.attributes, kernel_shape=wider.shape[2:])

@@ -3,6 +3,8 @@
 import functools
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import _tools  # its converter, without the command's reporting of usage
@@ -17,7 +19,7 @@ _DTYPES = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
 def load(path: str) -> Any:
     @functools.lru_cache(1)
     def converted(inputs: tuple[str, ...], outputs: tuple[str, ...]) -> Any:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, _working_in(folder):
             own = os.path.join(folder, "model.mnn")
             _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", path, "--MNNModel", own])
             if not os.path.exists(own):
@@ -29,10 +31,25 @@ def load(path: str) -> Any:
         results = converted(tuple(inputs), tuple(outputs)).forward(list(map(_variable, inputs.values())))
         if len(results) != len(outputs):
             raise RuntimeError("it computes no result")
-        plain = [expr.convert(y, expr.NCHW) for y in results]
-        return [np.array(y.read_as_tuple(), _DTYPES.get(y.dtype)).reshape(y.shape) for y in plain]
+        return [_array(expr.convert(y, expr.NCHW)) for y in results]
 
     return run
+
+
+@contextmanager
+def _working_in(folder: str) -> Iterator[None]:
+    """Its converter writes a file of its own in the current folder."""
+    before = os.getcwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)
+
+
+def _array(y: Any) -> Any:
+    """Its Python interface fails to read a tensor of no elements."""
+    return np.array(y.read_as_tuple() if y.size else (), _DTYPES.get(y.dtype)).reshape(y.shape)
 
 
 def _variable(x: Any) -> Any:

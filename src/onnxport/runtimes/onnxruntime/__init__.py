@@ -53,7 +53,7 @@ _FAST_INTEGERS = _PLAIN_INTEGERS._replace(has_dynamic_products=True)
 
 
 class OnnxRuntime(Runtime):
-    """The installed one, as the target of a file that other runtimes may get too."""
+    """The installed one, with only the tuning that harms no other runtime."""
 
     name, version = "onnxruntime", "1.32"
     integers = _PLAIN_INTEGERS
@@ -105,6 +105,21 @@ class OnnxRuntime(Runtime):
         return load(model.SerializeToString(), folder, self._optimizes)
 
 
+class PlainOnnxRuntime(OnnxRuntime):
+    """As the target of a conversion that names none, whose file other runtimes may get too."""
+
+    @property
+    def passes(self) -> list[Pass]:
+        from onnxport.runtimes.plain import spell_plainly
+
+        return [*super().passes, Pass("spell-plainly", spell_plainly)]
+
+    def finish(self, model: Model) -> Model:
+        from onnxport.runtimes.buffers import with_loops_apart, with_outputs_apart
+
+        return with_outputs_apart(with_loops_apart(model), lambda node: node.op == "Sigmoid")
+
+
 class TunedOnnxRuntime(OnnxRuntime):
     integers = _FAST_INTEGERS
 
@@ -136,6 +151,7 @@ class OtherOnnxRuntime(Guest):
     lacking_domains = frozenset({"ai.onnx.contrib"})
     integers = _FAST_INTEGERS
     listed = _KERNELS
+    adaptations = ()
 
     @cached_property
     def kernels(self) -> Kernels:
@@ -202,8 +218,8 @@ class _Elsewhere(OtherOnnxRuntime):
         return self._own.faults
 
     @property
-    def tuning(self) -> Mapping[str, Sequence[Pass]]:
-        return self._own.tuning
+    def passes(self) -> list[Pass]:
+        return self._own.passes
 
     def lower(
         self, model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False

@@ -8,7 +8,7 @@ value is still made from the twin, and is dead unless something else reads it.
 
 from dataclasses import replace
 
-from onnxport.graph.dtypes import INT8, UINT8
+from onnxport.graph.dtypes import FLOAT32, INT8, UINT8
 from onnxport.passes.encodings import Encoding
 from onnxport.passes.integer_kernels import REORDERING, is_quantized
 from onnxport.tensor import Tensor, constant
@@ -23,6 +23,7 @@ _SHIFTABLE = REORDERING | set(
 _FUSED = frozenset(
     "Add AveragePool Concat Conv Gemm GlobalAveragePool LeakyRelu MatMul Mul Sigmoid Softmax".split()
 )
+_AS_CODES = Encoding(1.0, 128, UINT8)
 
 
 def make_activations_unsigned(model: Model) -> Model:
@@ -91,9 +92,10 @@ class _Twins:
             return self._twins[x][0]
         if x.is_constant:
             return constant(x.numpy().view(UINT8) ^ UINT8.type(0x80))
-        return _unsigned(encoding).quantize(encoding.dequantize(x))
+        # tract would merge a DequantizeLinear with this, and lose the change of type.
+        return _AS_CODES.quantize(x.astype(FLOAT32))
 
     def _signed(self, twin: Tensor, encoding: Encoding) -> Tensor:
-        signed = encoding.quantize(_unsigned(encoding).dequantize(twin))
+        signed = _AS_CODES.dequantize(twin).astype(INT8)
         self._twins[signed] = twin, encoding
         return signed

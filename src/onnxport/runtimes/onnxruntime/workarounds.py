@@ -11,7 +11,7 @@ from onnxport.lowering.decompositions.quantization import as_arithmetic, widened
 from onnxport.passes.encodings import Encoding
 from onnxport.runtimes.integers import is_chosen
 from onnxport.runtimes.onnxruntime.faults import FAULTS
-from onnxport.tensor import Tensor, arange, full_like, op
+from onnxport.tensor import Tensor, arange, concat, full_like, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer, source_through
@@ -19,7 +19,6 @@ from onnxport.tensor.simplify import producer, source_through
 __all__ = ["FAULTS"]
 
 _MOVERS = RESHAPING | {"MaxPool", "Slice", "Transpose"}  # what its optimiser moves quantization over
-_instead_of = FAULTS.workarounds.decomposes
 
 
 @FAULTS.of("Div", "Log", "Pow", "Reciprocal", "Sqrt")
@@ -29,8 +28,8 @@ def _magnifies_a_sigmoid(node: Node) -> bool:
     return producer(x, "Sigmoid") is not None
 
 
-@_instead_of("Div", "Log", "Pow", "Reciprocal", "Sqrt")
-def of_a_precise_sigmoid(*inputs: Tensor, node: Node) -> Sequence[Tensor] | None:
+@FAULTS.around(_magnifies_a_sigmoid)
+def of_a_precise_sigmoid(*inputs: Tensor, node: Node) -> Sequence[Tensor]:
     def rebuilt(x: Tensor) -> Tensor:
         assert x.node is not None
         first, rest = x.node[0], x.node.inputs[1:]
@@ -40,8 +39,6 @@ def of_a_precise_sigmoid(*inputs: Tensor, node: Node) -> Sequence[Tensor] | None
             else reapply(x.node, [rebuilt(first), *rest])[0]
         )
 
-    if not _magnifies_a_sigmoid(node):
-        return None
     return reapply(
         node, [inputs[0], rebuilt(inputs[1])] if node.op == "Div" else [rebuilt(inputs[0]), *inputs[1:]]
     )
@@ -53,10 +50,8 @@ def _copies_one_string_of_each_block(node: Node) -> bool:
     return node[0].dtype == STRING and (dims is None or node.attrs["axis"] not in (-1, len(dims) - 1))
 
 
-@_instead_of("Gather")
-def gather_single_strings(x: Tensor, indices: Tensor, *, axis: int, node: Node) -> Tensor | None:
-    if not _copies_one_string_of_each_block(node):
-        return None
+@FAULTS.around(_copies_one_string_of_each_block)
+def gather_single_strings(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     positions = op.Gather(arange(x.size).reshape(x.shape), indices, axis=axis)
     return op.Gather(x.flatten(), positions)
 
@@ -84,12 +79,11 @@ def _saturates(node: Node) -> bool:
     return any(int(np.abs(tile).max()) * 255 > np.iinfo(INT16).max for tile in tiles(sums))
 
 
-@_instead_of("Conv", "Gemm", "MatMul")
-def with_unsigned_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
+@FAULTS.around(_saturates)
+def with_unsigned_weights(*inputs: Tensor | None, node: Node) -> Sequence[Tensor]:
     """The same numbers as uint8, which onnxruntime widens before it multiplies."""
     signed = producer(node[1], "DequantizeLinear")
-    if signed is None or not _saturates(node):
-        return None
+    assert signed is not None
     weights, scale, zero_point = signed[0], signed[1], signed.input(2)
     zero_point = _unsigned(full_like(scale, 0, INT8) if zero_point is None else zero_point)
     return reapply(
@@ -109,11 +103,10 @@ def _rounds_activations(node: Node) -> bool:
     return is_exact and _activation_type(node) not in (INT8, UINT8)
 
 
-@_instead_of("Gemm", "MatMul")
-def with_float_weights(*inputs: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
+@FAULTS.around(_rounds_activations)
+def with_float_weights(*inputs: Tensor | None, node: Node) -> Sequence[Tensor]:
     weights = producer(node[1], "DequantizeLinear")
-    if weights is None or not _rounds_activations(node):
-        return None
+    assert weights is not None
     widen = widened_on_load if _activation_type(node) is None else widened_in_each_run
     return reapply(node, [inputs[0], as_arithmetic(weights, widen(weights[0])), *inputs[2:]])
 
@@ -130,14 +123,10 @@ def _scales_an_inverse_in_float32(node: Node) -> bool:
     return node[0].dtype == FLOAT64 and bool(node.attrs["inverse"]) and not node.attrs["onesided"]
 
 
-@_instead_of("DFT")
-def inverse_by_conjugates(
-    x: Tensor, length: Tensor | None = None, axis: Tensor | None = None, *, node: Node
-) -> Tensor | None:
-    if not _scales_an_inverse_in_float32(node) or x.dims is None:
-        return None
+@FAULTS.around(_scales_an_inverse_in_float32)
+def inverse_by_conjugates(x: Tensor, length: Tensor | None = None, axis: Tensor | None = None) -> Tensor:
     conjugating = np.array([1.0, -1.0])
-    y = op.DFT(x * conjugating if x.dims[-1] == 2 else x, length, axis)
+    y = op.DFT(x * conjugating if x.ranked_dims[-1] == 2 else x, length, axis)
     return y * conjugating / op.Gather(op.Shape(y), -2 if axis is None else axis).astype(FLOAT64)
 
 
@@ -147,11 +136,9 @@ def _quantizes_float_weights(node: Node) -> bool:
     return node[1].is_constant and _activation_type(node) is not None
 
 
-@_instead_of("Conv", "ConvTranspose", "Gemm", "MatMul")
-def with_both_negated(
-    x: Tensor, weights: Tensor, *rest: Tensor | None, node: Node
-) -> tuple[Tensor, ...] | None:
-    return reapply(node, [-x, -weights, *rest]) if _quantizes_float_weights(node) else None
+@FAULTS.around(_quantizes_float_weights)
+def with_both_negated(x: Tensor, weights: Tensor, *rest: Tensor | None, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [-x, -weights, *rest])
 
 
 @FAULTS.of("QuantizeLinear")
@@ -164,6 +151,21 @@ def _merges_two_roundings(node: Node) -> bool:
     return Encoding.of(earlier) != Encoding.of(node)
 
 
-@_instead_of("QuantizeLinear")
-def after_a_barrier(x: Tensor, *rest: Tensor | None, node: Node) -> tuple[Tensor, ...] | None:
-    return reapply(node, [op.Max(x, -np.inf), *rest]) if _merges_two_roundings(node) else None
+@FAULTS.around(_merges_two_roundings)
+def after_a_barrier(x: Tensor, *rest: Tensor | None, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [op.Max(x, -np.inf), *rest])
+
+
+@FAULTS.of("Resize")
+def _blends_along_all_three_axes(node: Node) -> bool:
+    """Those that keep their size too, so that a NaN spreads to the next channel and item."""
+    olds, news = node[0].dims, node.output.dims
+    if olds is None or news is None or len(olds) != 3 or "axes" in node.attrs or node.input(1) is not None:
+        return False
+    return node.attrs["mode"] != "nearest" and olds[:2] == news[:2]
+
+
+@FAULTS.around(_blends_along_all_three_axes)
+def as_an_image(x: Tensor, _: None, *factors_or_sizes: Tensor | None, node: Node) -> Tensor:
+    widened = [None if each is None else concat([each[:2], [1], each[2:]]) for each in factors_or_sizes]
+    return reapply(node, [x.unsqueeze(2), None, *widened])[0].squeeze(2)

@@ -11,15 +11,9 @@ class OpenCv(Guest):
     respelt = frozenset({"Loop"})
 
     def unknown_defaults(self, op: str) -> set[str]:
-        return {"mode"} if op == "Resize" else set()
-
-    def adapt(self, model: Model) -> Model:
-        """Its own fusing of quantized nodes can leave a graph that it cannot run."""
-        from onnxport.runtimes.whole_floats import keep_activations_as_floats
-
-        return keep_activations_as_floats(model)
+        return {"Resize": {"mode"}, "Split": {"axis"}}.get(op, set())
 
     def finish(self, model: Model) -> Model:
-        from onnxport.runtimes.opencv.buffers import with_buffers_apart
+        from onnxport.runtimes.buffers import with_loops_apart, with_outputs_apart
 
-        return with_buffers_apart(model)
+        return with_outputs_apart(with_loops_apart(model))

@@ -1,11 +1,17 @@
 """What OpenCV gets wrong only on some numbers, which a tiny model's traits don't tell."""
 
+from onnxport.graph.dtypes import FLOAT64
 from onnxport.lowering.engine import Faults
 from onnxport.runtimes.narrow_integers import may_sum_large_integers
+from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
+from onnxport.runtimes.shared_faults import COMMON, EMPTY_TENSORS, SMALL_INTEGERS, WRAPPING
+from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
+from onnxport.tensor.simplify import is_all, producer, source_through
 
-FAULTS = Faults()
+FAULTS = Faults(COMMON, EMPTY_TENSORS, SMALL_INTEGERS, WRAPPING)
+ADAPTATIONS = [PACK_SEQUENCES, KEEP_WHOLE_FLOATS]
 FAULTS.of("ReduceSum")(may_sum_large_integers)
 
 
@@ -22,6 +28,36 @@ def unrecognisable(x: Tensor, *, axis: int) -> Tensor:
     return -(below + op.Log(op.Exp(-below).sum(axis, keepdims=True)))
 
 
-@FAULTS.of("IsInf", "IsNaN")
-def _skips_a_computed_scalar(node: Node) -> bool:
-    return node[0].dims == ()
+@FAULTS.of("Mul")
+def _is_taken_for_the_half_of_a_gelu(node: Node) -> bool:
+    """It does not look at the last factor, so a gated Gelu loses its gate."""
+    return any(
+        _is_scaled_curve(x) and not is_all(y, 0.5) for x, y in (node.dependencies, node.dependencies[::-1])
+    )
+
+
+def _is_scaled_curve(x: Tensor) -> bool:
+    """Whether it is `a * (erf(b) + c)`, or the same with tanh."""
+    sums = [producer(factor, "Add") for factor in product.inputs] if (product := producer(x, "Mul")) else []
+    return any(producer(term, "Erf", "Tanh") for each in filter(None, sums) for term in each.inputs)
+
+
+@FAULTS.around(_is_taken_for_the_half_of_a_gelu)
+def of_negatives(a: Tensor, b: Tensor) -> Tensor:
+    return -a * -b
+
+
+@FAULTS.of("Softmax")
+def _is_fused_as_if_along_the_keys(node: Node) -> bool:
+    is_of_scores = producer(source_through(node[0], "Add", "Div", "Mul"), "MatMul") is not None
+    return is_of_scores and node[0].dims is not None and node.attrs["axis"] < node[0].rank - 1
+
+
+@FAULTS.of("Pad")
+def _has_over_five_axes(node: Node) -> bool:
+    return (node[0].known_rank or 0) > 5
+
+
+@FAULTS.of("MatMul")
+def _needs_matrices_in_float64(node: Node) -> bool:
+    return node[0].dtype == FLOAT64 and any(x.known_rank == 1 for x in node.dependencies)

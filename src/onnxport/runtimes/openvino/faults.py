@@ -2,33 +2,39 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from onnxport.graph.dims import is_static
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
-from onnxport.tensor import Tensor
-from onnxport.tensor.nodes import Node
-from onnxport.tensor.rebuild import reapply
+from onnxport.runtimes.integers import is_chosen
+from onnxport.runtimes.narrow_integers import narrow_integers
+from onnxport.runtimes.openvino.branches import without_branches_on_images
+from onnxport.runtimes.openvino.loops import with_varying_sizes_hidden
+from onnxport.runtimes.openvino.ranks import with_axes_of_one_kept
+from onnxport.runtimes.openvino.recurrence import with_inputs_apart
+from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
+from onnxport.runtimes.runtime import Adaptation
+from onnxport.runtimes.shared_faults import COMMON, SMALL_INTEGERS, WRAPPING
+from onnxport.runtimes.ties import ORDER_TIES
+from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
+from onnxport.tensor import Tensor, builder, cond, vector
+from onnxport.tensor.nodes import Graph, Model, Node
+from onnxport.tensor.rebuild import inline, reapply
 
-FAULTS = Faults()
-_instead_of = FAULTS.workarounds.decomposes
-_ARITHMETIC = ("Add", "Div", "Mul", "Sub")
+FAULTS = Faults(COMMON, SMALL_INTEGERS, WRAPPING)
 
 
-@FAULTS.of("Loop")
-def _cannot_start_from_nothing(node: Node) -> bool:
-    return any(x is not None and x.dims is not None and 0 in x.dims for x in node.inputs)
-
-
-@FAULTS.of(*_ARITHMETIC)
+@FAULTS.of("Add", "Div", "Mul", "Sub")
 def _forgets_to_broadcast_a_size(node: Node) -> bool:
     """A lone size and a vector of one constant give it a scalar."""
     size, other = sorted(node.dependencies, key=lambda x: x.is_constant)
     return size.dims == () and other.dims == (1,) and follows_from_sizes(size)
 
 
-@_instead_of(*_ARITHMETIC)
-def of_vectors(*operands: Tensor, node: Node) -> Sequence[Tensor] | None:
-    return reapply(node, [x.reshape(1) for x in operands]) if _forgets_to_broadcast_a_size(node) else None
+@FAULTS.around(_forgets_to_broadcast_a_size)
+def of_vectors(*operands: Tensor, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [x.reshape(1) for x in operands])
 
 
 @FAULTS.of("If", "Loop", "Reshape", "Squeeze")
@@ -38,11 +44,50 @@ def _must_know_every_rank(node: Node) -> bool:
 
 @FAULTS.of("GRU", "LSTM", "RNN")
 def _may_take_lengths_for_full(node: Node) -> bool:
-    """It guesses so from the nodes that compute them."""
-    return node.input(4) is not None and node[4].node is not None
+    """It guesses so from the nodes that compute them, and wherever sizes are dynamic."""
+    return node.input(4) is not None and (node[4].node is not None or not is_static(node[0].dims))
+
+
+def _is_empty_constant(x: Tensor | None) -> bool:
+    """It reads one as a scalar."""
+    return x is not None and x.is_constant and 0 in x.ranked_dims
+
+
+@FAULTS.of("Loop")
+def _starts_from_an_empty_constant(node: Node) -> bool:
+    return any(map(_is_empty_constant, node.inputs))
 
 
 @FAULTS.of("If")
-def _reuses_the_memory_of_results(node: Node) -> bool:
-    """Seen with images of dynamic sizes that are read again much later."""
-    return any(y.dims is not None and y.rank > 3 and not is_static(y.dims) for y in node.outputs)
+def _gives_an_empty_constant(node: Node) -> bool:
+    return any(_is_empty_constant(y) for branch in node.subgraphs for y in branch.outputs)
+
+
+@FAULTS.around(_gives_an_empty_constant)
+def making_it_in_the_run(condition: Tensor, *, then_branch: Graph, else_branch: Graph) -> list[Tensor]:
+    def made(y: Tensor) -> Tensor:
+        """Declared, since the builder would make it a constant again."""
+        attrs = {"value": np.zeros(1, y.dtype)}
+        return builder.declare("ConstantOfShape", [vector(y.shape)], attrs, [y.type])[0]
+
+    def results(branch: Graph) -> list[Tensor]:
+        return [made(y) if _is_empty_constant(y) else y for y in inline(branch, [])]
+
+    return cond(condition, lambda: results(then_branch), lambda: results(else_branch))
+
+
+def _whole_floats_unless_chosen(model: Model) -> Model:
+    """Without VNNI its integer kernels saturate, but for weights that were rounded to spare them that."""
+    return model if any(map(is_chosen, model.graph.walk())) else KEEP_WHOLE_FLOATS.run(model)
+
+
+ADAPTATIONS = [
+    narrow_integers("openvino"),
+    Adaptation(with_axes_of_one_kept, "needs outputs of a fixed rank"),
+    PACK_SEQUENCES,
+    Adaptation(without_branches_on_images, "miscomputes a branch on images of dynamic sizes"),
+    Adaptation(with_varying_sizes_hidden, "misjudges the sizes that vary in a loop"),
+    ORDER_TIES,
+    Adaptation(with_inputs_apart, "spoils an input that recurrent layers share"),
+    KEEP_WHOLE_FLOATS._replace(run=_whole_floats_unless_chosen),
+]

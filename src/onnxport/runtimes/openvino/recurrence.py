@@ -20,6 +20,6 @@ def with_inputs_apart(model: Model) -> Model:
             return None
         is_shared = x in latest and (latest[x] is x or builder.is_local(latest[x]))
         latest[x] = op.Max(latest[x], x) if is_shared else x
-        return reapply(node, [latest[x], *inputs[1:]])
+        return reapply(node, [latest[x], *inputs[1:]]) if is_shared else None
 
     return model if model.graph.operators.isdisjoint(RECURRENT) else rebuild(model, apart)

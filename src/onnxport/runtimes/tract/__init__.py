@@ -10,11 +10,6 @@ class Tract(Guest):
     integers = IntegerForm(activations=None)
     respelt = frozenset({"RandomNormalLike", "RandomUniformLike"})
 
-    def adapt(self, model: Model) -> Model:
-        from onnxport.runtimes.whole_floats import keep_activations_as_floats
-
-        return keep_activations_as_floats(model)
-
     def finish(self, model: Model) -> Model:
         from onnxport.runtimes.tract.spellings import as_tract_reads_it
 

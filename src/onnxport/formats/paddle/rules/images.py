@@ -62,10 +62,6 @@ def interpolate(
 
 
 def _blended(x: Tensor, new: Sizes, factors: Tensor | None, attributes: dict[str, Any]) -> Tensor:
-    if x.rank == 3:
-        # onnxruntime would blend along all three axes, and so pass a NaN on to the next channel and item.
-        factors = None if factors is None else concat([[1.0], factors])
-        return _blended(x.unsqueeze(2), [1, *new], factors, attributes).squeeze(2)
     if factors is None:
         return resize(x, new, **attributes)
     return op.Resize(x, None, concat([[1.0, 1.0], factors]), **attributes)

@@ -93,9 +93,9 @@ def _greedy(
         return loop(consider, initial, trips=scores.shape[1])[:1]
 
     def natively() -> list[Tensor]:
-        ranked = where(valid, -arange(scores.shape[1]).astype(FLOAT32), -math.inf).unsqueeze(1)
+        ranked = where(valid, (scores.shape[1] - arange(scores.shape[1])).astype(FLOAT32), 0).unsqueeze(1)
         rows = op.NonMaxSuppression(
-            boxes + [0, 0, margin, margin], ranked, vector(scores.shape[1]), [threshold], [-(2.0**31)]
+            boxes + [0, 0, margin, margin], ranked, vector(scores.shape[1]), [threshold], [0.5]
         ).assume([None, 3])
         return [op.ScatterND(full_like(valid, False), rows[:, ::2], full(rows.shape[0], True))]
 

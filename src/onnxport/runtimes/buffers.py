@@ -1,0 +1,64 @@
+"""Copies that keep OpenCV from reusing a value's buffer, or from fusing the value away.
+
+    Loop(x)      becomes      Identity -> Loop -> Identity
+
+A Loop works in the buffers of its operands and results, and the model's own inputs and outputs have none.
+Its fusions overlook that an inner value may be an output too. onnxruntime removes the copies as it loads.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from onnxport.graph.schemas import schema_of
+from onnxport.graph.types import TensorType
+from onnxport.tensor import Tensor, builder, vector
+from onnxport.tensor.nodes import Graph, Model, Node
+from onnxport.tensor.rebuild import Inputs, reapply, rebuild
+
+
+def with_outputs_apart(model: Model, may_be_fused: Callable[[Node], bool] = lambda _: True) -> Model:
+    graph = model.graph
+    inner = {y for y in graph.outputs if y.node and may_be_fused(y.node) and any(graph.users[y])}
+    if not inner:
+        return model
+    with builder.new_graph():
+        outputs = [_copy(y) if y in inner else y for y in graph.outputs]
+    return replace(model, graph=Graph(graph.inputs, outputs))
+
+
+def with_loops_apart(model: Model) -> Model:
+    if "Loop" not in model.graph.operators:
+        return model
+    turns = {node.attrs["body"].inputs[0] for node in model.graph.walk() if node.op == "Loop"}
+    done: set[Graph] = set()
+
+    def counting_in_scalars(node: Node, inputs: Inputs) -> Sequence[Tensor] | None:
+        """It gives the number of the turn as a vector."""
+        if node.subgraphs or turns.isdisjoint(node.inputs):
+            return None
+        return reapply(
+            node, [_scalar(x) if old in turns else x for old, x in zip(node.inputs, inputs, strict=True)]
+        )
+
+    def apart(node: Node) -> Sequence[Tensor] | None:
+        if node.op != "Loop" or node.attrs["body"] in done:
+            return None
+        done.add(node.attrs["body"])
+        trips = node.input(0)
+        operands = [None if trips is None else _copy(trips)]
+        operands += [x if x is None or x.is_constant else _copy(x) for x in node.inputs[1:]]
+        return list(map(_copy, builder.declare("Loop", operands, node.attrs, [y.type for y in node.outputs])))
+
+    return rebuild(model, counting_in_scalars, apart)
+
+
+# These are declared, since the builder would drop them.
+
+
+def _copy(x: Tensor) -> Tensor:
+    return builder.declare("Identity", [x], {}, [x.type])[0] if isinstance(x.type, TensorType) else x
+
+
+def _scalar(x: Tensor | None) -> Tensor:
+    assert x is not None
+    return builder.declare("Reshape", [x, vector([])], schema_of("Reshape").defaults, [x.type])[0]

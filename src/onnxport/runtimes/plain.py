@@ -1,0 +1,172 @@
+"""Spellings that more runtimes read rightly, and that cost onnxruntime nothing.
+
+A file without a target gets them as its last pass. The targets that are not onnxruntime get them in lowering.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxport.graph.dims import is_static
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING
+from onnxport.graph.families import REDUCTIONS
+from onnxport.graph.types import TensorType
+from onnxport.graph.window import Window
+from onnxport.lowering.engine import Faults
+from onnxport.tensor import Tensor, arange, builder, constant, op, pad, where
+from onnxport.tensor.nodes import Model, Node
+from onnxport.tensor.rebuild import reapply, rebuild
+
+FAULTS = Faults()
+
+
+def spell_plainly(model: Model) -> Model:
+    def respelt(node: Node) -> Sequence[Tensor] | None:
+        attempts = (workaround(node) for workaround in FAULTS.workarounds.of(node.op) if node.domain is None)
+        return next(filter(None, attempts), None)
+
+    is_plain = not any(node.domain is None and FAULTS.strike(node) for node in model.graph.walk())
+    return model if is_plain else rebuild(model, intercept=respelt)
+
+
+@FAULTS.of("IsInf", "IsNaN")
+def _is_a_rare_test(node: Node) -> bool:
+    """MNN lacks both, and OpenCV skips them on a scalar."""
+    return node[0].dtype in (FLOAT32, FLOAT64)
+
+
+@FAULTS.around(_is_a_rare_test)
+def by_comparing(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1, node: Node) -> Tensor:
+    if node.op == "IsNaN":
+        return ~(x <= math.inf)
+    largest = float(np.finfo(x.dtype).max)
+    if detect_negative and detect_positive:
+        return abs(x) > largest
+    return x < -largest if detect_negative else x > (largest if detect_positive else math.inf)
+
+
+@FAULTS.of("Cast")
+def _asks_if_a_float_is_true(node: Node) -> bool:
+    """MNN would round it to an integer first."""
+    return node[0].dtype == FLOAT32 and node.output.dtype == BOOL
+
+
+@FAULTS.around(_asks_if_a_float_is_true)
+def unlike_zero(x: Tensor) -> Tensor:
+    return x != 0
+
+
+@FAULTS.of("Gemm")
+def _has_a_float64_bias(node: Node) -> bool:
+    """tract scales it by a float32."""
+    return node[0].dtype == FLOAT64 and node.input(2) is not None and node.attrs["beta"] == 1
+
+
+@FAULTS.around(_has_a_float64_bias)
+def with_the_bias_apart(a: Tensor, b: Tensor, bias: Tensor, *, node: Node) -> Tensor:
+    return reapply(node, [a, b])[0] + bias
+
+
+@FAULTS.of("GRU", "RNN")
+def _stops_each_sequence_at_its_length(node: Node) -> bool:
+    """MNN ignores the lengths, and so may OpenVINO. Going forwards, they only say what to keep."""
+    return node.input(4) is not None and node.attrs["direction"] == "forward" and not node.attrs["layout"]
+
+
+@FAULTS.around(_stops_each_sequence_at_its_length)
+def running_to_the_longest(x: Tensor, *rest: Tensor | None, node: Node) -> Sequence[Tensor]:
+    lengths, (steps, batch, _) = node[4].astype(INT64), x.shape
+    longest = pad(lengths, [(0, 1)], value=1).max()
+    states = reapply(node, [x[:longest], *rest[:3], None, *rest[4:]])[0]
+    # Row 0 is for a sequence of no steps, and for every step past a sequence's end.
+    rows = pad(states.reshape(-1, states.shape[-1]), [(1, 0), (0, 0)])
+
+    def after(counts: Tensor) -> Tensor:
+        is_inside = (counts > 0) & (counts <= lengths)
+        return op.Gather(rows, where(is_inside, (counts - 1) * batch + arange(batch) + 1, 0))
+
+    return after(arange(steps).unsqueeze([1, 2]) + 1), after(lengths[None])
+
+
+@FAULTS.of("Loop")
+def _starts_two_values_as_one(node: Node) -> bool:
+    """In OpenCV they would stay one."""
+    starts = [x for x in node.inputs[2:] if _is_computed_numbers(x)]
+    return len(set(starts)) < len(starts)
+
+
+def _is_computed_numbers(x: Tensor | None) -> bool:
+    return x is not None and not x.is_constant and isinstance(x.type, TensorType) and x.dtype != STRING
+
+
+@FAULTS.around(_starts_two_values_as_one)
+def from_copies(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
+    distinct = list(operands[:2])
+    for x in operands[2:]:
+        while x is not None and _is_computed_numbers(x) and any(x is other for other in distinct[2:]):
+            x = x | x if x.dtype == BOOL else op.Max(x, x)
+        distinct.append(x)
+    return builder.declare("Loop", distinct, node.attrs, [y.type for y in node.outputs])
+
+
+@FAULTS.of("HardSigmoid")
+def _has_no_offset(node: Node) -> bool:
+    """OpenVINO takes that for the default."""
+    return bool(node.attrs["beta"] == 0)
+
+
+@FAULTS.around(_has_no_offset)
+def as_a_clip(x: Tensor, *, alpha: float) -> Tensor:
+    return op.Clip(x * alpha, 0, 1)
+
+
+@FAULTS.of("Pad")
+def _has_an_idle_value(node: Node) -> bool:
+    """tract pads with it, whatever the mode."""
+    return node.attrs["mode"] != "constant" and node.input(2) is not None
+
+
+@FAULTS.around(_has_an_idle_value)
+def without_the_value(x: Tensor, pads: Tensor, _: Tensor, *axes: Tensor, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [x, pads, None, *axes])
+
+
+@FAULTS.of(*REDUCTIONS)
+def _has_axes_out_of_order(node: Node) -> bool:
+    """MNN then finds a layer normalisation where there is none."""
+    axes = None if node.input(1) is None or node[0].dims is None else node[1].known
+    return axes is not None and axes.size > 1 and bool((np.diff(axes % node[0].rank) < 0).any())
+
+
+@FAULTS.around(_has_axes_out_of_order)
+def with_axes_in_order(x: Tensor, axes: Tensor, *, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [x, constant(np.sort(axes.numpy() % x.rank))])
+
+
+@FAULTS.of("Conv", "ConvTranspose")
+def _leaves_its_depth_unsaid(node: Node) -> bool:
+    """MNN reads only the height and the width from the weights."""
+    return "kernel_shape" not in node.attrs and node[1].known_rank == 5 and is_static(node[1].dims)
+
+
+@FAULTS.around(_leaves_its_depth_unsaid)
+def with_its_kernel_shape(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
+    return reapply(node, operands, kernel_shape=Window.of(node).kernel)
+
+
+@FAULTS.of("ConvTranspose")
+def _crops_by_a_mode(node: Node) -> bool:
+    """Each runtime has its own idea of SAME here."""
+    is_same = node.attrs["auto_pad"].startswith("SAME") and "output_shape" not in node.attrs
+    return is_same and node[0].dims is not None and is_static(node[1].dims)
+
+
+@FAULTS.around(_crops_by_a_mode)
+def with_listed_cropping(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
+    window = Window.of(node)
+    extras = node.attrs.get("output_padding", (0,) * window.rank)
+    axes = zip(window.extents, extras, window.strides, strict=True)
+    totals = (max(extent + extra - stride, 0) for extent, extra, stride in axes)
+    before, after = zip(*map(window.split_same, totals), strict=True)
+    return reapply(node, operands, auto_pad="NOTSET", pads=before + after)
