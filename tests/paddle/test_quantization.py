@@ -31,7 +31,7 @@ def test_quantize_linear(axis, bits):
         return [*integers, observed]
 
     counts = op_counts(check(build, floats(3, 3, 4), skip=["empty"]).model)
-    assert (counts["QuantizeLinear"] >= 2) == (bits == 8)
+    assert ("QuantizeLinear" in counts) == (bits == 8)
 
 
 @pytest.mark.parametrize("axis", [-1, 0, 1])

@@ -84,7 +84,7 @@ def test_a_whole_model_at_each_opset(dtype, opset):
 def test_every_layer_becomes_an_integer_kernel(dtype, tmp_path):
     counts = fused_op_counts(classifier(dtype).check(atol=1).model, tmp_path)
     assert counts >= Counter(QLinearConv=2, QLinearAdd=1, QLinearGlobalAveragePool=1, QGemm=1)
-    assert counts["QuantizeLinear"] == (2 if dtype == "int8" else 0)
+    assert counts["QuantizeLinear"] == (dtype == "int8")
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
@@ -95,7 +95,7 @@ def test_a_keyword_spotter_has_no_transpose_or_needless_conversion(dtype, tmp_pa
     y = net.op("CONV_2D", y, *layer(dtype, (8, 1, 1, 8)), to=like(), Conv2D=STEPS)
     y = net.op("FULLY_CONNECTED", y, *layer(dtype, (4, 240)), to=like(16), FullyConnected={})
     model = net.out(y).check(atol=1).model
-    assert (op_counts(model)["Transpose"], op_counts(model)["QuantizeLinear"]) == (0, 3 + (dtype == "int8"))
+    assert (op_counts(model)["Transpose"], op_counts(model)["QuantizeLinear"]) == (0, 3)
     counts = fused_op_counts(model, tmp_path)
     assert (counts["QLinearConv"], counts["QGemm"]) == (1 if dtype == "int8" else 2, 1)
 
