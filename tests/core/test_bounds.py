@@ -15,6 +15,7 @@ from onnxport.tensor import constant, op
 from tests.kit.compare import assert_same, op_counts
 from tests.kit.data import floats
 from tests.kit.graphs import evaluate, export, trace
+from tools import derive_kernels
 
 
 def test_the_oldest_group_pins_each_lower_bound():
@@ -51,6 +52,27 @@ def test_a_file_follows_the_installed_onnxruntime_unless_another_is_named(monkey
     monkeypatch.setattr(runtimes.onnxruntime, "installed_release", lambda: "1.20")
     lowered, _ = runtimes.named(target).lower(trace(op.Add, *[np.zeros(2, "int8")] * 2))
     assert (lowered.graph.outputs[0].node.op == "Add") == kept
+
+
+def test_a_refusal_names_the_installed_onnxruntime_if_that_is_its_cause(monkeypatch):
+    monkeypatch.setattr(runtimes.onnxruntime, "installed_release", lambda: "1.20")
+    with pytest.raises(onnxport.UnsupportedError, match=r"\nonnxruntime 1.20 is installed, and 1.32 can run"):
+        runtimes.HOST.lower(trace(op.Atan, floats(2, dtype="float64")))
+    with pytest.raises(onnxport.OpsetError, match=r"the lowest opset that works is 20$"):
+        runtimes.HOST.lower(trace(lambda x: x + x, np.array(["a"], object)), 18)
+
+
+@pytest.mark.parametrize(("version", "known"), [("1.17.3", "1.16"), ("1.18", "1.18"), ("1.31.1", "1.23")])
+def test_a_release_has_the_kernels_of_the_last_known_one(version, known):
+    assert runtimes.named(f"onnxruntime=={version}").version == known
+
+
+def test_the_table_of_kernels_is_that_of_the_installed_release():
+    runtime = runtimes.named(f"onnxruntime=={installed_release()}")
+    table = derive_kernels.TARGET.with_stem(f"kernels-{installed_release()}")
+    if not table.exists():
+        pytest.skip("the newest release's table has a test of its own, and most have none")
+    assert table.read_text() == derive_kernels.render(runtime.highest_opset)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

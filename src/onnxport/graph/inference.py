@@ -19,7 +19,7 @@ from onnxport.graph.dtypes import (
     onnx_name,
 )
 from onnxport.graph.encoding import tensor_proto
-from onnxport.graph.installed import INSTALLED_OPSET, installed_schema, require_opset
+from onnxport.graph.installed import INSTALLED_OPSET, input_types, installed_schema, require_opset
 from onnxport.graph.nodes import AttributeReference, Node, Value, frozen
 from onnxport.graph.protos import attribute_proto, type_from_proto, type_proto
 from onnxport.graph.schemas import Parameter, Schema
@@ -136,13 +136,13 @@ def _run_inference(node: Node, schema: Schema, count: int, numbers: dict[Symbol,
     # No attribute that came after the oldest onnx bears on the types that are asked for here.
     for name in filter(native.attributes.__contains__, node.attrs):
         proto.attribute.append(attribute_proto(name, node.attrs[name], schema.attribute_kinds[name]))
-    types, constants, formals = {}, {}, native.inputs
+    types, constants, formals = {}, {}, input_types(native)
     for index, value in enumerate(node.inputs):
         name = "" if value is None else f"x{index}"
         proto.input.append(name)
         if value is None:
             continue
-        type, allowed = value.type, formals[min(index, len(formals) - 1)].types
+        type, allowed = value.type, formals[min(index, len(formals) - 1)]
         shown = _shown_dtype(value.dtype, schema.input(index), allowed)
         if isinstance(type, TensorType) and shown != type.dtype:
             type = TensorType(shown, type.dims)

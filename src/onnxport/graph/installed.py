@@ -23,3 +23,10 @@ def require_opset(opset: int, subject: str) -> None:
 def installed_schema(op: str) -> defs.OpSchema | None:
     """That of the newest version which both it and we know."""
     return defs.get_schema(op, INSTALLED_OPSET) if defs.has(op, INSTALLED_OPSET) else None
+
+
+@cache
+def input_types(schema: defs.OpSchema) -> list[frozenset[str]]:
+    """Those that each input allows. In onnx 1.20, asking an input itself is an error."""
+    allowed = {x.type_param_str: x.allowed_type_strs for x in schema.type_constraints}
+    return [frozenset(allowed.get(formal.type_str, [formal.type_str])) for formal in schema.inputs]

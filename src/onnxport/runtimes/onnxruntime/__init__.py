@@ -1,11 +1,14 @@
 """onnxruntime, on a CPU."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from contextlib import suppress
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import onnx
 
+from onnxport.base.diagnostics import Diagnostics, collecting
+from onnxport.base.errors import UnsupportedError
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.gaps import GapTable
 from onnxport.lowering.kernels import Kernels, KernelTable
@@ -46,6 +49,8 @@ _TUNING = _HARMLESS_TUNING | {
         Pass("part-skip-norms", PART_SKIP_NORMS),
     ]
 }
+# The older releases whose kernels are known. Each stands for all up to the next.
+_HIGHEST_OPSETS = {"1.16": 19, "1.18": 21, "1.23": 23}
 # From this release on, it can be told where the weights of a model in memory are.
 _TAKES_A_FOLDER = (1, 21)
 _PLAIN_INTEGERS = IntegerForm(folds_only_arithmetic=True, adds_pairs=True)
@@ -87,6 +92,22 @@ class OnnxRuntime(Runtime):
     @property
     def literal(self) -> Runtime:
         return OnnxRuntime(optimizes=False)
+
+    def lower(
+        self, model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
+    ) -> tuple[Model, int]:
+        """A refusal that only the installed release is the cause of says so."""
+        lowered = partial(Runtime.lower, model=model, opset=opset, without=[*without], primitives=primitives)
+        try:
+            return lowered(self)
+        except UnsupportedError as error:
+            with suppress(UnsupportedError), collecting(Diagnostics(strict=True)):
+                if self._older and lowered(Runtime.at(self, self.version)):
+                    error.args += (
+                        f"onnxruntime {installed_release()} is installed, and {self.version} can run this: "
+                        f"upgrade it, or give --target onnxruntime=={self.version}",
+                    )
+            raise
 
     def under(self, python: Path) -> Runtime:
         return _Elsewhere(self).under(python)
@@ -167,11 +188,13 @@ class OtherOnnxRuntime(Guest):
 
 
 class OldOnnxRuntime(OtherOnnxRuntime):
-    """The oldest release that is known, which stands for all up to the next."""
+    """It has its own list of kernels, and is taken to have the gaps and faults of any older release."""
 
-    name, version = "onnxruntime", "1.16"
-    highest_opset = 19
-    listed = _listed_kernels("kernels-1.16.json")
+    name = "onnxruntime"
+
+    def __init__(self, version: str):
+        self.version, self.highest_opset = version, _HIGHEST_OPSETS[version]
+        self.listed = _listed_kernels(f"kernels-{version}.json")
 
     @property
     def table(self) -> Path:
@@ -184,21 +207,13 @@ class OldOnnxRuntime(OtherOnnxRuntime):
         return old_faults.FAULTS
 
 
-class _OnnxRuntime18(OldOnnxRuntime):
-    """The oldest that onnxport runs beside. It has more kernels than 1.16, and is taken to have its gaps."""
-
-    version = "1.18"
-    highest_opset = 21
-    listed = _listed_kernels("kernels-1.18.json")
-
-
 @cache
 def _older_release(version: str | None) -> Runtime | None:
     """The one that stands for a release before the newest that is known."""
-    if version is None or version_numbers(version) >= version_numbers(OnnxRuntime.version):
+    if version is None or (wanted := version_numbers(version)) >= version_numbers(OnnxRuntime.version):
         return None
-    is_oldest = version_numbers(version) < version_numbers(_OnnxRuntime18.version)
-    return OldOnnxRuntime() if is_oldest else _OnnxRuntime18()
+    oldest, *later = _HIGHEST_OPSETS
+    return OldOnnxRuntime([oldest, *(known for known in later if version_numbers(known) <= wanted)][-1])
 
 
 class _Elsewhere(OtherOnnxRuntime):

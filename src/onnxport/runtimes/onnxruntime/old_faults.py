@@ -1,10 +1,10 @@
-"""The faults of onnxruntime 1.16, beyond those that it still has."""
+"""The faults of onnxruntime 1.16 and 1.18, beyond those that it still has."""
 
 import itertools
 import math
 from collections.abc import Sequence
 
-from onnxport.graph.dtypes import BOOL, FLOAT64, STRING, is_float, lowest
+from onnxport.graph.dtypes import BOOL, FLOAT64, STRING, bit_width, is_float, lowest
 from onnxport.graph.shapes import reduced_axes
 from onnxport.lowering.engine import Faults
 from onnxport.runtimes.onnxruntime import workarounds
@@ -98,6 +98,13 @@ def with_spare_rows(x: Tensor, count: Tensor, *, node: Node) -> list[Tensor]:
     axes = _rows_that_may_lack(node)
     results = reapply(node, [pad(x, [(0, int(axis in axes)) for axis in range(x.rank)]), count])
     return [op.Slice(y, [0] * len(axes), [-1] * len(axes), axes) for y in results]
+
+
+@FAULTS.of("DequantizeLinear", "QuantizeLinear")
+def _has_no_blocks(node: Node) -> bool:
+    """They came with the types of under a byte."""
+    integers = node[0] if node.op == "DequantizeLinear" else node.output
+    return bool(node.attrs["block_size"]) and bit_width(integers.dtype) >= 8
 
 
 @FAULTS.of("Loop")
