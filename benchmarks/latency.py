@@ -37,7 +37,9 @@ def made_up(value):
 
 
 def recorded(case):
-    """A case's first inputs, by name."""
+    """A case's first inputs by name, or those of one archive in their order."""
+    if case.is_file():
+        return {key: array for key, array in np.load(case).items() if key.startswith("in_")}
     arrays = np.load(case / "run0.npz")
     names = json.loads((case / "case.json").read_text())["inputs"]
     return {name: arrays[f"in_{index}"] for index, name in enumerate(names)}

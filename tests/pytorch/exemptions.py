@@ -33,12 +33,16 @@ EXEMPT = {
     "For NaN its recurrence may give a variable that it never set, and near overflow their order decides.": {
         " ".join(name for name in RULES.rules if "polynomial" in name): "nan extremes"
     },
+    "It casts to an integer, and C does not define that out of range.": {
+        aten("fake_quantize_per_channel_affine"): "nan inf -inf extremes",
+        "quantized_decomposed.quantize_per_tensor quantized_decomposed.quantize_per_channel": "nan",
+    },
     "The steps of a factorisation or a Fourier transform are not defined, nor where they turn to NaN.": {
         aten(
             """cholesky_inverse cholesky_solve linalg_cholesky linalg_det linalg_eigvalsh linalg_inv linalg_qr
             linalg_householder_product linalg_matrix_exp linalg_matrix_power linalg_matrix_rank linalg_pinv
             linalg_slogdet linalg_solve linalg_solve_triangular linalg_svdvals linalg_tensorinv logdet
-            pinverse _fft_r2c fft_rfft fft_rfft2 fft_rfftn fft_ihfft fft_ihfft2 fft_ihfftn stft"""
+            pinverse _fft_r2c fft_rfft fft_rfft2 fft_rfftn fft_ihfft fft_ihfft2 fft_ihfftn stft istft"""
         ): EVERY_VALUE
     },
     "ONNX leaves open what a coordinate or a score that is not finite picks.": {
@@ -50,7 +54,7 @@ EXEMPT = {
     "They are random, so only their moments are compared.": {
         aten(
             """bernoulli dropout feature_dropout alpha_dropout feature_alpha_dropout exponential normal
-            normal_functional rand_like randint_like randn_like uniform"""
+            multinomial normal_functional rand_like randint_like randn_like uniform"""
         ): EVERY_VALUE
     },
     "PyTorch refuses it, or would fill the memory.": {

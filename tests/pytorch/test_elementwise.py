@@ -215,6 +215,8 @@ def test_random_numbers_have_their_distributions():
             *[F.dropout(x * 0 + 1, 0.2), F.dropout1d((x * 0 + 1)[None, :, None], 0.2)],
             *each(F, "alpha_dropout feature_alpha_dropout", x[None] / 2, 0.3, True),
             F.rrelu(x * 0 - 1, training=True),
+            torch.multinomial(torch.tensor([1.0, 0, 3]), size[0], True),
+            torch.multinomial(torch.tensor([1.0, 0, 3, 9]).expand(size[0], 4), 2)[:, 1],
         ]
         return [torch.stack([y.float().mean(), y.float().std()]) for y in drawn]
 

@@ -301,3 +301,38 @@ def test_boxes():
         floats(12),
         skip=True,
     )
+
+
+def test_an_embedding_shortens_the_rows_that_it_reads():
+    def looked_up(table):
+        table = table.clone()
+        return [F.embedding(torch.tensor([[3, 0], [3, 1]]), table, max_norm=2.0, norm_type=3.0), table]
+
+    check(looked_up, floats(5, 4))
+
+
+def test_quantization():
+    TORCH.call(lambda: __import__("torch.ao.quantization.fx._decomposed") and None)
+
+    def rounded(x, q):
+        library, limits = torch.ops.quantized_decomposed, (-20, 30)
+        scales, zeros = torch.tensor([0.1, 0.07, 0.3, 0.05]), torch.tensor([0, 3, -2, 1])
+        codes = [
+            library.quantize_per_tensor(x, 0.1, 3, *limits, torch.int8),
+            library.quantize_per_tensor.tensor(x, scales[1], zeros[1], *limits, torch.int8),
+            library.quantize_per_channel(x, scales, zeros, 1, *limits, torch.int8),
+            library.quantize_per_channel(x, scales.double(), zeros, 1, *limits, torch.int8),
+        ]
+        return [
+            codes,
+            library.dequantize_per_tensor(q, 0.1, 3, *limits, torch.int8),
+            library.dequantize_per_tensor(q, 0.1, 3, *limits, torch.int8, out_dtype=torch.float16),
+            library.dequantize_per_tensor.tensor(q, scales[1], zeros[1], *limits, torch.int8),
+            [library.dequantize_per_channel(q, scales, z, 1, *limits, torch.int8) for z in (zeros, None)],
+            torch.fake_quantize_per_tensor_affine(x, 0.1, 3, *limits),
+            torch.fake_quantize_per_tensor_affine(x, scales[1], zeros[1].int(), *limits),
+            torch.fake_quantize_per_channel_affine(x, scales, zeros.int(), 1, *limits),
+        ]
+
+    ties = (np.arange(-60, 60, dtype="f") * np.float32(0.05)).repeat(4).reshape(-1, 4, 1)
+    check(rounded, ties, np.arange(-20, 20, dtype="int8").reshape(5, 4, 2))

@@ -214,3 +214,32 @@ def test_complex_numbers():
         ],
         floats(9, 2),
     )
+
+
+def test_runs_and_running_extremes():
+    def runs(x):
+        return [
+            [torch.unique_consecutive(x, True, True, dim) for dim in (None, 0, 1)],
+            torch.unique_consecutive(x[0]),
+            [each(torch, "cummax cummin", x, dim) for dim in (0, -1)],
+        ]
+
+    x = np.array([[1, 1, 2, 2, 2, 0, 3], [1, 1, 2, 2, 2, 0, 3], [3, 3, 1, 1, 0, 0, 3]], "f")
+    check(runs, x, free=[[1]], more=[[x[:, :2]]])
+
+
+def test_an_ellipsis_broadcasts():
+    check(lambda x: torch.einsum("...ik,...k->...i", x, x[0, 0]), floats(2, 3, 4))
+
+
+def test_a_signal_comes_back_from_its_spectra():
+    def signals(pairs):
+        spectra, window = torch.view_as_complex(pairs), torch.hamming_window(6)
+        return [
+            torch.istft(spectra, 8, window=torch.hann_window(8)),
+            torch.istft(spectra[0], 8, 3, 6, window, normalized=True, length=18),
+            torch.istft(spectra, 8, 4, center=False, length=9),
+            torch.istft(spectra[:, :4], 4, 1, onesided=False),
+        ]
+
+    check(signals, floats(2, 5, 6, 2))

@@ -8,11 +8,17 @@ from onnxport.graph.dims import is_static
 from onnxport.ops.movement import moveaxis
 from onnxport.tensor import Operand, Tensor, op
 from onnxport.tensor.arithmetic import promote
+from onnxport.tensor.einsum import einsum_as_matmul
 from onnxport.tensor.sizes import as_scalars
 
 
 def einsum(equation: str, *operands: Operand) -> Tensor:
-    return op.Einsum(*promote(*operands), equation=equation)
+    tensors, terms = promote(*operands), equation.replace(" ", "").partition("->")[0].split(",")
+    pairs = zip(tensors, terms, strict=False)
+    spreads = {x.rank - len(term) for x, term in pairs if x.dims is not None and "..." in term}
+    # ONNX's wants `...` to stand for as many axes in every operand.
+    product = einsum_as_matmul(equation, tensors) if len(spreads) > 1 and len(terms) == len(tensors) else None
+    return op.Einsum(*tensors, equation=equation) if product is None else product
 
 
 def tensordot(a: Operand, b: Operand, axes: int | Sequence[int | Sequence[int]] = 2) -> Tensor:

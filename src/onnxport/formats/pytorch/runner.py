@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import io
 import json
 import math
@@ -36,6 +37,8 @@ class Runner:
             self._stored = {k: x for index in model["indexes"] for k, x in self._load(archive, index).items()}
         if any("torchvision" in target for target in model["targets"]):
             import torchvision  # noqa: F401  # which registers its operators
+        if any("quantized_decomposed" in target for target in model["targets"]):
+            importlib.import_module("torch.ao.quantization.fx._decomposed")
 
     def _load(self, archive: zipfile.ZipFile, index: str) -> Any:
         def unpickled(member: str) -> Any:

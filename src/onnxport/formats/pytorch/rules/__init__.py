@@ -26,6 +26,7 @@ from onnxport.formats.pytorch.rules import (  # noqa: F401
     movement,
     normalisation,
     ordering,
+    quantization,
     random,
     reductions,
     special,

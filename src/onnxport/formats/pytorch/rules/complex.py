@@ -14,7 +14,7 @@ from onnxport.formats.pytorch.rules.table import COMPLEX, MOVING, RULES, cast, r
 from onnxport.graph.dtypes import DType
 from onnxport.ops import complex_maths
 from onnxport.ops.complex import Complex
-from onnxport.tensor import Size, Sizes, Tensor
+from onnxport.tensor import Size, Sizes, Tensor, op, vector
 from onnxport.translation.source import SourceNode
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -188,10 +188,48 @@ def stft(
 ) -> Complex | Tensor:
     """A signal that is to be centred has been padded already."""
     require(isinstance(x, Tensor) and not is_among([window]), "for complex numbers")
-    window = ops.ones([win_length or n_fft], x.dtype) if window is None else window
-    spare = n_fft - window.shape[0]
     frames = unfold(x, dimension=-1, size=n_fft, step=hop_length or n_fft // 4)
-    frames *= ops.pad(window, [(spare // 2, spare - spare // 2)])
+    frames *= _centred(window, win_length or n_fft, n_fft, x.dtype)
     spectra = _transform(frames, "r2c" if onesided else "c2c", [-1], [n_fft], False, normalized / 2)
     result: Complex = spectra.map(lambda part: part.mT)
     return result if dtype.kind == "c" else result.pairs()
+
+
+@rule("istft", COMPLEX, ignore="onesided")
+def istft(
+    spectra: Complex,
+    *,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Tensor | None = None,
+    center: bool = True,
+    normalized: bool = False,
+    length: Size | None = None,
+    return_complex: bool = False,
+) -> Tensor:
+    """The frames are added where they overlap, and divided by the like sum of the squared window."""
+    require(not (return_complex or is_among([window])), "for a complex signal")
+    frames = spectra.map(lambda part: part.mT)
+    frames = _transform(frames, "c2r", [-1], [n_fft], True, 0.5 if normalized else 1)
+    window = _centred(window, win_length or n_fft, n_fft, frames.dtype)
+    *batch, count, _ = frames.shape
+    hop = hop_length or n_fft // 4
+    total = n_fft + hop * (count - 1)
+
+    def overlapped(rows: Tensor) -> Tensor:
+        columns = rows.reshape(-1, count, n_fft).mT
+        return op.Col2Im(columns, vector([1, total]), [1, n_fft], strides=[1, hop]).flatten(1)
+
+    signal = overlapped(frames * window) / overlapped(ops.broadcast_to(window * window, [count, n_fft]))
+    start = n_fft // 2 if center else 0
+    length = total - 2 * start if length is None else length
+    signal = signal[:, start : start + length]
+    return ops.pad(signal, [(0, 0), (0, length - signal.shape[1])]).reshape(*batch, length)
+
+
+def _centred(window: Tensor | None, width: int, n_fft: int, dtype: DType) -> Tensor:
+    """In a frame of zeros. Without one, the window is all ones."""
+    window = ops.ones([width], dtype) if window is None else window
+    spare = n_fft - window.shape[0]
+    return ops.pad(window, [(spare // 2, spare - spare // 2)])

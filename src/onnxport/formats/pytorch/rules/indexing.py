@@ -15,6 +15,7 @@ from onnxport.formats.pytorch.rules.table import (
     require,
     rule,
     same_as,
+    wide,
 )
 from onnxport.graph.dtypes import BOOL, INT64, UINT8, highest, is_float, lowest
 from onnxport.ops.segments import unsorted_segment
@@ -60,6 +61,15 @@ def nonzero_static(x: Tensor, *, size: Size, fill_value: int = -1) -> Tensor:
 @rule("embedding", ignore="padding_idx scale_grad_by_freq sparse")
 def embedding(weight: Tensor, indices: Tensor) -> Tensor:
     return op.Gather(weight, indices)
+
+
+@rule("embedding_renorm")
+def embedding_renorm(weight: Tensor, indices: Tensor, *, max_norm: float, norm_type: float) -> Tensor:
+    """What an embedding with `max_norm` does to the rows that it is about to read."""
+    rows = op.Gather(weight, indices.reshape(-1))
+    sizes = ops.vector_norm(wide(rows), 1, ord=norm_type, keepdims=True)
+    factors = where(sizes > max_norm, max_norm / (sizes + 1e-7), 1)
+    return _put_rows(weight, 0, indices, rows * factors.astype(weight.dtype))
 
 
 @rule("embedding_bag", ignore="scale_grad_by_freq sparse")

@@ -1,12 +1,13 @@
 """Extremes with their positions, sorting and searching."""
 
 import math
+import operator
 from collections.abc import Callable
 
 from onnxport import ops
 from onnxport.formats.pytorch.rules.table import ALONG, Scalar, cast, promoted, require, rule
 from onnxport.graph.dtypes import BOOL, INT64, UINT8
-from onnxport.tensor import Size, Tensor, op, where
+from onnxport.tensor import Size, Tensor, op, vector, where
 
 
 def _ordered(x: Tensor) -> Tensor:
@@ -123,9 +124,49 @@ def isin(
 @rule("_unique2 _unique", ignore="sorted return_inverse return_counts")
 def unique(x: Tensor, *, result_types: list[object]) -> list[Tensor]:
     found = ops.unique_all(x)
-    pairs = zip([found.values, found.inverse_indices, found.counts], result_types, strict=False)
-    # A result that was not asked for is empty.
+    return _asked_for([found.values, found.inverse_indices, found.counts], result_types)
+
+
+@rule("unique_consecutive", ignore="return_inverse return_counts")
+def unique_consecutive(x: Tensor, *, dim: int | None = None, result_types: list[object]) -> list[Tensor]:
+    """The first of each run of equal elements, or of equal slices along `dim`."""
+    rows = x.reshape(-1) if dim is None else x.moveaxis(dim, 0)
+    places = ops.arange(rows.shape[0])
+    changes = rows != op.Gather(rows, ops.maximum(places - 1, 0))
+    is_first = (places == 0) | (changes.flatten(1).any(1) if rows.rank > 1 else changes)
+    (starts,) = ops.nonzero(is_first)
+    runs, ends = ops.cumsum(is_first.astype(INT64), 0) - 1, ops.concat([starts, vector(rows.shape[0])])[1:]
+    values = op.Gather(rows, starts)
+    found = [values, runs.reshape(x.shape)] if dim is None else [values.moveaxis(0, dim), runs]
+    return _asked_for([*found, ends - starts], result_types)
+
+
+def _asked_for(results: list[Tensor], result_types: list[object]) -> list[Tensor]:
+    """A result that was not asked for is empty."""
+    pairs = zip(results, result_types, strict=False)
     return [ops.zeros(0, INT64) if getattr(type, "dims", None) == (0,) else y for y, type in pairs]
+
+
+def _running(beats: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., list[Tensor]]:
+    def running(x: Tensor, *, dim: int) -> list[Tensor]:
+        """Each turn doubles the stretch that is looked back on. NaN wins, and of equals the last."""
+        rows = _ordered(x).moveaxis(dim, -1)
+        places = ops.arange(rows.shape[-1])
+
+        def turn(reach: Tensor, best: Tensor, at: Tensor) -> list[Tensor]:
+            earlier, there = (op.Gather(each, ops.maximum(places - reach, 0), axis=-1) for each in (best, at))
+            stays = ops.isnan(best) | beats(best, earlier)
+            return [2 * reach, where(stays, best, earlier), where(stays, at, there)]
+
+        start = [ops.asarray(1), rows, ops.broadcast_to(places, rows.shape)]
+        _, *results = ops.while_loop(lambda reach, *_: reach < rows.shape[-1], turn, start)
+        return [y.moveaxis(-1, dim) for y in results]
+
+    return running
+
+
+rule("cummax", ALONG)(_running(operator.ge))
+rule("cummin", ALONG)(_running(operator.le))
 
 
 @rule("bincount")

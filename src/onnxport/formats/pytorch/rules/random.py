@@ -3,6 +3,7 @@
 from onnxport import ops
 from onnxport.formats.pytorch.rules.table import Scalar, cast, rule
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
+from onnxport.ops.sampling import categories
 from onnxport.tensor import Size, Sizes, Tensor
 
 
@@ -46,3 +47,15 @@ def normal_like(x: Tensor, *, mean: float = 0, std: float = 1) -> Tensor:
 @rule("exponential")
 def exponential(x: Tensor, *, lambd: float = 1) -> Tensor:
     return ops.log1p(-ops.random_uniform(x.shape, x.dtype)) / -lambd
+
+
+@rule("multinomial")
+def multinomial(x: Tensor, *, num_samples: Size, replacement: bool = False) -> Tensor:
+    """Without replacement the classes race, each with an exponential time whose rate is its weight."""
+    weights = x.astype(FLOAT64).reshape(-1, x.shape[-1])
+    if replacement:
+        drawn = categories(ops.log(weights), ops.random_uniform([weights.shape[0], num_samples], FLOAT64))
+    else:
+        speeds = ops.where(weights > 0, weights / abs(exponential(weights)), -1)
+        drawn = ops.top_k(speeds, num_samples, assume_no_nan=True)[1]
+    return drawn if x.rank == 2 else drawn.squeeze(0)
