@@ -66,6 +66,14 @@ def test_a_found_layer_keeps_what_is_not_finite(name):
     check(LAYERS[name], floats(8, 2, 3, 6), more=[[x]], skip=["extremes"])
 
 
+def test_after_a_relu_two_nodes_keep_a_nan_through_a_pool():
+    def function(x):
+        return lax.reduce_window(jax.nn.relu(x), -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+
+    counts = op_counts(check(function, floats(2, 6, 6, 3), shapes=["n, ..."], skip=["extremes"]).model)
+    assert (counts["MaxPool"], counts["Conv"], counts["Where"]) == (1, 1, 0)
+
+
 def test_an_average_that_leaves_the_padding_out():
     def function(x):
         return pool(x, 0.0, lax.add, "SAME") / pool(jnp.ones((1, 1, 5, 6)), 0.0, lax.add, "SAME")
