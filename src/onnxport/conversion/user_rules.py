@@ -14,7 +14,6 @@ from onnxport.base.errors import UnsupportedError, UsageError
 from onnxport.formats import FORMATS
 from onnxport.graph.dtypes import to_onnx
 from onnxport.graph.nodes import Domain
-from onnxport.graph.protos import attribute_proto
 from onnxport.graph.types import TensorType, Type, tensor_type
 from onnxport.tensor import Tensor, builder
 from onnxport.translation.options import RuleSource
@@ -95,6 +94,8 @@ def with_custom_ops(
 def _custom_node(
     *operands: Any, _node: SourceNode, _types: Mapping[str, Type], _domain: str, **attributes: Any
 ) -> tuple[Any, ...]:
+    from onnxport.graph.protos import attribute_proto  # `inspect` need not import onnx
+
     inputs = [*_flat(operands), *(x for x in attributes.values() if isinstance(x, Tensor))]
     if not all(x is None or isinstance(x, Tensor) for x in inputs):
         raise UnsupportedError("a custom node can take only tensors")

@@ -1,6 +1,7 @@
 """Arrays as ONNX's tensors, and back. onnx's own helpers give other types from release to release."""
 
 import math
+from functools import cache
 
 import numpy as np
 from onnx import TensorProto
@@ -46,11 +47,14 @@ def tensor_proto(array: Array, name: str | None = None) -> TensorProto:
 
 def tensor_array(proto: TensorProto) -> Array:
     """Raises ValueError unless the message itself holds just the data that its type and shape call for."""
-    dtype, shape = from_onnx(proto.data_type), tuple(proto.dims)
+    dtype, shape = from_onnx(proto.data_type), tuple(proto.dims[:])
     if dtype == STRING:
         return np.array([text.decode() for text in proto.string_data], STRING).reshape(shape)
     if proto.HasField("raw_data"):
-        return from_raw_bytes(np.frombuffer(proto.raw_data, UINT8), dtype, shape)
+        raw = proto.raw_data
+        if _is_stored_as_it_is(dtype) and len(raw) == math.prod(shape) * dtype.itemsize:
+            return np.ndarray(shape, dtype, raw)
+        return from_raw_bytes(np.frombuffer(raw, UINT8), dtype, shape)
     if dtype in _FIELDS:
         field, stored = _FIELDS[dtype]
         return np.array(getattr(proto, field), stored).view(dtype).reshape(shape)
@@ -63,8 +67,9 @@ def tensor_array(proto: TensorProto) -> Array:
 
 def raw_bytes(array: Array) -> bytes:
     """Little-endian. Elements narrower than a byte follow each other from its lowest bit."""
-    width = bit_width(array.dtype)
-    if width >= 8:
+    if _is_stored_as_it_is(array.dtype):
+        return array.tobytes()
+    if (width := bit_width(array.dtype)) >= 8:
         return array.astype(little_endian(array.dtype), copy=False).tobytes()
     codes = np.ascontiguousarray(array).view(UINT8).reshape(-1, 1)
     return np.packbits(np.unpackbits(codes, 1, width, "little"), bitorder="little").tobytes()
@@ -86,6 +91,11 @@ def from_raw_bytes(raw: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
             column |= raw[byte + 1 :: period // 8][: len(column)] << (8 - shift)
     codes &= (1 << width) - 1
     return codes.view(dtype).reshape(shape)
+
+
+@cache
+def _is_stored_as_it_is(dtype: DType) -> bool:
+    return bit_width(dtype) >= 8 and little_endian(dtype) == dtype
 
 
 def little_endian(dtype: DType) -> DType:

@@ -60,13 +60,13 @@ def attribute_proto(name: str, value: Any, kind: int | None = None) -> Attribute
 def attribute_value(proto: AttributeProto) -> Any:
     if proto.type == AttributeProto.INTS:  # by far the commonest, and its elements need no second look
         return tuple(proto.ints)
-    return _plain(helper.get_attribute_value(proto))
+    return plain(helper.get_attribute_value(proto))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     match value:
         case list():
-            return tuple(map(_plain, value))
+            return tuple(map(plain, value))
         case TensorProto():
             return tensor_array(value)
         case TypeProto():

@@ -16,6 +16,13 @@ from onnxport.graph.dtypes import DType, onnx_name
 OPSET = 29
 
 
+class Kind:
+    """ONNX's codes for the kinds of attribute."""
+
+    FLOAT, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS = range(1, 9)
+    TYPE_PROTO = 13
+
+
 class Parameter(NamedTuple):
     name: str
     type_variable: str
@@ -43,10 +50,10 @@ class Schema:
 
     def input(self, index: int) -> Parameter:
         """The last parameter repeats."""
-        return self.inputs[min(index, len(self.inputs) - 1)]
+        return self.inputs[index if index < len(self.inputs) else -1]
 
     def output(self, index: int) -> Parameter:
-        return self.outputs[min(index, len(self.outputs) - 1)]
+        return self.outputs[index if index < len(self.outputs) else -1]
 
 
 @cache

@@ -270,6 +270,57 @@ def _scaled(dim: Dim, scale: float) -> Dim:
     return product([dim, int(scale)]) if scale == int(scale) else fresh()
 
 
+@_shape_of("Gather")
+def _gather(node: Node) -> Dims | None:
+    data, indices = node[0].dims, node[1].dims
+    if data is None or indices is None:
+        return None
+    axis = normal_axis(node.attrs["axis"], len(data))
+    return (*data[:axis], *indices, *data[axis + 1 :])
+
+
+@_shape_of("MatMul")
+def _matmul(node: Node) -> Dims | None:
+    a, b = node[0].dims, node[1].dims
+    if a is None or b is None:
+        return None
+    _require_equal(a[-1], b[-2] if len(b) > 1 else b[0])
+    batch = broadcast(a[:-2], b[:-2])
+    return None if batch is None else (*batch, *a[-2:-1], *b[1:][-1:])
+
+
+@_shape_of("Gemm")
+def _gemm(node: Node) -> Dims | None:
+    a, b = node[0].dims, node[1].dims
+    if a is None or b is None:
+        return None
+    rows, width = reversed(a) if node.attrs["transA"] else a
+    height, columns = reversed(b) if node.attrs["transB"] else b
+    _require_equal(width, height)
+    return rows, columns
+
+
+def _require_equal(a: Dim, b: Dim) -> None:
+    if isinstance(a, int) and isinstance(b, int) and a != b:
+        raise ValueError(f"{a} is not {b}")
+
+
+@_shape_of("GlobalAveragePool", "GlobalMaxPool")
+def _global_pool(node: Node) -> Dims | None:
+    dims = node[0].dims
+    return None if dims is None else (dims[0], dims[1], *[1] * (len(dims) - 2))
+
+
+@_shape_of("BatchNormalization")
+def _batch_norm(node: Node) -> list[Dims | None]:
+    dims, statistics = node[0].dims, node.dependencies[1:]
+    for vector in statistics:
+        if vector.dims is not None and dims is not None:
+            (length,) = vector.dims
+            _require_equal(length, dims[1] if len(dims) > 1 else 1)
+    return [dims, statistics[2].dims, statistics[3].dims]
+
+
 @_shape_of("Attention")
 def _attention(node: Node) -> list[Dims | None]:
     """The result, the keys and values with those of the past before them, and the scores."""

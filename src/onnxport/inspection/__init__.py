@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from onnxport.base.errors import ConversionError
 from onnxport.base.options import PathLike
-from onnxport.conversion.reading import job_for, locate, read_found
+from onnxport.conversion.reading import Reading, job_for, locate, read_found
 from onnxport.formats.contents import Contents, Encoding
 from onnxport.formats.format import shown
 from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.types import TensorType, Type
-from onnxport.inspection.targets import Fit, fits
+from onnxport.inspection.fit import Fit
 from onnxport.translation.options import ReadOptions
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import SourceModel, names_in
@@ -105,8 +106,14 @@ def inspect_model(
             _operators(contents, all_rules),
             _tensors(contents, types) if with_tensors else None,
             notes,
-            fits(reading, found.path, target) if target else (),
+            _fits(reading, found.path, target) if target else (),
         )
+
+
+def _fits(reading: Reading, path: Path, target: str) -> Sequence[Fit]:
+    from onnxport.inspection.targets import fits  # which alone needs onnx, the passes and lowering
+
+    return fits(reading, path, target)
 
 
 def _types(model: SourceModel, rules: RuleSet) -> Mapping[str, Type]:

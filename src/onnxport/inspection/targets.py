@@ -1,9 +1,7 @@
 """Which runtimes can take a model, and why the others cannot. It goes by their tables, and runs none."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import onnx
 
@@ -11,6 +9,7 @@ from onnxport import runtimes
 from onnxport.base.diagnostics import Diagnostics, collecting
 from onnxport.base.errors import UnsupportedError
 from onnxport.conversion.reading import Reading
+from onnxport.inspection.fit import Fit
 from onnxport.lowering.legalize import Legalizer
 from onnxport.lowering.target import Target
 from onnxport.oracles.sessions import read_proto
@@ -18,13 +17,6 @@ from onnxport.runtimes.runtime import Runtime
 from onnxport.tensor.nodes import Model
 
 EVERY_TARGET = "all"
-
-
-@dataclass(frozen=True)
-class Fit:
-    target: str
-    verdict: Literal["as it is", "once converted", "no"]
-    reasons: tuple[str, ...]
 
 
 def fits(reading: Reading, path: Path, target: str) -> list[Fit]:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from onnx import AttributeProto
 
 from onnxport.base.errors import OpsetError
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32, INT64, is_float
 from onnxport.graph.families import REDUCTIONS
-from onnxport.graph.schemas import Schema, find_schema, schema_of
+from onnxport.graph.schemas import Kind, Schema, find_schema, schema_of
 from onnxport.graph.window import POOLS, Window
 from onnxport.tensor import Tensor, constant
 from onnxport.tensor.nodes import Node
@@ -116,7 +115,7 @@ def _fit_signature(draft: _Draft, target: Schema) -> None:
 
 
 def _as_attribute(values: list[Any], kind: int) -> Any:
-    return tuple(values) if kind in (AttributeProto.INTS, AttributeProto.FLOATS) else values[0]
+    return tuple(values) if kind in (Kind.INTS, Kind.FLOATS) else values[0]
 
 
 def _count_axes_from_front(draft: _Draft) -> None:

@@ -6,10 +6,9 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import TensorProto
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
-from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING
+from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, from_onnx_name, to_onnx
 from onnxport.graph.schemas import Schema, find_schema, schema_at, schema_of
 from onnxport.tensor import Operand, Tensor, as_tensor, constant, full_like, op
 from onnxport.tensor.subgraphs import CONTROL_FLOW
@@ -120,7 +119,7 @@ def _slope_for_each_channel(call: _Call) -> None:
 
 @_before(6, "Cast")
 def _type_by_name(call: _Call) -> None:
-    call.attrs["to"] = TensorProto.DataType.Value(call.attrs["to"])
+    call.attrs["to"] = to_onnx(from_onnx_name(call.attrs["to"].lower()))
 
 
 @_before(4, "Concat")

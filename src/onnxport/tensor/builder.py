@@ -144,7 +144,12 @@ def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: in
     scope, operands = _scope.get(), tuple(inputs)
     while operands and operands[-1] is None:
         operands = operands[:-1]
-    answer = _answer(op, operands, attrs, count, scope)
+    try:
+        question = memo.question(op, operands, attrs, count)
+        answer = scope.answers.get(question) if scope else None
+    except TypeError:  # an attribute is an array
+        question = answer = None
+    answer = answer or _new_answer(question, Node(op, operands, attrs, scope, None), count)
     key = _key(answer.form, operands) if scope and scope.shares else None
     if scope and key and (results := scope.find(key)):
         return results
@@ -162,34 +167,25 @@ def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: in
     return _finished(node, key, scope)
 
 
-def _answer(op: str, operands: Operands, attrs: Attributes, count: int, scope: Scope | None) -> memo.Answer:
-    if scope is None:
-        return _inferred(op, operands, attrs, count)
-    question = memo.question(op, operands, attrs, count)
-    try:
-        return scope.answers[question]
-    except KeyError:
-        pass
-    except TypeError:  # an attribute is an array
-        question = None
-    answer = _inferred(op, operands, attrs, count)
-    if question and op not in RANDOM and memo.may_be_kept(answer, attrs):
+def _new_answer(question: Hashable, asked: Node, count: int) -> memo.Answer:
+    answer, scope = _inferred(asked, count), _scope.get()
+    if scope and question and asked.op not in RANDOM and memo.may_be_kept(answer, asked.attrs):
         # Equal types become one object, so that the next layer's question is one that was asked before.
         answer.types = [scope.types.setdefault(type, type) for type in answer.types]
         scope.answers[question] = answer
     return answer
 
 
-def _inferred(op: str, operands: Operands, attrs: Attributes, count: int) -> memo.Answer:
-    schema = schema_of(op)
-    node = Node(op, operands, filled := {**schema.defaults, **attrs}, None, None)
+def _inferred(asked: Node, count: int) -> memo.Answer:
+    op, schema = asked.op, schema_of(asked.op)
+    node = Node(op, asked.inputs, attrs := {**schema.defaults, **asked.attrs}, None, None)
     if op in ALONG_AXIS:
-        _count_axis_from_front(filled, operands[0])
+        _count_axis_from_front(attrs, node.inputs[0])
     if op in SLIDING:
         node.attrs = canonical_attributes(node)
     types = infer_types(node, schema, count)
     form = Form() if op in RANDOM else Form.of(op, node.attrs, count)
-    operand_types = [x.type for x in operands if x is not None]
+    operand_types = [x.type for x in node.inputs if x is not None]
     return memo.Answer(node.attrs, form, types, operand_types, count == 1 and may_have_contents(types[0]))
 
 

@@ -44,7 +44,8 @@ def may_be_kept(answer: Answer, asked: Attributes) -> bool:
     has_zero = any(isinstance(value, float) and not value for value in asked.values())
     if has_zero or not all(isinstance(type, TensorType) for type in answer.types):
         return False
-    return _factors(answer.types) <= _factors(answer.operand_types)
+    own = _factors(answer.types)
+    return not own or own <= _factors(answer.operand_types)
 
 
 def _factors(types: Sequence[Type]) -> set[str]:

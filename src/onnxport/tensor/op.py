@@ -10,28 +10,23 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, TensorProto, TypeProto
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UNKNOWN, as_dtype, to_onnx
-from onnxport.graph.encoding import tensor_array
 from onnxport.graph.families import ALL_OUTPUTS, WITH_SUBGRAPHS
 from onnxport.graph.nodes import AttributeReference
-from onnxport.graph.protos import type_from_proto
-from onnxport.graph.schemas import Parameter, Schema, as_operator, placed, schema_of
+from onnxport.graph.schemas import Kind, Parameter, Schema, as_operator, placed, schema_of
 from onnxport.tensor import builder, literals
 from onnxport.tensor.core import Number, Operand, Tensor
 
 _PLAIN: dict[int, Callable[[Any], Any]] = {
-    AttributeProto.FLOAT: float,
-    AttributeProto.INT: int,
-    AttributeProto.FLOATS: lambda values: tuple(map(float, values)),
-    AttributeProto.INTS: lambda values: tuple(map(int, values)),
-    AttributeProto.STRINGS: tuple,
-    AttributeProto.TYPE_PROTO: lambda value: (
-        type_from_proto(value) if isinstance(value, TypeProto) else value
-    ),
-    AttributeProto.TENSOR: lambda value: _as_constant(value).numpy(),
+    Kind.FLOAT: float,
+    Kind.INT: int,
+    Kind.FLOATS: lambda values: tuple(map(float, values)),
+    Kind.INTS: lambda values: tuple(map(int, values)),
+    Kind.STRINGS: tuple,
+    Kind.TYPE_PROTO: lambda value: _decoded(value),
+    Kind.TENSOR: lambda value: _as_constant(value).numpy(),
 }
 _JUST_TENSOR = frozenset({Tensor})
 _ELEMENT_TYPES = frozenset({"to", "dtype", "output_dtype", "output_datatype"})
@@ -82,7 +77,16 @@ def _constant(attributes: dict[str, Any]) -> Tensor:
 
 
 def _as_constant(value: Any, dtype: np.dtype[Any] | None = None) -> Tensor:
-    return literals.as_tensor(tensor_array(value) if isinstance(value, TensorProto) else value, dtype)
+    return literals.as_tensor(_decoded(value), dtype)
+
+
+def _decoded(value: Any) -> Any:
+    """A caller may give a tensor or a type as ONNX's message."""
+    if not hasattr(value, "SerializeToString"):
+        return value
+    from onnxport.graph.protos import plain  # which imports onnx
+
+    return plain(value)
 
 
 def _inputs(schema: Schema, operands: Sequence[Operand | None]) -> Sequence[Tensor | None]:

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from onnx import AttributeProto
-
 from onnxport.base.errors import InvalidModelError, UnsupportedError
-from onnxport.graph.schemas import schema_of
+from onnxport.graph.schemas import Kind, schema_of
 from onnxport.graph.types import SequenceType
 from onnxport.tensor import op
 from onnxport.tensor.control import Step, cond, loop, scan
@@ -99,7 +97,7 @@ def apply_with_functions(
     for key in attrs.keys() - schema.attribute_kinds.keys():
         raise InvalidModelError(f"{name} has no attribute {key!r}")
     for key, kind in schema.attribute_kinds.items():
-        if kind == AttributeProto.GRAPH:
+        if kind == Kind.GRAPH:
             attrs[key] = _as_body(attrs.get(key), f"the {key} of {name}")
     results = CONTROL_FLOW[name](*(None if x is None else as_tensor(x) for x in operands), **attrs)
     if count not in (None, len(results)):

@@ -1,5 +1,6 @@
 """ONNX's stored tensors, left where they are until they are needed."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import cast
@@ -16,6 +17,8 @@ from onnxport.graph.mapping import map_file, to_read
 from onnxport.graph.protos import place_outside
 from onnxport.graph.weights import SMALL, Data, Weight, load, view
 from onnxport.writer.wire import field
+
+_EXTERNAL = TensorProto.EXTERNAL
 
 
 def parse_model(path: Path) -> ModelProto:
@@ -59,11 +62,13 @@ class TensorReader:
         self.files: dict[Path, memoryview] = {}
 
     def read(self, proto: TensorProto) -> Data:
-        if not is_onnx_type(proto.data_type) or min(proto.dims, default=0) < 0:
+        shape, is_external = tuple(proto.dims[:]), proto.data_location == _EXTERNAL
+        if not is_onnx_type(proto.data_type) or (shape and min(shape) < 0):
             raise InvalidModelError(f"tensor {proto.name!r} has an invalid type or shape")
-        dtype, shape = from_onnx(proto.data_type), tuple(proto.dims)
-        weight = Weight(shape, dtype, lambda: _decoded(proto))
-        if proto.data_location == TensorProto.EXTERNAL:
+        if not is_external and math.prod(shape) <= SMALL:
+            return _decoded(proto)
+        weight = Weight(shape, dtype := from_onnx(proto.data_type), lambda: _decoded(proto))
+        if is_external:
             length = -(-weight.size * bit_width(dtype) // 8)
             buffer, offset = self._external(proto, length)
             if bit_width(dtype) >= 8:

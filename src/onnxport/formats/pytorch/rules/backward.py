@@ -5,17 +5,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from onnxport import ops
-from onnxport.autodiff.reverse import pullback
 from onnxport.formats.pytorch.rules.table import RULES, rule
 from onnxport.formats.pytorch.rules.windows import convolution
 from onnxport.ops.segments import unsorted_segment
 from onnxport.tensor import Size, Sizes, Tensor, op, where
 
 
+def _pullback(forward: Callable[..., Sequence[Tensor]], xs: Sequence[Tensor], g: Tensor) -> Sequence[Tensor]:
+    from onnxport.autodiff.reverse import pullback  # few programs need it, and it is slow to import
+
+    return pullback(forward, xs, [g])
+
+
 def _of_pool(name: str) -> Callable[..., list[Tensor]]:
     def backward(g: Tensor, x: Tensor, **settings: Any) -> list[Tensor]:
         settings = settings or {"output_size": g.shape[-2:]}
-        return pullback(lambda x: [RULES.rules[name]([x], settings, {})], [x], [g])
+        return _pullback(lambda x: [RULES.rules[name]([x], settings, {})], [x], g)
 
     return backward
 
@@ -35,7 +40,7 @@ def max_pool_backward(g: Tensor, x: Tensor, *, indices: Tensor) -> Tensor:
 @rule("convolution_backward", ignore="bias_sizes output_mask")
 def convolution_backward(g: Tensor, x: Tensor, weight: Tensor, **settings: Any) -> list[Tensor]:
     settings = {name: value for name, value in settings.items() if name not in ("bias_sizes", "output_mask")}
-    found = pullback(lambda x, weight: [convolution(x, weight, **settings)], [x, weight], [g])
+    found = _pullback(lambda x, weight: [convolution(x, weight, **settings)], [x, weight], g)
     return [*found, g.sum([0, *range(2, g.rank)])]
 
 
