@@ -10,16 +10,16 @@ from onnxport.graph.schemas import Schema, find_schema, operator_names
 TARGET = Path(__file__).parent.parent / "src/onnxport/tensor/op.pyi"
 HEADER = """\
 # Written by tools/derive_op_stub.py.
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 from onnxport.graph.dtypes import DTypeLike
 from onnxport.tensor.core import Operand, Tensor
 
 def call(name: str, /, *operands: Operand | None, outputs: int | None = ..., **attributes: Any) -> Any: ...
-def results(
-    name: str, operands: Sequence[Operand | None], attributes: Mapping[str, Any], count: int
-) -> tuple[Tensor, ...]: ...
+def prepared(
+    name: str, attributes: Mapping[str, Any], count: int
+) -> Callable[[Sequence[Operand | None]], tuple[Tensor, ...]]: ...
 """
 KINDS = {
     AttributeProto.FLOAT: "float",

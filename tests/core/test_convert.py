@@ -11,7 +11,9 @@ import onnx
 import pytest
 
 import onnxport
+from onnxport.formats import FORMATS
 from onnxport.writer import files
+from onnxport.writer.messages import Skeleton
 from tests.kit.command import DIGITS, command
 
 
@@ -42,6 +44,28 @@ def test_no_framework_or_runtime_is_imported():
     ).stdout
     heavy = {"tensorflow", "paddle", "ai_edge_litert", "keras", "onnxruntime", "h5py", "rich"}
     assert heavy.isdisjoint(loaded.split())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--help"], ["inspect", str(DIGITS)], *(["ops", x.name] for x in FORMATS if x.name != "onnx")],
+    ids=lambda arguments: arguments[-1][-12:],
+)
+def test_commands_that_write_no_onnx_do_not_import_it(arguments):
+    program = (
+        f"import sys, onnxport.cli as c; c.main({arguments}, standalone_mode=False); print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True)
+    assert {"onnx", "onnxruntime"}.isdisjoint(loaded.stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("largest_in_memory", [0, 1 << 30])
+def test_a_model_of_any_size_goes_through_the_checker(largest_in_memory, monkeypatch):
+    monkeypatch.setattr(files, "_LARGEST_COPIED", largest_in_memory)
+    text = '<ir_version: 8, opset_import: ["": 18]> g (float[2] x) => (%s[2] y) { y = Abs(x) }'
+    files.check(Skeleton(onnx.parser.parse_model(text % "float"), {}))
+    with pytest.raises(onnxport.InvalidModelError, match="fails ONNX's checks"):
+        files.check(Skeleton(onnx.parser.parse_model(text % "int64"), {}))
 
 
 def test_the_interface_keeps_its_names_and_its_dynamic_dims_are_named():

@@ -15,6 +15,7 @@ import pytest
 from onnx import numpy_helper
 
 import onnxport
+from onnxport.graph import mapping
 from onnxport.graph.mapping import map_file
 
 
@@ -35,6 +36,19 @@ def test_a_mapped_file_holds_no_descriptor(tmp_path):
     path, before = save(tmp_path / "net.onnx"), len(os.listdir("/dev/fd"))
     views = [map_file(path) for _ in range(50)]
     assert len(os.listdir("/dev/fd")) <= before and views[-1] == path.read_bytes()
+
+
+def test_pages_are_given_back_while_a_weight_is_read_in_tiles(tmp_path, monkeypatch):
+    with (tmp_path / "weight").open("wb") as file:
+        file.truncate(size := 40 * mapping.PAGE_BYTES)
+    weight, given_back = np.frombuffer(map_file(tmp_path / "weight"), np.uint8), []
+    monkeypatch.setattr(mapping, "_give_back", lambda *span: given_back.append(span))
+    rows = mapping.to_read(weight).reshape(4, size // 4)
+    given_back.clear()
+    for start in range(0, size // 4, 1 << 18):
+        mapping.to_read(rows[:, start : start + (1 << 18)])
+    # Often enough to bound the memory, and not for each of the 80 tiles.
+    assert 3 <= sum(span[1] == size for span in given_back) <= 10
 
 
 def test_threads_convert_at_once(tmp_path):

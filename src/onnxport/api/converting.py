@@ -23,6 +23,7 @@ from onnxport.graph.dtypes import Array
 from onnxport.graph.mapping import letting_go
 from onnxport.graph.weights import load
 from onnxport.passes import Pass
+from onnxport.tensor.nodes import Model
 from onnxport.writer.messages import Skeleton
 from onnxport.writer.state import save_state
 
@@ -88,7 +89,10 @@ def run(
 ) -> Conversion:
     """`on_written` gets the result before its verification, which may be unable to run."""
     with begun(call, paths) as (job, reading):
-        result = _quantized(job, reading) if call.quantize else _exact(job, reading)
+        model = reading.translate()
+        if not call.verifies:
+            reading = reading.without_graph()
+        result = (_quantized if call.quantize else _exact)(job, reading, model)
         if on_written:
             on_written(result)
         return _verified(job, reading, result) if call.verifies else result
@@ -111,17 +115,15 @@ def finish(job: Job[ConvertCall], reading: Reading, skeleton: Skeleton) -> Conve
     return Conversion(path, tuple(messages), notices, written.summary, written.serialized, state=state)
 
 
-def _exact(job: Job[ConvertCall], reading: Reading) -> Conversion:
-    return finish(job, reading, pipeline.compile_model(reading.translate(), reading, job.options))
+def _exact(job: Job[ConvertCall], reading: Reading, model: Model) -> Conversion:
+    return finish(job, reading, pipeline.compile_model(model, reading, job.options))
 
 
-def _quantized(job: Job[ConvertCall], reading: Reading) -> Conversion:
+def _quantized(job: Job[ConvertCall], reading: Reading, model: Model) -> Conversion:
     from onnxport.quantization.quantizer import Quantizer
 
     quantizer = Quantizer(job.options, job.options.data)
-    skeleton = pipeline.compile_model(
-        reading.translate(), reading, job.options, [Pass("quantize", quantizer)]
-    )
+    skeleton = pipeline.compile_model(model, reading, job.options, [Pass("quantize", quantizer)])
     return replace(finish(job, reading, skeleton), quantization=quantizer.report)
 
 

@@ -1,6 +1,5 @@
 """From a translated model to the ONNX file: edits, passes, lowering and the writer."""
 
-import gc
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -23,7 +22,6 @@ from onnxport.writer.messages import Skeleton, build_skeleton
 from onnxport.writer.state import save_state, state_path
 
 OUTPUT = "the output"
-_MANY_NODES = 20_000
 
 
 class Written(NamedTuple):
@@ -53,22 +51,15 @@ def compile_model(
     model = edited(model, reading, options)
     log_stage("rules", None, model)
     model = passes.run([*planned_passes(model, options, optimize=options.optimize), *last], model)
-    skeleton = _lowered_and_encoded(model, options)
-    del model
-    if len(skeleton.proto.graph.node) > _MANY_NODES:
-        gc.collect()  # nodes and their values are cycles, and the checker needs as much memory again
-    limits.check_constants(skeleton.weight_bytes)
-    files.check(skeleton)
-    return skeleton
-
-
-def _lowered_and_encoded(model: Model, options: ConvertOptions) -> Skeleton:
     runtime = options.runtime
     lowered, opset = runtime.lower(
         model, options.opset, without=options.without, primitives=options.primitives
     )
     log_stage(f"lowering to opset {opset}", model, lowered)
-    return build_skeleton(lowered, opset, has_defaults=runtime.feeds_defaults)
+    skeleton = build_skeleton(lowered, opset, has_defaults=runtime.feeds_defaults)
+    limits.check_constants(skeleton.weight_bytes)
+    files.check(skeleton)
+    return skeleton
 
 
 def write(job: Job[ConvertOptions], skeleton: Skeleton, reading: Reading, path: Path | None) -> Written:

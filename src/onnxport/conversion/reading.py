@@ -25,7 +25,7 @@ from onnxport.tensor.nodes import Model
 from onnxport.translation.cutting import cut
 from onnxport.translation.options import ReadOptions
 from onnxport.translation.registry import RuleSet
-from onnxport.translation.source import SourceModel
+from onnxport.translation.source import SourceGraph, SourceModel
 from onnxport.translation.translate import translate
 from onnxport.translation.weights import Weights
 
@@ -84,6 +84,10 @@ class Reading:
     def translate(self, *, differentiable: bool = False, weights: Weights | None = None) -> Model:
         with surrogates.kept(differentiable):
             return translate(self.stored, self.rules, weights)
+
+    def without_graph(self) -> "Reading":
+        """All that is needed once the rules have run. The passes can use the source graph's memory."""
+        return replace(self, stored=replace(self.stored, graph=SourceGraph([], [], [])))
 
 
 def read(job: Job[ReadOptions], source: object, input_signature: object = None) -> Reading:

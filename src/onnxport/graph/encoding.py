@@ -1,6 +1,7 @@
 """Arrays as ONNX's tensors, and back. onnx's own helpers give other types from release to release."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -17,7 +18,6 @@ from onnxport.graph.dtypes import (
     UINT64,
     Array,
     DType,
-    as_dtype,
     bit_width,
     from_onnx,
     to_onnx,
@@ -35,14 +35,15 @@ _FIELDS: dict[DType, tuple[str, DType]] = {
 }
 
 
-def tensor_proto(array: Array, name: str | None = None) -> TensorProto:
-    dtype = as_dtype(array.dtype)
-    proto = TensorProto(name=name, dims=array.shape, data_type=to_onnx(dtype))
-    if dtype == STRING:
-        proto.string_data.extend(x if isinstance(x, bytes) else x.encode() for x in array.flat)
-    else:
-        proto.raw_data = raw_bytes(array)
-    return proto
+def tensor_proto(
+    array: Array, name: str | None = None, new: Callable[..., TensorProto] = TensorProto
+) -> TensorProto:
+    """`new` may be the `add` of a repeated field, which spares a copy."""
+    code = to_onnx(array.dtype)
+    if array.dtype.kind not in "OSU":
+        return new(name=name, dims=array.shape, data_type=code, raw_data=raw_bytes(array))
+    strings = [x if isinstance(x, bytes) else x.encode() for x in array.flat]
+    return new(name=name, dims=array.shape, data_type=code, string_data=strings)
 
 
 def tensor_array(proto: TensorProto) -> Array:
@@ -53,7 +54,8 @@ def tensor_array(proto: TensorProto) -> Array:
     if proto.HasField("raw_data"):
         raw = proto.raw_data
         if _is_stored_as_it_is(dtype) and len(raw) == math.prod(shape) * dtype.itemsize:
-            return np.ndarray(shape, dtype, raw)
+            view: Array = np.ndarray(shape, dtype, raw)
+            return view
         return from_raw_bytes(np.frombuffer(raw, UINT8), dtype, shape)
     if dtype in _FIELDS:
         field, stored = _FIELDS[dtype]

@@ -88,20 +88,23 @@ else:
         _libc.madvise(address, size, mmap.MADV_DONTNEED)
 
 
-def _byte_bounds(array: Array) -> tuple[int, int]:
-    """numpy has this too, but moved it in release 2."""
-    address = array.__array_interface__["data"][0]
-    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True) if size]
-    start = address + sum(reach for reach in reaches if reach < 0)
-    return start, start + sum(map(abs, reaches)) + array.itemsize
+def _pages_of(array: Array, address: int) -> set[int]:
+    """Not those in its gaps: a tile of a transposed kernel is a few rows from all over the weight."""
+    starts, length = {address}, array.itemsize
+    for size, stride in zip(array.shape, array.strides, strict=True):
+        if abs(stride) > PAGE_BYTES:
+            starts = {start + index * stride for start in starts for index in range(size)}
+        elif size > 1:
+            length += (size - 1) * abs(stride)
+            starts = {start + (size - 1) * stride for start in starts} if stride < 0 else starts
+    return {page for x in starts for page in range(x // PAGE_BYTES, (x + length) // PAGE_BYTES + 1)}
 
 
 def to_read(array: Array) -> Array:
     """The array, once the pages read before are given back, if with its own they would be too many."""
-    start, end = _byte_bounds(array)
-    own = range(start // PAGE_BYTES, end // PAGE_BYTES + 1)
+    own = _pages_of(array, start := array.__array_interface__["data"][0])
     with _lock:
-        if _pages.issuperset(own):
+        if len(_pages) <= _MOST_PAGES and _pages.issuperset(own):
             return array
         _pages.update(own)
         is_full = len(_pages) > _MOST_PAGES

@@ -144,16 +144,17 @@ class Form:
     has its own, and so is never taken for another.
     """
 
-    __slots__ = ("__weakref__", "findings")
+    __slots__ = ("__weakref__", "findings", "is_generic")
 
-    def __init__(self) -> None:
+    def __init__(self, attrs: Attributes) -> None:
+        self.is_generic = AttributeReference in map(type, attrs.values())  # a caller gives some attribute
         self.findings: dict[Hashable, Any] = {}  # a key starts with the function that found its value
 
     @staticmethod
     def of(op: str, attrs: Attributes, count: int) -> Form:
         # Python takes 0.0 and -0.0 for one key.
         values = ((name, x.hex() if type(x) is float else frozen(x)) for name, x in sorted(attrs.items()))
-        return _forms.setdefault((op, count, *values), Form())
+        return _forms.setdefault((op, count, *values), Form(attrs))
 
 
 _forms: WeakValueDictionary[Hashable, Form] = WeakValueDictionary()

@@ -1,15 +1,14 @@
 """Builds an operator that is given in the signature, and with the meaning, of any opset."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, from_onnx_name, to_onnx
-from onnxport.graph.schemas import Schema, find_schema, schema_at, schema_of
+from onnxport.graph.schemas import find_schema, schema_at, schema_of
 from onnxport.tensor import Operand, Tensor, as_tensor, constant, full_like, op
 from onnxport.tensor.subgraphs import CONTROL_FLOW
 
@@ -47,8 +46,6 @@ def apply_at(
         raise UnsupportedError(f"opset {opset} has no operator {name}")
     if count >= schema.output_counts.stop:
         raise InvalidModelError(f"{name} does not give {count} results")
-    if (current := _if_unchanged(name, opset)) and attrs.keys() <= current.attribute_kinds.keys():
-        return op.results(name, inputs, attrs, count)
     if name in CONTROL_FLOW and (unknown := attrs.keys() - schema.attribute_kinds.keys()):
         raise InvalidModelError(f"{name} has no attribute {min(unknown)!r}")
     if name in ("If", "Scan", "SequenceMap") and len(inputs) not in schema.input_counts:
@@ -66,14 +63,16 @@ def apply_at(
     return call.build()
 
 
-@cache
-def _if_unchanged(name: str, opset: int) -> Schema | None:
-    """The operator's schema of today, if it meant the same in that opset."""
+def means_the_same_now(name: str, opset: int, attributes: Iterable[str], count: int) -> bool:
+    """Whether a node of that opset needs nothing of `apply_at`."""
     then, now = schema_at(name, opset), find_schema(name)
     is_upgraded = any(opset < version for version, _ in _UPGRADES.get(name, ()))
     if then is None or now is None or name in CONTROL_FLOW or is_upgraded:
-        return None
-    return now if then.defaults.items() <= now.defaults.items() else None
+        return False
+    has_same_defaults = then.defaults.items() <= now.defaults.items()
+    return (
+        has_same_defaults and count < then.output_counts.stop and now.attribute_kinds.keys() >= {*attributes}
+    )
 
 
 def _before(version: int, *ops: str) -> Callable[[Upgrade], Upgrade]:

@@ -114,6 +114,7 @@ class Rewrite(NamedTuple):
     earlier: list[list[str]]  # the alternatives for each node before the site, the nearest first
     exact: bool
     only_reader: bool
+    needs: list[list[str]]  # a graph that has none of some of these alternatives cannot hold the pattern
 
     def may_follow(self, op: str | None) -> bool:
         return not self.earlier or op in self.earlier[0]
@@ -136,18 +137,20 @@ class Rewrites:
     by_op: dict[str, list[Rewrite]] = field(default_factory=dict)
 
     def rewrite(
-        self, *pattern: str, exact: bool = False, only_reader: bool = False
+        self, *pattern: str, exact: bool = False, only_reader: bool = False, needs: str | None = None
     ) -> Callable[[Function], Function]:
         """The function takes a Node of the new graph for each operator but the last, and then the Site.
 
         `exact` promises that what the source computed without rounding keeps its bits. Any other rewrite
         is not tried on a pinned value. `only_reader` asks that nothing else reads the site's first input.
+        `needs` is an operator that the function looks for itself, without which a graph is not searched.
         """
         last, *earlier = (link.split("|") for link in reversed(pattern))
 
         def register(function: Function) -> Function:
             for name in last:
-                self.by_op.setdefault(name, []).append(Rewrite(function, earlier, exact, only_reader))
+                needed = [[name], *earlier, *([needs.split("|")] if needs else [])]
+                self.by_op.setdefault(name, []).append(Rewrite(function, earlier, exact, only_reader, needed))
             return function
 
         return register
@@ -157,7 +160,8 @@ class Rewrites:
         return Rewrites({name: self.by_op.get(name, []) + later.by_op.get(name, []) for name in ops})
 
     def __call__(self, model: Model) -> Model:
-        if model.graph.operators.isdisjoint(self.by_op):
+        is_absent = model.graph.operators.isdisjoint
+        if all(any(map(is_absent, x.needs)) for rewrites in self.by_op.values() for x in rewrites):
             return model
         copies: Copies = {}
         facts = Facts(model.graph)

@@ -17,7 +17,7 @@ DELAY_UPSAMPLING = Rewrites()
 _LEAST_GROWTH = 4
 
 
-@DELAY_UPSAMPLING.rewrite("Conv")
+@DELAY_UPSAMPLING.rewrite("Conv", needs="Resize")
 def conv_before_resize(conv: Site) -> Tensor | None:
     resize = conv.feeder(0, "Resize")
     if resize is None or not (is_pointwise(conv.node) and _is_worth_delaying(resize, conv[1])):
@@ -25,7 +25,7 @@ def conv_before_resize(conv: Site) -> Tensor | None:
     return _resized(resize, conv.again(resize[0]))
 
 
-@DELAY_UPSAMPLING.rewrite("Conv")
+@DELAY_UPSAMPLING.rewrite("Conv", needs="Resize")
 def conv_before_resize_and_concat(conv: Site) -> Tensor | None:
     join = conv.maker(0, "Concat")
     if join is None or join.attrs["axis"] != 1 or len(join.inputs) != 2:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from typing_extensions import Self
 
 from onnxport.base.errors import UnsupportedError
 from onnxport.base.limits import DEEPEST_LOOPS
@@ -57,7 +58,6 @@ class Scope:
 
 
 _scope: ContextVar[Scope | None] = ContextVar("scope", default=None)
-_origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
 
 
 @contextmanager
@@ -114,24 +114,26 @@ def current_scope() -> Scope | None:
 
 
 class originating:  # noqa: N801  # a class, because a generator costs several times more per node
-    """A context whose new nodes stand for a source operator."""
+    """A context whose new nodes stand for a source operator. A loop over many nodes changes its `origin`."""
+
+    __slots__ = ("_token", "origin")
 
     def __init__(self, origin: Origin | None):
-        self._origin = origin
+        self.origin = origin
 
-    def __enter__(self) -> None:
-        self._token = _origin.set(self._origin)
+    def __enter__(self) -> Self:
+        self._token = _originating.set(self)
+        return self
 
     def __exit__(self, *_: object) -> None:
-        _origin.reset(self._token)
+        _originating.reset(self._token)
 
 
-# For use inside `originating`, which restores it. A loop over many nodes pays for no context of its own so.
-set_origin: Callable[[Origin | None], object] = _origin.set
+_originating = ContextVar("originating", default=originating(None))  # noqa: B039  # nothing changes that one
 
 
 def current_origin() -> Origin | None:
-    return _origin.get()
+    return _originating.get().origin
 
 
 def is_local(tensor: Tensor) -> bool:
@@ -153,7 +155,7 @@ def apply(op: str, inputs: Sequence[Tensor | None], attrs: Attributes, count: in
     key = _key(answer.form, operands) if scope and scope.shares else None
     if scope and key and (results := scope.find(key)):
         return results
-    node = Node(op, operands, answer.attrs, scope, _origin.get(), None, answer.form)
+    node = Node(op, operands, answer.attrs, scope, _originating.get().origin, None, answer.form)
     is_foldable = not operands or operands[0] is None or operands[0].data is not None
     if is_foldable and (folded := fold(node, answer.types)) is not None:
         return _kept(tuple(map(literals.constant, folded)), node, key, scope)
@@ -184,7 +186,7 @@ def _inferred(asked: Node, count: int) -> memo.Answer:
     if op in SLIDING:
         node.attrs = canonical_attributes(node)
     types = infer_types(node, schema, count)
-    form = Form() if op in RANDOM else Form.of(op, node.attrs, count)
+    form = Form(attrs) if op in RANDOM else Form.of(op, node.attrs, count)
     operand_types = [x.type for x in node.inputs if x is not None]
     return memo.Answer(node.attrs, form, types, operand_types, count == 1 and may_have_contents(types[0]))
 
@@ -195,7 +197,7 @@ def repeat(old: Node, inputs: Operands) -> tuple[Tensor, ...]:
     key = _key(old.form, inputs) if scope and scope.shares and old.form else None
     if scope and key and (results := scope.find(key)):
         return results
-    node = Node(old.op, inputs, old.attrs, scope, _origin.get(), None, old.form)
+    node = Node(old.op, inputs, old.attrs, scope, _originating.get().origin, None, old.form)
     if len(old.outputs) != 1:
         node.give(Tensor(x.type, node, x.index) for x in old.outputs)
         return _kept(_intercepted(node), node, key, scope)
@@ -237,14 +239,14 @@ def declare(
     domain: Domain | None = None,
 ) -> tuple[Tensor, ...]:
     """The results of a node whose types the caller knows: control flow, or a foreign operator."""
-    node = Node(op, tuple(inputs), attrs, _scope.get(), _origin.get(), domain)
+    node = Node(op, tuple(inputs), attrs, _scope.get(), _originating.get().origin, domain)
     node.give(Tensor(type, node, index) for index, type in enumerate(types))
     return _intercepted(node)
 
 
 def alias(x: Tensor, kind: type[Kind]) -> Kind:
     """`x` as a value of its own and of a subclass, until the graph is next rebuilt."""
-    node = Node("Identity", (x,), {}, _scope.get(), _origin.get())
+    node = Node("Identity", (x,), {}, _scope.get(), _originating.get().origin)
     result = kind(x.type, node)
     result.contents = x.contents
     node.give([result])
@@ -262,8 +264,8 @@ def _finished(node: Node, key: Hashable, scope: Scope | None) -> tuple[Tensor, .
     result, replacement = node.output, None
     if result.contents is not None or (result.dims and 0 in result.dims):
         replacement = _determined(result)
-    if replacement is None and node.op in simplify.SIMPLIFIERS:
-        replacement = simplify.simplified(node)
+    if replacement is None and node.op in simplify.SIMPLIFIERS and not (node.form and node.form.is_generic):
+        replacement = simplify.SIMPLIFIERS[node.op](node)
     if replacement is not None:
         return _kept((replacement,), node, key, scope)
     if scope and scope.intercept:

@@ -7,7 +7,7 @@ optional returns only its first, unless `outputs=` asks for more. A subgraph is 
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from onnxport.graph.schemas import Kind, Parameter, Schema, as_operator, placed,
 from onnxport.tensor import builder, literals
 from onnxport.tensor.core import Number, Operand, Tensor
 
+Prepared: TypeAlias = Callable[[Sequence[Operand | None]], tuple[Tensor, ...]]
 _PLAIN: dict[int, Callable[[Any], Any]] = {
     Kind.FLOAT: float,
     Kind.INT: int,
@@ -46,23 +47,30 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
     if name == "Split" and outputs is None:
         outputs = attributes.get("num_outputs") or len(literals.as_tensor(operands[1]))  # type: ignore[arg-type]
     count = outputs or (len(schema.outputs) if name in ALL_OUTPUTS else schema.output_counts.start)
-    made = results(name, operands, attributes, int(count))
+    made = _results(schema, _attributes(schema, attributes), int(count), operands)
     return made[0] if outputs is None and count == 1 else made
 
 
-def results(
-    name: str, operands: Sequence[Operand | None], attributes: Mapping[str, Any], count: int
+def prepared(name: str, attributes: Mapping[str, Any], count: int) -> Prepared:
+    """An operator without subgraphs as a function of just its inputs, for many nodes that are alike."""
+    schema = schema_of(name)
+    return functools.partial(_results, schema, _attributes(schema, attributes), count)
+
+
+def _attributes(schema: Schema, given: Mapping[str, Any]) -> dict[str, Any]:
+    if not given:
+        return {}
+    attrs = {key: _attribute(schema, key, value) for key, value in given.items() if value is not None}
+    fill = attrs.get("value") if schema.op == "ConstantOfShape" else None
+    return attrs | {"value": fill.reshape(1)} if isinstance(fill, np.ndarray) and fill.size == 1 else attrs
+
+
+def _results(
+    schema: Schema, attrs: Mapping[str, Any], count: int, operands: Sequence[Operand | None]
 ) -> tuple[Tensor, ...]:
-    """Of an operator without subgraphs, whose inputs are all given by position."""
-    schema, attrs = schema_of(name), {}
-    inputs = _inputs(schema, operands)
-    for key, value in attributes.items():
-        if value is not None:
-            attrs[key] = _attribute(schema, key, value)
+    name, inputs = schema.op, _inputs(schema, operands)
     if name == "Range":  # as runtimes allow
         inputs = [x.reshape(()) if x is not None and x.dims == (1,) else x for x in inputs]
-    elif name == "ConstantOfShape" and isinstance(fill := attrs.get("value"), np.ndarray) and fill.size == 1:
-        attrs["value"] = fill.reshape(1)
     elif name == "Dropout" and len(inputs) == 3:
         # One that may be training keeps the mask that it drew, without which it has no gradient.
         return builder.apply(name, inputs, attrs, 2)[:count]

@@ -74,21 +74,20 @@ class _Replay:
         if arguments is not graph.inputs:
             new.update(zip(graph.inputs, arguments, strict=True))
         outer, scope = builder.current_origin(), builder.current_scope() if self._same_inputs else None
-        with builder.originating(outer):
+        with builder.originating(outer) as current:
             for node in graph.nodes:
                 is_same = not new or new.keys().isdisjoint(node.inputs)
                 inputs = node.inputs if is_same else tuple(map(new.get, node.inputs, node.inputs))
+                current.origin = node.origin or outer
                 olds: Sequence[Tensor] = node.outputs
                 results = None
                 if rewrite and (only is None or node.op in only):
-                    builder.set_origin(node.origin or outer)
                     results = rewrite(node, inputs)
                 if results is not None:
                     results = (results,) if isinstance(results, Tensor) else results
                 elif is_same and scope and node.scope is scope and node.form:
                     results = builder.retain(node, scope)
                 else:
-                    builder.set_origin(node.origin or outer)
                     olds, results = self._copy(node, inputs, graph)
                 if results is not olds:
                     self._replace(olds, results)

@@ -10,7 +10,7 @@ from onnxport.graph.contents import elements
 from onnxport.graph.dims import Dims, Symbol, is_static
 from onnxport.graph.dtypes import BOOL, UNKNOWN, DType, is_float
 from onnxport.graph.families import RESHAPING
-from onnxport.graph.nodes import AttributeReference, Contents
+from onnxport.graph.nodes import Contents
 from onnxport.graph.shapes import reduced_axes
 from onnxport.graph.types import OptionalType
 from onnxport.tensor import builder, op
@@ -19,12 +19,6 @@ from onnxport.tensor.nodes import Node
 
 Simplifier: TypeAlias = Callable[[Node], Tensor | None]
 SIMPLIFIERS: dict[str, Simplifier] = {}
-
-
-def simplified(node: Node) -> Tensor | None:
-    """Of a node whose operator has a simplifier."""
-    has_references = node.attrs and AttributeReference in map(type, node.attrs.values())
-    return None if has_references else SIMPLIFIERS[node.op](node)
 
 
 def producer(value: Tensor | None, *ops: str) -> Node | None:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from onnxport.base.errors import ConversionError, InvalidModelError, callers_code
 from onnxport.tensor import Tensor
@@ -15,8 +15,7 @@ MARK = "_onnxport_rules"  # the attribute that `onnxport.rule` gives a function
 _Kind = inspect.Parameter
 
 
-@dataclass(frozen=True, slots=True)
-class _Parameter:
+class _Parameter(NamedTuple):
     name: str
     default: Any
     convert: Converter | None

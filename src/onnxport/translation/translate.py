@@ -80,6 +80,7 @@ def _refuse_oversized(source: SourceModel) -> None:
         return len(graph.nodes) + sum(count(inner, depth + 1) for inner in nested)
 
     check_nodes(sum(count(graph, 0) for graph in (source.graph, source.initializer) if graph))
+    count.cache_clear()  # a recursive function is a cycle, which would keep the graphs
 
 
 def _refuse_unsupported(source: SourceModel, rules: RuleSet) -> None:
@@ -192,17 +193,17 @@ class _Frame:
         if len(arguments) != len(graph.inputs):
             raise InvalidModelError(f"a subgraph takes {len(graph.inputs)} values, but gets {len(arguments)}")
         self._values.update(zip(graph.inputs, arguments, strict=True))
-        with builder.originating(builder.current_origin()):
+        with builder.originating(None) as current:
             for index, node in enumerate(graph.live_nodes):
                 if index % 1024 == 0 and self._outer is None:
                     report_progress("Converting", index / len(graph.live_nodes))
-                self._run_node(node)
+                current.origin = Origin(node.op, node.name)
+                self._run_node(node, current.origin)
         return list(map(self._look_up, graph.outputs))
 
-    def _run_node(self, node: SourceNode) -> None:
-        builder.set_origin(origin := Origin(node.op, node.name))
+    def _run_node(self, node: SourceNode, origin: Origin) -> None:
         try:
-            operands = list(map(self._look_up, node.inputs))
+            operands = [self._look_up(reference) for reference in node.inputs]
             if (around := self._source.around) is None:
                 results = self._apply_rule(node, operands)
             else:

@@ -5,6 +5,7 @@ import mmap
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
@@ -25,6 +26,7 @@ from onnxport.writer.wire import Elements, Part, field, size_of, write_parts
 _PROTOBUF_LIMIT = 2**31 - 1
 # Runtimes map external weights, which takes offsets at a multiple of the page size.
 _ALIGNMENT = 4096
+_LARGEST_COPIED = 2 << 20
 
 
 def check(skeleton: Skeleton) -> None:
@@ -35,9 +37,22 @@ def check(skeleton: Skeleton) -> None:
             weights.graph.input.append(helper.make_tensor_value_info(name, to_onnx(data.dtype), data.shape))
     try:
         # Messages that follow each other are merged.
-        checker.check_model(skeleton.proto.SerializeToString() + weights.SerializeToString(), full_check=True)
+        with _for_checker(skeleton.proto.SerializeToString() + weights.SerializeToString()) as model:
+            checker.check_model(model, full_check=True)
     except (checker.ValidationError, shape_inference.InferenceError) as error:
         raise InvalidModelError(f"the result fails ONNX's checks: {' '.join(str(error).split())}") from error
+
+
+@contextmanager
+def _for_checker(serialized: bytes) -> Iterator[bytes | str]:
+    """The checker copies a model that it is given in memory, at ten times its size, but not one in a file."""
+    if len(serialized) <= _LARGEST_COPIED:
+        yield serialized
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        (path := Path(folder, "model.onnx")).write_bytes(serialized)
+        del serialized
+        yield str(path)
 
 
 def to_bytes(skeleton: Skeleton) -> bytes:

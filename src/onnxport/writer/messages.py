@@ -246,6 +246,6 @@ class _Encoder:
 
     def _add_initializer(self, name: str, data: Data) -> None:
         if data.size <= _INLINE or data.dtype == STRING:
-            self._main.initializer.append(tensor_proto(np.asarray(load(data)), name))
+            tensor_proto(np.asarray(load(data)), name, self._main.initializer.add)
         else:
             self.weights[name] = data

@@ -1,7 +1,8 @@
 """One rule serves every standard operator, one every function, and one every foreign operator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onnx import NodeProto, checker, defs, shape_inference
@@ -13,7 +14,7 @@ from onnxport.graph.protos import type_from_proto, type_proto
 from onnxport.graph.schemas import operator_names
 from onnxport.graph.types import TensorType, Type
 from onnxport.graph.window import POOLS
-from onnxport.lowering.upgrade import apply_at
+from onnxport.lowering.upgrade import apply_at, means_the_same_now
 from onnxport.tensor import Tensor, builder, maximum, op
 from onnxport.translation.registry import RuleSet
 from onnxport.translation.source import Body
@@ -21,10 +22,14 @@ from onnxport.translation.source import Body
 RULES = RuleSet("onnx")
 
 
-class StandardCall(NamedTuple):
+@dataclass(slots=True)
+class StandardCall:
+    """Nodes of the same operator and attributes share one."""
+
     op: str
     opset: int
     results: int
+    shortcut: Callable[[Sequence[Tensor | None]], tuple[Tensor, ...]] | None = None  # once one has found it
 
 
 class ForeignCall(NamedTuple):
@@ -34,11 +39,20 @@ class ForeignCall(NamedTuple):
 
 
 @RULES.rule(*sorted(operator_names()))
-def standard(*inputs: Tensor | None, call: StandardCall, **attrs: Any) -> tuple[Tensor, ...]:
-    kind, opset, count = call
-    if kind in POOLS and str(attrs.get("auto_pad")).startswith("SAME") and inputs and inputs[0] is not None:
-        inputs = (_without_negative_padding(inputs[0], attrs, count),)
-    return apply_at(kind, opset, inputs, attrs, count)
+def standard(*inputs: Any, call: StandardCall, **attrs: Any) -> tuple[Tensor, ...]:
+    if call.shortcut:
+        return call.shortcut(inputs)
+    if (
+        call.op in POOLS
+        and str(attrs.get("auto_pad")).startswith("SAME")
+        and inputs
+        and inputs[0] is not None
+    ):
+        inputs = (_without_negative_padding(inputs[0], attrs, call.results),)
+    elif call.op not in POOLS and means_the_same_now(call.op, call.opset, attrs, call.results):
+        call.shortcut = op.prepared(call.op, attrs, call.results)
+        return call.shortcut(inputs)
+    return apply_at(call.op, call.opset, inputs, attrs, call.results)
 
 
 def _without_negative_padding(x: Tensor, attrs: Attributes, count: int) -> Tensor:

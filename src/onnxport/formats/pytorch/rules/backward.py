@@ -11,7 +11,7 @@ from onnxport.ops.segments import unsorted_segment
 from onnxport.tensor import Size, Sizes, Tensor, op, where
 
 
-def _pullback(forward: Callable[..., Sequence[Tensor]], xs: Sequence[Tensor], g: Tensor) -> Sequence[Tensor]:
+def _pullback(forward: Callable[..., Sequence[Tensor]], xs: Sequence[Tensor], g: Tensor) -> list[Tensor]:
     from onnxport.autodiff.reverse import pullback  # few programs need it, and it is slow to import
 
     return pullback(forward, xs, [g])
