@@ -22,7 +22,7 @@ def test_the_oldest_group_pins_each_lower_bound():
     text = (Path(__file__).parents[2] / "pyproject.toml").read_text()
     bounds, pins = (re.search(rf"(?ms)^{key} = \[$(.*?)^\]", text)[1] for key in ("dependencies", "oldest"))
     lowest = set(re.findall(r'"([\w-]+)>=([\d.]+)[,"]', bounds))
-    assert lowest == set(re.findall(r'"(?!pytest)([\w-]+)==([\d.]+)"', pins))
+    assert lowest == set(re.findall(r'"(?!pytest|cloudpickle)([\w-]+)==([\d.]+)"', pins))
     assert "<" not in bounds
 
 
