@@ -335,6 +335,19 @@ def clip_then_quantize(x, low=-100.0):
     return op.QuantizeLinear(op.Clip(x, low, 100.0).reshape(2, -1), np.float32(0.125), np.uint8(128))
 
 
+@case(
+    {"slopes": w(16)},
+    {"slopes": np.full((8, 1, 1), np.inf, "f")},
+    {"size": 8},
+    {"after": op.Floor},
+    hits=[{"slopes": np.zeros((1, 8, 1, 1), "f")}],
+    gone="PRelu",
+    inputs=[floats(2, 4, 16, 16)],
+)
+def prelu_of_an_image(x, slopes=w(8, 1, 1) * 4, size=16, after=op.Neg):
+    return after(op.PRelu(op.Conv(x[..., :size], np.ones((8, 1, 1, 1), "f"), group=4), slopes))
+
+
 @pytest.mark.parametrize(("function", "fires", "gone", "made", "inputs", "options"), CASES)
 def test_rewrite(function, fires, gone, made, inputs, options):
     counts = op_counts(assert_unchanged(function, *inputs, **options))

@@ -19,6 +19,7 @@ from onnxport.runtimes.onnxruntime.attention_order import ORDER_ATTENTION, SPELL
 from onnxport.runtimes.onnxruntime.fused import FUSE_ATTENTION, PART_SKIP_NORMS, STANDARD_ATTENTION
 from onnxport.runtimes.onnxruntime.guards import guard_arithmetic
 from onnxport.runtimes.onnxruntime.release import installed_release
+from onnxport.runtimes.onnxruntime.slopes import SPELL_SLOPES
 from onnxport.runtimes.onnxruntime.thin import WIDEN_THIN_CONVS
 from onnxport.runtimes.onnxruntime.unsigned import make_activations_unsigned
 from onnxport.runtimes.onnxruntime.workarounds import FAULTS
@@ -46,6 +47,7 @@ _TUNING = _HARMLESS_TUNING | {
     "spare-images": [
         *_HARMLESS_TUNING["spare-images"],
         Pass("widen-thin-convs", WIDEN_THIN_CONVS),
+        Pass("spell-slopes", SPELL_SLOPES),
         Pass("part-skip-norms", PART_SKIP_NORMS),
     ]
 }
