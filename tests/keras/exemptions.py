@@ -14,6 +14,7 @@ EXEMPT = {
         "LayerNormalization GroupNormalization BatchNormalization ops.LayerNorm": "extremes",
         "hub.TransformerEncoder hub.TransformerDecoder hub.FNetEncoder": "extremes",
         "hub.ViTPatches ops.Nanprod ops.Inv ops.Solve ops.Qr ops.SVD": "extremes",
+        "ops.MatrixRank": "extremes",
         "ops.MatrixPower": "inf -inf extremes",
         "TimeDistributed ops.Tensordot": "extremes",
         f"ops.Prod tf.math.reduce_prod {RECURRENT}": "extremes",
@@ -21,17 +22,21 @@ EXEMPT = {
     "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
         ranks("MaxPooling{}D AdaptiveMaxPooling{}D"): "nan",
         "ops.MaxPool ops.TopK ops.Sort ops.Argsort ops.Sparsemax tf.math.top_k": "nan",
-        "ops.SearchSorted ops.RGBToHSV": "nan",
+        "ops.SearchSorted ops.RGBToHSV ops.Argpartition": "nan",
+        "ops.AdaptiveMaxPool ops.Histogram": "mixed",
     },
+    "The order of elimination is not defined, nor which pivot a NaN is.": {"ops.LuFactor": NON_FINITE},
     "How a transform is factored is not defined, and decides which parts a value reaches.": {
-        "ops.FFT ops.FFT2 ops.IFFT2 ops.RFFT ops.IRFFT ops.STFT": f"{NON_FINITE} extremes"
+        "ops.FFT ops.FFT2 ops.IFFT2 ops.RFFT ops.IRFFT ops.STFT ops.ISTFT": f"{NON_FINITE} extremes"
     },
     "oneDNN's kernel gives zeros beside such a logit, and TensorFlow's own gives NaN.": {
         "Softmax ops.Softmax tf.nn.softmax": "nan inf",
         "MultiHeadAttention GroupedQueryAttention Attention AdditiveAttention": f"{NON_FINITE} extremes",
     },
     "Which neighbours a kernel multiplies by a weight of zero is not defined.": {
-        "UpSampling2D Resizing CenterCrop RandomCrop ops.Resize tf.image.resize": f"{NON_FINITE} extremes"
+        "UpSampling2D Resizing CenterCrop RandomCrop ops.Resize tf.image.resize": f"{NON_FINITE} extremes",
+        "ops.AffineTransform ops.PerspectiveTransform": "inf -inf",
+        "ops.CTCLoss": "-inf",
     },
     "TensorFlow's CPU kernels flush subnormal results to zero, and its GPU kernels do not.": {
         "tf.compat.v1.floor_div ops.RGBToHSV": "extremes"

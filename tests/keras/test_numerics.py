@@ -184,3 +184,156 @@ ALONE = {
 @pytest.mark.parametrize("name", ALONE)
 def test_edges_that_other_operations_would_hide(name):
     check(3, *ALONE[name])
+
+
+IMAGES = floats(2, 5, 6, 3, low=0, high=1)
+CORNERS = np.float32([[0, 0], [0, 4], [5, 0], [5, 4]])
+LABELS = np.int32([[1, 1, 2], [3, 2, 1]])
+TURN = np.float32([0.9, 0.3, 0.2, -0.2, 1.1, 0.4, 0.01, 0])
+ONE_BY_ONE = {
+    "angle": (lambda ops, x: [ops.angle(x), ops.i0(x), ops.isreal(x), ops.empty_like(x, "int32")], X),
+    "nextafter": (lambda ops, x, y: ops.nextafter(x, y), X, Y),
+    "gammainc": (lambda ops, a, x: ops.gammainc(a, x), abs(X) * 9, abs(Y) * 30),
+    "divisors": (lambda ops, x, y: [ops.gcd(x, y), ops.lcm(x, y)], np.int32(X * 30), np.int32(Y * 9)),
+    "geomspace": (lambda ops, x, y: [ops.geomspace(x, y, 3), ops.geomspace(x, y, 4, False)], X, Y),
+    "view": (lambda ops, x: [ops.view(x, dtype) for dtype in (None, "int32", "uint8", "int64")], X),
+    "argpartition": (lambda ops, x: [ops.argpartition(x, 1), ops.argpartition(x, 0, 1)], X),
+    "nonzero": (lambda ops, x: ops.nonzero(x), np.round(X)),
+    "bincount": (lambda ops, x: [ops.bincount(x), ops.bincount(x[:, 0], minlength=6)], LABELS),
+    "histogram": (lambda ops, x: [ops.histogram(x[:, 0, 0], 3), ops.histogram(x[0, 0], 4, (-1, 1))], X),
+    "unique": (
+        lambda ops, x: (
+            [
+                ops.unique(x, is_sorted, True, True, True, axis, size, 7)
+                for is_sorted, axis, size in [
+                    (True, None, None),
+                    (False, None, 9),
+                    (True, 1, 2),
+                    (False, 0, None),
+                ]
+            ]
+            + [ops.unique(x)]
+        ),
+        np.float32([[2, 1, 2, 0], [5, 1, 5, 1], [2, 1, 2, 0]]),
+    ),
+    "cov": (lambda ops, x: [f(y) for f in (ops.cov, ops.corrcoef) for y in (x[0], x[0, 0])], X),
+    "correlate": (
+        lambda ops, x: [
+            ops.correlate(x[0, 0, :a], x[0, 1, :b], mode)
+            for mode in ("valid", "same", "full")
+            for a, b in [(4, 2), (2, 3)]
+        ],
+        X,
+    ),
+    "lu_factor": (lambda ops, x: ops.lu_factor(x[0]), floats(1, 4, 4)),
+    "pinv": (lambda ops, x: [ops.linalg.pinv(x), ops.linalg.pinv(x, 0.5)], X),
+    "matrix_rank": (lambda ops, x: [ops.linalg.matrix_rank(x), ops.linalg.matrix_rank(x, 1.5)], X),
+    "lstsq": (lambda ops, a, b: [ops.lstsq(a[0], b[0]), ops.lstsq(a[0], b[0, :, 0], 0.5)], X, Y),
+    "istft": (
+        lambda ops, x, y: [
+            ops.istft((x, y), *settings)
+            for settings in [(6, 2, 6), (5, 4, 6, 7, "hamming"), (6, 3, 6, None, None, False)]
+        ],
+        X,
+        Y,
+    ),
+    "adaptive": (
+        lambda ops, x: [ops.adaptive_average_pool(x, 2), ops.adaptive_max_pool(x, 2, FORMATS[1])],
+        IMAGES,
+    ),
+    "sparse loss": (
+        lambda ops, t, x: [ops.sparse_categorical_crossentropy(t, x, raw) for raw in (False, True)],
+        LABELS,
+        floats(2, 3, 4, low=0.1, high=0.9),
+    ),
+    "ctc_loss": (
+        lambda ops, t, x, n: [ops.ctc_loss(t - k, x, n[:, 0], n[:, 1], 3 * k) for k in (0, 1)],
+        LABELS,
+        floats(2, 6, 4),
+        np.int32([[3, 6], [2, 4]]),
+    ),
+    "ctc_decode": (
+        lambda ops, x, n: [
+            ops.ctc_decode(x, n[:, 0], *settings)
+            for settings in [(), ("greedy", 1, 1, False, 3), ("beam_search", 4, 2, True, 1)]
+        ],
+        floats(2, 6, 4),
+        np.int32([[6], [4]]),
+    ),
+    "fold": (
+        lambda ops, x: [ops.fold(x, (3, 3), (1, 3), 1, (0, 1), 2), ops.fold(x, (2, 6), (1, 3), 2)],
+        floats(2, 6, 4),
+    ),
+    "coordinates": (
+        lambda ops, x, places: [
+            ops.image.map_coordinates(x[0], places[0], order, mode, 3)
+            for order in (0, 1)
+            for mode in ("constant", "nearest", "mirror", "reflect", "wrap")
+        ],
+        X,
+        floats(2, 2, 9, low=-7, high=9),
+    ),
+    "scaling": (
+        lambda ops, x: [
+            ops.image.scale_and_translate(
+                x, (2, 4, 9, 3), np.float32([0.7, 1.6]), np.float32([0.5, -1]), (1, 2), *how
+            )
+            for how in [("linear",), ("cubic", False), ("lanczos3",)]
+        ],
+        IMAGES,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ONE_BY_ONE)
+def test_the_rarer_operations(name):
+    function, *arrays = ONE_BY_ONE[name]
+    free = () if name in ("divisors", "scaling") else (0,)
+    opset = 26 if name in ("nextafter", "view") else None
+    skip = ["extremes"] if name in ("bincount", "ctc_loss") else []  # they are sizes
+    check(
+        3,
+        lambda keras, *inputs: function(keras.ops, *inputs),
+        *arrays,
+        free=free,
+        skip=skip,
+        atol=1e-4,
+        opset=opset,
+    )
+
+
+def test_unfold():
+    check(
+        3,
+        lambda keras, x: [keras.ops.unfold(x, 2), keras.ops.unfold(x, (2, 1), 2, 1, (2, 1))],
+        IMAGES,
+        free=(),
+    )
+
+
+@pytest.mark.parametrize("data_format", FORMATS)
+@pytest.mark.parametrize("kind", ["warps", "filters", "patches"])
+def test_more_images(kind, data_format):
+    def build(keras, x):
+        image, layout = keras.ops.image, {"data_format": data_format}
+        if kind == "warps":
+            return [
+                image.affine_transform(x, TURN, fill_value=2, **layout),
+                image.affine_transform(x, TURN, "nearest", "reflect", **layout),
+                image.perspective_transform(x, CORNERS, CORNERS * 0.9 + 0.3, "bilinear", 2, **layout),
+                image.perspective_transform(x, CORNERS, CORNERS * 0.83 + 0.3, "nearest", **layout),
+            ]
+        if kind == "filters":
+            blurred = image.gaussian_blur(x, (3, 2), (1.0, 0.6), **layout)
+            return [
+                blurred,
+                image.sobel_edges(x, **layout),
+                image.ssim(x, x * x, 2.0, 3, 1.0, 0.1, 0.2, **layout),
+            ]
+        return [
+            image.reconstruct_patches(x, 2, **layout),
+            image.reconstruct_patches(x, (2, 2), (4, 4), 1, "same", reduction="sum", **layout),
+            image.reconstruct_patches(x, (2, 2), None, (1, 2), **layout),
+        ]
+
+    check(3, build, floats(2, 4, 4, 4, low=0, high=1), atol=1e-4)

@@ -118,6 +118,7 @@ EXEMPT = {
     "The rule refuses the setting, so there is nothing to compare.": {
         f"quantize_linear rnn {FAKE_QUANTIZERS}": "is_test",
         "sequence_conv": "context_stride",
+        "fusion_gru": "origin_mode gate_activation",
     },
     "The operand is a shape, a count or a weight, so such a value is an error or fills the memory.": {
         "empty eye linspace gather_tree": "extremes empty",
@@ -127,16 +128,19 @@ EXEMPT = {
     "The operand is a single value, which is never empty.": {
         "conditional_block increment read_from_array write_to_array select_input": "empty"
     },
-    "Paddle's kernel bounds the operand of a gate, and so loses some NaNs.": {both("gru lstm"): "nan"},
+    "Paddle's kernel bounds the operand of a gate, and so loses some NaNs.": {
+        both("gru lstm") + " fusion_gru fusion_lstm": "nan"
+    },
     "Paddle takes an empty sequence only in a batch, and ONNX takes one sequence at a time.": {
         "sequence_concat sequence_conv sequence_expand sequence_pad sequence_pool sequence_reshape": "empty",
         "sequence_enumerate sequence_erase sequence_slice": "empty",
+        "fusion_gru fusion_lstm fusion_seqconv_eltadd_relu fusion_seqpool_concat": "empty",
         "sequence_reverse sequence_softmax sequence_unpad gru lstm multiclass_nms": "empty",
     },
     "A known difference: onnxruntime's LSTM and GRU end the process on an empty batch.": {
         both("rnn"): "empty"
     },
     "A known difference: onnxruntime's recurrent kernels lose a NaN that infinities make inside them.": {
-        both("rnn gru lstm"): "inf -inf extremes"
+        both("rnn gru lstm") + " fusion_gru fusion_lstm": "inf -inf extremes"
     },
 }

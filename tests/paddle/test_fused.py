@@ -77,3 +77,30 @@ def test_a_convolution_in_the_legacy_spelling(tmp_path):
     model, (outputs,) = save(lambda x: nn.Conv2D(3, 2, 3)(x), [[x]], tmp_path, LEGACY)
     edit(model, rename)
     assert_converts(model, [([x], outputs)])
+
+
+OTHERS = {
+    "volumes": lambda x: F.relu(nn.Conv3D(3, 2, 2)(paddle.stack([x, x], 2))),
+    "transposed": lambda x: F.relu(nn.Conv2DTranspose(3, 2, 3, 2)(x)),
+    "depthwise": lambda x: F.relu6(nn.Conv2D(3, 3, 3, groups=3)(x)),
+    "softplus": lambda x: [F.tanh(F.softplus(x, 2, 3)), F.softplus(x).clip(0.4, 0.9)],
+    "transpose": lambda x: [
+        x.transpose([0, 2, 1, 3]).reshape([0, 0, 12]),
+        x.transpose([1, 0, 2, 3]).unsqueeze(1),
+    ],
+    "squeeze": lambda x: x[:, :1].squeeze(1).transpose([0, 2, 1]),
+    "norm": lambda x: [F.relu(nn.BatchNorm2D(3, use_global_stats=True)(x)), nn.LayerNorm(4)(x)],
+    "pools": lambda x: [
+        F.max_pool2d(x, 2),
+        F.avg_pool2d(x, 2),
+        F.interpolate(x, scale_factor=2),
+        F.softmax(x),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", OTHERS)
+@pytest.mark.parametrize("dialect", OPTIMISED)
+def test_what_else_the_passes_rewrite(dialect, name):
+    # The optimiser fails on a model without weights.
+    check(lambda x: [OTHERS[name](x), x @ weight(4, 2)], floats(2, 3, 5, 4), dialects=dialect)

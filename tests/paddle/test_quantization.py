@@ -109,3 +109,17 @@ def test_fake_dequantizers():
         ]
 
     check(build, np.round(X * 40), floats(4, low=1), SCALE, dialects=RAW, skip=["empty"])
+
+
+@pytest.mark.parametrize("rounding", [0, 1])
+def test_halves_round_as_in_paddle_in_weights_and_at_other_widths(rounding):
+    halves = np.arange(-6.5, 7, dtype="float32")
+
+    def build(x):
+        weights = [
+            linear("quantize_linear", paddle.assign(halves * s / 127), [s], -1, 8, rounding)
+            for s in (127, 0.3, 5)
+        ]
+        return [linear("quantize_linear", x, [7.0], -1, 4, rounding), *(x * 0 + w for w in weights)]
+
+    check(build, halves, dialects=LEGACY, edges=False)

@@ -169,3 +169,42 @@ def test_operators_on_padded_sequences():
 
 def test_a_new_lod_of_one_sequence():
     check(lambda x: raw("lod_reset", {"X": x}, target_lod=[0, 3]), floats(3, 2), dialects=LEGACY)
+
+
+@pytest.mark.parametrize("is_reverse", [False, True])
+def test_fused_recurrent_layers(is_reverse):
+    def build(x):
+        def operands(gates, biases):
+            return {
+                "X": x,
+                "WeightX": weight(5, 3 * gates),
+                "WeightH": weight(3, 3 * gates),
+                "Bias": weight(1, 3 * biases),
+            }
+
+        of_gru = "Hidden XX ReorderedH0 BatchedInput BatchedOut"
+        of_lstm = "Hidden Cell XX BatchedInput BatchedHidden BatchedCell ReorderedH0 ReorderedC0 CheckedCell"
+        states = {"H0": weight(1, 3), "C0": weight(1, 3)}
+        others = {"gate_activation": "tanh", "cell_activation": "relu", "candidate_activation": "sigmoid"}
+        return [
+            raw("fusion_gru", operands(3, 3) | {"H0": states["H0"]}, of_gru, is_reverse=is_reverse)[0],
+            raw("fusion_gru", operands(3, 3), of_gru, activation="relu", is_reverse=is_reverse)[0],
+            *raw("fusion_lstm", operands(4, 7) | states, of_lstm, is_reverse=is_reverse)[:2],
+            *raw("fusion_lstm", operands(4, 4), of_lstm, use_peepholes=False, **others)[:2],
+        ]
+
+    on_sequences(build, 5, dialects=LEGACY)
+
+
+def test_fused_convolution_and_pools():
+    def build(x):
+        operands = {"X": x, "Filter": weight(9, 2), "Bias": weight(1, 2)}
+        return [
+            raw("fusion_seqconv_eltadd_relu", operands, "Out ColMat", contextLength=3, contextStart=-1)[0],
+            *(
+                raw("fusion_seqpool_concat", {"X": [x, x]}, pooltype=kind)
+                for kind in ("SUM", "AVERAGE", "SQRT")
+            ),
+        ]
+
+    on_sequences(build, 3, dialects=LEGACY)

@@ -71,6 +71,13 @@ def test_inputs_are_sought_that_move_an_output(tmp_path, threshold, verdict):
     assert result.verdict == verdict and ("is always zero" in str(result)) == (verdict == "inconclusive")
 
 
+def test_thresholds_are_lowered_where_nothing_passes_them(tmp_path):
+    text = (
+        "(float[9] x, float t) => (float[N] y) <float k = {-30}> { s = Sigmoid(x) a = Add(s, k) e = Exp(a) "
+    )
+    assert verified(onnx_model(tmp_path, text + "m = Greater(e, t) y = Compress(x, m) }"))
+
+
 def test_an_output_that_only_sizes_decide_need_not_vary(tmp_path):
     assert verified(onnx_model(tmp_path, "(float[3, 3] x) => (int64[2] y) { y = Shape(x) }"))
 

@@ -5,11 +5,25 @@ import math
 import numpy as np
 
 from onnxport.graph.dtypes import FLOAT32, FLOAT64
-from onnxport.tensor import Tensor, arange, full_like, maximum, minimum, op, stack, unstack, where
+from onnxport.ops.movement import broadcast_arrays
+from onnxport.tensor import (
+    Tensor,
+    arange,
+    as_tensor,
+    full_like,
+    maximum,
+    minimum,
+    op,
+    stack,
+    unstack,
+    where,
+    while_loop,
+)
 
 # B(2), B(4) and so on, for Stirling's series, which is accurate once its argument is past _SHIFT.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _SHIFT = 10
+_LARGEST_SHAPE = 1e9  # past which the series of the incomplete gamma function takes too many terms
 
 
 def erfc(x: Tensor) -> Tensor:
@@ -120,3 +134,20 @@ def scaled_bessel(x: Tensor, order: int) -> Tensor:
     values = op.Exp(-2 * (op.Sqrt(size) * op.Sin(t / 2)) ** 2) * op.Cos(order * t) * end
     y = where(op.IsInf(wide), 0, values.mean(-1) / math.pi)
     return (y * op.Sign(wide) if order % 2 else y).astype(x.dtype)
+
+
+def lower_gamma(a: Tensor, x: Tensor) -> Tensor:
+    """The regularised incomplete one, by its series. Far enough past `a` it is 1, and the series too long."""
+    shape, point = broadcast_arrays(a.astype(FLOAT64), x.astype(FLOAT64))
+    is_whole = point > shape + 10 * op.Sqrt(shape) + 40
+    is_plain = (shape > 0) & (shape < _LARGEST_SHAPE) & (point > 0) & ~is_whole
+    start, ratio = where(is_plain, shape, 1), where(is_plain, point, 0)
+
+    def added(divisor: Tensor, term: Tensor, total: Tensor) -> list[Tensor]:
+        return [divisor + 1, term * ratio / divisor, total + term * ratio / divisor]
+
+    ones = full_like(start, 1)
+    total = while_loop(lambda _, term, total: (term > total * 1e-17).any(), added, [start + 1, ones, ones])[2]
+    y = total * op.Exp(shape * op.Log(point) - point - lgamma(start + 1))
+    edges = where(is_whole, as_tensor(1, y), where((point >= 0) & (point < shape), as_tensor(0, y), np.nan))
+    return where(is_plain, y, where(point == 0, 0, where(shape > 0, edges, np.nan))).astype(x.dtype)

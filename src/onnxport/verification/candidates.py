@@ -54,22 +54,25 @@ class Candidate:
 
     def _attempt(self, calls: Sequence[Values]) -> Attempt:
         try:
-            return Attempt(self.witnesses, self.tensors, self.outputs(calls), self.inner(calls))
+            outputs = list(self.session.run(calls))
         except RunError as error:
             return Attempt(self.witnesses, self.tensors, failure=f"the ONNX model fails to run: {error}")
+        return Attempt(self.witnesses, self.tensors, outputs, self._shown(calls) or [{} for _ in calls])
 
-    def outputs(self, calls: Sequence[Values]) -> list[Values]:
-        return list(self.session.run(calls))
+    def glance(self, calls: Sequence[Values]) -> Sequence[Values]:
+        """The outputs and the witnesses, from one run."""
+        return self._shown(calls, self.session.output_names) or list(self.session.run(calls))
 
-    def inner(self, calls: Sequence[Values]) -> list[Values]:
+    def _shown(self, calls: Sequence[Values], outputs: Sequence[str] = ()) -> list[Values] | None:
         """A sample of each witness, by the source's name for it."""
         if self._showing is not None:
             with suppress(ConversionError):
                 return [
                     {tensor: sample(as_source(name, values[name])) for name, tensor in self.tensors.items()}
+                    | {name: values[name] for name in outputs}
                     for values in self._showing.run(calls)
                 ]
-        return [{} for _ in calls]
+        return None
 
 
 def _feed(proto: ModelProto, examples: Values) -> list[str]:

@@ -19,6 +19,7 @@ _MOVING = frozenset(
 # An index that goes through these is an index still.
 _KEEPING_INDICES = _MOVING | set("Abs Add Clip Max Min Mod Sub".split())
 _ORDERING = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
+_EXCEEDED = frozenset({("Greater", 1), ("GreaterOrEqual", 1), ("Less", 0), ("LessOrEqual", 0)})
 # Dropout is `floor(kept + noise)` or `noise >= dropped`. With these values it drops nothing.
 _DROPPING_NOTHING = {"Add": 1.0, "GreaterOrEqual": 0.0}
 
@@ -28,6 +29,7 @@ class Expectation(NamedTuple):
     is_split: bool  # whether it is text whose words are looked up
     bound: int | None  # the length of the shortest table that it indexes
     span: tuple[float, float] | None  # of the boundaries between which it is sorted
+    is_threshold: bool  # whether all that is done with it is to ask what exceeds it
     magnitude: float
     setting: float | None  # the value with which it turns dropout off
 
@@ -39,6 +41,8 @@ def expected_of(graph: Graph, x: Tensor) -> Expectation:
         any(node.op.startswith(("StringSplit", "StringRegexSplit")) for node, _ in readers),
         _index_bound(graph, x),
         _span([node for node, _ in readers if node.op in _ORDERING]),
+        all(node.op in _MOVING or (node.op, position) in _EXCEEDED for node, position in readers)
+        and any(node.op in _ORDERING for node, _ in readers),
         _magnitude(graph, x),
         _dropout_setting(graph, x) if x.dims == () and is_float(x.dtype) else None,
     )
@@ -65,8 +69,9 @@ def _keeps_indices(node: Node, result: Tensor) -> bool:
 
 
 def _keys(node: Node) -> Array | None:
+    """A table of bytes that are no text is no vocabulary."""
     keys = node.attrs.get("keys_strings") or node.attrs.get("keys_int64s")
-    return np.array(keys) if node.op == "LabelEncoder" and keys else None
+    return np.array(keys) if keys and not any(isinstance(key, bytes) for key in keys) else None
 
 
 def _index_bound(graph: Graph, x: Tensor) -> int | None:

@@ -53,10 +53,10 @@ class Generator:
     def is_dynamic(self) -> bool:
         return any(isinstance(dim, Symbol) for dims in self._dims.values() for dim in dims)
 
-    def shapes(self, refusals: Sequence[str]) -> Iterator[Shapes]:
-        """`refusals` are the framework's so far. It may know sizes that the file does not tell."""
+    def shapes(self, refusals: Sequence[str], taken: Sequence[Shapes]) -> Iterator[Shapes]:
+        """Both lists grow with the framework's answers. It may know sizes that the file does not tell."""
         values = {port.name: self._source.inputs[port.tensor] for port in self._ports}
-        for shapes in choices(self._dims, self._source.model.graph, values):
+        for shapes in choices(self._dims, self._source.model.graph, values, taken):
             told = len(refusals)
             yield shapes
             if len(refusals) > told and (hint := named_in(refusals[-1], self._dims, shapes)):
@@ -94,6 +94,8 @@ class Generator:
         random = self._random
         if expected.setting is not None:
             return np.full(shape, expected.setting)
+        if expected.is_threshold and style not in (SIGNED, POSITIVE):
+            return np.zeros(shape)  # a detector finds nothing in noise otherwise
         if expected.tables:
             return random.choice(np.concatenate(expected.tables), shape)
         if bound := expected.bound:

@@ -8,12 +8,22 @@ import numpy as np
 from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, is_float
 from onnxport.oracles import Values
 from onnxport.verification.candidates import Attempt
-from onnxport.verification.measures import Comparison, Limits, Tolerance, compare, describe, varies
+from onnxport.verification.measures import (
+    Comparison,
+    Limits,
+    Tolerance,
+    compare,
+    describe,
+    share_beyond,
+    varies,
+)
 from onnxport.verification.records import Answers, Record
 from onnxport.verification.results import Verification
 
 # An error inside the graph may shrink again on its way out, so only one far past the tolerance counts.
 _INNER_ROOM = 10
+# Where a norm divides by nearly nothing, rounding decides a row. The other rows still show a wrong weight.
+_FEW = 0.05
 
 
 def judge(attempt: Attempt, record: Record, limits: Limits) -> Verification:
@@ -133,6 +143,8 @@ def _inner_tensor(
     """A wrong weight shows in most calls. An odd input may make the framework itself lose digits in one."""
     strict = tolerance.scaled(_INNER_ROOM)
     result = compare(name, gots, wants, strict)
+    if result.is_noise and share_beyond(gots, wants, tolerance) <= _FEW:
+        return replace(result, verdict="match", remark="has a few elements that the framework cannot settle")
     if result.verdict != "mismatch":
         return result
     wrong = [compare(name, [x], [y], strict).verdict == "mismatch" for x, y in zip(gots, wants, strict=True)]

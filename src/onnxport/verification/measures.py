@@ -168,6 +168,13 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
     )
 
 
+def share_beyond(gots: Sequence[Array], wants: Sequence[Array], tolerance: Tolerance) -> float:
+    """Of the elements, those that need the spread to pass."""
+    limits = (tolerance.allowed(sizes, _scale(sizes)) for sizes in map(_magnitudes, wants))
+    beyond = (errors(got, want) > limit for got, want, limit in zip(gots, wants, limits, strict=True))
+    return float(np.concatenate([x.ravel() for x in beyond]).mean())
+
+
 def _not_finite(got: Array, want: Array) -> str:
     return f"is {got[0]:.3g} in the ONNX model where the framework has {want[0]:.3g}, in {got.size} places"
 

@@ -26,7 +26,7 @@ def first_record(reference: Reference, generator: Generator, notes: list[str]) -
     count = _STATEFUL_CALLS if is_stateful else 1 if generator.is_dynamic else 2
     calls, refusals, taken = list[Values](), list[str](), list[Shapes]()
     record = None
-    for shapes in generator.shapes(refusals):
+    for shapes in generator.shapes(refusals, taken):
         # Every other call has zeros and negative numbers, unless the source takes none with them.
         bold = [SIGNED if (len(calls) + k) % 2 == 0 else POSITIVE for k in range(count)]
         for styles in [bold, [POSITIVE] * count] if SIGNED in bold else [bold]:
@@ -63,16 +63,13 @@ def livelier(
     is_stateful = bool(reference.source.variables)
     steps = {**record.inner.steps, **record.outputs.steps}
 
-    def answers(calls: Sequence[Values]) -> list[Values]:
-        return [{**x, **y} for x, y in zip(candidate.inner(calls), candidate.outputs(calls), strict=True)]
-
     def still(seen: Sequence[Values], names: set[str]) -> set[str]:
         tolerances = {name: Limits().tolerance(seen[0][name].dtype, steps.get(name)) for name in names}
         return {name for name in names if not varies([x[name] for x in seen], tolerances[name])}
 
     calls = list(record.inputs)
     with suppress(RunError):
-        seen = answers(calls)
+        seen = candidate.glance(calls)
         dull = still(seen, {*record.inner.names, *record.outputs.names}.intersection(seen[0]) - record.fixed)
         rounds = 0
         for style in FURTHER_STYLES:
@@ -80,7 +77,9 @@ def livelier(
                 break
             tried = [generator.call(shapes, style) for _ in range(_STATEFUL_CALLS if is_stateful else 1)]
             with suppress(RunError):
-                grown = answers([*calls, *tried]) if is_stateful else [*seen, *answers(tried)]
+                grown = (
+                    candidate.glance([*calls, *tried]) if is_stateful else [*seen, *candidate.glance(tried)]
+                )
                 if (remaining := still(grown, dull)) != dull and _is_finite(grown[-1]):
                     calls, seen, dull, rounds = [*calls, *tried], grown, remaining, rounds + 1
         if rounds:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -38,6 +38,7 @@ _USUAL = (
     _Sizes(1, 224),
     _Sizes(1, 320),
     _Sizes(1, 16000),
+    _Sizes(1, 24000),
     _Sizes(16000, 1),
     _Sizes(1, 1),
 )
@@ -48,8 +49,8 @@ _MOST_ELEMENTS = 1 << 24
 _MOST_NODES_TRIED = 200_000
 
 
-def choices(dims: Dims, graph: Graph, inputs: Mapping[str, Tensor]) -> Iterator[Shapes]:
-    """Each distinct choice of the inputs' shapes. Inference may be wrong, so the usual ones all come too."""
+def choices(dims: Dims, graph: Graph, inputs: Mapping[str, Tensor], taken: Sized) -> Iterator[Shapes]:
+    """Each choice of shapes that fits. Inference may be wrong, so more come while none is `taken`."""
     usual = [_shapes(dims, sizes, {}) for sizes in _USUAL]
     if all(isinstance(dim, int) for own in dims.values() for dim in own):
         yield usual[0]
@@ -57,7 +58,7 @@ def choices(dims: Dims, graph: Graph, inputs: Mapping[str, Tensor]) -> Iterator[
     search = _Search(dims, graph, inputs)
     fitting = itertools.chain(filter(search.fits, usual), search.mended(), search.alike())
     seen: list[Shapes] = []
-    for shapes in itertools.chain(fitting, usual):
+    for shapes in itertools.chain(fitting, (shapes for shapes in usual if not taken)):
         if shapes not in seen and not (seen and _is_huge(shapes)):
             seen.append(shapes)
             yield shapes

@@ -9,6 +9,7 @@ from onnxport.formats.keras.rules import (  # noqa: F401
     categories,
     convolution,
     core,
+    ctc,
     hub,
     images,
     maths,
@@ -22,7 +23,9 @@ from onnxport.formats.keras.rules import (  # noqa: F401
     recurrent,
     reductions,
     reshaping,
+    statistics,
     tensorflow,
+    warps,
     wrappers,
 )
 from onnxport.formats.keras.rules.table import RULES

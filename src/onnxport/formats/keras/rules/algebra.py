@@ -11,10 +11,11 @@ from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.keras.config import dtype_of
 from onnxport.formats.keras.rules.maths import floating, in_common_type, tensor_of
 from onnxport.formats.keras.rules.table import rule, tensorflow_op
-from onnxport.graph.dtypes import INT64, is_float
+from onnxport.graph.dtypes import INT32, INT64, is_float
+from onnxport.ops.factors import lu
 from onnxport.ops.segments import unsorted_segment
 from onnxport.ops.solvers import identity_like, log_determinant, solve_triangular
-from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, clip, op, pad, where
+from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, as_tensor, clip, maximum, op, pad, where
 from onnxport.tensor.simplify import producer
 
 _EPSILON = 1e-7
@@ -77,6 +78,38 @@ def svd(x: Tensor, *, full_matrices: bool = True, compute_uv: bool = True) -> tu
     return (u, s, v.mT) if compute_uv else (s,)
 
 
+@rule("ops.LuFactor")
+def lu_factor(x: Tensor) -> tuple[Tensor, Tensor]:
+    found = lu(x)
+    return found.packed, ops.argsort(found.permutation, -1).astype(INT32)
+
+
+def _precision(x: Tensor) -> Tensor:
+    """The share of the largest singular value below which another is taken for noise."""
+    return as_tensor(maximum(*x.shape[-2:])).astype(x.dtype) * float(np.finfo(x.dtype).eps)
+
+
+@rule("ops.MatrixRank")
+def matrix_rank(x: Tensor, *, tol: float | None = None) -> Tensor:
+    s = ops.svd(x)[1]
+    return (s > (_precision(x) * s[..., :1] if tol is None else tol)).astype(INT32).sum(-1)
+
+
+@rule("ops.Pinv")
+def pseudo_inverse(x: Tensor, *, rcond: float | None = None) -> Tensor:
+    u, s, v = ops.svd(x)
+    is_kept = s > (10 * _precision(x) if rcond is None else rcond) * s[..., :1]
+    return (v * where(is_kept, 1 / s, 0).unsqueeze(-2)) @ u.mT
+
+
+@rule("ops.Lstsq")
+def least_squares(a: Operand, b: Operand, *, rcond: float | None = None) -> Tensor:
+    left, right = in_common_type(a, b)
+    u, s, v = ops.svd(left)
+    share = _precision(left) if rcond is None else float(np.finfo(left.dtype).eps) if rcond < 0 else rcond
+    return (v * where((s > 0) & (s >= share * s[0]), 1 / s, 0)) @ (u.mT @ right)
+
+
 @rule("ops.CDist")
 def distances(a: Operand, b: Operand) -> Tensor:
     x, y = map(floating, in_common_type(a, b))
@@ -124,18 +157,46 @@ def stft(
     center: bool,
     window: object = None,
 ) -> tuple[Tensor, Tensor]:
-    if window not in (None, "hann", "hamming"):
-        raise UnsupportedError("its window is neither 'hann' nor 'hamming'")
     if center:
         x = pad(x, [*[(0, 0)] * (x.rank - 1), (fft_length // 2,) * 2], mode="reflect")
-    before, steps = (fft_length - sequence_length) // 2, arange(sequence_length).astype(x.dtype)
-    base = {"hann": 0.5, "hamming": 0.54, None: 1.0}[window]
-    # TensorFlow's window is periodic only at an even length.
-    weights = base - (1 - base) * op.Cos(
-        steps * (2 * math.pi / max(sequence_length - sequence_length % 2, 1))
-    )
     pieces = frames(x, sequence_length=fft_length, sequence_stride=sequence_stride)
-    return rfft(pieces * pad(weights, [(before, fft_length - sequence_length - before)]))
+    return rfft(pieces * _window(window, sequence_length, fft_length, x))
+
+
+def _window(name: object, length: int, fft_length: int, like: Tensor) -> Tensor:
+    """In the middle of a frame."""
+    if name not in (None, "hann", "hamming"):
+        raise UnsupportedError("its window is neither 'hann' nor 'hamming'")
+    before, steps = (fft_length - length) // 2, arange(length).astype(like.dtype)
+    base = {"hann": 0.5, "hamming": 0.54, None: 1.0}[name]
+    # TensorFlow's window is periodic only at an even length.
+    weights = base - (1 - base) * op.Cos(steps * (2 * math.pi / max(length - length % 2, 1)))
+    return pad(weights, [(before, fft_length - length - before)])
+
+
+@rule("ops.ISTFT")
+def istft(
+    parts: list[Tensor],
+    *,
+    sequence_length: int,
+    sequence_stride: int,
+    fft_length: int,
+    center: bool,
+    length: int | None = None,
+    window: object = None,
+) -> Tensor:
+    pieces = irfft(parts, fft_length=fft_length)
+    if window is not None:
+        # Each sample is divided by the squares of the weights in the frames that overlap there.
+        weights = _window(window, sequence_length, fft_length, pieces)
+        overlaps = pad(weights * weights, [(0, -fft_length % sequence_stride)]).reshape(-1, sequence_stride)
+        pieces *= weights / overlaps.sum(0)[arange(fft_length) % sequence_stride]
+    *leading, count, _ = pieces.shape
+    total = fft_length + sequence_stride * (count - 1)
+    columns = pieces.reshape(math.prod(leading), count, fft_length).mT
+    y = op.Col2Im(columns, [1, total], [1, fft_length], strides=[1, sequence_stride]).reshape(*leading, total)
+    start = fft_length // 2 if center else 0
+    return y[..., start : total - start if length is None else start + length]
 
 
 def _segments(kind: str) -> Callable[..., Tensor]:
@@ -214,6 +275,18 @@ def categorical_crossentropy(
         return -(target.astype(output.dtype) * op.LogSoftmax(logits, axis=axis)).sum(axis)
     shares = clip(output / output.sum(axis, keepdims=True), _EPSILON, 1 - _EPSILON)
     return -(target.astype(output.dtype) * op.Log(shares)).sum(axis)
+
+
+@rule("ops.SparseCategoricalCrossentropy")
+def sparse_crossentropy(
+    target: Tensor, output: Tensor, *, from_logits: bool = False, axis: int = -1
+) -> Tensor:
+    if output.axis(axis) != output.rank - 1:
+        raise UnsupportedError("Keras takes the classes on the last axis only")
+    logits = output if from_logits else _behind(output, "Softmax")
+    logits = op.Log(clip(output, _EPSILON, 1 - _EPSILON)) if logits is None else logits
+    classes = (target if target.rank == output.rank else target.unsqueeze(-1)).astype(INT64)
+    return -op.GatherElements(op.LogSoftmax(logits, axis=-1), classes, axis=-1).squeeze(-1)
 
 
 @rule("ops.PSNR")

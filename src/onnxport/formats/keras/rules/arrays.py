@@ -167,7 +167,7 @@ rule("ops.Tril")(ops.tril)
 rule("ops.Triu")(ops.triu)
 
 
-@rule("ops.ZerosLike")
+@rule("ops.ZerosLike", "ops.EmptyLike")
 def zeros_like(x: Tensor, dtype: str | None = None) -> Tensor:
     return filled_like(x, 0, dtype)
 

@@ -70,6 +70,17 @@ def _shift(name: str) -> Callable[[Tensor, Tensor], Tensor]:
     return functools.partial(tensorflow_op, name)
 
 
+def _unless_zero(x: Tensor) -> Tensor:
+    return where(x == 0, 1, x)
+
+
+def _common_divisor(x: Tensor, y: Tensor) -> Tensor:
+    def reduced(a: Tensor, b: Tensor) -> list[Tensor]:
+        return [where(b == 0, a, b), a % _unless_zero(b)]
+
+    return ops.while_loop(lambda a, b: (b != 0).any(), reduced, ops.broadcast_arrays(abs(x), abs(y)))[0]
+
+
 _OF_FLOATS: dict[str, Callable[[Tensor], Tensor]] = {
     **{name: getattr(op, name) for name in "Exp Expm1 Log Log1p Sqrt Reciprocal Erf Floor Ceil".split()},
     **{name: getattr(op, name) for name in "Sin Cos Tan Sinh Cosh".split()},
@@ -83,6 +94,8 @@ _OF_FLOATS: dict[str, Callable[[Tensor], Tensor]] = {
     "Lgamma": special.lgamma,
     "Cbrt": lambda x: op.Sign(x) * abs(x) ** (1 / 3),
     "Fabs": op.Abs,
+    "Angle": lambda x: where(x < 0, as_tensor(math.pi, x), 0),
+    "I0": lambda x: special.scaled_bessel(x, 0) * op.Exp(abs(x)),
     "Sinc": lambda x: where(x == 0, 1, op.Sin(x * math.pi) / (x * math.pi)),
     "Deg2rad": lambda x: x * (math.pi / 180),
     "Rad2deg": lambda x: x * (180 / math.pi),
@@ -100,6 +113,7 @@ _OF_ANY: dict[str, Callable[[Tensor], Tensor]] = {
     "Isposinf": lambda x: ops.isinf(x) & (x > 0),
     "Signbit": ops.signbit,
     "Imag": ops.zeros_like,
+    "Isreal": lambda x: ops.ones_like(x, BOOL),
     "Copy Real Conjugate": lambda x: x,
     "StopGradient": stop_gradient,
     "LogicalNot": lambda x: ~x.astype(BOOL),
@@ -115,6 +129,8 @@ _OF_TWO_FLOATS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Ldexp": lambda x, y: x * 2**y,
     "Logaddexp2": lambda x, y: ops.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
     "Hypot": ops.hypot,
+    "Nextafter": ops.nextafter,
+    "Gammainc": special.lower_gamma,
     "Logaddexp": ops.logaddexp,
 }
 _OF_ANY_TWO: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -129,6 +145,8 @@ _OF_ANY_TWO: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Fmax": ops.fmax,
     "Fmin": ops.fmin,
     "Fmod": ops.fmod,
+    "Gcd": _common_divisor,
+    "Lcm": lambda x, y: abs(x) * (abs(y) // _unless_zero(_common_divisor(x, y))),
     "Equal": operator.eq,
     "NotEqual": operator.ne,
     "Less": operator.lt,

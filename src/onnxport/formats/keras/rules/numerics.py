@@ -9,11 +9,13 @@ import numpy as np
 
 from onnxport import ops
 from onnxport.base.errors import UnsupportedError
+from onnxport.formats.keras.config import dtype_of
 from onnxport.formats.keras.rules.arrays import listed
 from onnxport.formats.keras.rules.maths import floating, in_common_type, tensor_of, typed
 from onnxport.formats.keras.rules.reductions import Axes
 from onnxport.formats.keras.rules.table import rule
 from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
+from onnxport.ops.bits import bitcast
 from onnxport.tensor import Operand, Sizes, Tensor, arange, as_tensor, concat, full, maximum, op, where
 
 
@@ -189,6 +191,21 @@ def linspace(start: Operand, stop: Operand, *, num: int, endpoint: bool, axis: i
 @rule("ops.Logspace")
 def logspace(start: Operand, stop: Operand, *, num: int, endpoint: bool, base: float, axis: int) -> Tensor:
     return float(base) ** linspace(start, stop, num=num, endpoint=endpoint, axis=axis)
+
+
+@rule("ops.Geomspace")
+def geomspace(start: Operand, stop: Operand, *, num: int, endpoint: bool, axis: int) -> Tensor:
+    first, last = map(floating, in_common_type(start, stop))
+    low, high = ops.log10(abs(first)), ops.log10(abs(last))
+    return logspace(low, high, num=num, endpoint=endpoint, base=10, axis=axis) * op.Sign(first)
+
+
+@rule("ops.View")
+def view(x: Tensor, *, dtype: str | None = None) -> Tensor:
+    target = dtype_of(dtype) if dtype else x.dtype
+    if (pieces := target.itemsize // x.dtype.itemsize) > 1:
+        return bitcast(x.reshape(*x.shape[:-1], x.shape[-1] // pieces, pieces), target)
+    return bitcast(x, target) if pieces else bitcast(x, target).flatten(-2)
 
 
 @rule("ops.Trapezoid")

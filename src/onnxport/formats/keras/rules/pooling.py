@@ -38,8 +38,8 @@ def _adaptive(is_max: bool) -> Callable[..., Tensor]:
     return apply
 
 
-rule(*ranks("AdaptiveMaxPooling{}D"))(_adaptive(is_max=True))
-rule(*ranks("AdaptiveAveragePooling{}D"))(_adaptive(is_max=False))
+rule(*ranks("AdaptiveMaxPooling{}D"), "ops.AdaptiveMaxPool")(_adaptive(is_max=True))
+rule(*ranks("AdaptiveAveragePooling{}D"), "ops.AdaptiveAveragePool")(_adaptive(is_max=False))
 
 
 @rule(*ranks("GlobalMaxPooling{}D"))

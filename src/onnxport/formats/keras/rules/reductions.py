@@ -126,7 +126,7 @@ def sort(x: Tensor, *, axis: int | None = None) -> Tensor:
     return ops.sort(x, axis, assume_no_nan=True)
 
 
-@rule("ops.Argsort")
+@rule("ops.Argsort", "ops.Argpartition", ignore=["kth"])
 def argsort(x: Tensor, *, axis: int | None = None) -> Tensor:
     return ops.argsort(x, axis, assume_no_nan=True).astype(INT32)
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from onnxport.base.errors import UnsupportedError
-from onnxport.formats.paddle.rules.activations import relu
+from onnxport.formats.paddle.rules.activations import relu, softplus
 from onnxport.formats.paddle.rules.convolution import convolution
 from onnxport.formats.paddle.rules.elementwise import aligned
 from onnxport.formats.paddle.rules.linear import matmul
-from onnxport.formats.paddle.spellings import ONEDNN, rule
-from onnxport.tensor import Tensor, clip, op
+from onnxport.formats.paddle.rules.recurrent import gru, lstm
+from onnxport.formats.paddle.rules.sequences import sequence_conv, sequence_pool
+from onnxport.formats.paddle.spellings import ONEDNN, legacy_rule, rule
+from onnxport.tensor import Tensor, clip, concat, op
 
 _ACTIVATIONS: dict[str, Callable[[Tensor, float, float], Tensor]] = {
     "": lambda x, alpha, beta: x,
@@ -75,8 +77,12 @@ def fc(
     return _reshaped(y, fused_reshape2_shape)
 
 
-@rule(f"{ONEDNN}fused_conv2d", "fused_conv2d(Input, Filter, Bias, ResidualData) -> Output", ignore=_SCALES)
-def fused_conv2d(
+@rule(
+    *(f"{ONEDNN}fused_conv{rank}d" for rank in (2, 3)),
+    "fused_conv2d(Input, Filter, Bias, ResidualData) -> Output",
+    ignore=_SCALES,
+)
+def fused_convolution(
     x: Tensor,
     kernel: Tensor,
     bias: Tensor | None = None,
@@ -170,6 +176,37 @@ _elementwise("mul", op.Mul)
 _elementwise("div", op.Div)
 
 
+@rule(f"{ONEDNN}fused_softplus", "fused_softplus(X)")
+def fused_softplus(
+    x: Tensor,
+    *,
+    beta: float = 1.0,
+    threshold: float = 20.0,
+    fuse_activation: str = "",
+    fuse_alpha: float = 0.0,
+    fuse_beta: float = 0.0,
+) -> Tensor:
+    return _ended(softplus(x, beta=beta, threshold=threshold), fuse_activation, fuse_alpha, fuse_beta)
+
+
+# The others say how to quantize the result, which only a model of 8 bits does.
+@rule(
+    f"{ONEDNN}fused_transpose",
+    "fused_transpose(X)",
+    ignore=["data_format", "scale", "shift", "output_data_type"],
+)
+def fused_transpose(
+    x: Tensor,
+    *,
+    axis: Sequence[int],
+    fused_squeeze2_axes: Sequence[int] = (),
+    fused_unsqueeze2_axes: Sequence[int] = (),
+    fused_reshape2_shape: Sequence[int] = (),
+) -> Tensor:
+    y = (x.squeeze(fused_squeeze2_axes) if fused_squeeze2_axes else x).transpose(axis)
+    return _reshaped(y.unsqueeze(fused_unsqueeze2_axes) if fused_unsqueeze2_axes else y, fused_reshape2_shape)
+
+
 @rule("fusion_repeated_fc_relu(X, W*, Bias*) -> ReluOut*, Out")
 def repeated_fc_relu(x: Tensor, weights: list[Tensor], biases: list[Tensor]) -> tuple[list[Tensor], Tensor]:
     results = [x]
@@ -183,3 +220,74 @@ def squared_mat_sub(x: Tensor, y: Tensor, *, scalar: float = 1.0) -> tuple[Tenso
     """The pairs of a factorization machine."""
     squares = x * x, y * y, (x @ y) * (x @ y)
     return *squares, (squares[2] - squares[0] @ squares[1]) * scalar
+
+
+@legacy_rule(
+    "fusion_gru(X, H0, WeightX, WeightH, Bias) -> Hidden", ignore=["use_seq", "Scale_data", "Shift_data"]
+)
+def fusion_gru(
+    x: Tensor,
+    initial: Tensor | None,
+    projection: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: str = "tanh",
+    gate_activation: str = "sigmoid",
+    is_reverse: bool = False,
+    origin_mode: bool = False,
+) -> Tensor:
+    if origin_mode:
+        raise UnsupportedError("Paddle's kernels disagree on the origin_mode of a fused GRU")
+    functions = {"activation": activation, "gate_activation": gate_activation}
+    return gru(x @ projection, initial, weight, bias, is_reverse=is_reverse, origin_mode=False, **functions)[
+        -1
+    ]
+
+
+@legacy_rule(
+    "fusion_lstm(X, H0, C0, WeightX, WeightH, Bias) -> Hidden, Cell",
+    ignore=["use_seq", "Scale_data", "Shift_data"],
+)
+def fusion_lstm(
+    x: Tensor,
+    hidden: Tensor | None,
+    memory: Tensor | None,
+    projection: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    *,
+    use_peepholes: bool = True,
+    is_reverse: bool = False,
+    gate_activation: str = "sigmoid",
+    cell_activation: str = "tanh",
+    candidate_activation: str = "tanh",
+) -> tuple[Tensor, Tensor]:
+    return lstm(
+        x @ projection,
+        hidden,
+        memory,
+        weight,
+        bias,
+        use_peepholes=use_peepholes,
+        is_reverse=is_reverse,
+        gate_activation=gate_activation,
+        cell_activation=cell_activation,
+        candidate_activation=candidate_activation,
+    )
+
+
+@legacy_rule(
+    "fusion_seqconv_eltadd_relu(X, Filter, Bias, context_length=contextLength, context_start=contextStart)",
+    ignore=["contextStride"],  # which Paddle has only as 1
+)
+def sequence_conv_relu(
+    x: Tensor, kernel: Tensor, bias: Tensor, *, context_length: int, context_start: int = 0
+) -> Tensor:
+    y = sequence_conv(x, None, kernel, context_length=context_length, context_start=context_start)
+    return op.Relu(y + bias.flatten())
+
+
+@legacy_rule("fusion_seqpool_concat(X*)", ignore=["axis"])  # its kernel knows only 1
+def sequence_pool_concat(parts: list[Tensor], *, pooltype: str = "SUM") -> Tensor:
+    return concat([sequence_pool(x, pooltype=pooltype) for x in parts], 1)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from onnxport import ops
 from onnxport.base.diagnostics import notify, warn
 from onnxport.base.errors import UnsupportedError
-from onnxport.formats.paddle.rules.activations import log_softmax
+from onnxport.formats.paddle.rules.activations import log_softmax, relu
 from onnxport.formats.paddle.rules.convolution import is_channels_last
 from onnxport.formats.paddle.rules.elementwise import scalar
-from onnxport.formats.paddle.spellings import legacy_rule, rule
+from onnxport.formats.paddle.spellings import ONEDNN, legacy_rule, rule
 from onnxport.graph.dtypes import INT64
 from onnxport.ops.windows import from_channels_first, to_channels_first
 from onnxport.tensor import Operand, Size, Tensor, arange, as_tensor, full, maximum, op, where
@@ -26,6 +26,7 @@ def _affine(x: Tensor, size: Size, scale: Tensor | None, bias: Tensor | None) ->
 @rule(
     "batch_norm",
     "sync_batch_norm_",
+    f"{ONEDNN}batch_norm_",
     f"batch_norm{_BATCH_NORM}",
     f"sync_batch_norm{_BATCH_NORM}",
     ignore=["momentum", "MomentumTensor"],
@@ -42,6 +43,7 @@ def batch_norm(
     is_test: bool = True,
     use_global_stats: bool = False,
     trainable_statistics: bool = False,
+    fuse_with_relu: bool = False,
 ) -> Tensor:
     channels_last = is_channels_last(data_format)
     x = to_channels_first(x, channels_last)
@@ -51,7 +53,7 @@ def batch_norm(
         deviation = x - x.mean(axes, keepdims=True)
         mean, variance = x.mean(axes), (deviation * deviation).mean(axes)
     y = op.BatchNormalization(x, *_affine(mean, mean.shape[0], scale, bias), mean, variance, epsilon=epsilon)
-    return from_channels_first(y, channels_last)
+    return from_channels_first(relu(y) if fuse_with_relu else y, channels_last)
 
 
 @rule("layer_norm(X, Scale, Bias) -> Y")

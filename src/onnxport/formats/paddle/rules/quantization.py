@@ -11,6 +11,7 @@ import numpy as np
 from onnxport.base.diagnostics import warn
 from onnxport.formats.paddle.spellings import rule
 from onnxport.graph.dtypes import FLOAT32, INT8
+from onnxport.ops.rounding import round_half_away
 from onnxport.tensor import Tensor, clip, full_like, op, where
 from onnxport.tensor.surrogates import with_gradient_of
 
@@ -36,9 +37,12 @@ def _quantize(x: Tensor, scale: Tensor, top: int, round_type: int, axis: int = -
     divisor = where(scale <= 1e-30, scale + 1e-6, scale)
     if round_type != _HALF_TO_EVEN:
         x = clip(x, -_along(scale, x, axis), _along(scale, x, axis))
-    if top != 127 or x.dtype != FLOAT32:
-        return clip(op.Round(x * top / _along(divisor, x, axis)), -top - 1, top)
-    return op.QuantizeLinear(x, *_steps(divisor, top, axis), axis=max(axis, 0)).astype(x.dtype)
+    is_int8 = top == 127 and x.dtype == FLOAT32
+    if is_int8 and not x.is_constant:  # for the sake of integer kernels, though it rounds a half otherwise
+        return op.QuantizeLinear(x, *_steps(divisor, top, axis), axis=max(axis, 0)).astype(x.dtype)
+    rounded = op.Round if round_type == _HALF_TO_EVEN else round_half_away
+    y = clip(rounded(top * (1 / _along(divisor, x, axis)) * x), -top - 1, top)
+    return y.astype(INT8).astype(x.dtype) if is_int8 else y
 
 
 def _as_int8(x: Tensor) -> Tensor | None:

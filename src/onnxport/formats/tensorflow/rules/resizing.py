@@ -117,7 +117,7 @@ def _mitchell(d: Tensor) -> Tensor:
 
 
 # Each kernel's radius, and its value at a distance.
-_KERNELS: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
+KERNELS: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
     **{f"lanczos{radius}": _lanczos(radius) for radius in (1, 3, 5)},
     "gaussian": (1.5, lambda d: where(d >= 1.5, 0, op.Exp(-2 * d * d))),
     "box": (1, lambda d: where(d < 0.5, 1, (d == 0.5).astype(FLOAT32) / 2)),
@@ -131,9 +131,9 @@ _KERNELS: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
 def scale_and_translate(
     x: Tensor, size: Sizes, scale: Tensor, translation: Tensor, *, kernel_type: str, antialias: bool
 ) -> Tensor:
-    if kernel_type.lower() not in _KERNELS:
+    if kernel_type.lower() not in KERNELS:
         raise UnsupportedError(f"the kernel {kernel_type!r} is not supported")
-    radius, kernel = _KERNELS[kernel_type.lower()]
+    radius, kernel = KERNELS[kernel_type.lower()]
 
     def taps(axis: int, old: Size, new: Size) -> tuple[Tensor, Tensor]:
         step = 1 / scale[axis - 1]
