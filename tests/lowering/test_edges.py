@@ -174,3 +174,9 @@ def test_two_quantizations_in_a_row_both_round():
 def test_a_float64_that_is_zero_as_a_float32_is_still_subtracted():
     x = np.array([0.0, 3e-60])
     assert evaluate(lambda x: abs(x - 1e-60), x, optimize=True).tolist() == abs(x - 1e-60).tolist()
+
+
+@pytest.mark.parametrize("scale", [1, 4])
+def test_a_transposed_matrix_times_a_vector(scale):
+    a, v = floats(2, 3, 3), floats(3)
+    check(lambda a, v: (a.mT * scale) @ v, a.swapaxes(1, 2) * scale @ v, a, v)

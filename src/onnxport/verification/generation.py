@@ -85,7 +85,7 @@ class Generator:
     def _text(self, expected: Expectation) -> str:
         random = self._random
         is_known = bool(expected.tables) and random.random() > _SHARE_OF_STRANGERS
-        words = expected.tables[random.integers(len(expected.tables))] if is_known else _WORDS
+        words = expected.tables[int(random.integers(len(expected.tables)))] if is_known else _WORDS
         return " ".join(
             random.choice(words, random.integers(1, 6) if expected.is_split or not is_known else 1)
         )

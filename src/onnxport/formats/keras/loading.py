@@ -75,7 +75,9 @@ class Loadable:
         if self._is_keras_2:
             shape = old.get("output_shape") if old.get("output_shape_type") == "raw" else None
             new |= {"function_type": "function", "output_shape": shape, "output_shape_type": "raw"}
-        kept = {key: entry[key] for key in ("class_name", "name", "inbound_nodes") if key in entry}
+        kept: dict[str, Any] = {
+            key: entry[key] for key in ("class_name", "name", "inbound_nodes") if key in entry
+        }
         kept |= {"module": "keras.layers"} if "module" in entry else {}
         entry.clear()
         entry.update(kept, config=new)

@@ -187,6 +187,13 @@ def _perms_before(x: Tensor) -> Iterator[tuple[int, ...]]:
             seen.update(node.dependencies)
 
 
+@FAULTS.of("MatMul")
+def _loses_a_transpose_before_a_vector(node: Node) -> bool:
+    """The optimiser takes it into a FusedMatMul, whose kernel for a vector takes no notice of it."""
+    is_by_a_vector = node[1].dims is not None and node[1].rank == 1
+    return is_by_a_vector and node[0].dims is not None and any(True for _ in _perms_before(node[0]))
+
+
 @FAULTS.of("BatchNormalization")
 def _is_fused_across_a_reshape(node: Node) -> bool:
     """It goes into the MatMul's weights, though the value between them may be an output."""

@@ -86,7 +86,7 @@ def lu_factor(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def _precision(x: Tensor) -> Tensor:
     """The share of the largest singular value below which another is taken for noise."""
-    return as_tensor(maximum(*x.shape[-2:])).astype(x.dtype) * float(np.finfo(x.dtype).eps)
+    return as_tensor(maximum(x.shape[-2], x.shape[-1])).astype(x.dtype) * float(np.finfo(x.dtype).eps)
 
 
 @rule("ops.MatrixRank")

@@ -36,7 +36,7 @@ from onnxport.tensor import (
 
 # Unicode's property of that name.
 _WHITE_SPACE = [*map(ord, "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"), *range(0x2000, 0x200B)]
-_FIRST_OF_EACH_WIDTH = np.int32([0, 0x80, 0x800, 0x10000])  # in UTF-8
+_FIRST_OF_EACH_WIDTH = np.array([0, 0x80, 0x800, 0x10000], INT32)  # in UTF-8
 
 
 @dataclass(frozen=True)

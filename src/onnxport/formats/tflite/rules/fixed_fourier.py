@@ -20,7 +20,9 @@ def rfft(x: Tensor, length: int) -> Tensor:
     fixed = _Transform(x.dtype, length, is_inverse=False)
     packed = fixed.of(Complex.from_pairs(x.astype(INT64).reshape(-1, length // 2, 2)))
     even, odd = fixed.untangled(packed)
-    low, high = (y.map(lambda part: ops.right_shift(part, 1)) for y in (even + odd, (even - odd).conj()))
+    low, high = (
+        y.map(lambda part: ops.right_shift(part, as_tensor(1))) for y in (even + odd, (even - odd).conj())
+    )
     start = fixed.divided(_picked(packed, np.arange(1)), 2)
     first, last = (Complex(y, y * 0) for y in (start.real + start.imag, start.real - start.imag))
     return _joined([first, *_in_order(low, high), last]).pairs().astype(x.dtype)
@@ -98,7 +100,7 @@ class _Transform:
 
     def _rounded(self, product: Complex) -> Complex:
         bits = self._one.bit_length()
-        return product.map(lambda part: ops.right_shift(part + (1 << (bits - 1)), bits))
+        return product.map(lambda part: ops.right_shift(part + (1 << (bits - 1)), as_tensor(bits)))
 
 
 def _picked(x: Complex, positions: Array) -> Complex:

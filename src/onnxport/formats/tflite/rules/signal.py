@@ -7,9 +7,8 @@ from onnxport.base.errors import InvalidModelError
 from onnxport.formats.tflite.rules import fixed_fourier
 from onnxport.formats.tflite.rules.table import Stored, rule
 from onnxport.graph.dtypes import FLOAT64, INT16, INT32, INT64, UINT32, UINT64, Array, DType, is_float
-from onnxport.ops import right_shift
 from onnxport.ops.complex import Complex
-from onnxport.tensor import Tensor, arange, clip, concat, constant, maximum, minimum, op, where
+from onnxport.tensor import Tensor, arange, as_tensor, clip, concat, constant, maximum, minimum, op, where
 from onnxport.translation import state
 
 _LOWEST, _HIGHEST = -(1 << 15), (1 << 15) - 1
@@ -25,13 +24,17 @@ def _wrapped(x: Tensor, dtype: DType) -> Tensor:
     return x.astype(dtype).astype(INT64)
 
 
+def _shifted(x: Tensor, bits: int | Tensor) -> Tensor:
+    return ops.right_shift(x, as_tensor(bits, x))
+
+
 def _bit_length(x: Tensor) -> Tensor:
-    return (x.unsqueeze(-1) >= 1 << np.arange(32, dtype=INT64)).astype(INT64).sum(-1)
+    return (x.unsqueeze(-1) >= constant([1 << k for k in range(32)])).astype(INT64).sum(-1)
 
 
 def _leading_bits(x: Tensor, count: int) -> Tensor:
     """Those after the highest one."""
-    return right_shift(x * (1 << count), maximum(_bit_length(x) - 1, 0)) % (1 << count)
+    return _shifted(x * (1 << count), maximum(_bit_length(x) - 1, 0)) % (1 << count)
 
 
 def _fitted(x: Tensor, length: int) -> Tensor:
@@ -121,7 +124,7 @@ def overlap_add(frames: Tensor, *, frame_step: int, stored_results: Stored) -> T
 @rule("SignalWindow")
 def window(x: Tensor, weights: Tensor, *, shift: int) -> Tensor:
     products = x.reshape(-1, weights.shape[0]).astype(INT32) * weights.astype(INT32)
-    return clip(right_shift(products, shift), _LOWEST, _HIGHEST).astype(INT16).reshape(x.shape)
+    return clip(_shifted(products, shift), _LOWEST, _HIGHEST).astype(INT16).reshape(x.shape)
 
 
 @rule("SignalFftAutoScale")
@@ -195,7 +198,7 @@ def square_root(x: Tensor, scale_bits: Tensor) -> Tensor:
     excess = (x - guess.astype(UINT64) * guess.astype(UINT64)).astype(INT64)
     root = guess + (excess > guess).astype(INT64) - ((excess <= -guess) & (guess > 0)).astype(INT64)
     largest = where(x.astype(FLOAT64) < 2.0**32, constant((1 << 16) - 1), (1 << 32) - 1)
-    return right_shift(minimum(root, largest), scale_bits.reshape(-1)[0].astype(INT64)).astype(UINT32)
+    return _shifted(minimum(root, largest), scale_bits.reshape(-1)[0].astype(INT64)).astype(UINT32)
 
 
 @rule("SignalFilterBankSpectralSubtraction")
@@ -218,29 +221,29 @@ def spectral_subtraction(
     signal = _wrapped(x.astype(INT64) * (1 << smoothing_bits), UINT32)
     new = np.resize([smoothing, alternate_smoothing], num_channels)
     old = np.resize([one_minus_smoothing, alternate_one_minus_smoothing], num_channels)
-    noise = _wrapped(right_shift(signal * new + noise * old, spectral_subtraction_bits), UINT32)
+    noise = _wrapped(_shifted(signal * new + noise * old, spectral_subtraction_bits), UINT32)
     taken = minimum(noise, signal)
     noise = taken if clamping else noise
     state.assign(name, noise)
-    floor = _wrapped(right_shift(x.astype(INT64) * min_signal_remaining, spectral_subtraction_bits), UINT32)
-    return maximum(right_shift(signal - taken, smoothing_bits), floor).astype(UINT32), noise.astype(UINT32)
+    floor = _wrapped(_shifted(x.astype(INT64) * min_signal_remaining, spectral_subtraction_bits), UINT32)
+    return maximum(_shifted(signal - taken, smoothing_bits), floor).astype(UINT32), noise.astype(UINT32)
 
 
 @rule("SignalPCAN")
 def normalised_energy(x: Tensor, noise: Tensor, gains: Tensor, *, snr_shift: int) -> Tensor:
     gain = _gain(noise.astype(INT64), gains.astype(INT64)).astype(UINT32).astype(UINT64)
-    ratio = _wrapped(right_shift(x.astype(UINT64) * gain, snr_shift), UINT32)
+    ratio = _wrapped(_shifted(x.astype(UINT64) * gain, snr_shift), UINT32)
     # A parabola, which goes on as a line from a ratio of 2. The ratio has 12 bits of fraction, the result 6.
     small = minimum(ratio, 2 << 12)
-    return where(ratio < 2 << 12, right_shift(small * small, 20), right_shift(ratio, 6) - 64).astype(UINT32)
+    return where(ratio < 2 << 12, _shifted(small * small, 20), _shifted(ratio, 6) - 64).astype(UINT32)
 
 
 def _gain(noise: Tensor, table: Tensor) -> Tensor:
     """The table starts with the gains of 0, 1 and 2. Then each octave has a parabola, in four places."""
     start, fraction = 4 * maximum(_bit_length(noise), 2) - 6, _leading_bits(noise, 10)
     height, slope, bend = (op.Gather(table, start + k) for k in range(3))
-    rise = _wrapped((right_shift(bend * fraction, 5) + slope * 32) * fraction + (1 << 14), INT32)
-    gain = _wrapped(height + right_shift(rise, 15), INT16)
+    rise = _wrapped((_shifted(bend * fraction, 5) + slope * 32) * fraction + (1 << 14), INT32)
+    gain = _wrapped(height + _shifted(rise, 15), INT16)
     return where(noise <= 2, op.Gather(table, minimum(noise, 2)), gain)
 
 
@@ -249,8 +252,8 @@ def logarithm(x: Tensor, *, input_correction_bits: int, output_scale: int) -> Te
     x, half = _wrapped(x.astype(INT64) * (1 << input_correction_bits), UINT32), 1 << (_LOG_BITS - 1)
     fraction, width = _leading_bits(x, _LOG_BITS), 1 << (_LOG_BITS - _SEGMENT_BITS)
     low, high = (op.Gather(_LOG_TABLE, fraction // width + k) for k in (0, 1))
-    fraction += low + right_shift((high - low) * (fraction % width), _LOG_BITS)
+    fraction += low + _shifted((high - low) * (fraction % width), _LOG_BITS)
     binary = (_bit_length(x) - 1) * (1 << _LOG_BITS) + fraction
-    natural = right_shift(binary * _LOG_OF_2 + half, _LOG_BITS)
-    scaled = right_shift(_wrapped(natural * output_scale + half, UINT32), _LOG_BITS)
+    natural = _shifted(binary * _LOG_OF_2 + half, _LOG_BITS)
+    scaled = _shifted(_wrapped(natural * output_scale + half, UINT32), _LOG_BITS)
     return where(x > 1, minimum(scaled, _HIGHEST), 0).astype(INT16)
