@@ -20,7 +20,7 @@ IMAGES, TOKENS = floats(6, 8, 8, 8), ints(2, 5, high=300)
 
 
 def residual(x):
-    y = op.Relu(op.Conv(x, weights(32, 8, 3, 3), weights(32), pads=[1] * 4))
+    y = op.ThresholdedRelu(op.Conv(x, weights(32, 8, 3, 3), weights(32), pads=[1] * 4), alpha=0.0)
     y = op.MaxPool(y, kernel_shape=[2, 2], strides=[2, 2])
     y = op.Relu(y + op.Conv(y, weights(32, 32, 3, 3, seed=1) / 4, weights(32, seed=1), pads=[1] * 4))
     return op.Gemm(op.Flatten(op.GlobalAveragePool(y)), weights(64, 32), weights(64), transB=1)

@@ -33,13 +33,10 @@ def quantized_values(graph: Graph, layers: Sequence[Layer], form: IntegerForm) -
         if node in kernels and not node[0].is_constant:
             values.add(node[0])
         # A product can give floats, and a convolution cannot.
-        is_whole = node in kernels and node.op == "Conv"
+        is_convolution = node in kernels and node.op == "Conv"
         is_joining = node.op in _JOINING and len(node.outputs) == 1 and values.issuperset(node.dependencies)
-        if (
-            form.requantizes
-            and (is_whole or is_joining)
-            and _is_inner(result := _activated(node, graph), graph)
-        ):
+        gives_integers = form.requantizes and (is_convolution or is_joining)
+        if gives_integers and _is_inner(result := _activated(node, graph), graph):
             values.add(result)
     return values
 
@@ -47,8 +44,15 @@ def quantized_values(graph: Graph, layers: Sequence[Layer], form: IntegerForm) -
 def _activated(node: Node, graph: Graph) -> Tensor:
     """A node's result after any clipping, which the range of the integers does for free."""
     user, *others = graph.users[node.output]
-    clips = user is not None and not others and user.op in ("Clip", "Relu") and bounds_of(user) is not None
-    return user.output if user is not None and clips else node.output
+    if user is None or others:
+        return node.output
+    clips = is_relu_but_for_nan(user) or (user.op in ("Clip", "Relu") and bounds_of(user) is not None)
+    return user.output if clips else node.output
+
+
+def is_relu_but_for_nan(node: Node) -> bool:
+    """No integer stands for NaN, so before a quantization it is a Relu."""
+    return node.op == "ThresholdedRelu" and node.attrs["alpha"] == 0
 
 
 def _is_inner(x: Tensor, graph: Graph) -> bool:

@@ -8,7 +8,7 @@ from onnxport.graph.dtypes import FLOAT32, INT32, Array
 from onnxport.passes.encodings import Encoding
 from onnxport.passes.integer_kernels import prepare_integer_kernels
 from onnxport.quantization import weights
-from onnxport.quantization.activations import quantized_values
+from onnxport.quantization.activations import is_relu_but_for_nan, quantized_values
 from onnxport.quantization.layers import Layer
 from onnxport.quantization.weights import Rounded
 from onnxport.runtimes.integers import IntegerForm
@@ -92,14 +92,14 @@ class Static(WeightsOnly):
         values = quantized_values(model.graph, layers, self._form)
 
         def rewrite(node: Node, inputs: Inputs) -> Sequence[Tensor] | Tensor | None:
-            if (
-                node.subgraphs
-                or node.op in ("Shape", "Size")
-                or not (node in by_node or values & {*node.inputs})
-            ):
+            if node.subgraphs or node.op in ("Shape", "Size"):
                 return None
             operands = self._on_grid(node, inputs, values)
-            return self.layer(by_node[node], operands) if node in by_node else reapply(node, operands)
+            if node in by_node:
+                return self.layer(by_node[node], operands)
+            if node.output in values and is_relu_but_for_nan(node):
+                return op.call("Relu", *operands)
+            return None if values.isdisjoint(node.inputs) else reapply(node, operands)
 
         quantized = rebuild(model, rewrite)
         return prepare_integer_kernels(quantized) if self._form.requantizes else quantized
