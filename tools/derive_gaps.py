@@ -118,11 +118,17 @@ def attempt(runtime, probe):
     traits = traits_of(subject) if subject else frozenset()
     skeleton = build_skeleton(runtime.finish(lowered), opset, needs_ranks=False)
     message = onnx.ModelProto.FromString(files.to_bytes(skeleton))
+    trouble = trouble_with(runtime, message, feeds, wanted)
+    # An earlier model may have spoilt the process's memory, and after a crash there is a new process.
+    return traits, trouble_with(runtime, message, feeds, wanted) if "crashes" in (trouble or "") else trouble
+
+
+def trouble_with(runtime, message, feeds, wanted):
     try:
         results = runtime.load_message(message)(feeds)
     except RuntimeError as error:
-        return traits, str(error)
-    return traits, None if all(map(agrees, results, wanted)) else "is wrong"
+        return str(error)
+    return None if all(map(agrees, results, wanted)) else "is wrong"
 
 
 def agrees(got, want):

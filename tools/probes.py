@@ -91,6 +91,8 @@ def elementwise():
     probe("Clip", x(2, 9), None, 1)
     probe("Clip", x(2, 9), x(high=0), x(low=0))
     probe("Clip", x(2, 9), x(low=0), x(high=0))
+    probe("Clip", floats(-2, 1, 3), 0, np.array(2, np.float32))
+    probe("Clip", floats(-2, 1, 3), np.array(0, np.float32), 2)
     probe("PRelu", x(2, 3, 4, 4), w(3, 1, 1))
     probe("PRelu", x(2, 3, 4, 4), w(1))
     for source, result in itertools.permutations(TYPES, 2):

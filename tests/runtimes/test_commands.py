@@ -8,12 +8,13 @@ import onnx
 import pytest
 
 import onnxport
-from onnxport.tensor import concat, op
+from onnxport.runtimes.session import Session
+from onnxport.tensor import Step, concat, loop, op
 from tests.kit.command import DIGITS, command
 from tests.kit.compare import assert_same, op_counts, run
 from tests.kit.data import floats, ints
 from tests.kit.graphs import export, trace, weights
-from tests.runtimes.kit import OLD_PYTHON, saved
+from tests.runtimes.kit import OLD_PYTHON, installed, saved
 
 COUNTER = """
     <ir_version: 8, opset_import: ["": 17]>
@@ -83,6 +84,35 @@ def test_only_onnxruntime_gets_the_tuning_that_harms_others(tmp_path):
     source = saved(tmp_path, trace(lambda x: op.Conv(x, weights(3, 8, 5, 5)), floats(1, 8, 64, 64)))
     assert op_counts(onnxport.convert(source).model) == {"Conv": 1}
     assert op_counts(onnxport.convert(source, target="onnxruntime").model)["If"] == 1
+
+
+def test_without_a_target_the_file_suits_more_runtimes(tmp_path):
+    def build(x):
+        def turn(index, a, b):
+            return Step([op.Tanh(a + b), a * b], [op.Gather(x, index)])
+
+        gate = op.Sigmoid(x)
+        return gate, x * gate, op.IsNaN(op.Log(x).sum()), *loop(turn, [gate, gate], trips=(x > -9).sum() // 3)
+
+    x = floats(2, 3)
+    source = saved(tmp_path, trace(build, x))
+    got = installed("opencv").load_message(onnxport.convert(source).model)({"x0": x})
+    for pair in zip(got, run(source, x), strict=True):
+        assert_same(*pair, atol=1e-5)
+
+
+def test_two_draws_of_float32_make_a_uniform_float64(tmp_path):
+    like = np.zeros(4000)
+    source = saved(tmp_path, trace(lambda x: op.RandomUniformLike(x, low=2.0, high=6.0), like))
+    (drawn,) = run(onnxport.convert(source).model, like)
+    assert np.histogram(drawn, 4, (2, 6))[0].min() > 850 and (drawn * 2**23 % 1).any()
+
+
+def test_openvino_keeps_the_axes_that_a_run_might_drop():
+    model = trace(op.Squeeze, floats(2, 3), dims=[[None, 3]])
+    with pytest.warns(UserWarning, match="output 'y0' keeps its axes of size 1"):
+        session = Session(model, runtime=installed("openvino"))
+    assert_same(session.run({"x0": floats(1, 3)})[0], floats(1, 3))
 
 
 def test_verify_names_the_operator_that_the_target_gets_wrong_and_convert_repairs_it(tmp_path):

@@ -134,6 +134,7 @@ def test_weights_need_no_data_and_little_memory(tmp_path, mode):
     ("options", "message"),
     [
         ({"quantize": "int8"}, "the modes are weights, weights-int4, static"),
+        ({"quantize": "weights-int4", "target": "opencv"}, "this opencv has no int4"),
         ({"quantize": "static"}, "--quantize static needs typical inputs"),
         ({"quantize": "weights", "max_error": 0.1}, "--max-error needs typical inputs"),
         ({"max_error": 0.1}, "--max-error goes with --quantize"),

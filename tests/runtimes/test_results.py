@@ -6,7 +6,7 @@ import pytest
 import onnxport
 from onnxport import ops
 from onnxport.ops import nms
-from onnxport.tensor import Step, concat, cond, constant, loop, op, pad, where
+from onnxport.tensor import Step, as_tensor, concat, cond, constant, loop, op, pad, where
 from tests.kit.data import floats, ints
 from tests.kit.graphs import weights
 from tests.runtimes.kit import GUESTS, assert_runs, assert_runs_each
@@ -147,7 +147,22 @@ def spellings(x):
     )
 
 
+def beside_other_nodes(x):
+    rows, signal = x.reshape(-1, 1, 8), x[:, :, 0, :3]
+    layer = op.Conv(x, weights(3, 4, 1, 1))
+    return (
+        rows,
+        op.Relu(rows),
+        x / as_tensor(x.shape[0]).astype("float32"),
+        op.Round(layer).astype("int32") % np.int32([2, 7, 3]).reshape(3, 1, 1),
+        np.ones((1, 1, 1), np.float32) - op.MaxPool(signal, kernel_shape=[1]),
+        op.Conv(signal * np.float32([1, 2, 3]), weights(4, 4, 3)),
+        op.Conv(x[:, :, None], weights(2, 4, 1, 3, 3), strides=[2, 2, 2]),
+    )
+
+
 CASES = {
+    "neighbours": (beside_other_nodes, [IMAGE], [[None, 4, 7, 8]]),
     "spellings": (spellings, [IMAGE], None),
     "ties": (ties, [floats(2, 40)], None),
     "small integers": (small_integers, [floats(2, 3)], None),

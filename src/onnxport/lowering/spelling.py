@@ -84,8 +84,10 @@ def _finished(draft: _Draft) -> Spelling:
     # Some runtimes don't know these defaults, and some know them only when they are left out.
     unknown = _ALWAYS_WRITTEN.get(draft.op, ("epsilon", "keepdims"))
     attrs |= {name: draft.attrs[name] for name in unknown if name in draft.attrs}
-    if "activations" in attrs and has_usual_activations(node):
-        del attrs["activations"]
+    if node.op in DEFAULT_ACTIVATIONS and has_usual_activations(node):
+        attrs.pop("activations", None)
+        if node.input(4) is not None and node.attrs["direction"] == "bidirectional":
+            attrs["activations"] = DEFAULT_ACTIVATIONS[node.op] * 2  # else OpenVINO ignores the lengths
     if draft.op in POOLS and isinstance(kernel := attrs["kernel_shape"], tuple):
         attrs.setdefault("strides", (1,) * len(kernel))
     return Spelling(draft.op, draft.inputs, attrs)

@@ -42,10 +42,16 @@ def traits_of(node: Node) -> frozenset[str]:
 
 def follows_from_sizes(x: Tensor) -> bool:
     """Whether a value is known once the shapes of the model's inputs are."""
+    measured = measured_by(x)
+    return measured is not None and not is_sized_by_data(*measured)
+
+
+def measured_by(x: Tensor) -> list[Tensor] | None:
+    """The tensors from whose shapes a value is worked out. None if it needs any input's elements."""
     sources = list(_back_from([x], lambda value: producer(value, "Shape", "Size") is None))
     if any(value.node is None and not value.is_constant for value in sources):
-        return False
-    return not is_sized_by_data(*(node[0] for value in sources if (node := producer(value, "Shape", "Size"))))
+        return None
+    return [node[0] for value in sources if (node := producer(value, "Shape", "Size"))]
 
 
 def is_sized_by_data(*values: Tensor) -> bool:

@@ -23,6 +23,7 @@ _COSTLIEST_SHOWN = 5
 # Ranking the layers runs each twice, and a few calls settle their order.
 _CALLS_FOR_RANKING = 4
 _CALLS_FOR_SHIFTS = 16
+_OPSET_OF_INT4 = 21
 
 
 class Quantizer:
@@ -34,6 +35,8 @@ class Quantizer:
         if not data and (self._mode == "static" or options.max_error is not None):
             flag = "--max-error" if options.max_error is not None else "--quantize static"
             raise UsageError(f"{flag} needs typical inputs; give them with --data")
+        if self._mode == "weights-int4" and options.runtime.highest_opset < _OPSET_OF_INT4:
+            raise UsageError(f"this {options.runtime.name} has no int4; use --quantize weights")
         if self._mode == "static" and options.runtime.integers.activations is None:
             raise UsageError(f"{options.runtime.name} would gain nothing by this; use --quantize weights")
 

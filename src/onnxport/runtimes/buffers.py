@@ -6,8 +6,9 @@ A Loop works in the buffers of its operands and results, and the model's own inp
 Its fusions overlook that an inner value may be an output too. onnxruntime removes the copies as it loads.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
+from typing import TypeAlias
 
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import TensorType
@@ -15,14 +16,22 @@ from onnxport.tensor import Tensor, builder, vector
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 
+Copy: TypeAlias = Callable[[Tensor], Tensor]
 
-def with_outputs_apart(model: Model, may_be_fused: Callable[[Node], bool] = lambda _: True) -> Model:
+
+def _copy(x: Tensor) -> Tensor:
+    """Declared, since the builder would drop it."""
+    return builder.declare("Identity", [x], {}, [x.type])[0] if isinstance(x.type, TensorType) else x
+
+
+def with_outputs_apart(model: Model, of: Set[str] | None = None, copy: Copy = _copy) -> Model:
+    """Those that are read again, and are results of these operators or of any."""
     graph = model.graph
-    inner = {y for y in graph.outputs if y.node and may_be_fused(y.node) and any(graph.users[y])}
+    inner = {y for y in graph.outputs if y.node and (of is None or y.node.op in of) and any(graph.users[y])}
     if not inner:
         return model
     with builder.new_graph():
-        outputs = [_copy(y) if y in inner else y for y in graph.outputs]
+        outputs = [copy(y) if y in inner else y for y in graph.outputs]
     return replace(model, graph=Graph(graph.inputs, outputs))
 
 
@@ -50,13 +59,6 @@ def with_loops_apart(model: Model) -> Model:
         return list(map(_copy, builder.declare("Loop", operands, node.attrs, [y.type for y in node.outputs])))
 
     return rebuild(model, counting_in_scalars, apart)
-
-
-# These are declared, since the builder would drop them.
-
-
-def _copy(x: Tensor) -> Tensor:
-    return builder.declare("Identity", [x], {}, [x.type])[0] if isinstance(x.type, TensorType) else x
 
 
 def _scalar(x: Tensor | None) -> Tensor:

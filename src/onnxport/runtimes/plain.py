@@ -14,7 +14,7 @@ from onnxport.graph.families import REDUCTIONS
 from onnxport.graph.types import TensorType
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
-from onnxport.tensor import Tensor, arange, builder, constant, op, pad, where
+from onnxport.tensor import Tensor, arange, builder, constant, full_like, op, pad, where
 from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import reapply, rebuild
 
@@ -66,6 +66,22 @@ def _has_a_float64_bias(node: Node) -> bool:
 @FAULTS.around(_has_a_float64_bias)
 def with_the_bias_apart(a: Tensor, b: Tensor, bias: Tensor, *, node: Node) -> Tensor:
     return reapply(node, [a, b])[0] + bias
+
+
+@FAULTS.of("RandomUniformLike")
+def _draws_in_float64(node: Node) -> bool:
+    """OpenVINO cannot load that."""
+    return node[0].dtype == node.output.dtype == FLOAT64 and "seed" not in node.attrs
+
+
+@FAULTS.around(_draws_in_float64)
+def from_two_draws(like: Tensor, *, low: float, high: float) -> Tensor:
+    """Each gives 23 bits. onnxruntime would draw twice too."""
+    steps, template = 2**23, full_like(like, 0, FLOAT32)
+    coarse, fine = (
+        op.Min(op.Floor(op.RandomUniformLike(template) * steps), steps - 1).astype(FLOAT64) for _ in range(2)
+    )
+    return low + (coarse + fine / steps) * ((high - low) / steps)
 
 
 @FAULTS.of("GRU", "RNN")

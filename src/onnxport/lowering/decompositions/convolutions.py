@@ -38,7 +38,7 @@ def on_one_row(x: Tensor, kernel: Tensor, *rest: Tensor | None, node: Node) -> T
     window = Window.of(node)
     if window.rank != 1 or not window.has_fixed_pads or "output_shape" in node.attrs:
         return None
-    attrs = {"pads": (0, *window.before, 0, *window.after)}
+    attrs: dict[str, object] = {"auto_pad": "NOTSET", "pads": (0, *window.before, 0, *window.after)}
     for name, neutral in {"dilations": 1, "kernel_shape": 1, "output_padding": 0, "strides": 1}.items():
         if name in node.attrs:
             attrs[name] = (neutral, *node.attrs[name])

@@ -1,9 +1,12 @@
 """MNN on a CPU, by way of its own converter."""
 
-from onnxport.graph.families import REDUCTIONS
+from onnxport.graph.dtypes import FLOAT32, INT32, INT64
+from onnxport.graph.families import REDUCTIONS, RESHAPING
 from onnxport.graph.window import POOLS
 from onnxport.runtimes.guest import Guest
 from onnxport.runtimes.integers import IntegerForm
+from onnxport.tensor import Tensor, op
+from onnxport.tensor.nodes import Model
 
 
 class Mnn(Guest):
@@ -18,3 +21,14 @@ class Mnn(Guest):
             "epsilon": {"BatchNormalization"},
         }
         return {name for name, ops in needs.items() if op in ops}
+
+    def finish(self, model: Model) -> Model:
+        """It moves an activation before the Reshape that feeds it, even if that is an output too."""
+        from onnxport.runtimes.buffers import with_outputs_apart
+
+        return with_outputs_apart(model, RESHAPING, _copy)
+
+
+def _copy(y: Tensor) -> Tensor:
+    """It would drop an Identity."""
+    return op.Max(y, y) if y.dtype in (FLOAT32, INT32, INT64) else y

@@ -1,4 +1,4 @@
-"""What MNN gets wrong only beside other nodes, and the ways round its gaps that suit it alone."""
+"""What MNN's kernels get wrong in ways that no trait tells, and the ways round its gaps that suit it alone."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,11 @@ import numpy as np
 
 from onnxport.base.diagnostics import accepts_differences
 from onnxport.graph.dims import Dims, is_static
-from onnxport.graph.dtypes import FLOAT32, INT32, UINT8, is_float, is_integer, to_onnx
-from onnxport.graph.families import BROADCASTING, REDUCTIONS
-from onnxport.graph.shapes import reduced_axes
+from onnxport.graph.dtypes import FLOAT32, INT32, UINT8, is_float
 from onnxport.graph.types import TensorType
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
+from onnxport.runtimes.mnn import converter
 from onnxport.runtimes.narrow_integers import narrow_integers
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
 from onnxport.runtimes.shared_faults import (
@@ -26,15 +25,9 @@ from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
 from onnxport.tensor import Tensor, builder, concat, full, op, pad, vector
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import producer
 
-FAULTS = Faults(COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING)
+FAULTS = Faults(converter.FAULTS, COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING)
 ADAPTATIONS = [narrow_integers("mnn"), PACK_SEQUENCES, ORDER_TIES, RANK_SCORES, KEEP_WHOLE_FLOATS]
-
-
-@FAULTS.of("DequantizeLinear")
-def _swaps_the_axes_of_a_kernel(node: Node) -> bool:
-    return node[0].is_constant
 
 
 @FAULTS.of("Split")
@@ -77,27 +70,6 @@ def of_equal_batches(a: Tensor, b: Tensor, *, node: Node) -> Tensor:
     return a @ b
 
 
-@FAULTS.of(*(BROADCASTING - {"PRelu", "Where"}))
-def _cannot_add_axes_to_an_image(node: Node) -> bool:
-    return any(
-        producer(x, "Conv", "ConvTranspose") and x.known_rank != node.output.known_rank
-        for x in node.dependencies
-    )
-
-
-@FAULTS.around(_cannot_add_axes_to_an_image)
-def of_one_rank(*operands: Tensor, node: Node) -> Sequence[Tensor]:
-    return reapply(node, [x.unsqueeze(range(node.output.rank - x.rank)) for x in operands])
-
-
-@FAULTS.of("PRelu")
-def _takes_any_slopes_for_the_channels(node: Node) -> bool:
-    x, slopes = node[0].dims, node[1].dims
-    if x is None or slopes is None:
-        return True
-    return any(size != 1 for axis, size in enumerate(slopes, len(x) - len(slopes)) if axis != 1)
-
-
 @FAULTS.of("Pow")
 def _needs_an_exponent_of_the_same_type(node: Node) -> bool:
     return node[0].dtype != node[1].dtype
@@ -106,18 +78,6 @@ def _needs_an_exponent_of_the_same_type(node: Node) -> bool:
 @FAULTS.around(_needs_an_exponent_of_the_same_type)
 def to_a_float_power(base: Tensor, exponent: Tensor) -> Tensor | None:
     return op.Pow(base, exponent.astype(base.dtype)) if base.dtype == FLOAT32 else None
-
-
-@FAULTS.of(*REDUCTIONS)
-def _misreads_these_axes(node: Node) -> bool:
-    return node.input(1) is not None and (not node[1].is_constant or node[1].dims == (0,))
-
-
-@FAULTS.of("ReduceMean")
-def _normalises_over_axes_apart(node: Node) -> bool:
-    """It fuses them as if they were neighbours."""
-    axes = None if node[0].dims is None else reduced_axes(node)
-    return axes is not None and max(axes, default=0) - min(axes, default=1) >= len(axes)
 
 
 @FAULTS.workarounds.decomposes("Cast")
@@ -148,20 +108,6 @@ def _is_unsteady_in_stacking(node: Node) -> bool:
     """A model with such loops, whose turns only a run can count, was right in most runs and wrong in one."""
     trips, is_stacking = node.input(0), len(node.outputs) > len(node.inputs) - 2
     return is_stacking and (trips is None or not trips.is_constant)
-
-
-@FAULTS.of("Cast")
-def _takes_outer_floats_for_integers(node: Node) -> bool:
-    """In a branch or a loop, where it then drops a Cast to integers as needless."""
-    is_nested = isinstance(node.scope, builder.Scope) and node.scope.parent is not None
-    return is_nested and is_float(node[0].dtype) and is_integer(node.output.dtype)
-
-
-@FAULTS.mending(_takes_outer_floats_for_integers)
-def from_declared_floats(x: Tensor, *, node: Node) -> Sequence[Tensor]:
-    """Declared, since the builder would drop the first."""
-    (floats,) = builder.declare("Cast", [x], {**node.attrs, "to": to_onnx(x.dtype)}, [x.type])
-    return builder.declare("Cast", [floats], node.attrs, [node.output.type])
 
 
 @FAULTS.of("Conv")

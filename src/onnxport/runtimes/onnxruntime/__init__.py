@@ -140,7 +140,7 @@ class PlainOnnxRuntime(OnnxRuntime):
     def finish(self, model: Model) -> Model:
         from onnxport.runtimes.buffers import with_loops_apart, with_outputs_apart
 
-        return with_outputs_apart(with_loops_apart(model), lambda node: node.op == "Sigmoid")
+        return with_outputs_apart(with_loops_apart(model), {"Sigmoid"})
 
 
 class TunedOnnxRuntime(OnnxRuntime):

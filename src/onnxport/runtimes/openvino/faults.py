@@ -18,9 +18,10 @@ from onnxport.runtimes.runtime import Adaptation
 from onnxport.runtimes.shared_faults import COMMON, SMALL_INTEGERS, WRAPPING
 from onnxport.runtimes.ties import ORDER_TIES
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
-from onnxport.tensor import Tensor, builder, cond, vector
+from onnxport.tensor import Tensor, builder, cond, op, vector
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import inline, reapply
+from onnxport.tensor.simplify import producer
 
 FAULTS = Faults(COMMON, SMALL_INTEGERS, WRAPPING)
 
@@ -46,6 +47,19 @@ def _must_know_every_rank(node: Node) -> bool:
 def _may_take_lengths_for_full(node: Node) -> bool:
     """It guesses so from the nodes that compute them, and wherever sizes are dynamic."""
     return node.input(4) is not None and (node[4].node is not None or not is_static(node[0].dims))
+
+
+@FAULTS.of("Conv")
+def _folds_a_factor_into_the_kernel(node: Node) -> bool:
+    """Even one that varies across the image, if it happens to have the kernel's size."""
+    scaling = producer(node[0], "Div", "Mul")
+    factors = (x.ranked_dims for x in scaling.dependencies if x.is_constant) if scaling else ()
+    return any(size != 1 for dims in factors for size in dims[2 - node[0].rank :])
+
+
+@FAULTS.around(_folds_a_factor_into_the_kernel)
+def of_a_copy(x: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [op.Max(x, x), *rest])
 
 
 def _is_empty_constant(x: Tensor | None) -> bool:

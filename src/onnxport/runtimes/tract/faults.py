@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from onnxport.graph.dtypes import is_integer
 from onnxport.graph.families import RESHAPING, SHAPE_PRESERVING
+from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.narrow_integers import may_sum_large_integers
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
 from onnxport.runtimes.shared_faults import COMMON, NEGATIVE_POSITIONS
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
-from onnxport.tensor import Tensor, full_like, op, where
+from onnxport.tensor import Tensor, arange, full_like, op, where
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import is_all, producer, source_through
@@ -48,7 +49,28 @@ def _pulls_a_stride_too_far(node: Node) -> bool:
 def of_a_copy(x: Tensor, *rest: Tensor | None, node: Node) -> Sequence[Tensor] | None:
     """It miscounts the positions that a backward slice would gather, but stops at this."""
     is_backward = node[4].known is not None and (node[4].known < 0).all()
-    return reapply(node, [op.Max(x, x), *rest]) if is_backward else None
+    return reapply(node, [_copy(x), *rest]) if is_backward else None
+
+
+@FAULTS.of("Conv")
+def _pulls_a_stride_over_a_new_axis(node: Node) -> bool:
+    if producer(node[0], *RESHAPING) is None or node[0].dims is None:
+        return False
+    return any(
+        size == 1 < stride for size, stride in zip(node[0].dims[2:], Window.of(node).strides, strict=True)
+    )
+
+
+@FAULTS.around(_pulls_a_stride_over_a_new_axis)
+def convolving_a_copy(x: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [_copy(x), *rest])
+
+
+def _copy(x: Tensor) -> Tensor:
+    """Along the longest axis, since it drops a Gather of one row."""
+    sizes = [dim if isinstance(dim, int) else 1 for dim in x.ranked_dims]
+    axis = sizes.index(max(sizes))
+    return op.Gather(x, arange(x.shape[axis]), axis=axis)
 
 
 @FAULTS.of("Resize")
