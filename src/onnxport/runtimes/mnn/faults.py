@@ -1,4 +1,4 @@
-"""What MNN's kernels get wrong in ways that no trait tells, and the ways round its gaps that suit it alone."""
+"""What MNN's kernels get wrong in ways that no trait tells, and the ways round that suit it alone."""
 
 from collections.abc import Sequence
 
