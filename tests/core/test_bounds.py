@@ -9,7 +9,7 @@ import pytest
 
 import onnxport
 from onnxport import runtimes
-from onnxport.graph import inference, installed
+from onnxport.graph import installed, onnx_inference
 from onnxport.runtimes.onnxruntime.release import installed_release
 from onnxport.tensor import constant, op
 from tests.kit.compare import assert_same, op_counts
@@ -36,7 +36,7 @@ def test_an_opset_that_the_installed_onnx_cannot_check(monkeypatch):
 
 def test_an_operator_that_the_installed_onnx_lacks(monkeypatch):
     monkeypatch.setattr(installed, "INSTALLED_OPSET", 22)
-    monkeypatch.setattr(inference, "installed_schema", lambda _: None)
+    monkeypatch.setattr(onnx_inference, "installed_schema", lambda _: None)
     with pytest.raises(onnxport.UnsupportedError, match=r"^SwiGLU needs onnx 1.23 or later"):
         trace(lambda x: op.SwiGLU(x, x), floats(7, 11))
 
