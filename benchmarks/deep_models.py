@@ -8,8 +8,6 @@ Each layer is four operators: a product, a bias, an activation and a residual su
 import sys
 from pathlib import Path
 
-import numpy as np
-
 WIDTH = 8
 FILES = {
     "graphdef": "frozen.pb",
@@ -23,6 +21,8 @@ FILES = {
 
 
 def weights(layers):
+    import numpy as np  # not at the top, since scaling.py measures children, which inherit its memory
+
     random = np.random.default_rng(0)
     return [
         (random.normal(0, 0.1, (WIDTH, WIDTH)).astype("f"), random.normal(0, 0.1, WIDTH).astype("f"))
@@ -86,7 +86,7 @@ def stablehlo(layers, path):
     import jax
 
     function = jax.jit(lambda x: network(x, weights(layers), jax.numpy.tanh))
-    path.write_text(function.lower(np.zeros((1, WIDTH), "f")).as_text())
+    path.write_text(function.lower(jax.numpy.zeros((1, WIDTH))).as_text())
 
 
 def pytorch(layers, path):

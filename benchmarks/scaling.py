@@ -1,12 +1,17 @@
-"""How time and memory grow: with the length of a chain of nodes, and with the size of the weights."""
+"""How time and memory grow: with the number of nodes, in every format, and with the size of the weights."""
 
+import argparse
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from deep_models import FILES
 from measure import measure, onnxport, table
 
+HERE = Path(__file__).parent
+WORK = HERE.parent / "build" / "benchmarks"
+DEPTHS = (500, 2000)
 WIDTH = 8192
 LAYERS = 16  # of 256 MiB each
 
@@ -95,23 +100,52 @@ def in_child(function, *arguments):
     subprocess.run([sys.executable, __file__, function.__name__, *map(str, arguments)], check=True)
 
 
+def chains(folder, earlier):
+    source, output = Path(folder, "source.onnx"), Path(folder, "out.onnx")
+    for count in (10_000, 30_000, 100_000):
+        in_child(write_chain, count, folder)
+        now = measure(onnxport(source, output), output, repeats=3)
+        yield f"A chain of {count:,} nodes", now
+        if earlier:
+            yield "The same, before", measure(onnxport(source, output), output, 1, {"PYTHONPATH": earlier})
+
+
+def large_models(folder):
+    source, output = Path(folder, "source.onnx"), Path(folder, "out.onnx")
+    in_child(write_large, folder)
+    cost = measure(onnxport(source, output), output)
+    in_child(run_large, output)
+    yield "4.3 GB of weights, checked in onnxruntime", cost
+    in_child(write_frozen, folder)
+    yield "A frozen GraphDef of 1.1 GB", measure(onnxport(Path(folder, "frozen.pb"), output), output)
+
+
+def deep(format, layers):
+    """Built once, by the format's framework."""
+    folder = WORK / "deep" / f"{format}-{layers}"
+    if not (folder / FILES[format]).exists():
+        python = HERE.parent / ".venv-torch/bin/python" if format == "pytorch" else sys.executable
+        subprocess.run([python, HERE / "deep_models.py", format, str(layers), folder], check=True)
+    return folder / FILES[format]
+
+
+def cost_of_a_layer(format, output):
+    """In microseconds at each depth, beyond what a model of one layer takes."""
+    least, *costs = (measure(onnxport(deep(format, n), output), output, 3).seconds for n in (1, *DEPTHS))
+    return [format, *(f"{(x - least) / (n - 1) * 1e6:.0f}" for x, n in zip(costs, DEPTHS, strict=True))]
+
+
 def main():
-    rows = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--before", metavar="SRC", help="the src folder of an earlier release, to run too")
+    earlier = parser.parse_args().before
     with tempfile.TemporaryDirectory() as folder:
-        source, output = Path(folder, "source.onnx"), Path(folder, "out.onnx")
-        for count in (10_000, 30_000, 100_000):
-            in_child(write_chain, count, folder)
-            seconds, megabytes = measure(onnxport(source, output), output, repeats=2)
-            rows.append([f"A chain of {count:,} nodes", f"{seconds:.1f}", f"{megabytes:.0f}"])
-        in_child(write_large, folder)
-        seconds, megabytes = measure(onnxport(source, output), output)
-        in_child(run_large, output)
-        rows.append(["4.3 GB of weights, checked in onnxruntime", f"{seconds:.1f}", f"{megabytes:.0f}"])
-        in_child(write_frozen, folder)
-        seconds, megabytes = measure(onnxport(Path(folder, "frozen.pb"), output), output)
-        rows.append(["A frozen GraphDef of 1.1 GB", f"{seconds:.1f}", f"{megabytes:.0f}"])
-    print(table(["Model", "Time, s", "Memory, MB"], rows))
+        costs = [*chains(folder, earlier), *large_models(folder)]
+        rows = [[title, f"{cost.seconds:.1f}", f"{cost.megabytes:.0f}"] for title, cost in costs]
+        print(table(["Model", "Time, s", "Memory, MB"], rows), end="\n\n", flush=True)
+        rows = [cost_of_a_layer(format, Path(folder, "out.onnx")) for format in FILES]
+        print(table(["Format", *(f"Of {layers:,} layers" for layers in DEPTHS)], rows))
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] else main()
+    globals()[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] and sys.argv[1] in globals() else main()

@@ -1,5 +1,6 @@
 """JSON as models hold it, whose damage is reported where it is met."""
 
+import itertools
 import json
 import reprlib
 from typing import Any, NoReturn
@@ -39,7 +40,8 @@ def _has_form(value: Any, form: Any) -> bool:
             _has_form(value[key], form[key]) for key in form if key in value
         )
     if type(form) is list:
-        return isinstance(value, list) and all(_has_form(item, form[0]) for item in value)
+        has_form = _has_form if type(form[0]) in (dict, list) else isinstance
+        return isinstance(value, list) and all(map(has_form, value, itertools.repeat(form[0])))
     return isinstance(value, form)
 
 

@@ -88,6 +88,7 @@ def onnx_name(dtype: DType) -> str:
     return _ONNX_NAMES[to_onnx(dtype)]
 
 
+@cache
 def dtype_name(dtype: DType) -> str:
     return {STRING: "string", UNKNOWN: "unknown"}.get(dtype, dtype.name)
 

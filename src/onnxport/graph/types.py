@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from onnxport.base.errors import InvalidModelError
-from onnxport.graph.dims import Dim, Dims, Symbol, as_dim, fresh
+from onnxport.graph.dims import Dim, Dims, Symbol, as_dim, fresh, fresh_dims
 from onnxport.graph.dtypes import UNKNOWN, DType, DTypeLike, as_dtype, dtype_name
 
 
@@ -112,10 +112,9 @@ def join(a: Type, b: Type) -> Type:
 def refine(type: TensorType, hint: TensorType) -> TensorType:
     """`type`, with the element type, rank and fixed sizes that only `hint` knows."""
     dtype = hint.dtype if type.dtype == UNKNOWN else type.dtype
-    if hint.dims is None or (type.dims is not None and len(type.dims) != len(hint.dims)):
-        return TensorType(dtype, type.dims)
-    own = [fresh() for _ in hint.dims] if type.dims is None else type.dims
-    pairs = zip(own, hint.dims, strict=True)
-    return TensorType(
-        dtype, tuple(h if isinstance(d, Symbol) and isinstance(h, int) else d for d, h in pairs)
-    )
+    dims = fresh_dims(len(hint.dims)) if type.dims is None and hint.dims is not None else type.dims
+    if dims is not None and hint.dims is not None and len(dims) == len(hint.dims):
+        pairs = zip(dims, hint.dims, strict=True)
+        dims = tuple([h if isinstance(d, Symbol) and isinstance(h, int) else d for d, h in pairs])
+    # The builder knows a type that it has met by its address.
+    return type if dtype == type.dtype and dims == type.dims else TensorType(dtype, dims)

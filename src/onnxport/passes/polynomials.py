@@ -4,6 +4,7 @@ Arithmetic in which something cancels is never taken for one: `x + c - c` rounds
 infinity, and `x * x / x` is for a zero.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -35,18 +36,32 @@ def leaves(value: Tensor, *ops: str, depth: int = _DEEPEST) -> Iterator[Node]:
 
 def polynomial(value: Tensor, atoms: Sequence[Tensor], depth: int = _DEEPEST) -> Polynomial:
     """Empty if `value` is not a short polynomial of the atoms with constant coefficients."""
-    powers = tuple(int(atom is value) for atom in atoms)
-    if any(powers):
-        return {powers: np.ones(())}
-    if value.data is not None:
-        return {powers: value.numpy().astype(FLOAT64)} if value.data.size <= _LONGEST_COEFFICIENT else {}
-    node = made_by(value, *ARITHMETIC)
-    operands = [polynomial(x, atoms, depth - 1) for x in node.dependencies] if node and depth else [{}]
-    if node is None or not all(operands):
+    # Nearly every try fails, and this tells so without any arithmetic.
+    if not _is_made_of(value, set(atoms), depth):
         return {}
     with np.errstate(all="ignore"):
-        result = _combined(node, *operands)
-    is_modest = all(np.all(np.abs(c) < _LARGEST_COEFFICIENT) for c in result.values())
+        return _expanded(value, atoms)
+
+
+def _is_made_of(value: Tensor, atoms: set[Tensor], depth: int) -> bool:
+    if value in atoms:
+        return True
+    if value.data is not None:
+        return value.data.size <= _LONGEST_COEFFICIENT
+    node = made_by(value, *ARITHMETIC) if depth else None
+    # A residual sum leads far back through its first operand.
+    return node is not None and all(_is_made_of(x, atoms, depth - 1) for x in reversed(node.dependencies))
+
+
+def _expanded(value: Tensor, atoms: Sequence[Tensor]) -> Polynomial:
+    powers = tuple([int(atom is value) for atom in atoms])
+    if any(powers):
+        return {powers: np.ones(())}
+    if (node := value.node) is None:
+        return {powers: value.numpy().astype(FLOAT64)}
+    operands = [_expanded(x, atoms) for x in node.dependencies]
+    result = _combined(node, *operands) if all(operands) else {}
+    is_modest = all((np.abs(c) < _LARGEST_COEFFICIENT).all() for c in result.values())
     return result if len(result) <= _MOST_TERMS and is_modest else {}
 
 
@@ -80,7 +95,7 @@ def _power(a: Polynomial, exponent: int) -> Polynomial:
 def _product(a: Polynomial, b: Polynomial) -> Polynomial:
     if any(i * j < 0 for p in a for q in b for i, j in zip(p, q, strict=True)):
         return {}
-    return _sum([(tuple(np.add(p, q).tolist()), c * d) for p, c in a.items() for q, d in b.items()])
+    return _sum([(tuple(map(operator.add, p, q)), c * d) for p, c in a.items() for q, d in b.items()])
 
 
 def _sum(terms: list[tuple[tuple[int, ...], Array]]) -> Polynomial:

@@ -11,11 +11,11 @@ from typing import Any, TypeAlias, Union
 import numpy as np
 
 from onnxport.base.errors import UnsupportedError
-from onnxport.graph.dims import Dim, is_static
+from onnxport.graph.dims import Dim, fresh, is_static
 from onnxport.graph.dtypes import BOOL, INT64, Array, DTypeLike, as_dtype, is_integer
 from onnxport.graph.nodes import AttributeReference, Value
 from onnxport.graph.shapes import normal_axis
-from onnxport.graph.types import tensor_type
+from onnxport.graph.types import TensorType
 from onnxport.tensor.methods import NumpyMethods
 
 Operand: TypeAlias = Union["Tensor", float, str, Array, np.generic, Sequence[Any]]
@@ -23,6 +23,8 @@ Operand: TypeAlias = Union["Tensor", float, str, Array, np.generic, Sequence[Any
 Size: TypeAlias = Union[int, "Tensor"]
 Sizes: TypeAlias = Sequence[Size]
 Axes: TypeAlias = Union[int, Iterable[int], "Tensor", None]
+
+_ANY_SIZE = fresh()  # for a hint, whose symbols are never taken on
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -70,7 +72,10 @@ class Tensor(Value, NumpyMethods):
     def assume(self, dims: Iterable[Dim | str | None]) -> Tensor:
         """Record a rank and fixed sizes that the caller knows to hold and inference cannot find."""
         if builder.is_local(self):
-            self.narrow_to(tensor_type(self.dtype, dims))
+            sizes = [
+                int(dim) if isinstance(dim, (int, np.integer)) and dim >= 0 else _ANY_SIZE for dim in dims
+            ]
+            self.narrow_to(TensorType(self.dtype, tuple(sizes)))
         return self
 
     def astype(self, dtype: DTypeLike) -> Tensor:

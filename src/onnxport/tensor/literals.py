@@ -104,13 +104,15 @@ def fits(literal: Any, dtype: DType) -> bool:
     """Whether a literal keeps its value in a type, but for a float's rounding."""
     if isinstance(literal, Number):
         return is_float(dtype) or not is_float(literal.dtype)
+    if type(literal) in (int, float) and is_float(dtype):
+        return True
     array = np.asarray(literal)
     if array.dtype.kind in "SU" or dtype == STRING:
         return array.size == 0 or (array.dtype.kind in "SU" and dtype == STRING)
     if is_float(dtype) or dtype.kind == "c":
         return True
     with np.errstate(invalid="ignore"):
-        return bool(np.all(array.astype(dtype) == array))
+        return array.dtype == dtype or bool((array.astype(dtype) == array).all())
 
 
 def vector(sizes: Size | Iterable[Size]) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from onnxport.base.errors import InvalidModelError
 from onnxport.formats.protobuf import read_varint
 from onnxport.formats.tensorflow import schema
-from onnxport.graph.dtypes import FLOAT32, STRING, UNKNOWN, Array, DType
+from onnxport.graph.dtypes import FLOAT32, STRING, UNKNOWN, Array, DType, dtype_name
 from onnxport.graph.weights import Data, view
 
 # A constant's value, decoded only if the conversion reaches it.
@@ -111,9 +111,9 @@ def tensor_of(proto: Any, content: bytes | memoryview | None = None) -> Array:
 def listed_values(proto: Any, dtype: DType) -> Array:
     if dtype == STRING:
         return strings(proto.string_val)
-    if dtype.name.startswith("float8"):
+    if dtype_name(dtype).startswith("float8"):
         return np.frombuffer(proto.float8_val, dtype)
-    field = _VALUE_FIELDS.get(dtype.name, "int_val")
+    field = _VALUE_FIELDS.get(dtype_name(dtype), "int_val")
     values = getattr(proto, field)
     if field == "half_val":
         return np.array(values, np.int32).astype(np.uint16).view(dtype)

@@ -1,5 +1,6 @@
 """A subgraph's tensors: their names, types, quantization and constant data."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from onnxport.formats.tflite.flatbuffer import TFLITE, Table, pick
 from onnxport.formats.tflite.quantization import Quantization, read_quantization
 from onnxport.formats.tflite.sparsity import stored_positions
 from onnxport.formats.tflite.storage import Storage
-from onnxport.graph.dtypes import FLOAT32, INT32, STRING, UINT8, UNKNOWN, Array, DType, is_integer
+from onnxport.graph.dtypes import FLOAT32, INT32, STRING, UINT8, UNKNOWN, Array, DType, dtype_name, is_integer
 from onnxport.graph.types import TensorType, tensor_type
 from onnxport.graph.weights import SMALL, Data, Weight, load, view
 from onnxport.tensor import constant
@@ -46,6 +47,7 @@ class StoredTensor:
         return (self.quantization.to_floats(stored) if self.quantization else stored.astype(FLOAT32)).data
 
 
+@functools.cache
 def dtype_of(code: int) -> DType:
     if not 0 <= code < len(TFLITE.enums["TensorType"]):
         raise UnsupportedError(f"element type {code} is newer than this version of onnxport")
@@ -133,7 +135,7 @@ def _constant(tensor: Table, storage: Storage) -> Data | None:
 def _dense(raw: memoryview, dtype: DType, shape: tuple[int, ...], name: str) -> Data:
     if dtype == STRING:
         return _strings(raw, shape, name)
-    if (bits := _PACKED_BITS.get(dtype.name)) is None:
+    if (bits := _PACKED_BITS.get(dtype_name(dtype))) is None:
         return view(raw, 0, dtype, shape, name)
     count = math.prod(shape)
     packed = view(raw, 0, UINT8, (-(-count * bits // 8), 1), name)

@@ -8,7 +8,6 @@ from typing import Any
 
 from onnxport import ops
 from onnxport.base.errors import InvalidModelError
-from onnxport.formats.stablehlo.module import Shaped
 from onnxport.formats.tensorflow import schema
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.dtypes import DType
@@ -42,8 +41,14 @@ def _axes(message: str, serialized: str | bytes) -> dict[str, object]:
     }
 
 
-def _types(tensors: Sequence[Tensor]) -> list[Shaped]:
-    return [Shaped(x.dtype) for x in tensors]
+def _type(dtype: DType) -> object:
+    from onnxport.formats.stablehlo.module import Shaped
+
+    return Shaped(dtype)
+
+
+def _types(tensors: Sequence[Tensor]) -> list[object]:
+    return [_type(x.dtype) for x in tensors]
 
 
 @rule("XlaConv", "XlaConvV2", ignore=["precision_config"])
@@ -68,7 +73,7 @@ def convolution(
         rhs_dilation=rhs_dilation,
         feature_group_count=groups,
         batch_group_count=batch_group_count,
-        result=Shaped(x.dtype if preferred_element_type is None else preferred_element_type),
+        result=_type(x.dtype if preferred_element_type is None else preferred_element_type),
         **_axes("XlaConv", dimension_numbers),
     )
 
@@ -77,7 +82,7 @@ def convolution(
 def dot(
     x: Tensor, y: Tensor, *, dimension_numbers: str | bytes, preferred_element_type: DType | None = None
 ) -> Any:
-    result = Shaped(x.dtype if preferred_element_type is None else preferred_element_type)
+    result = _type(x.dtype if preferred_element_type is None else preferred_element_type)
     return _stablehlo("dot_general", x, y, result=result, **_axes("XlaDot", dimension_numbers))
 
 
