@@ -348,6 +348,18 @@ def prelu_of_an_image(x, slopes=w(8, 1, 1) * 4, size=16, after=op.Neg):
     return after(op.PRelu(op.Conv(x[..., :size], np.ones((8, 1, 1, 1), "f"), group=4), slopes))
 
 
+@case(
+    {"test": lambda x: x > 1},
+    {"test": lambda x: -x > 0},
+    {"slopes": np.float32(np.inf)},
+    {"slopes": w(3, 1, 1, 1, 1)},
+    hits=[{"test": lambda x: x >= 0}, {"slopes": np.float32(-1.5)}],
+    gone="Where",
+)
+def chosen_slope(x, test=lambda x: x > 0, slopes=w(4, 1, 1)):
+    return op.Where(test(x), x, x * slopes)
+
+
 @pytest.mark.parametrize(("function", "fires", "gone", "made", "inputs", "options"), CASES)
 def test_rewrite(function, fires, gone, made, inputs, options):
     counts = op_counts(assert_unchanged(function, *inputs, **options))

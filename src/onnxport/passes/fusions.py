@@ -21,6 +21,7 @@ from onnxport.passes.polynomials import ARITHMETIC, leaves, polynomial, scalars
 from onnxport.passes.rewriting import Rewrites, Site, made_by
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
+from onnxport.tensor.simplify import is_all
 
 FUSE = Rewrites()
 
@@ -89,6 +90,20 @@ def leaky_relu(site: Site) -> Tensor | None:
         if slope and 0 < slope[0] < 1:
             return op.LeakyRelu(x, alpha=slope[0])
     return None
+
+
+@FUSE.rewrite("Greater|GreaterOrEqual", "Where")
+def chosen_slope(test: Node, choice: Site) -> Tensor | None:
+    """Where(x > 0, x, slopes * x). The two comparisons differ only in the sign of a zero."""
+    x, product = choice[1], made_by(choice[2], "Mul")
+    if product is None or test[0] is not x or not is_all(test[1], 0) or x.dtype != FLOAT32:
+        return None
+    slopes = next((other for own, other in _both_orders(product) if own is x), None)
+    if slopes is None or slopes.known is None or not np.isfinite(slopes.known).all():
+        return None
+    if not x.dims == product.output.dims == test.output.dims:
+        return None
+    return op.LeakyRelu(x, alpha=slopes.known.item()) if slopes.known.size == 1 else op.PRelu(x, slopes)
 
 
 @FUSE.rewrite("Add|Sub|Mul|Div")
