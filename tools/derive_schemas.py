@@ -46,10 +46,9 @@ def history(schemas, type_sets: TypeSets) -> dict:
     versions, previous = {}, {}
     for schema in sorted(schemas, key=lambda schema: schema.since_version):
         current = facts(schema, type_sets)
-        versions[schema.since_version] = {
-            key: value for key, value in current.items() if (value or None) != (previous.get(key) or None)
-        }
-        previous = current
+        spelt = {key: repr(value or None) for key, value in current.items()}  # as 2 is not 2.0
+        changed = (key for key in current if spelt[key] != previous.get(key, "None"))
+        versions[schema.since_version], previous = {key: current[key] for key in changed}, spelt
     return versions
 
 

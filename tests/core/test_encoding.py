@@ -1,13 +1,29 @@
-"""Our own element types and tensors, against those of the newest onnx."""
+"""Our own signatures, element types and tensors, against those of the newest onnx."""
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, defs, helper, numpy_helper
 
 from onnxport.graph.dtypes import bit_width, from_onnx, onnx_name, to_onnx
 from onnxport.graph.encoding import tensor_array, tensor_proto
+from onnxport.graph.protos import attribute_value
+from onnxport.graph.schemas import schema_at
 
 CODES = {name: code for name, code in TensorProto.DataType.items() if code}
+
+
+def test_every_signature_is_read_back_from_the_table():
+    for native in (x for x in defs.get_all_schemas_with_history() if not x.domain):
+        ours, attributes = schema_at(native.name, native.since_version), sorted(native.attributes.items())
+        defaults = {name: attribute_value(x.default_value) for name, x in attributes if x.default_value.type}
+        assert (repr(ours.defaults), ours.is_deprecated) == (repr(defaults), native.deprecated)
+        assert ours.attribute_kinds == {name: int(x.type) for name, x in attributes}
+        assert ours.required == {name for name, x in attributes if x.required}
+        assert ours.input_counts == range(native.min_input, native.max_input + 1)
+        assert ours.output_counts == range(native.min_output, native.max_output + 1)
+        for own, formal in zip(ours.inputs + ours.outputs, native.inputs + native.outputs, strict=True):
+            options = [formal.option.name == option for option in ("Optional", "Variadic")]
+            assert own == (formal.name, formal.type_str, set(formal.types), *options, formal.is_homogeneous)
 
 
 def sample(dtype, shape):

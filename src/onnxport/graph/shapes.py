@@ -294,10 +294,10 @@ def _gemm(node: Node) -> Dims | None:
     a, b = node[0].dims, node[1].dims
     if a is None or b is None:
         return None
-    rows, width = reversed(a) if node.attrs["transA"] else a
+    *rows, width = (*a[:-2], *reversed(a[-2:])) if node.attrs["transA"] else a
     height, columns = reversed(b) if node.attrs["transB"] else b
     _require_equal(width, height)
-    return rows, columns
+    return (*rows, columns)
 
 
 def _require_equal(a: Dim, b: Dim) -> None:
