@@ -5,6 +5,7 @@ import pytest
 
 import onnxport
 from onnxport import ops
+from onnxport.base.diagnostics import Diagnostics, collecting
 from onnxport.ops import nms
 from onnxport.tensor import Step, as_tensor, concat, cond, constant, loop, op, pad, where
 from tests.kit.data import floats, ints
@@ -121,7 +122,8 @@ def ties(x):
 
 def nothing_found(x):
     found = op.Gather(x, op.NonZero(x[:, 0] > 99)[0])
-    return found.sum(0), concat([op.Softmax(found).max(1), x[0]]), (found > 0).any(0)
+    kept = nms.non_max_suppression(concat([found, found], 1)[:, :4], found[:, 0], 3, 0.5, -1.0)
+    return kept.sum(), found.sum(0), concat([op.Softmax(found).max(1), x[0]]), (found > 0).any(0)
 
 
 def small_integers(x):
@@ -157,6 +159,7 @@ def beside_other_nodes(x):
         op.Round(layer).astype("int32") % np.int32([2, 7, 3]).reshape(3, 1, 1),
         np.ones((1, 1, 1), np.float32) - op.MaxPool(signal, kernel_shape=[1]),
         op.Conv(signal * np.float32([1, 2, 3]), weights(4, 4, 3)),
+        op.Div((x * 9).astype("int32").min(3), 7),
         op.Conv(x[:, :, None], weights(2, 4, 1, 3, 3), strides=[2, 2, 2]),
     )
 
@@ -201,6 +204,21 @@ def test_sizes_that_only_a_run_can_tell(target, case):
     assert_runs(target, function, *arrays, dims=dims)
 
 
+@pytest.mark.parametrize("target", ["mnn", "openvino"])
+def test_float64_runs_in_float32_once_that_is_accepted(target):
+    with collecting(Diagnostics(strict=False)):
+        assert_runs(target, lambda x: op.Gelu(x @ x.T), floats(2, 3, dtype="float64"))
+
+
+def test_opencv_suppresses_boxes_of_negative_scores():
+    boxes, scores = floats(6, 4, low=0), floats(6)
+    assert_runs("opencv", lambda *found: nms.non_max_suppression(*found, 6, 0.5, -9.0), boxes, scores)
+
+
+def test_opencv_broadcasts_a_float64_constant():
+    assert_runs("opencv", lambda x: x * floats(4, 1, dtype="float64"), floats(3, 4, 7, dtype="float64"))
+
+
 def test_mnn_repeats_a_stack_of_matrices_for_each_new_batch():
     runs = [[floats(batch, 2, 6, 5)] for batch in (2, 1, 3)]
     assert_runs_each("mnn", lambda x: [weights(2, 3, 6) @ x], runs, dims=[[None, 2, 6, 5]])
@@ -225,8 +243,9 @@ def test_tract_keeps_equal_first_states_apart():
     )
 
 
-def test_tract_sees_a_wholly_masked_row():
-    assert_runs("tract", lambda x: x.max(1) == -np.inf, np.float32([[-np.inf, -np.inf], [-np.inf, 1]]))
+@pytest.mark.parametrize("target", ["openvino", "tract"])
+def test_a_wholly_masked_row_is_seen(target):
+    assert_runs(target, lambda x: x.max(1) == -np.inf, np.float32([[-np.inf, -np.inf], [-np.inf, 1]]))
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])

@@ -98,7 +98,7 @@ class Static(WeightsOnly):
             if node in by_node:
                 return self.layer(by_node[node], operands)
             if node.output in values and is_relu_but_for_nan(node):
-                return op.call("Relu", *operands)
+                return op.Relu(next(x for x in operands if x is not None))
             return None if values.isdisjoint(node.inputs) else reapply(node, operands)
 
         quantized = rebuild(model, rewrite)

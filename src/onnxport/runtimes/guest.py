@@ -5,7 +5,7 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +17,7 @@ from onnxport.lowering.engine import Faults
 from onnxport.lowering.gaps import GapTable
 from onnxport.lowering.kernels import Kernels
 from onnxport.runtimes.runtime import Adaptation, Run, Runtime, RunValue
+from onnxport.tensor.nodes import Model
 
 if TYPE_CHECKING:
     from onnxport.runtimes.remote import Server
@@ -32,6 +33,7 @@ class Guest(Runtime):
     default_opset = highest_opset = 17
     feeds_defaults = False
     lacking_domains = frozenset({"ai.onnx.contrib", "ai.onnx.ml", "com.microsoft"})
+    has_int64 = True
     _python: Path | None = None
 
     @property
@@ -58,6 +60,17 @@ class Guest(Runtime):
     @property
     def _faults_module(self) -> ModuleType:
         return importlib.import_module(f"{type(self).__module__}.faults")
+
+    def lower(
+        self, model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
+    ) -> tuple[Model, int]:
+        """What no flag would mend is refused first."""
+        from onnxport.runtimes.narrow_numbers import require_narrow_integers
+
+        lowered = super().lower(model, opset, without=without, primitives=primitives)
+        if not self.has_int64:
+            require_narrow_integers(model, self.name)
+        return lowered
 
     def under(self, python: Path) -> Self:
         other = copy.copy(self)

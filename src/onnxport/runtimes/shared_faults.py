@@ -1,5 +1,6 @@
 """The faults that several runtimes share. A runtime lists those that it has, as `FAULTS = Faults(...)`."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,10 +14,10 @@ from onnxport.lowering.decompositions.indexing import from_front
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import is_sized_by_data
 from onnxport.runtimes import plain, window_faults
-from onnxport.tensor import Tensor, maximum, op, pad, vector
+from onnxport.tensor import Tensor, full_like, maximum, op, pad, vector
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import source_through
+from onnxport.tensor.simplify import is_all, producer, source_through
 
 # Every runtime but onnxruntime is spared these.
 COMMON = Faults(window_faults.FAULTS, plain.FAULTS)
@@ -41,10 +42,39 @@ def _may_count_the_overhang(node: Node) -> bool:
     return bool(node.attrs["ceil_mode"] and node.attrs["count_include_pad"])
 
 
+@COMMON.of(*POOLS, "Conv")
+def _pads_the_same_after_a_pad(node: Node) -> bool:
+    """OpenVINO takes the Pad into the window, where SAME then overrules it."""
+    return node.attrs["auto_pad"].startswith("SAME") and producer(node[0], "Pad") is not None
+
+
+@COMMON.of("Conv")
+def _may_skip_pixels_to_stay_the_same(node: Node) -> bool:
+    """Where the stride passes the kernel, MNN shifts the windows."""
+    if not (node.attrs["auto_pad"].startswith("SAME") and is_static(node[1].dims)):
+        return False
+    window = Window.of(node)
+    return any(stride > width for stride, width in zip(window.strides, node[1].dims[2:], strict=True))
+
+
 @COMMON.of("Clip")
 def _has_crossed_bounds(node: Node) -> bool:
     low, high = (None if (bound := node.input(index)) is None else bound.known for index in (1, 2))
     return low is not None and high is not None and bool(low > high)
+
+
+@COMMON.of("Equal")
+def _seeks_an_infinite_maximum(node: Node) -> bool:
+    """In tract and OpenVINO none is below the lowest finite float, so a masked row would go unseen."""
+    return producer(node[0], "ReduceMax") is not None and is_all(node[1], -math.inf)
+
+
+@COMMON.around(_seeks_an_infinite_maximum)
+def with_nothing_above(largest: Tensor, lowest: Tensor) -> Tensor:
+    reduction = largest.node
+    assert reduction is not None
+    above = (reduction[0] != -math.inf).astype(largest.dtype)
+    return reapply(reduction, [above, *reduction.inputs[1:]])[0] < full_like(lowest, 1)
 
 
 @SMALL_INTEGERS.of(*(BROADCASTING - {"Where"}), "Abs", "Neg")
@@ -53,11 +83,19 @@ def _computes_with_small_integers(node: Node) -> bool:
     return node[0].dtype in _SMALL
 
 
+@SMALL_INTEGERS.of(*REDUCTIONS, "ArgMax", "ArgMin", "Clip", "CumSum")
+def _compares_or_sums_small_integers(node: Node) -> bool:
+    """They all have uint8, in which `any` and `all` are computed."""
+    return node[0].dtype in _SMALL and node[0].dtype != UINT8
+
+
+@SMALL_INTEGERS.around(_compares_or_sums_small_integers)
 @SMALL_INTEGERS.around(_computes_with_small_integers)
-def in_int32(*operands: Tensor, node: Node) -> Tensor | None:
+def in_int32(*operands: Tensor | None, node: Node) -> Tensor | None:
     if node.op == "BitShift":
         return None
-    return reapply(node, [x.astype(INT32) for x in operands])[0].astype(node.output.dtype)
+    wide = [x.astype(INT32) if x is not None and x.dtype in _SMALL else x for x in operands]
+    return reapply(node, wide)[0].astype(node.output.dtype)
 
 
 @WRAPPING.of("Cast")
@@ -140,3 +178,16 @@ def with_one_more(x: Tensor, *rest: Tensor | None, node: Node) -> Tensor | None:
     (y,) = reapply(node, [padded, *rest], keepdims=1)
     y = y[tuple(slice(-1 if spare and axis not in reduced else None) for axis, spare in enumerate(spares))]
     return y if node.attrs["keepdims"] else y.squeeze(reduced)
+
+
+def has_slopes_along_other_axes(node: Node) -> bool:
+    """The fault of a runtime that takes a PRelu's slopes to be those of the channels."""
+    x, slopes = node[0].dims, node[1].dims
+    if x is None or slopes is None:
+        return True
+    return any(size != 1 for axis, size in enumerate(slopes, len(x) - len(slopes)) if axis != 1)
+
+
+def of_one_rank(*operands: Tensor, node: Node) -> Sequence[Tensor]:
+    """The way round a fault in adding axes to an operand."""
+    return reapply(node, [x.unsqueeze(range(node.output.rank - x.rank)) for x in operands])

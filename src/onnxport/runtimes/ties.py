@@ -5,7 +5,7 @@ ONNX and the frameworks promise that order. Quantized scores are often equal, so
 
 from collections.abc import Sequence
 
-from onnxport.graph.dtypes import FLOAT32, INT32, INT64
+from onnxport.graph.dtypes import FLOAT32, INT32
 from onnxport.runtimes.runtime import Adaptation
 from onnxport.tensor import Tensor, arange, as_tensor, op, pad, vector, where
 from onnxport.tensor.nodes import Model, Node
@@ -58,17 +58,19 @@ def _ascending(keys: Tensor) -> Tensor:
 
 
 def _with_scores_ranked(model: Model) -> Model:
-    return rebuild(model, _suppressing_by_rank) if "NonMaxSuppression" in model.graph.operators else model
+    return rebuild(model, suppressing_by_rank) if "NonMaxSuppression" in model.graph.operators else model
 
 
-def _suppressing_by_rank(node: Node, inputs: Inputs) -> Sequence[Tensor] | None:
+def suppressing_by_rank(node: Node, inputs: Inputs) -> Sequence[Tensor] | None:
     """Each score gives way to its rank, which no other has."""
     if node.op != "NonMaxSuppression" or node.input(2) is None:
         return None
     boxes, scores, limit, overlap, threshold = (*inputs, None, None)[:5]
     assert scores is not None
-    size = as_tensor(scores.shape[-1]).astype(INT64)
-    ranks = (size - _ascending(_top(scores, vector(size))[1].astype(INT32))).astype(FLOAT32)
+    # With one more, since OpenCV crashes in ordering none.
+    padded = pad(scores, [(0, 0), (0, 0), (0, 1)])
+    size = as_tensor(padded.shape[-1])
+    ranks = (size - _ascending(_top(padded, vector(size))[1].astype(INT32)))[..., :-1].astype(FLOAT32)
     if threshold is not None:
         ranks = ranks * (scores > threshold.reshape(())).astype(FLOAT32)
     overlap = as_tensor([0.0]) if overlap is None else overlap

@@ -1,7 +1,7 @@
 """MNN on a CPU, by way of its own converter."""
 
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64
-from onnxport.graph.families import REDUCTIONS, RESHAPING
+from onnxport.graph.families import REDUCTIONS
 from onnxport.graph.window import POOLS
 from onnxport.runtimes.guest import Guest
 from onnxport.runtimes.integers import IntegerForm
@@ -12,6 +12,7 @@ from onnxport.tensor.nodes import Model
 class Mnn(Guest):
     name, version, package = "mnn", "3.6", "MNN"
     integers = IntegerForm(activations=None)
+    has_int64 = False
 
     def unknown_defaults(self, op: str) -> set[str]:
         needs = {
@@ -23,10 +24,10 @@ class Mnn(Guest):
         return {name for name, ops in needs.items() if op in ops}
 
     def finish(self, model: Model) -> Model:
-        """It moves an activation before the Reshape that feeds it, even if that is an output too."""
+        """Its converter moves and fuses nodes, even where the value between them is an output."""
         from onnxport.runtimes.buffers import with_outputs_apart
 
-        return with_outputs_apart(model, RESHAPING, _copy)
+        return with_outputs_apart(model, copy=_copy)
 
 
 def _copy(y: Tensor) -> Tensor:

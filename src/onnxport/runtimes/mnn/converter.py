@@ -9,6 +9,7 @@ from onnxport.graph.shapes import reduced_axes
 from onnxport.graph.window import POOLS, Window
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import measured_by
+from onnxport.runtimes.shared_faults import of_one_rank
 from onnxport.tensor import Tensor, builder, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
@@ -31,17 +32,7 @@ def _cannot_add_axes_to_an_image(node: Node) -> bool:
     )
 
 
-@FAULTS.around(_cannot_add_axes_to_an_image)
-def of_one_rank(*operands: Tensor, node: Node) -> Sequence[Tensor]:
-    return reapply(node, [x.unsqueeze(range(node.output.rank - x.rank)) for x in operands])
-
-
-@FAULTS.of("PRelu")
-def _takes_any_slopes_for_the_channels(node: Node) -> bool:
-    x, slopes = node[0].dims, node[1].dims
-    if x is None or slopes is None:
-        return True
-    return any(size != 1 for axis, size in enumerate(slopes, len(x) - len(slopes)) if axis != 1)
+FAULTS.around(_cannot_add_axes_to_an_image)(of_one_rank)
 
 
 @FAULTS.of(*REDUCTIONS)
@@ -118,3 +109,20 @@ def with_a_scalar(a: Tensor, b: Tensor, *, node: Node) -> Sequence[Tensor]:
 @FAULTS.of("Conv", "ConvTranspose")
 def _ignores_dilations_in_depth(node: Node) -> bool:
     return node[0].known_rank == 5 and Window.of(node).is_dilated
+
+
+@FAULTS.of("Squeeze")
+def _is_moved_past_its_readers(node: Node) -> bool:
+    """Even past an output, or a node whose other operand then has an axis too few."""
+    return (
+        is_float(node[0].dtype)
+        and (node[0].known_rank or 0) > 2
+        and node.input(1) is not None
+        and node[1].is_constant
+    )
+
+
+@FAULTS.around(_is_moved_past_its_readers)
+def as_a_reshape(x: Tensor, axes: Tensor) -> Tensor:
+    dropped = set(map(x.axis, axes.tolist()))
+    return x.reshape([size for axis, size in enumerate(x.shape) if axis not in dropped])

@@ -11,7 +11,7 @@ from onnxport.graph.types import TensorType
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.runtimes.mnn import converter
-from onnxport.runtimes.narrow_integers import narrow_integers
+from onnxport.runtimes.narrow_numbers import NARROW_FLOATS
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
 from onnxport.runtimes.shared_faults import (
     COMMON,
@@ -19,6 +19,7 @@ from onnxport.runtimes.shared_faults import (
     NEGATIVE_POSITIONS,
     SMALL_INTEGERS,
     WRAPPING,
+    has_slopes_along_other_axes,
 )
 from onnxport.runtimes.ties import ORDER_TIES, RANK_SCORES
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
@@ -27,7 +28,8 @@ from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
 FAULTS = Faults(converter.FAULTS, COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING)
-ADAPTATIONS = [narrow_integers("mnn"), PACK_SEQUENCES, ORDER_TIES, RANK_SCORES, KEEP_WHOLE_FLOATS]
+ADAPTATIONS = [PACK_SEQUENCES, NARROW_FLOATS, ORDER_TIES, RANK_SCORES, KEEP_WHOLE_FLOATS]
+FAULTS.of("PRelu")(has_slopes_along_other_axes)
 
 
 @FAULTS.of("Split")
@@ -94,7 +96,8 @@ def _finds_nan_equal(node: Node) -> bool:
 
 @FAULTS.of("Pad")
 def _cannot_crop_an_image(node: Node) -> bool:
-    return node[0].known_rank == 4 and (node[1].known is None or bool((node[1].known < 0).any()))
+    widths = node[1].known
+    return node[0].known_rank == 4 if widths is None else bool((widths < 0).any())
 
 
 @FAULTS.of("Slice")

@@ -1,17 +1,29 @@
 """What OpenCV gets wrong only on some numbers, which a tiny model's traits don't tell."""
 
+from collections.abc import Sequence
+
 from onnxport.graph.dtypes import FLOAT64
+from onnxport.graph.families import BROADCASTING
 from onnxport.lowering.engine import Faults
-from onnxport.runtimes.narrow_integers import may_sum_large_integers
+from onnxport.runtimes.narrow_numbers import may_sum_large_integers
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
-from onnxport.runtimes.shared_faults import COMMON, EMPTY_TENSORS, SMALL_INTEGERS, WRAPPING
+from onnxport.runtimes.shared_faults import (
+    COMMON,
+    EMPTY_TENSORS,
+    SMALL_INTEGERS,
+    WRAPPING,
+    has_slopes_along_other_axes,
+    of_one_rank,
+)
+from onnxport.runtimes.ties import suppressing_by_rank
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
-from onnxport.tensor.simplify import is_all, producer, source_through
+from onnxport.tensor.simplify import producer, source_through
 
 FAULTS = Faults(COMMON, EMPTY_TENSORS, SMALL_INTEGERS, WRAPPING)
 ADAPTATIONS = [PACK_SEQUENCES, KEEP_WHOLE_FLOATS]
+FAULTS.of("PRelu")(has_slopes_along_other_axes)
 FAULTS.of("ReduceSum")(may_sum_large_integers)
 
 
@@ -19,6 +31,11 @@ FAULTS.of("ReduceSum")(may_sum_large_integers)
 def _refuses_a_negative_threshold(node: Node) -> bool:
     threshold = node.input(4)
     return threshold is not None and threshold.known is not None and bool((threshold.known < 0).any())
+
+
+@FAULTS.workarounds.decomposes("NonMaxSuppression")
+def of_positive_ranks(*operands: Tensor | None, node: Node) -> Sequence[Tensor] | None:
+    return suppressing_by_rank(node, operands)
 
 
 @FAULTS.workarounds.decomposes("LogSoftmax")
@@ -30,10 +47,8 @@ def unrecognisable(x: Tensor, *, axis: int) -> Tensor:
 
 @FAULTS.of("Mul")
 def _is_taken_for_the_half_of_a_gelu(node: Node) -> bool:
-    """It does not look at the last factor, so a gated Gelu loses its gate."""
-    return any(
-        _is_scaled_curve(x) and not is_all(y, 0.5) for x, y in (node.dependencies, node.dependencies[::-1])
-    )
+    """It goes by the operators alone, so a gated Gelu loses its gate."""
+    return any(map(_is_scaled_curve, node.dependencies))
 
 
 def _is_scaled_curve(x: Tensor) -> bool:
@@ -61,3 +76,12 @@ def _has_over_five_axes(node: Node) -> bool:
 @FAULTS.of("MatMul")
 def _needs_matrices_in_float64(node: Node) -> bool:
     return node[0].dtype == FLOAT64 and any(x.known_rank == 1 for x in node.dependencies)
+
+
+@FAULTS.of(*BROADCASTING)
+def _misplaces_the_axes_of_a_float64_constant(node: Node) -> bool:
+    rank = node.output.known_rank or 0
+    return any(x.dtype == FLOAT64 and x.is_constant and 1 < x.rank < rank for x in node.dependencies)
+
+
+FAULTS.around(_misplaces_the_axes_of_a_float64_constant)(of_one_rank)

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.graph.dims import is_static
+from onnxport.graph.dtypes import is_integer
+from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_PRESERVING
+from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.integers import is_chosen
-from onnxport.runtimes.narrow_integers import narrow_integers
+from onnxport.runtimes.narrow_numbers import NARROW_FLOATS
 from onnxport.runtimes.openvino.branches import without_branches_on_images
 from onnxport.runtimes.openvino.loops import with_varying_sizes_hidden
 from onnxport.runtimes.openvino.ranks import with_axes_of_one_kept
@@ -21,7 +24,7 @@ from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
 from onnxport.tensor import Tensor, builder, cond, op, vector
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import inline, reapply
-from onnxport.tensor.simplify import producer
+from onnxport.tensor.simplify import producer, source_through
 
 FAULTS = Faults(COMMON, SMALL_INTEGERS, WRAPPING)
 
@@ -62,6 +65,23 @@ def of_a_copy(x: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
     return reapply(node, [op.Max(x, x), *rest])
 
 
+@FAULTS.of("Conv")
+def _pads_past_its_kernel(node: Node) -> bool:
+    return is_static(node[1].dims) and not Window.of(node).pads_are_narrower_than_kernel
+
+
+@FAULTS.of("Div")
+def _rounds_a_quotient_after_a_reduction(node: Node) -> bool:
+    """It fuses the two, and divides as floats."""
+    source = source_through(node[0], *BROADCASTING, *SHAPE_PRESERVING, *RESHAPING)
+    return is_integer(node[0].dtype) and producer(source, *REDUCTIONS) is not None
+
+
+@FAULTS.around(_rounds_a_quotient_after_a_reduction)
+def after_a_barrier(a: Tensor, b: Tensor) -> Tensor:
+    return op.Div(op.CumSum(a[None], 0).squeeze(0), b)
+
+
 def _is_empty_constant(x: Tensor | None) -> bool:
     """It reads one as a scalar."""
     return x is not None and x.is_constant and 0 in x.ranked_dims
@@ -96,9 +116,9 @@ def _whole_floats_unless_chosen(model: Model) -> Model:
 
 
 ADAPTATIONS = [
-    narrow_integers("openvino"),
     Adaptation(with_axes_of_one_kept, "needs outputs of a fixed rank"),
     PACK_SEQUENCES,
+    NARROW_FLOATS,
     Adaptation(without_branches_on_images, "miscomputes a branch on images of dynamic sizes"),
     Adaptation(with_varying_sizes_hidden, "misjudges the sizes that vary in a loop"),
     ORDER_TIES,

@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 
 from onnxport.graph.dtypes import is_integer
-from onnxport.graph.families import RESHAPING, SHAPE_PRESERVING
+from onnxport.graph.families import BROADCASTING, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
-from onnxport.runtimes.narrow_integers import may_sum_large_integers
+from onnxport.runtimes.narrow_numbers import may_sum_large_integers
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
 from onnxport.runtimes.shared_faults import COMMON, NEGATIVE_POSITIONS
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
-from onnxport.tensor import Tensor, arange, full_like, op, where
+from onnxport.tensor import Tensor, arange, op, where
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import is_all, producer, source_through
@@ -41,8 +41,12 @@ def _miscounts_sizes_in_strides(node: Node) -> bool:
 @FAULTS.of("Slice")
 def _pulls_a_stride_too_far(node: Node) -> bool:
     is_strided = node.input(4) is not None and not is_all(node[4], 1)
-    source = source_through(node[0], "Slice", *SHAPE_PRESERVING)
-    return is_strided and producer(source, "Conv", *RESHAPING) is not None
+    return is_strided and _is_made_by(node[0], "Conv", *RESHAPING)
+
+
+def _is_made_by(x: Tensor, *ops: str) -> bool:
+    """Past all that it pulls a stride over."""
+    return producer(source_through(x, "Slice", *BROADCASTING, *SHAPE_PRESERVING), *ops) is not None
 
 
 @FAULTS.around(_pulls_a_stride_too_far)
@@ -53,15 +57,14 @@ def of_a_copy(x: Tensor, *rest: Tensor | None, node: Node) -> Sequence[Tensor] |
 
 
 @FAULTS.of("Conv")
-def _pulls_a_stride_over_a_new_axis(node: Node) -> bool:
-    if producer(node[0], *RESHAPING) is None or node[0].dims is None:
-        return False
-    return any(
-        size == 1 < stride for size, stride in zip(node[0].dims[2:], Window.of(node).strides, strict=True)
-    )
+def _strides_by_slicing_a_reshape(node: Node) -> bool:
+    """It takes the stride out of a kernel that is one pixel wide."""
+    window = Window.of(node)
+    is_sliced = any(width == 1 < stride for width, stride in zip(window.kernel, window.strides, strict=True))
+    return is_sliced and _is_made_by(node[0], *RESHAPING)
 
 
-@FAULTS.around(_pulls_a_stride_over_a_new_axis)
+@FAULTS.around(_strides_by_slicing_a_reshape)
 def convolving_a_copy(x: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
     return reapply(node, [_copy(x), *rest])
 
@@ -101,17 +104,3 @@ def with_states_apart(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
     """It cannot tell that the condition, which needs the input, never holds."""
     never = (node[0][:1] > math.inf).astype(node[0].dtype).sum() > 0
     return reapply(node, [*operands[:6], where(never, 1, node[6]), *operands[7:]])
-
-
-@FAULTS.of("Equal")
-def _seeks_an_infinite_maximum(node: Node) -> bool:
-    """Its maximum is never below the lowest finite float, so a wholly masked row would go unseen."""
-    return producer(node[0], "ReduceMax") is not None and is_all(node[1], -math.inf)
-
-
-@FAULTS.around(_seeks_an_infinite_maximum)
-def with_nothing_above(largest: Tensor, lowest: Tensor) -> Tensor:
-    reduction = largest.node
-    assert reduction is not None
-    above = (reduction[0] != -math.inf).astype(largest.dtype)
-    return reapply(reduction, [above, *reduction.inputs[1:]])[0] < full_like(lowest, 1)

@@ -1,18 +1,18 @@
-"""What a runtime gets wrong if it holds integers in fewer than 64 bits."""
+"""What a runtime gets wrong if it holds numbers in fewer than 64 bits."""
 
 from collections.abc import Set
-from functools import partial
 
 import numpy as np
 
 from onnxport.base.diagnostics import notify, warn
-from onnxport.graph.dtypes import INT32, INT64, UINT32, UINT64
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64
 from onnxport.graph.families import RESHAPING
 from onnxport.graph.tiles import tiles
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.runtime import Adaptation
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph, Model, Node
+from onnxport.tensor.rebuild import Inputs, reapply, rebuild
 from onnxport.tensor.simplify import producer
 
 _WIDE = (INT64, UINT32, UINT64)
@@ -22,11 +22,26 @@ _MOVING = RESHAPING | frozenset("Concat Expand Gather Pad Slice Split Tile Trans
 _COMPUTING = frozenset("BitShift BitwiseXor Div MatMul Mod Mul Pow ReduceProd Sign".split())
 
 
-def narrow_integers(runtime: str) -> Adaptation:
-    return Adaptation(partial(_checked, runtime=runtime), "holds integers in 32 bits")
+def _in_float32(model: Model) -> Model:
+    def narrowed(node: Node, inputs: Inputs) -> list[Tensor] | None:
+        if not _computes_in_float64(node):
+            return None
+        warn(f"{node.origin or node.op}: the target has no float64, so this is only approximated in float32")
+        operands = [x.astype(FLOAT32) if x is not None and x.dtype == FLOAT64 else x for x in inputs]
+        return [new.astype(old.dtype) for new, old in zip(reapply(node, operands), node.outputs, strict=True)]
+
+    return rebuild(model, narrowed) if any(map(_computes_in_float64, model.graph.walk())) else model
 
 
-def _checked(model: Model, runtime: str) -> Model:
+def _computes_in_float64(node: Node) -> bool:
+    is_arithmetic = node.domain is None and not node.subgraphs and node.op not in ("Cast", "Shape", "Size")
+    return is_arithmetic and any(x.dims is not None and x.dtype == FLOAT64 for x in node.dependencies)
+
+
+NARROW_FLOATS = Adaptation(_in_float32, "has no float64")
+
+
+def require_narrow_integers(model: Model, runtime: str) -> None:
     limit = f"{runtime} holds integers in 32 bits"
     for node in model.graph.walk():
         if node.op != "Slice" and any(map(_is_too_large, node.dependencies)):
@@ -38,7 +53,6 @@ def _checked(model: Model, runtime: str) -> Model:
             warn(f"{user.origin or user.op}: {runtime} divides input {name!r} as floats, which have 24 bits")
         elif x.dtype in _WIDE:
             notify(f"{limit}, so the values of input {name!r} must fit in those")
-    return model
 
 
 def may_sum_large_integers(node: Node) -> bool:
