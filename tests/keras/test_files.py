@@ -143,6 +143,11 @@ def test_architecture_with_separate_weights(tmp_path, version, name):
     with pytest.raises(onnxport.ConversionError, match="--weights"):
         onnxport.convert(tmp_path / "architecture.json")
     assert_converts(tmp_path / "architecture.json", [([X], outputs)], weights=tmp_path / name)
+    (tmp_path / name).rename(tmp_path / "architecture_weights.h5")
+    assert_converts(tmp_path / "architecture.json", [([X], outputs)], warns="from architecture_weights.h5")
+    (tmp_path / "architecture.h5").touch()
+    with pytest.raises(onnxport.UsageError, match="--weights"):
+        onnxport.convert(tmp_path / "architecture.json")
 
 
 def test_keras_2_13_numbers_layers_in_steps_of_two(tmp_path):

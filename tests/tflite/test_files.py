@@ -148,6 +148,27 @@ def test_signatures():
         onnxport.convert(model, signature="other")
 
 
+def test_the_one_signature_that_is_named_for_inference_is_taken():
+    infer = dense("infer", WEIGHTS * 2)
+    assert_converts(dense("train").build(infer), runs_of(infer), warns="--signature can also be 'train'")
+    with pytest.raises(onnxport.UsageError, match="--signature: predict, infer"):
+        onnxport.convert(dense("predict").build(infer))
+
+
+@pytest.mark.parametrize("parser", ["ParseExample", "ParseExampleV2"])
+def test_a_model_that_parses_records_takes_their_features(parser):
+    net, none = Net(), np.array([], str)
+    keys = [none, np.array(["a", "b"]), none] if parser.endswith("V2") else [np.array("a"), np.array("b")]
+    results = [slot("float32", X.shape), slot("float32", X.shape)]
+    a, b = net.op(parser, net.input(np.array(["", ""])), none, *keys, X[0], X[0], to=results, custom={})
+    plain = Net()
+    plain.emit("SUB", plain.input(X), plain.input(X * 3), Sub={})
+    ((_, outputs),) = record(plain.build(), [[X, X * 3]])
+    assert_converts(
+        net.emit("SUB", a, b, Sub={}).build(), [({"a": X, "b": X * 3}, outputs)], warns="features: a, b"
+    )
+
+
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
 def test_bundles(compression):
     first, second = dense(), dense(weights=WEIGHTS * 2)

@@ -17,7 +17,7 @@ from onnxport.verification.sizes import Shapes
 
 _STATEFUL_CALLS = 4
 _MOST_FURTHER_ROUNDS = 6
-_MOST_REFUSALS = 40
+_MOST_REFUSALS, _MOST_REPEATS = 40, 12
 
 
 def first_record(reference: Reference, generator: Generator, notes: list[str]) -> tuple[Record, Shapes]:
@@ -42,7 +42,7 @@ def first_record(reference: Reference, generator: Generator, notes: list[str]) -
             calls = list(record.inputs)
             taken.append(shapes)
             break
-        if len(calls) > 1 or len(refusals) >= _MOST_REFUSALS:
+        if len(calls) > 1 or _is_hopeless(refusals):
             break
     if record is None:
         raise UsageError(
@@ -54,6 +54,11 @@ def first_record(reference: Reference, generator: Generator, notes: list[str]) -
         with suppress(RunError):
             record = reference.record([*calls, generator.call(taken[0], POSITIVE)])
     return record, taken[0]
+
+
+def _is_hopeless(refusals: Sequence[str]) -> bool:
+    """A refusal that never changes is not about sizes, and the later ones are large and slow."""
+    return len(refusals) >= _MOST_REFUSALS or (len(refusals) >= _MOST_REPEATS and len(set(refusals)) == 1)
 
 
 def livelier(

@@ -10,6 +10,7 @@ from onnxport.graph.dtypes import BOOL, INT32, INT64, Array
 from onnxport.ops.segments import unsorted_segment
 from onnxport.tensor import (
     Operand,
+    Size,
     Tensor,
     arange,
     as_tensor,
@@ -124,9 +125,10 @@ def correlate(a: Operand, b: Operand, *, mode: str = "valid") -> Tensor:
     (n,), (m,) = x.shape, y.shape
     shorter, longer = minimum(n, m), maximum(n, m)
     is_shorter = as_tensor(n < m).astype(INT64)
-    start, count = {
+    spans: dict[str, tuple[Size, Size]] = {
         "full": (0, n + m - 1),
         "same": ((shorter - 1 + is_shorter) // 2, longer),
         "valid": (shorter - 1, longer - shorter + 1),
-    }[mode]
+    }
+    start, count = spans[mode]
     return op.Gather(ops.pad(x, [(m - 1, m - 1)]), (start + arange(count)).unsqueeze(1) + arange(m)) @ y
