@@ -45,7 +45,7 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 .venv/.runtime: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --python .venv --editable .
+	$(INSTALL) --python .venv --editable ".[fast]"
 	touch $@
 
 .venv/.check: pyproject.toml | $(BIN)/uv
