@@ -186,7 +186,7 @@ class _Frame:
         self._rules = rules
         self._graph = graph
         self._outer = outer
-        self._values: dict[str, Any] = {}
+        self._values: dict[Reference, Any] = {}
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         graph = self._graph
@@ -203,7 +203,8 @@ class _Frame:
 
     def _run_node(self, node: SourceNode, origin: Origin) -> None:
         try:
-            operands = [self._look_up(reference) for reference in node.inputs]
+            values = self._values
+            operands = [values[x] if x in values else self._look_up(x) for x in node.inputs]
             if (around := self._source.around) is None:
                 results = self._apply_rule(node, operands)
             else:

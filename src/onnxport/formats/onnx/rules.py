@@ -17,7 +17,7 @@ from onnxport.graph.window import POOLS
 from onnxport.lowering.upgrade import apply_at, means_the_same_now
 from onnxport.tensor import Tensor, builder, maximum, op
 from onnxport.translation.registry import RuleSet
-from onnxport.translation.source import Body
+from onnxport.translation.source import Body, SourceNode
 
 RULES = RuleSet("onnx")
 
@@ -39,9 +39,7 @@ class ForeignCall(NamedTuple):
 
 
 @RULES.rule(*sorted(operator_names()))
-def standard(*inputs: Any, call: StandardCall, **attrs: Any) -> tuple[Tensor, ...]:
-    if call.shortcut:
-        return call.shortcut(inputs)
+def standard(*inputs: Tensor | None, call: StandardCall, **attrs: Any) -> tuple[Tensor, ...]:
     if (
         call.op in POOLS
         and str(attrs.get("auto_pad")).startswith("SAME")
@@ -53,6 +51,12 @@ def standard(*inputs: Any, call: StandardCall, **attrs: Any) -> tuple[Tensor, ..
         call.shortcut = op.prepared(call.op, attrs, call.results)
         return call.shortcut(inputs)
     return apply_at(call.op, call.opset, inputs, attrs, call.results)
+
+
+def by_shortcut(node: SourceNode, operands: list[Any], rule: Callable[[list[Any]], list[Any]]) -> list[Any]:
+    """Stands around every rule, and spares a node the work that an earlier one like it has done."""
+    call = node.facts.get("call")
+    return list(call.shortcut(operands)) if type(call) is StandardCall and call.shortcut else rule(operands)
 
 
 def _without_negative_padding(x: Tensor, attrs: Attributes, count: int) -> Tensor:
