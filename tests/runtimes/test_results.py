@@ -219,6 +219,16 @@ def test_opencv_broadcasts_a_float64_constant():
     assert_runs("opencv", lambda x: x * floats(4, 1, dtype="float64"), floats(3, 4, 7, dtype="float64"))
 
 
+@pytest.mark.parametrize("overlap", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("target", GUESTS)
+def test_an_overlap_must_be_above_its_threshold(target, overlap):
+    boxes, scores = (
+        np.float32([[0, 0, 2, 2], [0, 0, 2, 1], [5, 5, 6, 6], [0, 0, 2, 2]]),
+        np.float32([4, 3, 2, 1]),
+    )
+    assert_runs(target, lambda *found: nms.non_max_suppression(*found, 4, overlap, 0.5), boxes, scores)
+
+
 def test_mnn_repeats_a_stack_of_matrices_for_each_new_batch():
     runs = [[floats(batch, 2, 6, 5)] for batch in (2, 1, 3)]
     assert_runs_each("mnn", lambda x: [weights(2, 3, 6) @ x], runs, dims=[[None, 2, 6, 5]])

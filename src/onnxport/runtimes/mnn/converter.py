@@ -107,8 +107,8 @@ def with_a_scalar(a: Tensor, b: Tensor, *, node: Node) -> Sequence[Tensor]:
 
 
 @FAULTS.of("Conv", "ConvTranspose")
-def _ignores_dilations_in_depth(node: Node) -> bool:
-    return node[0].known_rank == 5 and Window.of(node).is_dilated
+def _takes_only_plain_volumes(node: Node) -> bool:
+    return node[0].known_rank == 5 and (Window.of(node).is_dilated or not node[1].is_constant)
 
 
 @FAULTS.of("Squeeze")

@@ -95,9 +95,8 @@ def _finds_nan_equal(node: Node) -> bool:
 
 
 @FAULTS.of("Pad")
-def _cannot_crop_an_image(node: Node) -> bool:
-    widths = node[1].known
-    return node[0].known_rank == 4 if widths is None else bool((widths < 0).any())
+def _cannot_crop(node: Node) -> bool:
+    return node[1].known is None or bool((node[1].known < 0).any())
 
 
 @FAULTS.of("Slice")
@@ -130,3 +129,9 @@ def with_an_oblong_kernel(x: Tensor, kernel: Tensor, *rest: Tensor, node: Node) 
     wider = pad(kernel, [*[(0, 0)] * (kernel.rank - 1), (0, 1)])
     window = Window.of(node).padded_by([0] * (kernel.rank - 2), [*[0] * (kernel.rank - 3), 1])
     return reapply(node, [x, wider, *rest], **window.attributes, kernel_shape=wider.shape[2:])
+
+
+@FAULTS.of("LSTM")
+def _overruns_a_lone_first_step(node: Node) -> bool:
+    starts_afresh = node.input(5) is None or node[5].is_constant
+    return starts_afresh and node[0].dims is not None and node[0].dims[0] == 1

@@ -21,7 +21,7 @@ from onnxport.runtimes.runtime import Adaptation
 from onnxport.runtimes.shared_faults import COMMON, SMALL_INTEGERS, WRAPPING
 from onnxport.runtimes.ties import ORDER_TIES
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
-from onnxport.tensor import Tensor, builder, cond, op, vector
+from onnxport.tensor import Tensor, builder, cond, constant, op, vector
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import inline, reapply
 from onnxport.tensor.simplify import producer, source_through
@@ -41,7 +41,7 @@ def of_vectors(*operands: Tensor, node: Node) -> Sequence[Tensor]:
     return reapply(node, [x.reshape(1) for x in operands])
 
 
-@FAULTS.of("If", "Loop", "Reshape", "Squeeze")
+@FAULTS.of("If", "Loop", "ReduceSum", "Reshape", "Squeeze")
 def _must_know_every_rank(node: Node) -> bool:
     return any(y.dims is None for y in node.outputs)
 
@@ -80,6 +80,33 @@ def _rounds_a_quotient_after_a_reduction(node: Node) -> bool:
 @FAULTS.around(_rounds_a_quotient_after_a_reduction)
 def after_a_barrier(a: Tensor, b: Tensor) -> Tensor:
     return op.Div(op.CumSum(a[None], 0).squeeze(0), b)
+
+
+@FAULTS.of("NonMaxSuppression")
+def _suppresses_at_the_threshold(node: Node) -> bool:
+    """An overlap must be above it."""
+    return node.input(2) is not None
+
+
+@FAULTS.mending(_suppresses_at_the_threshold)
+def just_above_it(
+    boxes: Tensor, scores: Tensor, limit: Tensor, *_: Tensor | None, node: Node
+) -> Sequence[Tensor]:
+    overlap, floats = constant([0.0]) if node.input(3) is None else node[3], np.finfo(np.float32)
+    above = op.Max(overlap * float(1 + floats.eps), float(floats.tiny))
+    return reapply(node, [boxes, scores, limit, above, node.input(4)])
+
+
+@FAULTS.of("Resize")
+def _never_excludes_the_outside(node: Node) -> bool:
+    return node.attrs["mode"] == "cubic" and bool(node.attrs["exclude_outside"])
+
+
+@FAULTS.of("Tile")
+def _leaves_its_result_unwritten(node: Node) -> bool:
+    """Where only a run can tell that most axes repeat."""
+    repeats = node[1].contents or [None] * (node[0].known_rank or 0)
+    return not node[1].is_constant and sum(count != 1 for count in repeats) > 2
 
 
 def _is_empty_constant(x: Tensor | None) -> bool:
