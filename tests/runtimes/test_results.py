@@ -123,7 +123,14 @@ def ties(x):
 def nothing_found(x):
     found = op.Gather(x, op.NonZero(x[:, 0] > 99)[0])
     kept = nms.non_max_suppression(concat([found, found], 1)[:, :4], found[:, 0], 3, 0.5, -1.0)
-    return kept.sum(), found.sum(0), concat([op.Softmax(found).max(1), x[0]]), (found > 0).any(0)
+    _, rows = loop(lambda _, y: Step([y * 2], [y]), [x], trips=found.shape[0])
+    return (
+        concat([rows, x[None]]),
+        kept.sum(),
+        found.sum(0),
+        concat([op.Softmax(found).max(1), x[0]]),
+        (found > 0).any(0),
+    )
 
 
 def small_integers(x):

@@ -12,7 +12,7 @@ from onnxport.graph.shapes import known_axes, reduced_axes
 from onnxport.graph.window import POOLS, Window
 from onnxport.lowering.decompositions.indexing import from_front
 from onnxport.lowering.engine import Faults
-from onnxport.lowering.traits import is_sized_by_data
+from onnxport.lowering.traits import follows_from_sizes, is_sized_by_data
 from onnxport.runtimes import plain, window_faults
 from onnxport.tensor import Tensor, full_like, maximum, op, pad, vector
 from onnxport.tensor.nodes import Node
@@ -178,6 +178,12 @@ def with_one_more(x: Tensor, *rest: Tensor | None, node: Node) -> Tensor | None:
     (y,) = reapply(node, [padded, *rest], keepdims=1)
     y = y[tuple(slice(-1 if spare and axis not in reduced else None) for axis, spare in enumerate(spares))]
     return y if node.attrs["keepdims"] else y.squeeze(reduced)
+
+
+@EMPTY_TENSORS.of("Loop")
+def _may_stack_no_rows(node: Node) -> bool:
+    is_stacking = len(node.outputs) > len(node.inputs) - 2
+    return is_stacking and not all(follows_from_sizes(x) for x in node.inputs[:2] if x is not None)
 
 
 def has_slopes_along_other_axes(node: Node) -> bool:

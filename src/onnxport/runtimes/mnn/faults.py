@@ -105,13 +105,6 @@ def _cannot_always_go_backwards(node: Node) -> bool:
     return steps is not None and (steps.known is None or bool((steps.known < 0).any()))
 
 
-@FAULTS.of("Loop")
-def _is_unsteady_in_stacking(node: Node) -> bool:
-    """A model with such loops, whose turns only a run can count, was right in most runs and wrong in one."""
-    trips, is_stacking = node.input(0), len(node.outputs) > len(node.inputs) - 2
-    return is_stacking and (trips is None or not trips.is_constant)
-
-
 @FAULTS.of("Conv")
 def _is_right_to_three_digits(node: Node) -> bool:
     """That is Winograd's method, in tiles of 8. It is up to three times as fast, so --no-strict keeps it."""

@@ -38,7 +38,7 @@ def load(path: str) -> Any:
 
 @contextmanager
 def _working_in(folder: str) -> Iterator[None]:
-    """Its converter writes a file of its own in the current folder."""
+    """Its converter keeps weights in a file of the current folder, which two would share."""
     before = os.getcwd()
     os.chdir(folder)
     try:
