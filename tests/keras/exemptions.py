@@ -45,7 +45,13 @@ EXEMPT = {
         "STFTSpectrogram ops.ExtractPatches ops.Conv ops.DepthwiseConv ops.SeparableConv": "empty",
         ranks("Conv{}D") + " DepthwiseConv1D DepthwiseConv2D SeparableConv1D SeparableConv2D": "empty",
     },
-    "Keras cannot build it with a dynamic batch.": {"ops.Rearrange": "empty"},
+    "Keras cannot build it with a dynamic batch.": {
+        "ops.Rearrange ops.Gcd ops.Lcm ops.ScaleAndTranslate ops.Unfold": "empty"
+    },
+    "It takes no batch, so an empty one fails before it is reached.": {
+        "ops.Correlate ops.Cov ops.Corrcoef ops.Histogram ops.Lstsq ops.LuFactor ops.MapCoordinates": "empty"
+    },
+    "TensorFlow refuses an empty batch of sequences.": {"ops.CTCDecode ops.CTCLoss": "empty"},
     "They run only on a GPU.": {"CuDNNLSTM CuDNNGRU": f"initial_state mask {NON_FINITE} -0 extremes empty"},
     "QKeras cannot share the test environment, so the tests have but one run that it recorded.": {
         "QActivation QDense QConv1D QConv2D QDepthwiseConv2D": EDGES
@@ -62,9 +68,10 @@ EXEMPT = {
         "LocallyConnected1D": "implementation",
         "TextVectorization": "ragged",
         "ops.Resize": "fill_mode",
+        "ops.SparseCategoricalCrossentropy": "axis",
     },
     "The operand is a shape or a count, and a huge one would exhaust the memory.": {
-        "tf.fill tf.zeros tf.ones tf.range": "extremes"
+        "tf.fill tf.zeros tf.ones tf.range ops.Bincount ops.CTCLoss": "extremes"
     },
     "A known difference: onnxruntime's LSTM and GRU end the process on an empty batch.": {
         "LSTM GRU RNN Bidirectional": "empty"
