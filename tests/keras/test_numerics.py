@@ -200,11 +200,7 @@ ONE_BY_ONE = {
     "argpartition": (lambda ops, x: [ops.argpartition(x, 1), ops.argpartition(x, 0, 1)], X),
     "nonzero": (lambda ops, x: ops.nonzero(x), np.round(X)),
     "bincount": (
-        lambda ops, x: [
-            ops.bincount(x),
-            ops.bincount(x[:, 0], minlength=6),
-            ops.bincount(x[0], np.float32([0.5, 2, 3])),
-        ],
+        lambda ops, x: [ops.bincount(x), ops.bincount(x[:, 0], minlength=6), ops.bincount(x[0], [0.5, 2, 3])],
         LABELS,
     ),
     "histogram": (lambda ops, x: [ops.histogram(x[:, 0, 0], 3), ops.histogram(x[0, 0], 4, (-1, 1))], X),

@@ -78,6 +78,11 @@ def test_thresholds_are_lowered_where_nothing_passes_them(tmp_path):
     assert verified(onnx_model(tmp_path, text + "m = Greater(e, t) y = Compress(x, m) }"))
 
 
+def test_other_sizes_are_tried_where_an_output_stays_empty(tmp_path):
+    text = "(float[N] x) => (float[M] y) <int64[1] a = {40}, int64[1] b = {99}> { z = IsNaN(x) m = Not(z) "
+    assert verified(onnx_model(tmp_path, text + "k = Compress(x, m) y = Slice(k, a, b) }"))
+
+
 def test_an_output_that_only_sizes_decide_need_not_vary(tmp_path):
     assert verified(onnx_model(tmp_path, "(float[3, 3] x) => (int64[2] y) { y = Shape(x) }"))
 

@@ -149,11 +149,5 @@ def lower_gamma(a: Tensor, x: Tensor) -> Tensor:
     ones = full_like(start, 1)
     total = while_loop(lambda _, term, total: (term > total * 1e-17).any(), added, [start + 1, ones, ones])[2]
     y = total * op.Exp(shape * op.Log(point) - point - lgamma(start + 1))
-    edges = where(
-        is_whole,
-        as_tensor(1, y),
-        where((point == 0) | ((point > 0) & (point < shape)), as_tensor(0, y), np.nan),
-    )
-    return where(is_plain, y, where((shape > 0) | ((point == 0) & ~op.IsNaN(shape)), edges, np.nan)).astype(
-        x.dtype
-    )
+    edges = where(is_whole, as_tensor(1, y), where((point > 0) & (point <= shape), as_tensor(0, y), np.nan))
+    return where(is_plain, y, where(point == 0, 0, where(shape > 0, edges, np.nan))).astype(x.dtype)

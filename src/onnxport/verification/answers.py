@@ -25,6 +25,7 @@ _NUDGE = 4 * float(np.finfo(np.float32).eps)
 _HALF_NUDGE, _HALF_TRIALS = float(np.finfo(np.float16).eps), 3
 # Ours is one more set of kernels, so it may lie as far from each of the others as they do from one another.
 _KERNEL_GAPS, _FLOAT_KERNEL_GAPS = 2, 1.5
+_PARTS = ("outputs", "inner", "scores", "draws")
 
 
 class _Scores(NamedTuple):
@@ -94,6 +95,17 @@ class Reference:
         record = plain._record(calls)
         self._inner, self._scores, self._draws = [], {}, []
         return record
+
+    def extended(self, record: Record | None, calls: Sequence[Values]) -> Record:
+        """With further calls. The earlier ones run again only where state or a failure calls for it."""
+        if record is None or self.source.variables:
+            return self.record([*(record.inputs if record else ()), *calls])
+        more = self.record(calls)
+        parts = {part: (getattr(record, part), getattr(more, part)) for part in _PARTS}
+        if any(old.names != new.names for old, new in parts.values()):
+            return self.record([*record.inputs, *calls])
+        joined = {part: replace(old, calls=[*old.calls, *new.calls]) for part, (old, new) in parts.items()}
+        return replace(record, inputs=[*record.inputs, *calls], **joined)
 
     def _record(
         self,

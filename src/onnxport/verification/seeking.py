@@ -1,6 +1,7 @@
 """Looks for made-up inputs that the source takes, and that move every value which is to be compared."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -16,7 +17,7 @@ from onnxport.verification.records import Record
 from onnxport.verification.sizes import Shapes
 
 _STATEFUL_CALLS = 4
-_MOST_FURTHER_ROUNDS = 6
+_MOST_FURTHER_ROUNDS, _MOST_FURTHER_SIZES = 6, 9
 _MOST_REFUSALS, _MOST_REPEATS = 40, 12
 
 
@@ -31,7 +32,7 @@ def first_record(reference: Reference, generator: Generator, notes: list[str]) -
         bold = [SIGNED if (len(calls) + k) % 2 == 0 else POSITIVE for k in range(count)]
         for styles in [bold, [POSITIVE] * count] if SIGNED in bold else [bold]:
             try:
-                record = reference.record([*calls, *(generator.call(shapes, style) for style in styles)])
+                record = reference.extended(record, [generator.call(shapes, style) for style in styles])
             except RunError as error:
                 refusals.append(str(error))
                 continue
@@ -52,7 +53,7 @@ def first_record(reference: Reference, generator: Generator, notes: list[str]) -
     if len(calls) == 1:
         notes.append("the source took only one of the sizes that were tried; give others with --data")
         with suppress(RunError):
-            record = reference.record([*calls, generator.call(taken[0], POSITIVE)])
+            record = reference.extended(record, [generator.call(taken[0], POSITIVE)])
     return record, taken[0]
 
 
@@ -76,6 +77,9 @@ def livelier(
     with suppress(RunError):
         seen = candidate.glance(calls)
         dull = still(seen, {*record.inner.names, *record.outputs.names}.intersection(seen[0]) - record.fixed)
+        empty = {name for name in dull if not any(call[name].size for call in seen)}
+        if empty and not is_stateful:
+            shapes = _fruitful(generator, candidate, empty) or shapes
         rounds = 0
         for style in FURTHER_STYLES:
             if not dull or rounds == _MOST_FURTHER_ROUNDS:
@@ -88,8 +92,18 @@ def livelier(
                 if (remaining := still(grown, dull)) != dull and _is_finite(grown[-1]):
                     calls, seen, dull, rounds = [*calls, *tried], grown, remaining, rounds + 1
         if rounds:
-            return reference.record(calls)
+            return reference.extended(record, calls[len(record.inputs) :])
     return record
+
+
+def _fruitful(generator: Generator, candidate: Candidate, empty: Collection[str]) -> Shapes | None:
+    """Sizes at which one of these values has elements, as a detector's have only in a large enough image."""
+    for shapes in itertools.islice(generator.shapes([], []), _MOST_FURTHER_SIZES):
+        with suppress(RunError):
+            (values,) = candidate.glance([generator.call(shapes, FURTHER_STYLES[0])])
+            if any(values[name].size for name in empty if name in values):
+                return shapes
+    return None
 
 
 def _is_finite(values: Values) -> bool:

@@ -36,6 +36,7 @@ _USUAL = (
     _Sizes(2, 3),
     _Sizes(3, 2),
     _Sizes(1, 224),
+    _Sizes(48, 48),  # for an image with no batch
     _Sizes(1, 320),
     _Sizes(1, 16000),
     _Sizes(1, 24000),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from onnxport import ops
 from onnxport.base.errors import UnsupportedError
-from onnxport.formats.keras.rules.maths import floating, in_common_type
+from onnxport.formats.keras.rules.maths import floating, in_common_type, tensor_of
 from onnxport.formats.keras.rules.table import rule, tensorflow_op
 from onnxport.graph.dtypes import BOOL, INT32, INT64, Array
 from onnxport.ops.segments import unsorted_segment
@@ -31,7 +31,7 @@ def nonzero(x: Tensor) -> tuple[Tensor, ...]:
 
 @rule("ops.Bincount")
 def bincount(x: Tensor, *, minlength: int = 0, weights: Array | None = None) -> Tensor:
-    values, shares = x.astype(INT64), constant([], INT32) if weights is None else as_tensor(weights)
+    values, shares = x.astype(INT64), constant([], INT32) if weights is None else tensor_of(weights.tolist())
     size = concat([values.flatten() + 1, [minlength]]).max()
     counts: Tensor = tensorflow_op("DenseBincount", values, size, shares, binary_output=False)
     return counts
