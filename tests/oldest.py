@@ -18,13 +18,15 @@ EXCLUDED = {
     r"precision\[(Acos|Asin|Atan|Tan)-|arctan2-float64|nextafter|(type|integers)\[u?int64|shift-int64": (
         "is refused, for want of a kernel in onnxruntime 1.18"
     ),
-    r"precision\[Softplus|masked_elements\[float64|test_rewrite\[prelu-hit|extremes_of_nothing": (
+    r"precision\[Softplus|masked_elements\[float64|extremes_of_nothing": (
         "meets a fault of onnxruntime 1.18 that docs/targets.md lists"
     ),
     r"test_optional_inputs|test_defaults_of_inputs|without_source|may_be_empty\[<lambda>4": (
         "onnxruntime 1.18 crashes on the test's own model: an empty Einsum, or a call that omits an input"
     ),
-    r"thin_conv-hit|bounds-miss-high": "counts operators, which are others for an older onnxruntime",
+    r"test_rewrite\[(thin_conv-hit|gelu-hit|prelu|chosen_slope|bounds-miss-high)": (
+        "counts operators, which are others for an older onnxruntime"
+    ),
 }
 
 

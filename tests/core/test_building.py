@@ -25,8 +25,11 @@ def floats(*dims):
     ("ours", "numpys"),
     [
         (op.MatMul, np.matmul),
-        (op.Gemm, lambda a, b: np.einsum("ij,jk", a, b)),
-        (lambda a, b: op.Gemm(a, b, transA=1, transB=1), lambda a, b: np.einsum("ji,kj", a, b)),
+        (op.Gemm, lambda a, b: np.einsum("...j,jk", a, b)),
+        (
+            lambda a, b: op.Gemm(a, b, transA=1, transB=1),
+            lambda a, b: np.einsum("...ji,kj" if a.ndim > 1 else "j,kj", a, b),
+        ),
         (lambda a, b: op.Gather(a, b.astype("int64"), axis=-1), lambda a, b: a.take(b.astype(int), -1)),
     ],
 )

@@ -299,6 +299,11 @@ def test_the_top_of_no_rows_in_an_old_onnxruntime(rows):
     assert_runs("onnxruntime==1.16", lambda x: op.TopK(x, [1]), floats(rows, 4), dims=[[None, 4]])
 
 
+def test_activations_keep_nan_and_infinity_in_an_old_onnxruntime():
+    x = np.float32([np.nan, np.inf, 1, -2] * 9)
+    assert_runs("onnxruntime==1.16", lambda x: [op.PRelu(x, np.float32([2])), op.Erf(x), op.Gelu(x)], x)
+
+
 def test_float64_beside_a_transpose_in_an_old_onnxruntime():
     assert_runs("onnxruntime==1.16", lambda x: x @ x.mT, floats(2, 3, 4, dtype="float64"))
 

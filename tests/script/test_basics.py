@@ -196,7 +196,8 @@ def test_a_debugger_steps_through_the_users_lines(tmp_path):
         "import numpy as np\nfrom onnxport import script\n@script\ndef f(x):\n    breakpoint()\n"
         "    if x.sum() > 0 and x[0] > 0:\n        y = x * 2\n    return y\nf(np.float32([1, 2]))\n"
     )
-    done = subprocess.run([sys.executable, path], input="n\nn\np y\nc\n", capture_output=True, text=True)
+    steps = "until 7\nn\np y\nc\n"  # from Python 3.13 it first stops a line earlier
+    done = subprocess.run([sys.executable, path], input=steps, capture_output=True, text=True)
     assert "-> y = x * 2" in done.stdout
     assert "Tensor([2., 4.], float32[2])" in done.stdout
 

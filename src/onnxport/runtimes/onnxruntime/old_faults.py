@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from onnxport.graph.dtypes import BOOL, FLOAT64, STRING, bit_width, is_float, lowest
 from onnxport.graph.shapes import reduced_axes
+from onnxport.lowering.decompositions.activations import gelu
 from onnxport.lowering.engine import Faults
 from onnxport.runtimes.onnxruntime import workarounds
 from onnxport.runtimes.shared_faults import WRAPPING
-from onnxport.tensor import Tensor, op, pad
+from onnxport.tensor import Tensor, op, pad, where
 from onnxport.tensor.emptiness import may_be_empty, may_reduce_nothing
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
@@ -105,6 +106,22 @@ def _has_no_blocks(node: Node) -> bool:
     """They came with the types of under a byte."""
     integers = node[0] if node.op == "DequantizeLinear" else node.output
     return bool(node.attrs["block_size"]) and bit_width(integers.dtype) >= 8
+
+
+@FAULTS.of("PRelu")
+def _makes_nan_of_an_infinity(node: Node) -> bool:
+    return is_float(node[0].dtype)
+
+
+@FAULTS.of("Erf", "Gelu")
+def _makes_one_of_a_nan(node: Node) -> bool:
+    return is_float(node[0].dtype) and node.attrs.get("approximate") != "tanh"
+
+
+@FAULTS.mending(_makes_one_of_a_nan)
+def with_nan_kept(x: Tensor, *, node: Node) -> Tensor:
+    """A Gelu gets its NaN back from the product with `x`, so it keeps the form that is fused."""
+    return gelu(x) if node.op == "Gelu" else where(op.IsNaN(x), x, op.Erf(x))
 
 
 @FAULTS.of("Loop")
