@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import BOOL, FLOAT64, STRING, bit_width, is_float, lowest
 from onnxport.graph.shapes import reduced_axes
 from onnxport.lowering.decompositions.activations import gelu
@@ -106,6 +107,14 @@ def _has_no_blocks(node: Node) -> bool:
     """They came with the types of under a byte."""
     integers = node[0] if node.op == "DequantizeLinear" else node.output
     return bool(node.attrs["block_size"]) and bit_width(integers.dtype) >= 8
+
+
+@FAULTS.of("GridSample")
+def _reflects_within_no_width(node: Node) -> bool:
+    """Between the centres of the end pixels, which are one and the same on an axis of size 1."""
+    sizes = None if node[0].dims is None else node[0].dims[2:]
+    may_be_thin = sizes is not None and not (is_static(sizes) and 1 not in sizes)
+    return node.attrs["padding_mode"] == "reflection" and bool(node.attrs["align_corners"]) and may_be_thin
 
 
 @FAULTS.of("PRelu")
