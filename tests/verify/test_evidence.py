@@ -189,3 +189,18 @@ def test_tensorflow_js_runs_under_node(tmp_path):
     assert result.framework.startswith("TensorFlow.js") and result.inner
     reversed_weight(model, [3, 4])
     assert onnxport.verify(tmp_path / "model.json", model).verdict == "mismatch"
+
+
+@pytest.mark.parametrize(("wrong", "verdict"), [(0, "match"), (2, "match"), (50, "inconclusive")])
+def test_a_wide_spread_excuses_only_a_few_inner_elements(tmp_path, wrong, verdict):
+    net, model, record = Net(), tmp_path / "model.onnx", tmp_path / "case.npz"
+    x = net.op("FULLY_CONNECTED", net.input(floats(1, 5)), floats(100, 5), None, FullyConnected={})
+    net.emit("FULLY_CONNECTED", net.op("TANH", x), floats(3, 100), None, FullyConnected={})
+    assert onnxport.convert(saved(net, tmp_path), model, record=record).verification
+    arrays = dict(np.load(record))
+    about = json.loads(str(arrays["about"]))
+    about["inner"]["spreads"] = dict.fromkeys(about["inner"]["spreads"], 1.5)
+    for name in filter(lambda name: "/inner/" in name, arrays):
+        arrays[name][:wrong] += 1
+    np.savez(record, **{**arrays, "about": json.dumps(about)})
+    assert onnxport.verify(None, model, expect=record).verdict == verdict
