@@ -7,9 +7,11 @@ import onnxport
 from onnxport import ops
 from onnxport.base.diagnostics import Diagnostics, collecting
 from onnxport.ops import nms
+from onnxport.runtimes.session import Session
 from onnxport.tensor import Step, as_tensor, concat, cond, constant, loop, op, pad, where
+from tests.kit.compare import assert_same
 from tests.kit.data import floats, ints
-from tests.kit.graphs import weights
+from tests.kit.graphs import trace, weights
 from tests.runtimes.kit import GUESTS, assert_runs, assert_runs_each
 
 IMAGE = floats(2, 4, 7, 8)
@@ -234,6 +236,12 @@ def test_an_overlap_must_be_above_its_threshold(target, overlap):
         np.float32([4, 3, 2, 1]),
     )
     assert_runs(target, lambda *found: nms.non_max_suppression(*found, 4, overlap, 0.5), boxes, scores)
+
+
+def test_opset_11_carries_a_sequence_round_a_loop_as_tensors():
+    model, feeds = trace(sequences, floats(3, 4), dims=[[None, 4]]), {"x0": floats(3, 4)}
+    for pair in zip(Session(model, 11).run(feeds), Session(model).run(feeds), strict=True):
+        assert_same(*pair)
 
 
 def test_mnn_repeats_a_stack_of_matrices_for_each_new_batch():

@@ -32,6 +32,11 @@ _REWRITES = Decompositions()
 _instead_of = _REWRITES.decomposes
 
 
+def without_sequences_in_control_flow(model: Model) -> Model:
+    gives_one = any(_is_sequence(y) for node in model.graph.walk() if node.subgraphs for y in node.outputs)
+    return _with_sequences_packed(model) if gives_one else model
+
+
 def _with_sequences_packed(model: Model) -> Model:
     """The model as it was if any sequence must stay, so that the refusal names its own operators."""
     if not _has_sequences(model.graph):

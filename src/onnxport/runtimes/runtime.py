@@ -24,6 +24,7 @@ from onnxport.tensor.nodes import Model
 RunValue: TypeAlias = Array | list[Array] | None
 # A loaded model. It takes inputs by name and gives every output, in the file's order.
 Run: TypeAlias = Callable[[Mapping[str, RunValue]], Sequence[RunValue]]
+_SEQUENCES_IN_LOOPS = 13  # the first opset whose loops and branches can give one
 
 
 class Adaptation(NamedTuple):
@@ -130,6 +131,10 @@ class Runtime(Engine, abc.ABC):
     def lower(
         self, model: Model, opset: int | None = None, *, without: Iterable[str] = (), primitives: bool = False
     ) -> tuple[Model, int]:
+        if opset is not None and opset < _SEQUENCES_IN_LOOPS:
+            from onnxport.runtimes.packed_sequences import without_sequences_in_control_flow
+
+            model = without_sequences_in_control_flow(model)
         for adaptation in self.adaptations:
             model = adaptation.run(model)
         model, opset = lowering.lower(model, self, opset, without=without, primitives=primitives)
