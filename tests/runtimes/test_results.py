@@ -169,6 +169,8 @@ def beside_other_nodes(x):
         np.ones((1, 1, 1), np.float32) - op.MaxPool(signal, kernel_shape=[1]),
         op.Conv(signal * np.float32([1, 2, 3]), weights(4, 4, 3)),
         op.Div((x * 9).astype("int32").min(3), 7),
+        op.Conv(op.Softmax(signal, axis=1).mT, weights(2, 3, 1), strides=[2]),
+        pad(x[None], [(0, 0), *[(1, 1)] * 3, (0, 0)], value=-1.5),
         op.Conv(x[:, :, None], weights(2, 4, 1, 3, 3), strides=[2, 2, 2]),
     )
 

@@ -99,6 +99,11 @@ def _cannot_crop(node: Node) -> bool:
     return node[1].known is None or bool((node[1].known < 0).any())
 
 
+@FAULTS.of("Pad")
+def _pads_a_volume_with_zeros(node: Node) -> bool:
+    return node.input(2) is not None and (node[0].known_rank or 0) > 4
+
+
 @FAULTS.of("Slice")
 def _cannot_always_go_backwards(node: Node) -> bool:
     steps = node.input(4)

@@ -19,6 +19,8 @@ from onnxport.tensor.simplify import is_all, producer, source_through
 
 FAULTS = Faults(COMMON, NEGATIVE_POSITIONS)
 ADAPTATIONS = [PACK_SEQUENCES, KEEP_WHOLE_FLOATS]
+# It moves a stride to before these, which they cannot bear.
+_SPOILT_BY_STRIDES = RESHAPING | {"Expand", "Softmax", "Tile"}
 FAULTS.of("ReduceSum")(may_sum_large_integers)
 
 
@@ -41,12 +43,14 @@ def _miscounts_sizes_in_strides(node: Node) -> bool:
 @FAULTS.of("Slice")
 def _pulls_a_stride_too_far(node: Node) -> bool:
     is_strided = node.input(4) is not None and not is_all(node[4], 1)
-    return is_strided and _is_made_by(node[0], "Conv", *RESHAPING)
+    return is_strided and _is_made_by(node[0], "Conv", *_SPOILT_BY_STRIDES)
 
 
 def _is_made_by(x: Tensor, *ops: str) -> bool:
     """Past all that it pulls a stride over."""
-    return producer(source_through(x, "Slice", *BROADCASTING, *SHAPE_PRESERVING), *ops) is not None
+    return (
+        producer(source_through(x, "Slice", "Transpose", *BROADCASTING, *SHAPE_PRESERVING), *ops) is not None
+    )
 
 
 @FAULTS.around(_pulls_a_stride_too_far)
@@ -57,14 +61,14 @@ def of_a_copy(x: Tensor, *rest: Tensor | None, node: Node) -> Sequence[Tensor] |
 
 
 @FAULTS.of("Conv")
-def _strides_by_slicing_a_reshape(node: Node) -> bool:
+def _strides_by_slicing(node: Node) -> bool:
     """It takes the stride out of a kernel that is one pixel wide."""
     window = Window.of(node)
     is_sliced = any(width == 1 < stride for width, stride in zip(window.kernel, window.strides, strict=True))
-    return is_sliced and _is_made_by(node[0], *RESHAPING)
+    return is_sliced and _is_made_by(node[0], *_SPOILT_BY_STRIDES)
 
 
-@FAULTS.around(_strides_by_slicing_a_reshape)
+@FAULTS.around(_strides_by_slicing)
 def convolving_a_copy(x: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
     return reapply(node, [_copy(x), *rest])
 
