@@ -63,6 +63,7 @@ class Reference:
     ):
         self.source, self.oracle, self.inputs, self.outputs = source, oracle, inputs, outputs
         self._inner, self._draws = list(inner), source.draws
+        self._has_refused = False
         self._scores = {y.name: scores for y in outputs if (scores := _scores_behind(source, y))}
 
     def to_source(self, call: Values) -> Values:
@@ -85,14 +86,19 @@ class Reference:
 
     def record(self, calls: Sequence[Values]) -> Record:
         """A framework that fails only when it shows inner tensors is asked for no more of them."""
-        try:
+        if not (self._inner or self._scores or self._draws):
             return self._record(calls)
-        except (RunError, UnsupportedError):
-            if not (self._inner or self._scores or self._draws):
-                raise
+        if not self._has_refused:
+            with suppress(RunError, UnsupportedError):
+                return self._record(calls)
+        # Asking for other tensors makes it load the model again, so after a refusal the outputs go first.
+        was_asked, self._has_refused = not self._has_refused, True
         plain = Reference(self.source, self.oracle, self.inputs, self.outputs, [])
         plain._scores, plain._draws = {}, []
         record = plain._record(calls)
+        self._has_refused = False
+        if not was_asked:
+            return self.record(calls)
         self._inner, self._scores, self._draws = [], {}, []
         return record
 

@@ -144,10 +144,10 @@ def _inner_tensor(
     """A wrong weight shows in most calls. An odd input may make the framework itself lose digits in one."""
     strict = tolerance.scaled(_INNER_ROOM)
     result = compare(name, gots, wants, strict)
-    if result.is_noise or (result.verdict == "match" and _leans_on_a_wide_spread(gots, wants, strict)):
-        if share_beyond(gots, wants, tolerance) > _FEW:
-            return replace(result, verdict="inconclusive")
+    if result.is_noise and share_beyond(gots, wants, tolerance) <= _FEW:
         return replace(result, verdict="match", remark="has a few elements that the framework cannot settle")
+    if result.verdict == "match" and _leans_on_a_wide_spread(gots, wants, strict):
+        return replace(result, verdict="inconclusive")
     if result.verdict != "mismatch":
         return result
     wrong = [compare(name, [x], [y], strict).verdict == "mismatch" for x, y in zip(gots, wants, strict=True)]
@@ -156,7 +156,7 @@ def _inner_tensor(
 
 def _leans_on_a_wide_spread(gots: Sequence[Array], wants: Sequence[Array], tolerance: Tolerance) -> bool:
     """Such a spread, which a few elements can cause, would excuse a wrong weight in all the others."""
-    if tolerance.step is not None or not tolerance.spread or not share_beyond(gots, wants, tolerance):
+    if tolerance.step is not None or not tolerance.spread:
         return False
     largest = max(float(np.abs(x).max(initial=0, where=np.isfinite(x))) for x in wants)
-    return tolerance.spread > _WIDE * largest
+    return share_beyond(gots, wants, replace(tolerance, atol=_WIDE * largest)) > _FEW

@@ -169,7 +169,7 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
 
 
 def share_beyond(gots: Sequence[Array], wants: Sequence[Array], tolerance: Tolerance) -> float:
-    """Of the elements, those that need the spread to pass."""
+    """Of the elements, those that are further off than this allows without its spread."""
     limits = (tolerance.allowed(sizes, _scale(sizes)) for sizes in map(_magnitudes, wants))
     beyond = (errors(got, want) > limit for got, want, limit in zip(gots, wants, limits, strict=True))
     return float(np.concatenate([x.ravel() for x in beyond]).mean())

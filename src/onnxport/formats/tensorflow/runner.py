@@ -104,6 +104,9 @@ class Runner:
             session = tf.Session()
             if self._loader is not None:
                 self._loader.load(session, self._tags, clear_devices=True)
+                # A module from TensorFlow Hub lists its tables, and leaves it to the caller to fill them.
+                if self._setup == [op.name for op in tf.get_collection("table_initializer")]:
+                    session.run(self._setup)
                 return session
             for node in self._meta.graph_def.node:
                 # Old releases inferred some shapes otherwise, and import would take that for damage.
