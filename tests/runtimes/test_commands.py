@@ -8,7 +8,6 @@ import onnx
 import pytest
 
 import onnxport
-from onnxport.runtimes.session import Session
 from onnxport.tensor import Step, concat, loop, op
 from tests.kit.command import DIGITS, command
 from tests.kit.compare import assert_same, op_counts, run
@@ -108,11 +107,14 @@ def test_two_draws_of_float32_make_a_uniform_float64(tmp_path):
     assert np.histogram(drawn, 4, (2, 6))[0].min() > 850 and (drawn * 2**23 % 1).any()
 
 
-def test_openvino_keeps_the_axes_that_a_run_might_drop():
-    model = trace(op.Squeeze, floats(2, 3), dims=[[None, 3]])
-    with pytest.warns(UserWarning, match="output 'y0' keeps its axes of size 1"):
-        session = Session(model, runtime=installed("openvino"))
-    assert_same(session.run({"x0": floats(1, 3)})[0], floats(1, 3))
+def test_openvino_keeps_the_axes_that_a_run_might_drop_only_if_that_is_accepted(tmp_path):
+    header = '<ir_version: 8, opset_import: ["": 18]>'
+    source = parsed(tmp_path, header + " g (float[N, 3] x) => (float[] y) { y = Squeeze(x) }")
+    with pytest.raises(onnxport.UnsupportedError, match=r"'y' keeps its axes of size 1.*--no-strict"):
+        onnxport.convert(source, target="openvino")
+    for options, shape in [({"strict": False}, (1, 3)), ({"shapes": {"x": [1, 3]}}, (3,))]:
+        path = onnxport.convert(source, tmp_path / "out.onnx", target="openvino", **options).path
+        assert_same(installed("openvino").load(path)({"x": floats(1, 3)})[0], floats(1, 3).reshape(shape))
 
 
 def test_verify_names_the_operator_that_the_target_gets_wrong_and_convert_repairs_it(tmp_path):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from onnxport.base.diagnostics import notify
+from onnxport.base.diagnostics import warn
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.tensor.simplify import producer
@@ -14,7 +14,7 @@ def with_axes_of_one_kept(model: Model) -> Model:
     triples = zip(model.output_names, model.graph.outputs, outputs, strict=True)
     changed = [name for name, old, new in triples if new is not old]
     for name in changed:
-        notify(f"openvino needs a fixed rank, so output {name!r} keeps its axes of size 1")
+        warn(f"openvino needs a fixed rank, so without --shape output {name!r} keeps its axes of size 1")
     return replace(model, graph=Graph(model.graph.inputs, outputs)) if changed else model
 
 
