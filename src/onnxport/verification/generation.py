@@ -1,5 +1,6 @@
 """Made-up inputs: seeded, in range where they are indices, and at several sizes."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ FURTHER_STYLES = [
 ]
 _SHORTEST_PATCHED_AXIS = 8
 _WORDS = np.array(["the", "model", "is", "good", "a", "bad", "film", "of", "to", "and", "Zebra", "42"])
+_MOST_TEXTS = 100  # larger sizes are meant for sounds and images, and may take a text model minutes
 _SHARE_OF_STRANGERS = 0.1  # among keys, since a table's answer to those is a weight too
 
 
@@ -57,6 +59,9 @@ class Generator:
         """Both lists grow with the framework's answers. It may know sizes that the file does not tell."""
         values = {port.name: self._source.inputs[port.tensor] for port in self._ports}
         for shapes in choices(self._dims, self._source.model.graph, values, taken):
+            texts = (math.prod(shape) for name, shape in shapes.items() if values[name].dtype == STRING)
+            if (refusals or taken) and max(texts, default=0) > _MOST_TEXTS and self.is_dynamic:
+                continue
             told = len(refusals)
             yield shapes
             if len(refusals) > told and (hint := named_in(refusals[-1], self._dims, shapes)):
