@@ -204,3 +204,10 @@ def test_a_wide_spread_excuses_only_a_few_inner_elements(tmp_path, wrong, verdic
         arrays[name][:wrong] += 1
     np.savez(record, **{**arrays, "about": json.dumps(about)})
     assert onnxport.verify(None, model, expect=record).verdict == verdict
+
+
+def test_made_up_strings_come_from_the_table_of_an_onnx_source(tmp_path):
+    text = """<ir_version: 9, opset_import: ["": 18, "ai.onnx.ml": 2]> main (string[4] x) => (int64[4] y) {
+        y = ai.onnx.ml.LabelEncoder <keys_strings = ["qq", "zz", "kk"], values_int64s = [1, 2, 3]> (x) }"""
+    source = onnx.parser.parse_model(text).SerializeToString()
+    assert onnxport.convert(source, tmp_path / "out.onnx", verify=True).verification

@@ -15,6 +15,15 @@ MARK = "_onnxport_rules"  # the attribute that `onnxport.rule` gives a function
 _Kind = inspect.Parameter
 
 
+class Prepared(NamedTuple):
+    """What a rule may give in place of its results: the function of just the operands that gives them.
+
+    A later node that shares this one's attributes and facts, as the very same objects, goes straight to it.
+    """
+
+    results: Callable[[Sequence[Any]], Sequence[Any]]
+
+
 class _Parameter(NamedTuple):
     name: str
     default: Any

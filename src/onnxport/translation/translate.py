@@ -19,7 +19,7 @@ from onnxport.graph.weights import Weight
 from onnxport.tensor import Tensor, builder, constant, parameter
 from onnxport.tensor.nodes import Graph, Model
 from onnxport.translation import state
-from onnxport.translation.registry import Rule, RuleSet, marked_for
+from onnxport.translation.registry import Prepared, Rule, RuleSet, marked_for
 from onnxport.translation.skeleton import unsupported
 from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
 from onnxport.translation.weights import Weights
@@ -187,6 +187,7 @@ class _Frame:
         self._graph = graph
         self._outer = outer
         self._values: dict[Reference, Any] = {}
+        self._prepared: dict[tuple[str, int, int], Prepared] = {}
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         graph = self._graph
@@ -222,7 +223,10 @@ class _Frame:
             raise
 
     def _apply_rule(self, node: SourceNode, operands: list[Any]) -> list[Any]:
-        rule, attrs, facts = self._rules.rules[node.op], node.attrs, node.facts
+        attrs, facts = node.attrs, node.facts
+        if self._prepared and (prepared := self._prepared.get((node.op, id(attrs), id(facts)))):
+            return list(prepared.results(operands))
+        rule = self._rules.rules[node.op]
         if node in self._graph.subgraphs:
             attrs, facts = self._with_bodies(attrs), self._with_bodies(facts)
         if node.keywords:
@@ -231,6 +235,9 @@ class _Frame:
             if name not in self._rules.harmless and not rule.heeds(name):
                 warn(f"the attribute {name!r} of {node.op} is not understood, and was ignored")
         result = rule(operands, attrs, facts)
+        if type(result) is Prepared:
+            self._prepared[node.op, id(node.attrs), id(node.facts)] = result
+            return list(result.results(operands))
         if type(result) is tuple or (type(result) is list and not self._rules.lists_are_values):
             return list(result)
         return [] if result is None else [result]

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from onnx import AttributeProto
 
 from onnxport.graph.dtypes import FLOAT64, STRING, Array, is_float, is_integer
 from onnxport.graph.families import RANDOM
+from onnxport.graph.protos import attribute_value
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph, Node
 from onnxport.tensor.simplify import producer, source_through
@@ -59,7 +61,7 @@ def _readers(graph: Graph, x: Tensor, passes: Callable[[Node, Tensor], bool]) ->
 
 def _keeps_values(node: Node, result: Tensor) -> bool:
     """Text is only tidied on its way to a vocabulary, whose words are tidy already."""
-    is_text = node[0].dtype == STRING
+    is_text = node.dependencies[0].dtype == STRING
     return result.dtype == STRING if is_text else node.op in _MOVING and result.dtype != STRING
 
 
@@ -71,6 +73,7 @@ def _keeps_indices(node: Node, result: Tensor) -> bool:
 def _keys(node: Node) -> Array | None:
     """A table of bytes that are no text is no vocabulary."""
     keys = node.attrs.get("keys_strings") or node.attrs.get("keys_int64s")
+    keys = attribute_value(keys) if isinstance(keys, AttributeProto) else keys  # as an ONNX source holds them
     return np.array(keys) if keys and not any(isinstance(key, bytes) for key in keys) else None
 
 

@@ -17,7 +17,9 @@ from typing import Any
 import numpy as np
 
 _ANY_SIZE = 64
-_INDICES: dict[str, Callable[..., Any]] = {"slice": slice, "tuple": lambda *x: x, "ellipsis": lambda: ...}
+# All that a plain Lambda can do. A file could name `plain_lambda` itself, so it reaches nothing else.
+_PLAIN: dict[str, Callable[..., Any]] = {"slice": slice, "tuple": lambda *x: x, "ellipsis": lambda: ...}
+_PLAIN.update({name: getattr(operator, name) for name in "add getitem mul neg pow sub truediv".split()})
 
 
 class _AllSeenError(Exception):
@@ -48,11 +50,7 @@ def plain_lambda(x: Any, term: str) -> Any:
         if not isinstance(part, list):
             return part
         name, *operands = part
-        return (
-            x
-            if name == "argument"
-            else (_INDICES.get(name) or getattr(operator, name))(*map(value, operands))
-        )
+        return x if name == "argument" else _PLAIN[name](*map(value, operands))
 
     return value(json.loads(term))
 

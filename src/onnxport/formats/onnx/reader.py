@@ -71,7 +71,6 @@ def read(path: Path, options: ReadOptions) -> SourceModel:
         f"ONNX opset {versions['']}",
         graph,
         defaults={name: graph.constants[name] for name in optional},
-        around=rules.by_shortcut,
         own_rules=reader.own_rules,
         metadata={entry.key: entry.value for entry in model.metadata_props},
         files=list(reader.tensors.files),

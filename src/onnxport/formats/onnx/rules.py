@@ -1,8 +1,7 @@
 """One rule serves every standard operator, one every function, and one every foreign operator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onnx import NodeProto, checker, defs, shape_inference
@@ -16,20 +15,16 @@ from onnxport.graph.types import TensorType, Type
 from onnxport.graph.window import POOLS
 from onnxport.lowering.upgrade import apply_at, means_the_same_now
 from onnxport.tensor import Tensor, builder, maximum, op
-from onnxport.translation.registry import RuleSet
-from onnxport.translation.source import Body, SourceNode
+from onnxport.translation.registry import Prepared, RuleSet
+from onnxport.translation.source import Body
 
 RULES = RuleSet("onnx")
 
 
-@dataclass(slots=True)
-class StandardCall:
-    """Nodes of the same operator and attributes share one."""
-
+class StandardCall(NamedTuple):
     op: str
     opset: int
     results: int
-    shortcut: Callable[[Sequence[Tensor | None]], tuple[Tensor, ...]] | None = None  # once one has found it
 
 
 class ForeignCall(NamedTuple):
@@ -39,24 +34,14 @@ class ForeignCall(NamedTuple):
 
 
 @RULES.rule(*sorted(operator_names()))
-def standard(*inputs: Tensor | None, call: StandardCall, **attrs: Any) -> tuple[Tensor, ...]:
-    if (
-        call.op in POOLS
-        and str(attrs.get("auto_pad")).startswith("SAME")
-        and inputs
-        and inputs[0] is not None
-    ):
-        inputs = (_without_negative_padding(inputs[0], attrs, call.results),)
-    elif call.op not in POOLS and means_the_same_now(call.op, call.opset, attrs, call.results):
-        call.shortcut = op.prepared(call.op, attrs, call.results)
-        return call.shortcut(inputs)
-    return apply_at(call.op, call.opset, inputs, attrs, call.results)
-
-
-def by_shortcut(node: SourceNode, operands: list[Any], rule: Callable[[list[Any]], list[Any]]) -> list[Any]:
-    """Stands around every rule, and spares a node the work that an earlier one like it has done."""
-    call = node.facts.get("call")
-    return list(call.shortcut(operands)) if type(call) is StandardCall and call.shortcut else rule(operands)
+def standard(*inputs: Tensor | None, call: StandardCall, **attrs: Any) -> tuple[Tensor, ...] | Prepared:
+    kind, opset, count = call
+    if kind in POOLS and str(attrs.get("auto_pad")).startswith("SAME"):
+        if inputs and inputs[0] is not None:
+            inputs = (_without_negative_padding(inputs[0], attrs, count),)
+    elif means_the_same_now(kind, opset, attrs, count):
+        return Prepared(op.prepared(kind, attrs, count))
+    return apply_at(kind, opset, inputs, attrs, count)
 
 
 def _without_negative_padding(x: Tensor, attrs: Attributes, count: int) -> Tensor:
