@@ -261,6 +261,10 @@ class Graph(Generic[V]):
         """The values that this graph's own nodes, and its outputs, read."""
         return {value for node in self.nodes for value in node.dependencies}.union(self.outputs)
 
+    def forget_readers(self) -> None:
+        """Gives back the memory of `users`, which is worked out again if it is ever needed."""
+        vars(self).pop("users", None)
+
     def walk(self) -> Iterator[Node[V]]:
         """Every node, those of subgraphs too."""
         return iter(self._all_nodes)

@@ -53,6 +53,8 @@ def stages(passes: Sequence[Pass], model: Model) -> Iterator[tuple[str, Model]]:
         report_progress("Optimising", index / len(passes))
         before, model = model, step.run(model)
         log_stage(step.name, before, model)
+        if model.graph is not before.graph:
+            before.graph.forget_readers()  # the callers may hold on to the first
         yield step.name, model
 
 

@@ -107,7 +107,7 @@ def _real_transposes(graph: Graph) -> Iterator[Node]:
 
 def _worth_moving(graph: Graph) -> set[Node]:
     """The nodes that lead to another Transpose, and those that leave no use of the old one behind."""
-    facts, users = Facts(graph), graph.users
+    facts = Facts(graph)
     movable = [node for node in graph.walk() if node.op in MOVERS and node.domain is None]
     movable = [node for node in movable if node.op not in PER_PIXEL or is_per_pixel(node, facts)]
     leading = _leading_to_transposes(graph, set(movable))
@@ -115,7 +115,7 @@ def _worth_moving(graph: Graph) -> set[Node]:
     def frees(value: Tensor) -> bool:
         return all(
             user is not None and (user in candidates or user.op in ("Shape", "Transpose"))
-            for user in users[value]
+            for user in graph.users[value]
         )
 
     # These gain nothing by another layout unless a Transpose cancels.

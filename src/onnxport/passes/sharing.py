@@ -18,15 +18,12 @@ _SAMPLE = 32
 def share_weights(model: Model) -> Model:
     alike: defaultdict[Hashable, list[Tensor]] = defaultdict(list)
     originals: dict[Tensor, Tensor] = {}
-    for value in model.graph.users:
+    operands = (x for node in model.graph.walk() for x in node.inputs)
+    large = (x for x in operands if x is not None and x.known is None and x.data is not None)
+    for value in dict.fromkeys(large):
         data = value.data
         # Only stored weights: a lazy one would have to be computed to be compared.
-        if (
-            value.known is None
-            and isinstance(data, np.ndarray)
-            and data.flags.c_contiguous
-            and data.dtype != object
-        ):
+        if isinstance(data, np.ndarray) and data.flags.c_contiguous and data.dtype != object:
             candidates = alike[data.shape, frozen(to_read(data.reshape(-1)[:_SAMPLE]))]
             twin = next((other for other in candidates[:8] if _are_equal(other, value)), None)
             if twin is None:

@@ -34,6 +34,7 @@ from onnxport.translation.options import ReadOptions
 from onnxport.translation.source import Reference, SourceGraph, SourceModel, SourceNode
 
 _STANDARD = ("", "ai.onnx")
+_serialized = AttributeProto.SerializeToString  # looking up a message class's method is slow
 _BULKY = WITH_SUBGRAPHS | {"Constant"}  # whose attributes are large, and seldom alike
 
 
@@ -167,7 +168,7 @@ class _Reader:
             return self._any_node(SourceNode(op, name, inputs, outputs), proto, context, types)
         if op in _BULKY:
             return self._standard_node(SourceNode(op, name, inputs, outputs), proto, context)
-        key = op, len(results), *map(AttributeProto.SerializeToString, proto.attribute[:])
+        key = op, len(results), *map(_serialized, proto.attribute[:])
         if like := context.plain.get(key):
             return SourceNode(like.op, name, inputs, outputs, like.attrs, like.keywords, like.facts)
         node = context.plain[key] = SourceNode(op, name, inputs, outputs)
