@@ -67,8 +67,9 @@ def parse(message_class: Any, data: bytes | memoryview, what: str) -> Any:
 
 def require_text(*strings: str | bytes) -> None:
     """Protobuf gives bytes for a string that is not UTF-8."""
-    if bytes in map(type, strings):
-        raise InvalidModelError("the model is damaged: it has a name that is not text")
+    for string in strings:
+        if type(string) is bytes:
+            raise InvalidModelError("the model is damaged: it has a name that is not text")
 
 
 def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from onnxport.graph.families import BROADCASTING
-from onnxport.graph.nodes import Label
+from onnxport.graph.nodes import NESTING, Label
 from onnxport.passes.facts import Facts
 from onnxport.passes.movers import MOVERS, PER_PIXEL, Perm, is_per_pixel
 from onnxport.passes.rewriting import Rewrites, Site, are_constant, made_by
@@ -40,9 +40,10 @@ def sink_transposes(model: Model) -> Model:
             return _move(node, inputs)
         if node.op != "Transpose" or "perm" not in node.attrs or (x := inputs[0]) is None:
             return None
-        if made_by(x, *_ABSORBABLE) and all(user and user.op == "Conv" for user in graph.users[node.output]):
-            return _hoisted(x, node[0], node.attrs["perm"], graph)
-        return transposed(x, node.attrs["perm"]) if _pending(x) else None
+        if x.node is None or x.node.op not in _ABSORBABLE:
+            return transposed(x, node.attrs["perm"]) if _pending(x) else None
+        feeds_only_convs = all(user and user.op == "Conv" for user in graph.users[node.output])
+        return _hoisted(x, node[0], node.attrs["perm"], graph) if feeds_only_convs else None
 
     moved = rebuild(model, rewrite, only={"Transpose", *MOVERS})
     return moved if _is_no_worse(moved.graph, graph) else model
@@ -112,20 +113,21 @@ def _worth_moving(graph: Graph) -> set[Node]:
     movable = [node for node in movable if node.op not in PER_PIXEL or is_per_pixel(node, facts)]
     leading = _leading_to_transposes(graph, set(movable))
 
-    def frees(value: Tensor) -> bool:
-        return all(
-            user is not None and (user in candidates or user.op in ("Shape", "Transpose"))
-            for user in graph.users[value]
-        )
-
     # These gain nothing by another layout unless a Transpose cancels.
     others = [x for x in movable if x not in leading and x.op not in ("Reshape", "Unsqueeze", *PER_PIXEL)]
-    candidates = leading.union(others)
+    kept = _read_by_others(graph, leading.union(others))
     return leading | {
         n
         for n in others
-        if len(n.outputs) == 1 and any(not x.is_constant and frees(x) for x in _data(n, n.inputs))
+        if len(n.outputs) == 1 and any(not x.is_constant and x not in kept for x in _data(n, n.inputs))
     }
+
+
+def _read_by_others(graph: Graph, movers: set[Node]) -> set[Tensor | None]:
+    """The values that would still be needed in their old layout."""
+    staying = [node for node in graph.walk() if node not in movers and node.op not in ("Shape", "Transpose")]
+    graphs = [graph, *(inner for node in staying if node.op in NESTING for inner in node.subgraphs)]
+    return {x for node in staying for x in node.inputs}.union(*(inner.outputs for inner in graphs))
 
 
 def _leading_to_transposes(graph: Graph, movable: set[Node]) -> set[Node]:

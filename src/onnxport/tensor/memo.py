@@ -27,7 +27,7 @@ class Answer:
 
 def question(op: str, operands: Sequence[Value | None], attrs: Attributes, count: int) -> Hashable:
     """It cannot be hashed if an attribute is an array."""
-    asked: list[object] = [op, count, len(attrs), *attrs, *attrs.values()]
+    asked: list[object] = [op, count, len(attrs), *attrs, *attrs.values()] if attrs else [op, count, 0]
     for x in operands:
         if x is None:
             asked.append(None)

@@ -94,7 +94,7 @@ class _Replay:
         return [new.get(x, x) for x in graph.outputs]
 
     def _copy(self, node: Node, inputs: builder.Operands, graph: Graph) -> _Copied:
-        if node.domain is None and node.op in NESTING:
+        if node.op in NESTING and node.domain is None:
             return (self._copy_if if node.op == "If" else self._copy_loop)(node, inputs, graph.used)
         if self._same_inputs and node.domain is None and _are_alike(node.inputs, inputs):
             return node.outputs, builder.repeat(node, inputs)
@@ -109,7 +109,8 @@ class _Replay:
             self._new[old] = new
             if new.label is None and (new.node is not None or new.data is not None):
                 new.label = old.label
-            if _differ(old, new) and builder.is_local(new) and isinstance(old.type, TensorType):
+            is_other = old.type is not new.type and old.type != new.type
+            if is_other and builder.is_local(new) and isinstance(old.type, TensorType):
                 new.narrow_to(old.type)
 
     def _copy_if(self, node: Node, inputs: Inputs, used: set[Tensor]) -> _Copied:
@@ -141,13 +142,10 @@ def _are_alike(olds: Inputs, news: Inputs) -> bool:
         new = news[index]
         if new is old or new is None or old is None:
             continue
-        if new.data is not None or old.contents != new.contents or _differ(old, new):
+        has_same_type = old.type is new.type or old.type == new.type
+        if new.data is not None or old.contents != new.contents or not has_same_type:
             return False
     return True
-
-
-def _differ(old: Tensor, new: Tensor) -> bool:
-    return old.type is not new.type and old.type != new.type
 
 
 def _giving(graph: Graph, indices: Sequence[int]) -> Graph:

@@ -73,7 +73,9 @@ class SourceGraph:
             if not live.isdisjoint(written) or node.has_effect or any(g.has_effect for g in subgraphs):
                 needed.append(node)
                 live.difference_update(written)
-                live.update(names_in(node.inputs), names_in(node.keywords.values()) if node.keywords else ())
+                live.update(names_in(node.inputs))
+                if node.keywords:
+                    live.update(names_in(node.keywords.values()))
                 for graph in subgraphs:
                     live |= graph.captures
         return needed[::-1], live.difference(self.inputs, self.constants)
