@@ -27,7 +27,7 @@ test-oldest: .venv-oldest/.ready
 test-slow: .venv/.test .venv-paddle2/.ready .venv-onnxruntime16/.ready build/node/.ready
 	$(BIN)/pytest -q -m slow
 
-benchmark: .venv/.test
+benchmark: .venv/.test .venv-torch/.ready
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/compare_jax.py
 	$(BIN)/python benchmarks/scaling.py
