@@ -146,10 +146,9 @@ def _data(node: Node, inputs: Inputs) -> list[Tensor]:
 
 
 def _pending(x: Tensor) -> tuple[int, ...] | None:
-    node = x.node
+    transpose = producer(x, "Transpose")
     # One from outside a loop stays there, where it runs once.
-    is_pending = node is not None and node.op == "Transpose" and not node.domain and builder.is_local(x)
-    return node.attrs.get("perm") if node and is_pending else None
+    return transpose.attrs.get("perm") if transpose and builder.is_local(x) else None
 
 
 def _winning_perm(data: list[Tensor]) -> tuple[int, ...] | None:

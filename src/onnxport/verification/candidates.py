@@ -5,9 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from onnx import ModelProto, helper
+from onnx import ModelProto
 
 from onnxport.base.errors import ConversionError
+from onnxport.graph.protos import type_proto
+from onnxport.graph.types import tensor_type
 from onnxport.oracles import RunError, Values
 from onnxport.oracles.sessions import FileSession, between, read_proto
 from onnxport.runtimes.runtime import Runtime
@@ -80,7 +82,7 @@ def _feed(proto: ModelProto, examples: Values) -> list[str]:
     outputs = [value.name for value in proto.graph.output]
     inner = {name for node in proto.graph.node for name in node.output}.difference(outputs)
     types = {
-        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim)
+        name: type_proto(tensor_type(x.dtype, [None] * x.ndim))
         for name, x in examples.items()
         if name in inner and proto.producer_name == "onnxport"
     }
