@@ -34,7 +34,7 @@ def _convert(source, options):
 
 def attempt(source, **options):
     """The message of the refusal, or None if the model converts. Anything else fails the test."""
-    return CAPPED.call(_convert, source, options)
+    return CAPPED.call_once(_convert, source, options)
 
 
 def refusal(source, **options):

@@ -203,7 +203,20 @@ def _build(build, declarations, prefix):
         static.save_inference_model(prefix, inputs, results, executor, program=main, clip_extra=False)
 
 
+def forget_assignments():
+    """Paddle records each `x[i] = y` under its program's address, and only a trace that succeeds erases that.
+
+    A later trace whose program has the same address would be handed the freed values of the first.
+    """
+    if is_pir():
+        from paddle.jit.dy2static.parameter_recorder import _global_inplace_map as record
+    else:
+        record = paddle.jit.api.ProgramTranslator.get_instance()._inplace_map
+    record.params_dict.clear()
+
+
 def _trace(build, declarations, prefix):
+    forget_assignments()
     paddle.disable_static()
     paddle.seed(0)
     made = build()

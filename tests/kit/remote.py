@@ -5,6 +5,7 @@ TENSORFLOW.call(lambda x: tf.nn.relu(x).numpy(), floats(3))
 """
 
 import atexit
+import contextlib
 import os
 import pickle
 import subprocess
@@ -21,6 +22,10 @@ ROOT = Path(__file__).parents[2]
 
 class FrameworkError(Exception):
     """The framework itself failed, or refused the model."""
+
+
+class CrashError(FrameworkError):
+    """The framework took its process down."""
 
 
 class Remote:
@@ -55,6 +60,13 @@ class Process:
         atexit.register(self._stop)
 
     def call(self, function, *args, **keywords):
+        """An earlier test's edge may have damaged the worker's memory, so only a fresh one's crash counts."""
+        if self._process is not None:
+            with contextlib.suppress(CrashError):
+                return self.call_once(function, *args, **keywords)
+        return self.call_once(function, *args, **keywords)
+
+    def call_once(self, function, *args, **keywords):
         if self._process is None:
             self._start()
         # The worker cannot import test modules, which need pytest and onnxport.
@@ -70,7 +82,7 @@ class Process:
             self._log.seek(0)
             log = self._log.read().decode(errors="replace")[-2000:]
             self._stop()
-            raise FrameworkError(f"the framework crashed:\n{log}") from None
+            raise CrashError(f"the framework crashed:\n{log}") from None
         if not succeeded:
             raise FrameworkError(result)
         return result

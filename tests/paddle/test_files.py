@@ -12,7 +12,7 @@ import onnxport
 from onnxport import InvalidModelError, UnsupportedError, UsageError
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats
-from tests.kit.paddle import BOTH, LEGACY, PADDLE2, PADDLE3, PIR, F, edit, nn, save
+from tests.kit.paddle import BOTH, LEGACY, PADDLE2, PADDLE3, PIR, F, edit, forget_assignments, nn, save
 from tests.kit.remote import module
 
 programs = module("tests.paddle.programs")
@@ -171,6 +171,7 @@ def test_the_weights_that_are_named_are_those_that_are_read(original, model):
 
 @pytest.mark.parametrize(("process", "suffix"), [(PADDLE2, "pdmodel"), (PADDLE3, "json")])
 def test_functions_that_share_one_file_of_weights(tmp_path, process, suffix):
+    process.call(forget_assignments)
     wanted = process.call(programs.save_two_functions, str(tmp_path / "model"), X)
     for name, outputs in zip(("model", "model.other"), wanted, strict=True):
         assert_converts(tmp_path / f"{name}.{suffix}", [([X], [outputs])])
