@@ -1,4 +1,4 @@
-"""Convert PaddlePaddle, TensorFlow, TFLite and Keras models to ONNX, without those frameworks."""
+"""Convert PyTorch, PaddlePaddle, TensorFlow, TFLite, Keras and JAX models to ONNX, without those frameworks."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import sys
 
 import click
@@ -36,6 +37,8 @@ def run() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name need not be in the stream's encoding
     # The process is short and frees little, so collecting while importing and at exit is wasted.
     gc.disable()
+    # Each of numpy's threads would spin for a tenth of a second before it first sleeps.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     try:
         main(prog_name="onnxport")
     finally:
