@@ -1,4 +1,4 @@
-"""Convert PyTorch, PaddlePaddle, TensorFlow, TFLite, Keras and JAX models to ONNX, without those frameworks."""
+"""Convert PyTorch, PaddlePaddle, TensorFlow, TFLite, Keras and JAX models to ONNX, without them."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

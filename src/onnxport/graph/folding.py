@@ -9,7 +9,7 @@ import numpy as np
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import Array, DType
 from onnxport.graph.evaluators import EVALUATORS, can_cast
-from onnxport.graph.nodes import AttributeReference, Attributes, Node
+from onnxport.graph.nodes import Attributes, Node, has_references
 from onnxport.graph.regions import OPENERS, Evaluate, Folded
 from onnxport.graph.types import TensorType, Type
 from onnxport.graph.weights import SMALL, Data, Weight, load
@@ -23,7 +23,7 @@ _LONGEST_REPLAY = 48
 def fold(node: Node, types: Sequence[Type]) -> list[Data] | None:
     if node.op not in EVALUATORS or not all(value is None or value.is_constant for value in node.inputs):
         return None
-    if AttributeReference in map(type, node.attrs.values()):
+    if has_references(node.attrs):
         return None
     if node.op == "Cast" and not can_cast(node[0].dtype, node.attrs["to"]):
         return None

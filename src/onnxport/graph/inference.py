@@ -2,7 +2,7 @@
 
 from onnxport.base.errors import InvalidModelError
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT64, STRING, UINT8, UNKNOWN, DType, dtype_name, from_onnx
-from onnxport.graph.nodes import AttributeReference, Node
+from onnxport.graph.nodes import Node, has_references
 from onnxport.graph.schemas import Parameter, Schema
 from onnxport.graph.shapes import SHAPE_RULES
 from onnxport.graph.types import SequenceType, TensorType, Type, join
@@ -13,7 +13,7 @@ def infer_types(node: Node, schema: Schema, count: int) -> list[Type]:
         raise InvalidModelError(f"{node.op} needs its attribute {name!r}")
     bound = bind_types(node, schema)
     dtypes = [_result_dtype(node, schema.output(index), bound) for index in range(count)]
-    if AttributeReference in map(type, node.attrs.values()):
+    if has_references(node.attrs):
         return [TensorType(dtype) for dtype in dtypes]
     if node.op in ("SequenceEmpty", "SequenceInsert"):
         return [_sequence_type(node)]

@@ -66,6 +66,11 @@ class AttributeReference(NamedTuple):
     kind: int
 
 
+def has_references(attrs: Attributes) -> bool:
+    """Whether the caller of the enclosing function gives some of these."""
+    return AttributeReference in map(type, attrs.values())
+
+
 class NotConstantError(UnsupportedError):
     value: Value
 
@@ -147,7 +152,7 @@ class Form:
     __slots__ = ("__weakref__", "findings", "is_generic")
 
     def __init__(self, attrs: Attributes) -> None:
-        self.is_generic = AttributeReference in map(type, attrs.values())  # a caller gives some attribute
+        self.is_generic = has_references(attrs)
         self.findings: dict[Hashable, Any] = {}  # a key starts with the function that found its value
 
     @staticmethod

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.graph.dims import Dim, Dims, fresh, fresh_dims, is_static
-from onnxport.graph.nodes import AttributeReference, Attributes, Node, Value
+from onnxport.graph.nodes import Attributes, Node, Value, has_references
 
 PerAxis: TypeAlias = tuple[int, ...]
 
@@ -136,7 +136,7 @@ class Window:
 def canonical_attributes(node: Node) -> Attributes:
     """A sliding operator's attributes, with `auto_pad` spelt as `pads` wherever it can be."""
     attrs, dims = node.attrs, node[0].dims
-    if attrs["auto_pad"] == "NOTSET" or AttributeReference in map(type, attrs.values()):
+    if attrs["auto_pad"] == "NOTSET" or has_references(attrs):
         return attrs
     unpadded = {name: value for name, value in attrs.items() if name != "pads"}
     if attrs["auto_pad"] == "VALID":

@@ -7,7 +7,7 @@ optional returns only its first, unless `outputs=` asks for more. A subgraph is 
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from onnxport.graph.schemas import Kind, Parameter, Schema, as_operator, placed,
 from onnxport.tensor import builder, literals
 from onnxport.tensor.core import Number, Operand, Tensor
 
-Prepared: TypeAlias = Callable[[Sequence[Operand | None]], tuple[Tensor, ...]]
 _PLAIN: dict[int, Callable[[Any], Any]] = {
     Kind.FLOAT: float,
     Kind.INT: int,
@@ -51,7 +50,9 @@ def call(name: str, /, *operands: Operand | None, outputs: int | None = None, **
     return made[0] if outputs is None and count == 1 else made
 
 
-def prepared(name: str, attributes: Mapping[str, Any], count: int) -> Prepared:
+def prepared(
+    name: str, attributes: Mapping[str, Any], count: int
+) -> Callable[[Sequence[Operand | None]], tuple[Tensor, ...]]:
     """An operator without subgraphs as a function of just its inputs, for many nodes that are alike."""
     schema = schema_of(name)
     return functools.partial(_results, schema, _attributes(schema, attributes), count)
