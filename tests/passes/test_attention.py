@@ -152,3 +152,37 @@ def test_causal_attention_is_not_taken_for_the_plain_kind():
     assert op_counts(tuned)["MultiHeadAttention"] == 1
     for got, want in zip(run(tuned, x), run(export(model, opset=23), x), strict=True):
         assert_same(got, want)
+
+
+def masked(x, mask):
+    q, k, v = (swap(op.Reshape(dense(x, seed), [0, 0, HEADS, SIZE])) for seed in range(3))
+    return op.Reshape(swap(op.Softmax(q @ k.mT * SCALE + mask) @ v), [0, 0, WIDTH])
+
+
+@pytest.mark.parametrize("opset", [18, 23])
+@pytest.mark.parametrize("shape", [(3, 1, 1, 5), (1, HEADS, 5, 5), (5, 5), (3, 1, 5, 1), (5,)])
+def test_for_onnxruntime_a_mask_is_only_added_whatever_it_hides(shape, opset):
+    x, mask = floats(3, 5, WIDTH), floats(*shape)
+    model = assert_unchanged(masked, x, mask, opset=opset)
+    assert op_counts(model)["MultiHeadAttention"] == 1
+    written_out = onnxport.convert(model.SerializeToString()).model
+    assert op_counts(written_out)["Softmax"] == 1
+    for hiding in (-np.inf, np.finfo("f").min, np.nan):
+        mask[0] = hiding
+        assert_same(run(model, x, mask)[0], run(written_out, x, mask)[0])
+
+
+@pytest.mark.parametrize("shape", [(2, 5, WIDTH), (0, 5, WIDTH), (2, 0, WIDTH)])
+def test_layers_share_a_mask_of_any_size(shape):
+    def layers(x):
+        mask = x[:, None, None, :, 0]
+        return masked(masked(x, mask), mask)
+
+    counts = op_counts(assert_unchanged(layers, floats(*shape), dims=[[None, None, WIDTH]]))
+    assert (counts["MultiHeadAttention"], counts["Expand"]) == (2, 1)
+
+
+@pytest.mark.parametrize("dims", [None, [[None, 5, WIDTH], [None, 1, 1, 5]]])
+def test_a_mask_that_may_widen_the_batch_stays_written_out(dims):
+    model = assert_unchanged(masked, floats(1, 5, WIDTH), floats(3, 1, 1, 5), dims=dims)
+    assert op_counts(model)["MultiHeadAttention"] == 0

@@ -136,6 +136,16 @@ def test_sampling():
     )
 
 
+@pytest.mark.parametrize(("channels", "nodes"), [(1024, 3), (16, 4)])
+def test_a_wide_head_takes_its_mean_in_one_node(channels, nodes):
+    def make():
+        return nn.Sequential(
+            nn.Conv2d(4, channels, 1), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 3)
+        )
+
+    assert op_counts(check(make, IMAGE, free=[[0, 2, 3]], is_factory=True, skip=True).model).total() == nodes
+
+
 def test_attention():
     def attended(q, k, mask):
         attend = F.scaled_dot_product_attention
@@ -151,8 +161,35 @@ def test_attention():
     mask = bools(5, 5)
     mask[1] = False
     check(attended, floats(2, 4, 5, 8), floats(2, 2, 3, 8), mask)
-    plain = check(lambda q: F.scaled_dot_product_attention(q, q, q), floats(2, 4, 5, 8), opset=23, skip=True)
-    assert op_counts(plain.model) == {"Attention": 1}
+
+
+@pytest.mark.parametrize("norm", ["layer_norm", "rms_norm"])
+def test_attention_after_a_normalisation_is_fused(norm):
+    def attended(x, padding):
+        x = F.linear(getattr(F, norm)(x, [8]), torch.linspace(-1, 1, 64).view(8, 8))
+        q = x.unflatten(2, [2, 4]).transpose(1, 2)
+        masks = [None, (torch.arange(x.shape[1]) >= 0)[None], padding[:, None, None]]
+        return [
+            F.scaled_dot_product_attention(q * k, q, q, m).transpose(1, 2) for k, m in enumerate(masks, 1)
+        ]
+
+    x, padding = floats(3, 5, 8), bools(3, 5)
+    x[0, 1, 2], padding[1] = np.inf, False
+    counts = op_counts(check(attended, x, padding, opset=23, target="onnxruntime", skip=True).model)
+    assert (counts["Attention"], counts["MultiHeadAttention"]) == (2, 1)
+
+
+def test_a_query_whose_every_score_is_minus_infinity_gives_zeros():
+    def attended(q, k, v, mask):
+        attend = F.scaled_dot_product_attention
+        normal = F.layer_norm(k, [8], None, torch.tensor([9.0] + [0] * 7))
+        blinding = F.layer_norm(v, [8], None, torch.tensor([-math.inf] + [0] * 7))
+        return [attend(q, k, v), attend(q, k, v, mask), attend(blinding, normal, normal)]
+
+    q, k, v = (floats(2, 2, 20, 8, low=0.5, seed=seed) for seed in range(3))
+    q[0, 0, 1, 0], q[0, 0, 2, 0], q[0, 0, 3, 0], q[0, 1, 1] = -np.inf, np.inf, np.nan, np.finfo("f").min
+    k[1, 0, :, 0] = -np.inf
+    check(attended, q, k, v, floats(20, 20), skip=True)
 
 
 def test_a_query_that_sees_no_key_still_meets_their_nans():

@@ -5,26 +5,36 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from onnxport.graph.dtypes import is_float
+from onnxport.graph.dtypes import BOOL, is_float
 from onnxport.graph.families import RESHAPING
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import is_all, producer, source_through
 
 # Each element of their result is one of their first operand's.
-_PICKING = RESHAPING | frozenset("Expand Gather GatherElements GatherND Slice Split Tile Transpose".split())
+PICKING = RESHAPING | frozenset("Expand Gather GatherElements GatherND Slice Split Tile Transpose".split())
 _LONGEST_SEARCH = 64
 _LARGEST_READ = 1 << 22  # elements of a constant
 
 
 def is_never_negative(x: Tensor) -> bool:
     """It may still hold NaN."""
-    x = source_through(x, *_PICKING)
+    x = source_through(x, *PICKING)
     if (clip := producer(x, "Clip")) and clip.input(1) is not None:
         return all(bound.known is not None and bound.known >= 0 for bound in clip.dependencies[1:])
     if larger := producer(x, "Max"):
         return any(is_all(operand, 0) for operand in larger.inputs)
     return producer(x, "Relu", "Sigmoid") is not None
+
+
+def is_always_true(mask: Tensor) -> bool:
+    """Libraries make a mask that hides nothing as `arange(length) >= 0`."""
+    mask = source_through(mask, *PICKING)
+    test = producer(mask, "GreaterOrEqual")
+    if test is None:
+        return mask.dtype == BOOL and mask.data is not None and bool(mask.numpy().all())
+    counting = producer(source_through(test[0], *PICKING), "Range")
+    return counting is not None and is_all(counting[0], 0) and is_all(counting[2], 1) and is_all(test[1], 0)
 
 
 def is_free_of_nan(x: Tensor) -> bool:
@@ -50,7 +60,7 @@ def _sources(x: Tensor) -> Iterator[Tensor]:
     pending, seen = [x], {x}
     while pending:
         value = pending.pop()
-        node = producer(value, *_PICKING, "Concat", "Neg", "Where")
+        node = producer(value, *PICKING, "Concat", "Neg", "Where")
         if node is None or len(seen) > _LONGEST_SEARCH:
             yield value
         else:

@@ -4,7 +4,7 @@
     split into heads -> Attention -> merge the heads        becomes      Attention
 
 With a mask it stays written out: Attention would pad a mask that the source broadcasts, and give zeros
-where a row that is wholly masked gives NaN.
+where a row that is wholly masked gives NaN. A runtime's tuning may have an operator that suits it.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from onnxport.tensor.attention import is_standard_scale
 
 FIND_ATTENTION = Rewrites()
 MERGE_HEADS = Rewrites()
-_SWAP_HEADS = (0, 2, 1, 3)
+SWAP_HEADS = (0, 2, 1, 3)
 _LARGEST_FACTOR = 2.0**20  # moving a larger one, or its inverse, could overflow
 
 
@@ -89,7 +89,7 @@ def _unscaled(site: Site, index: int) -> tuple[Tensor, float]:
 @MERGE_HEADS.rewrite("Reshape", exact=True)
 def merge_heads(merge: Site) -> Tensor | None:
     swap = merge.feeder(0, "Transpose")
-    attention = swap and swap.attrs["perm"] == _SWAP_HEADS and swap.feeder(0, "Attention")
+    attention = swap and swap.attrs["perm"] == SWAP_HEADS and swap.feeder(0, "Attention")
     if not attention or len(attention.inputs) != 3:
         return None
     q, k, v = (_before_split(attention[index]) for index in range(3))
@@ -102,7 +102,7 @@ def merge_heads(merge: Site) -> Tensor | None:
 def _before_split(x: Tensor) -> Tensor | None:
     """The [batch, length, features] that was split into these heads."""
     swap = made_by(x, "Transpose")
-    split = swap and swap.attrs["perm"] == _SWAP_HEADS and made_by(swap[0], "Reshape")
+    split = swap and swap.attrs["perm"] == SWAP_HEADS and made_by(swap[0], "Reshape")
     if not split:
         return None
     heads = split.output.ranked_dims

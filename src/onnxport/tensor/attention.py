@@ -18,3 +18,12 @@ def plain_attention(
     # The optimiser takes any factor on the scores for the standard one, so another goes on the queries.
     scores = q @ k.mT / math.sqrt(head_size) if scale is None else (q * scale) @ k.mT
     return op.Softmax(scores if bias is None else scores + bias, axis=-1) @ v
+
+
+def in_heads(x: Tensor, count: int) -> Tensor:
+    """From [batch, length, features]."""
+    return op.Reshape(x, [0, 0, count, int(x.shape[2]) // count]).swapaxes(1, 2)
+
+
+def heads_merged(y: Tensor) -> Tensor:
+    return op.Reshape(y.swapaxes(1, 2), [0, 0, y.shape[1] * y.shape[3]])

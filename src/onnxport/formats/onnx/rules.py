@@ -15,6 +15,7 @@ from onnxport.graph.types import TensorType, Type
 from onnxport.graph.window import POOLS
 from onnxport.lowering.upgrade import apply_at, means_the_same_now
 from onnxport.tensor import Tensor, builder, maximum, op
+from onnxport.tensor.attention import heads_merged, in_heads, plain_attention
 from onnxport.translation.registry import Prepared, RuleSet
 from onnxport.translation.source import Body
 
@@ -78,15 +79,21 @@ def foreign(*inputs: Tensor | None, call: ForeignCall, **_: Any) -> tuple[Tensor
 
 
 def multi_head_attention(*inputs: Tensor | None, call: ForeignCall, **attrs: Any) -> tuple[Tensor, ...]:
-    """onnxruntime's. The plain form that `--target onnxruntime` writes is the standard operator again."""
-    operands = [x for x in inputs if x is not None and x.known_rank == 3]
+    """onnxruntime's. The forms that `--target onnxruntime` writes are standard operators again."""
+    bias = inputs[5] if len(inputs) == 6 and inputs[3] is None and inputs[4] is None else None
+    operands = [x for x in inputs[:3] if x is not None and x.known_rank == 3]
     heads, scale = attrs.get("num_heads"), attrs.get("scale") or None
     has_only_those = attrs.keys() <= {"num_heads", "scale"} and len(call.proto.output) == 1
-    if not (len(inputs) == len(operands) == 3 and has_only_those and isinstance(heads, int) and heads > 0):
+    if not (len(operands) == 3 and has_only_those and isinstance(heads, int) and heads > 0):
         return foreign(*inputs, call=call)
     if not (scale is None or (isinstance(scale, float) and scale > 0)):
         return foreign(*inputs, call=call)
-    return (op.Attention(*operands, q_num_heads=heads, kv_num_heads=heads, scale=scale),)
+    if len(inputs) == 3:
+        return (op.Attention(*operands, q_num_heads=heads, kv_num_heads=heads, scale=scale),)
+    if bias is None or not all(isinstance(x.ranked_dims[2], int) for x in operands):
+        return foreign(*inputs, call=call)
+    q, k, v = (in_heads(x, heads) for x in operands)
+    return (heads_merged(plain_attention(q, k, v, scale, bias)),)
 
 
 KNOWN_FOREIGN = {"com.microsoft.MultiHeadAttention": multi_head_attention}

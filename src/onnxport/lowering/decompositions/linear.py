@@ -24,7 +24,7 @@ from onnxport.tensor import (
     stack,
     where,
 )
-from onnxport.tensor.attention import plain_attention
+from onnxport.tensor.attention import heads_merged, in_heads, plain_attention
 from onnxport.tensor.einsum import einsum_as_matmul
 from onnxport.tensor.nodes import Node
 
@@ -89,11 +89,11 @@ def attention(
         return None
     are_merged = q.rank == 3
     if are_merged:
-        q, k, v = _in_heads(q, q_num_heads), _in_heads(k, kv_num_heads), _in_heads(v, kv_num_heads)
+        q, k, v = in_heads(q, q_num_heads), in_heads(k, kv_num_heads), in_heads(v, kv_num_heads)
     if q.ranked_dims[1] != k.ranked_dims[1]:
         k, v = (repeat(x, q.shape[1] // x.shape[1], axis=1) for x in (k, v))
     y = plain_attention(q, k, v, scale) if mask is None else _masked_attention(q, k, v, mask, scale)
-    return op.Reshape(y.swapaxes(1, 2), [0, 0, y.shape[1] * y.shape[3]]) if are_merged else y
+    return heads_merged(y) if are_merged else y
 
 
 def _masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float | None) -> Tensor:
@@ -103,10 +103,6 @@ def _masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: floa
         bias = pad(bias, [*[(0, 0)] * (bias.rank - 1), (0, k.shape[2] - bias.shape[-1])], value=-math.inf)
     is_blind = (bias == -math.inf).all(-1, keepdims=True)
     return where(is_blind, 0, plain_attention(q, k, v, scale, bias))
-
-
-def _in_heads(x: Tensor, count: int) -> Tensor:
-    return op.Reshape(x, [0, 0, count, int(x.shape[2]) // count]).swapaxes(1, 2)
 
 
 @decomposes("MatMulInteger")

@@ -16,8 +16,14 @@ from onnxport.passes import Pass
 from onnxport.runtimes.guest import Guest
 from onnxport.runtimes.integers import IntegerForm
 from onnxport.runtimes.onnxruntime.attention_order import ORDER_ATTENTION, SPELL_MASKS
-from onnxport.runtimes.onnxruntime.fused import FUSE_ATTENTION, PART_SKIP_NORMS, STANDARD_ATTENTION
+from onnxport.runtimes.onnxruntime.fused import (
+    FUSE_ATTENTION,
+    PART_SKIP_NORMS,
+    STANDARD_ATTENTION,
+    fuse_masked_attention,
+)
 from onnxport.runtimes.onnxruntime.guards import guard_arithmetic
+from onnxport.runtimes.onnxruntime.heads import SHORTEN_HEADS
 from onnxport.runtimes.onnxruntime.release import installed_release
 from onnxport.runtimes.onnxruntime.slopes import SPELL_SLOPES
 from onnxport.runtimes.onnxruntime.thin import WIDEN_THIN_CONVS
@@ -135,7 +141,7 @@ class PlainOnnxRuntime(OnnxRuntime):
     def passes(self) -> list[Pass]:
         from onnxport.runtimes.plain import spell_plainly
 
-        return [*super().passes, Pass("spell-plainly", spell_plainly)]
+        return [*super().passes, Pass("shorten-heads", SHORTEN_HEADS), Pass("spell-plainly", spell_plainly)]
 
     def finish(self, model: Model) -> Model:
         from onnxport.runtimes.buffers import with_loops_apart, with_outputs_apart
@@ -156,8 +162,9 @@ class TunedOnnxRuntime(OnnxRuntime):
         """Its own operators come only now, so that no pass meets them."""
         excluded = frozenset(without)
         is_written_out = primitives or "Attention" in excluded
-        if not (self._older or is_written_out) and (opset or self.default_opset) < STANDARD_ATTENTION:
-            model = FUSE_ATTENTION(model)
+        if not (self._older or is_written_out):
+            model = fuse_masked_attention(model)
+            model = FUSE_ATTENTION(model) if (opset or self.default_opset) < STANDARD_ATTENTION else model
         return super().lower(model, opset, without=excluded, primitives=primitives)
 
     def at(self, version: str) -> Runtime:

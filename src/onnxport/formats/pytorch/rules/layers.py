@@ -10,7 +10,11 @@ from onnxport.formats.pytorch.rules.linear import linear
 from onnxport.formats.pytorch.rules.table import cast, require, rule, wide
 from onnxport.graph.dtypes import BOOL
 from onnxport.ops import recurrent
+from onnxport.ops.foresight import is_always_true
+from onnxport.ops.magnitudes import largest_magnitude
 from onnxport.tensor import Tensor, op, where
+
+_LARGEST_SCORE = 2.0**100  # the lowest float32, which a mask may hold, absorbs it
 
 
 @rule("scaled_dot_product_attention")
@@ -25,25 +29,42 @@ def attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    """It is written out, for the passes to find. A query that may see no key gives zeros."""
+    """It is written out, for the passes to find. A query whose every score is minus infinity gives zeros."""
     query, key, value = wide(query), wide(key), wide(value)
     if enable_gqa:
         key, value = (ops.repeat(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     factor = ops.rsqrt(cast(query.shape[-1], query.dtype)) if scale is None else cast(scale, query.dtype)
     scores = query @ key.mT * factor
+    may_overflow = largest_magnitude(scores) > _LARGEST_SCORE
+    if may_overflow:
+        scores = query * factor @ key.mT  # the fewer steps on all the scores, the better
+    if attn_mask is not None and is_always_true(attn_mask):
+        attn_mask = None
     if is_causal:
         is_seen = ops.arange(key.shape[-2]) <= ops.arange(query.shape[-2]).unsqueeze(1)
         scores += _as_bias(is_seen, scores)
-    if attn_mask is None:
-        return dropped(op.Softmax(scores, axis=-1), p=dropout_p, train=True) @ value
     # Such a query sees every key here, so that only a NaN among the operands outlasts the product with 0.
-    is_open = attn_mask if attn_mask.dtype == BOOL else attn_mask != -math.inf
-    sees_any = is_open.any(-1, keepdims=True)
-    bias = _as_bias(
-        attn_mask | ~sees_any if attn_mask.dtype == BOOL else where(sees_any, attn_mask, 0), scores
-    )
-    y = dropped(op.Softmax(scores + bias, axis=-1), p=dropout_p, train=True) @ value
-    return y * sees_any.astype(y.dtype)
+    sees_any = None
+    if may_overflow:
+        scores, sees_any = _opened_scores(
+            scores if attn_mask is None else scores + _as_bias(attn_mask, scores)
+        )
+    elif attn_mask is not None:
+        mask, sees_any = _opened_mask(attn_mask)
+        scores += _as_bias(mask, scores)
+    y = dropped(op.Softmax(scores, axis=-1), p=dropout_p, train=True) @ value
+    return y if sees_any is None else y * sees_any.astype(y.dtype)
+
+
+def _opened_scores(scores: Tensor) -> tuple[Tensor, Tensor]:
+    sees_any = scores.max(-1, keepdims=True) != -math.inf
+    return ops.maximum(scores, _as_bias(~sees_any, scores)), sees_any
+
+
+def _opened_mask(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """This serves all the layers that share the mask, and leaves attention in a form that can be fused."""
+    sees_any = (mask if mask.dtype == BOOL else mask != -math.inf).any(-1, keepdims=True)
+    return mask | ~sees_any if mask.dtype == BOOL else where(sees_any, mask, 0), sees_any
 
 
 def _as_bias(mask: Tensor, like: Tensor) -> Tensor:
