@@ -215,7 +215,9 @@ def movement():
         probe("DepthToSpace", x(1, 8, 2, 3), blocksize=2, mode=mode)
     probe("SpaceToDepth", x(1, 2, 4, 6), blocksize=2)
     probe("Trilu", x(2, 3, 4))
+    probe("Trilu", x(5, 2))
     probe("Trilu", x(3, 4), 1, upper=0)
+    probe("Trilu", x(2, 3, 4), ints(-1))
     probe("ReverseSequence", x(4, 2, 3), ints([3, 0]))
     probe("ReverseSequence", x(2, 4), ints([4, 0]), batch_axis=0, time_axis=1)
 

@@ -12,7 +12,7 @@ from onnxport.tensor import Step, as_tensor, concat, cond, constant, loop, op, p
 from tests.kit.compare import assert_same
 from tests.kit.data import floats, ints
 from tests.kit.graphs import trace, weights
-from tests.runtimes.kit import GUESTS, assert_runs, assert_runs_each
+from tests.runtimes.kit import GUESTS, assert_runs, assert_runs_each, installed
 
 IMAGE = floats(2, 4, 7, 8)
 FREE = [[None, 4, None, None]]
@@ -175,7 +175,35 @@ def beside_other_nodes(x):
     )
 
 
+def near_misses_of_fusions(x):
+    def normalized(axes):
+        return x / op.Sqrt((x * x).mean(axes, keepdims=True) + 0.1)
+
+    curve = 0.3 * (op.Tanh(0.7 * (x + 0.2 * x**3)) + 2)
+    thin, flat = op.Conv(x, weights(1, 4, 1, 1)), op.Conv(x, weights(3, 4, 7, 8))
+    rows = concat([x[:, :, 0, 0], x.reshape(-1, 4)])
+    return normalized(3) * 0.5, normalized([2, 3]) * weights(4, 1, 1), x[::-1] * curve, thin + flat, rows[::3]
+
+
+def last_bits(x):
+    return op.Floor(x / 41), (x + 1e6 - 1000040) / 7, x / 7 + 12582912 - 12582912
+
+
+def positions(x, place):
+    inside = op.Clip(place, 0, 2).astype("int64")
+    return (
+        op.Gather(x, inside),
+        op.Trilu(x.mT, inside - 3),
+        op.ScatterND(x, inside.reshape(1), -x[0]),
+        op.ScatterND(x, concat([inside[None], [0]]).reshape(1, 2, 1), -x[None, :2]),
+        op.Pad(x, [0, 0, 1, 0, 0, 1], x[0, 0, :1]),
+    )
+
+
 CASES = {
+    "fusions": (near_misses_of_fusions, [IMAGE], None),
+    "last bits": (last_bits, [np.float32([41, 82, 40.5, 47])], None),
+    "positions": (positions, [floats(3, 4, 5), np.array(5, "int32")], None),
     "neighbours": (beside_other_nodes, [IMAGE], [[None, 4, 7, 8]]),
     "spellings": (spellings, [IMAGE], None),
     "ties": (ties, [floats(2, 40)], None),
@@ -336,3 +364,27 @@ def test_large_integers_keep_every_bit(target):
 def test_what_would_lose_bits_is_refused(target, function, x, reason):
     with pytest.raises(onnxport.UnsupportedError, match=f"{reason}.*--no-strict"):
         assert_runs(target, function, x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        op.Squeeze,
+        lambda x: op.Reshape(x, op.Compress(op.Shape(x), (op.Shape(x) != 1) | [False, False, True])),
+    ],
+)
+def test_openvino_fails_in_a_run_that_would_change_a_rank(function):
+    with collecting(Diagnostics(strict=True)) as said:
+        assert_runs("openvino", function, floats(2, 1, 3), dims=[[None, 1, None]])
+        for shape in [(1, 1, 3), (1, 1, 0)]:
+            with pytest.raises(onnxport.UsageError, match="fails on these inputs"):
+                assert_runs("openvino", function, floats(*shape), dims=[[None, 1, None]])
+    assert ["fixed rank" in message for message in said.messages] == [True]
+
+
+def test_openvino_keeps_a_dynamic_axis_once_that_is_accepted():
+    with collecting(Diagnostics(strict=False)):
+        session = Session(
+            trace(op.Squeeze, floats(2, 1, 3), dims=[[None, 1, 3]]), runtime=installed("openvino")
+        )
+    assert session.run({"x0": floats(1, 1, 3)})[0].shape == (1, 3)

@@ -32,7 +32,9 @@ class Guest(Runtime):
     package: str  # what `pip install` needs
     default_opset = highest_opset = 17
     feeds_defaults = False
-    lacking_domains = frozenset({"ai.onnx.contrib", "ai.onnx.ml", "com.microsoft"})
+    lacking_domains = frozenset(
+        "ai.onnx.contrib ai.onnx.ml ai.onnx.preview ai.onnx.preview.training com.microsoft".split()
+    )
     has_int64 = True
     _python: Path | None = None
 

@@ -9,14 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING, highest, is_integer
 from onnxport.graph.families import REDUCTIONS
 from onnxport.graph.types import TensorType
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
+from onnxport.runtimes.disguises import copy_of
 from onnxport.tensor import Tensor, arange, builder, constant, full_like, op, pad, where
 from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import reapply, rebuild
+from onnxport.tensor.simplify import is_all, producer
 
 FAULTS = Faults()
 
@@ -121,7 +123,7 @@ def from_copies(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
     distinct = list(operands[:2])
     for x in operands[2:]:
         while x is not None and _is_computed_numbers(x) and any(x is other for other in distinct[2:]):
-            x = x | x if x.dtype == BOOL else op.Max(x, x)
+            x = copy_of(x)
         distinct.append(x)
     return builder.declare("Loop", distinct, node.attrs, [y.type for y in node.outputs])
 
@@ -158,6 +160,56 @@ def _has_axes_out_of_order(node: Node) -> bool:
 @FAULTS.around(_has_axes_out_of_order)
 def with_axes_in_order(x: Tensor, axes: Tensor, *, node: Node) -> Sequence[Tensor]:
     return reapply(node, [x, constant(np.sort(axes.numpy() % x.rank))])
+
+
+@FAULTS.of("ReduceL1", "ReduceL2", "ReduceSumSquare")
+def _is_a_norm_along_some_axes(node: Node) -> bool:
+    """MNN takes it along all of them, where the axes are an operand."""
+    return node[0].dtype == FLOAT32 and node.input(1) is not None
+
+
+@FAULTS.around(_is_a_norm_along_some_axes)
+def as_a_sum(x: Tensor, axes: Tensor, *, node: Node) -> Tensor:
+    total = op.ReduceSum(abs(x) if node.op == "ReduceL1" else x * x, axes, **node.attrs)
+    return op.Sqrt(total) if node.op == "ReduceL2" else total
+
+
+@FAULTS.of("Clip")
+def _bounds_a_lone_integer(node: Node) -> bool:
+    """OpenCV leaves the result unwritten."""
+    return is_integer(node[0].dtype) and node[0].dims == ()
+
+
+@FAULTS.around(_bounds_a_lone_integer)
+def between_extremes(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    """The largest integer stands for no bound, as in a slice. tract's Min would take it for -1."""
+    raised = x if low is None else op.Max(x, low)
+    bounds = [y for y in (raised, high) if y is not None and not is_all(y, highest(x.dtype))]
+    return op.Min(*bounds) if len(bounds) > 1 else next(iter(bounds), raised)
+
+
+@FAULTS.of("ScatterND")
+def _has_no_plain_list_of_points(node: Node) -> bool:
+    """MNN counts the points by the first axis of the indices."""
+    x, indices = node[0].dims, node[1].dims
+    return x is not None and indices is not None and len(indices) != 2 and isinstance(indices[-1], int)
+
+
+@FAULTS.around(_has_no_plain_list_of_points)
+def with_points_in_rows(x: Tensor, indices: Tensor, updates: Tensor, *, node: Node) -> Sequence[Tensor]:
+    count, depth = math.prod(indices.shape[:-1]), int(indices.shape[-1])
+    return reapply(node, [x, indices.reshape(count, depth), updates.reshape(count, *x.shape[depth:])])
+
+
+@FAULTS.of("Softmax")
+def _scores_quantized_classes(node: Node) -> bool:
+    """tract takes it for an element-wise function, and makes a table of it."""
+    return node[0].known_rank == 2 and producer(node[0], "DequantizeLinear") is not None
+
+
+@FAULTS.around(_scores_quantized_classes)
+def of_a_copy(x: Tensor, *, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [copy_of(x)])
 
 
 @FAULTS.of("Conv", "ConvTranspose")

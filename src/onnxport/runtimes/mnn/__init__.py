@@ -3,9 +3,10 @@
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64
 from onnxport.graph.families import REDUCTIONS
 from onnxport.graph.window import POOLS
+from onnxport.runtimes.disguises import copy_of
 from onnxport.runtimes.guest import Guest
 from onnxport.runtimes.integers import IntegerForm
-from onnxport.tensor import Tensor, op
+from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Model
 
 
@@ -31,5 +32,5 @@ class Mnn(Guest):
 
 
 def _copy(y: Tensor) -> Tensor:
-    """It would drop an Identity."""
-    return op.Max(y, y) if y.dtype in (FLOAT32, INT32, INT64) else y
+    """Of the types that it computes with."""
+    return copy_of(y) if y.dtype in (FLOAT32, INT32, INT64) else y

@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from onnxport.base.diagnostics import accepts_differences
 from onnxport.graph.dims import Dims, is_static
-from onnxport.graph.dtypes import FLOAT32, INT32, UINT8, is_float
+from onnxport.graph.dtypes import FLOAT32, UINT8, is_float
 from onnxport.graph.types import TensorType
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
-from onnxport.runtimes.mnn import converter
+from onnxport.runtimes.mnn import folding, layouts
 from onnxport.runtimes.narrow_numbers import NARROW_FLOATS
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
+from onnxport.runtimes.quotients import KEEP_QUOTIENTS
 from onnxport.runtimes.shared_faults import (
     COMMON,
     EMPTY_TENSORS,
     NEGATIVE_POSITIONS,
     SMALL_INTEGERS,
     WRAPPING,
+    by_looking_up,
     has_slopes_along_other_axes,
 )
 from onnxport.runtimes.ties import ORDER_TIES, RANK_SCORES
@@ -27,8 +27,10 @@ from onnxport.tensor import Tensor, builder, concat, full, op, pad, vector
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
-FAULTS = Faults(converter.FAULTS, COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING)
-ADAPTATIONS = [PACK_SEQUENCES, NARROW_FLOATS, ORDER_TIES, RANK_SCORES, KEEP_WHOLE_FLOATS]
+FAULTS = Faults(
+    folding.FAULTS, layouts.FAULTS, COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING
+)
+ADAPTATIONS = [PACK_SEQUENCES, NARROW_FLOATS, ORDER_TIES, RANK_SCORES, KEEP_QUOTIENTS, KEEP_WHOLE_FLOATS]
 FAULTS.of("PRelu")(has_slopes_along_other_axes)
 
 
@@ -83,10 +85,9 @@ def to_a_float_power(base: Tensor, exponent: Tensor) -> Tensor | None:
 
 
 @FAULTS.workarounds.decomposes("Cast")
-def by_looking_up(x: Tensor, *, node: Node) -> Tensor | None:
-    return (
-        op.Gather(np.arange(256, dtype=UINT8), x.astype(INT32) % 256) if node.output.dtype == UINT8 else None
-    )
+def to_bytes(x: Tensor, *, node: Node) -> Tensor | None:
+    """Its own Cast cannot make them."""
+    return by_looking_up(x, node=node) if node.output.dtype == UINT8 else None
 
 
 @FAULTS.of("Equal")
@@ -101,6 +102,7 @@ def _cannot_crop(node: Node) -> bool:
 
 @FAULTS.of("Pad")
 def _pads_a_volume_with_zeros(node: Node) -> bool:
+    """Whatever the value that it is given."""
     return node.input(2) is not None and (node[0].known_rank or 0) > 4
 
 
@@ -108,6 +110,11 @@ def _pads_a_volume_with_zeros(node: Node) -> bool:
 def _cannot_always_go_backwards(node: Node) -> bool:
     steps = node.input(4)
     return steps is not None and (steps.known is None or bool((steps.known < 0).any()))
+
+
+@FAULTS.of("Conv", "ConvTranspose")
+def _takes_only_plain_volumes(node: Node) -> bool:
+    return node[0].known_rank == 5 and (Window.of(node).is_dilated or not node[1].is_constant)
 
 
 @FAULTS.of("Conv")
@@ -131,5 +138,6 @@ def with_an_oblong_kernel(x: Tensor, kernel: Tensor, *rest: Tensor, node: Node) 
 
 @FAULTS.of("LSTM")
 def _overruns_a_lone_first_step(node: Node) -> bool:
+    """Without a state it computes the first step apart, and then goes on to a second."""
     starts_afresh = node.input(5) is None or node[5].is_constant
     return starts_afresh and node[0].dims is not None and node[0].dims[0] == 1

@@ -62,6 +62,21 @@ def of_negatives(a: Tensor, b: Tensor) -> Tensor:
     return -a * -b
 
 
+@FAULTS.of("Add")
+def _is_fused_as_a_residual(node: Node) -> bool:
+    """Into the convolution before it, which cannot broadcast."""
+    a, b = node[0], node[1]
+    if a.is_constant or b.is_constant or a.dims is None or b.dims is None:
+        return False
+    broadcasts = [dim == 1 for dim in a.dims] != [dim == 1 for dim in b.dims]
+    return broadcasts and any(producer(source_through(x, "BatchNormalization"), "Conv") for x in (a, b))
+
+
+@FAULTS.around(_is_fused_as_a_residual)
+def as_a_difference(a: Tensor, b: Tensor) -> Tensor:
+    return a - -b
+
+
 @FAULTS.of("Softmax")
 def _is_fused_as_if_along_the_keys(node: Node) -> bool:
     is_of_scores = producer(source_through(node[0], "Add", "Div", "Mul"), "MatMul") is not None

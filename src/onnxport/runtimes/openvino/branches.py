@@ -1,6 +1,6 @@
 """After a branch on images of dynamic sizes, OpenVINO reuses the memory of images that are read again later.
 
-Where the model has such a skip, both branches are computed, and one result is chosen.
+So both branches are computed, and one result is chosen. Where that cannot be, such a skip is refused.
 """
 
 from collections.abc import Sequence
@@ -14,8 +14,17 @@ from onnxport.tensor.rebuild import rebuild
 
 
 def without_branches_on_images(model: Model) -> Model:
-    is_at_risk = any(map(_branches_on_images, model.graph.walk())) and _has_a_skip(model.graph)
-    return rebuild(model, intercept=_side_by_side) if is_at_risk else model
+    def side_by_side(node: Node) -> Sequence[Tensor] | None:
+        if not _branches_on_images(node):
+            return None
+        if (results := both_branches(node[0], **node.attrs)) is None and _has_a_skip(model.graph):
+            raise OpsetError(
+                f"{node.origin or node.op}: openvino miscomputes this If unless --shape fixes the sizes"
+            )
+        return results
+
+    is_at_risk = any(map(_branches_on_images, model.graph.walk()))
+    return rebuild(model, intercept=side_by_side) if is_at_risk else model
 
 
 def _is_dynamic_image(x: Tensor) -> bool:
@@ -31,13 +40,3 @@ def _has_a_skip(graph: Graph) -> bool:
     readers = (node for node in graph.nodes if node.op not in ("Shape", "Size"))
     images = [x for node in readers for x in set(node.dependencies) if x.node and _is_dynamic_image(x)]
     return len(set(images)) < len(images)
-
-
-def _side_by_side(node: Node) -> Sequence[Tensor] | None:
-    if not _branches_on_images(node):
-        return None
-    if (results := both_branches(node[0], **node.attrs)) is None:
-        raise OpsetError(
-            f"{node.origin or node.op}: openvino miscomputes this If unless --shape fixes the sizes"
-        )
-    return results

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import is_integer
+from onnxport.graph.dtypes import FLOAT32, is_integer
 from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
+from onnxport.runtimes.disguises import copy_of
 from onnxport.runtimes.integers import is_chosen
 from onnxport.runtimes.narrow_numbers import NARROW_FLOATS
 from onnxport.runtimes.openvino.branches import without_branches_on_images
 from onnxport.runtimes.openvino.loops import with_varying_sizes_hidden
-from onnxport.runtimes.openvino.ranks import with_axes_of_one_kept
+from onnxport.runtimes.openvino.ranks import with_fixed_ranks
 from onnxport.runtimes.openvino.recurrence import with_inputs_apart
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
+from onnxport.runtimes.quotients import KEEP_QUOTIENTS
 from onnxport.runtimes.runtime import Adaptation
 from onnxport.runtimes.shared_faults import COMMON, SMALL_INTEGERS, WRAPPING
 from onnxport.runtimes.ties import ORDER_TIES
@@ -27,6 +29,8 @@ from onnxport.tensor.rebuild import inline, reapply
 from onnxport.tensor.simplify import producer, source_through
 
 FAULTS = Faults(COMMON, SMALL_INTEGERS, WRAPPING)
+# An offset above this costs a float32 the digits that results are compared to.
+_LARGE_OFFSET = 1000
 
 
 @FAULTS.of("Add", "Div", "Mul", "Sub")
@@ -60,9 +64,19 @@ def _folds_a_factor_into_the_kernel(node: Node) -> bool:
     return any(size != 1 for dims in factors for size in dims[2 - node[0].rank :])
 
 
+@FAULTS.of("Add", "Div", "Mul", "Sub")
+def _reorders_a_large_offset(node: Node) -> bool:
+    """It would compute (x - 1e6) / 7 as x / 7 - 1e6 / 7, whose digits cancel."""
+    shifts = (producer(x, "Add", "Sub") for x in node.dependencies if x.dtype == FLOAT32)
+    offsets = [x.known for shift in filter(None, shifts) for x in shift.dependencies if x.known is not None]
+    is_large = any((np.abs(offset) > _LARGE_OFFSET).any() for offset in offsets)
+    return is_large and any(x.is_constant for x in node.dependencies)
+
+
 @FAULTS.around(_folds_a_factor_into_the_kernel)
-def of_a_copy(x: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
-    return reapply(node, [op.Max(x, x), *rest])
+@FAULTS.around(_reorders_a_large_offset)
+def of_copies(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [x if x is None or x.is_constant else copy_of(x) for x in operands])
 
 
 @FAULTS.of("Conv")
@@ -143,12 +157,13 @@ def _whole_floats_unless_chosen(model: Model) -> Model:
 
 
 ADAPTATIONS = [
-    Adaptation(with_axes_of_one_kept, "needs outputs of a fixed rank"),
+    Adaptation(with_fixed_ranks, "needs outputs of a fixed rank"),
     PACK_SEQUENCES,
     NARROW_FLOATS,
     Adaptation(without_branches_on_images, "miscomputes a branch on images of dynamic sizes"),
     Adaptation(with_varying_sizes_hidden, "misjudges the sizes that vary in a loop"),
     ORDER_TIES,
+    KEEP_QUOTIENTS,
     Adaptation(with_inputs_apart, "spoils an input that recurrent layers share"),
     KEEP_WHOLE_FLOATS._replace(run=_whole_floats_unless_chosen),
 ]

@@ -11,6 +11,7 @@ from onnxport.tensor import Size, Sizes, Tensor, op, vector, where
 
 _CUBIC = -0.75
 _SMALL_IMAGE = 128  # its height and its width together
+_FINEST_EXACT_FACTOR = 256  # its denominator
 _SCALES = ("scales", "scales_d", "scales_h", "scales_w")
 
 
@@ -27,6 +28,10 @@ def _wanted(x: Tensor, settings: dict[str, object]) -> tuple[Sizes, Sequence[flo
 def _scaled_size(size: Size, factor: float) -> Size:
     if factor.is_integer():
         return size * int(factor)
+    # A factor such as 0.5 or 1.25 gives an exact product, which needs no float64.
+    numerator, denominator = factor.as_integer_ratio()
+    if denominator <= _FINEST_EXACT_FACTOR:
+        return size * numerator // denominator
     return int(size * factor) if isinstance(size, int) else (size.astype(FLOAT64) * factor).astype(INT64)
 
 

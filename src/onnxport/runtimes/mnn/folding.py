@@ -1,0 +1,87 @@
+"""What MNN's converter gets wrong as it fuses nodes, and as it works out values ahead of the run."""
+
+from collections.abc import Sequence
+
+from onnxport.graph.dtypes import is_float, is_integer, to_onnx
+from onnxport.graph.families import REDUCTIONS
+from onnxport.lowering.engine import Faults
+from onnxport.lowering.traits import measured_by
+from onnxport.runtimes.disguises import unforeseen_zero
+from onnxport.tensor import Tensor, builder, op
+from onnxport.tensor.nodes import Node
+from onnxport.tensor.rebuild import reapply
+from onnxport.tensor.simplify import producer
+
+FAULTS = Faults()
+
+
+@FAULTS.of("DequantizeLinear")
+def _swaps_the_axes_of_a_kernel(node: Node) -> bool:
+    return node[0].is_constant
+
+
+@FAULTS.of(*REDUCTIONS)
+def _misreads_these_axes(node: Node) -> bool:
+    """It needs them as it converts, and takes none for all."""
+    return node.input(1) is not None and (not node[1].is_constant or node[1].dims == (0,))
+
+
+@FAULTS.of("Add")
+def _is_taken_for_part_of_a_layer_norm(node: Node) -> bool:
+    """A variance and its epsilon. It then fuses any axes as if neighbours, and any factor as if a scale."""
+    return producer(node[0], "ReduceMean") is not None and node[1].is_constant
+
+
+@FAULTS.around(_is_taken_for_part_of_a_layer_norm)
+def with_epsilon_first(variance: Tensor, epsilon: Tensor) -> Tensor:
+    return op.Add(epsilon, variance)
+
+
+@FAULTS.of("Tanh")
+def _is_taken_for_part_of_a_gelu(node: Node) -> bool:
+    """It goes by the operators alone, whatever the constants and the last factor are."""
+    terms = _operands(_operands([node[0]], "Mul"), "Add")
+    return any(producer(factor, "Pow") for factor in _operands(terms, "Mul"))
+
+
+def _operands(values: Sequence[Tensor], name: str) -> list[Tensor]:
+    """Of those values that this operator makes."""
+    return [x for value in values if (node := producer(value, name)) for x in node.dependencies]
+
+
+@FAULTS.around(_is_taken_for_part_of_a_gelu)
+def mirrored(x: Tensor) -> Tensor:
+    return -op.Tanh(-x)
+
+
+@FAULTS.of("Cast")
+def _takes_outer_floats_for_integers(node: Node) -> bool:
+    """In a branch or a loop, where it then drops a Cast to integers as needless."""
+    is_nested = isinstance(node.scope, builder.Scope) and node.scope.parent is not None
+    return is_nested and is_float(node[0].dtype) and is_integer(node.output.dtype)
+
+
+@FAULTS.mending(_takes_outer_floats_for_integers)
+def from_declared_floats(x: Tensor, *, node: Node) -> Sequence[Tensor]:
+    """Declared, since the builder would drop the first."""
+    (floats,) = builder.declare("Cast", [x], {**node.attrs, "to": to_onnx(x.dtype)}, [x.type])
+    return builder.declare("Cast", [floats], node.attrs, [node.output.type])
+
+
+@FAULTS.of("Clip", "Conv", "Div", "Gemm", "MatMul")
+def _folds_a_batch_of_one(node: Node) -> bool:
+    """It takes a batch for 1 if no other size is dynamic, and folds what follows from that."""
+    return any(map(_follows_from_a_batch, node.dependencies[1:]))
+
+
+def _follows_from_a_batch(x: Tensor) -> bool:
+    measured = measured_by(x) if is_float(x.dtype) else None
+    counts_of_dynamic_sizes = [sum(not isinstance(dim, int) for dim in y.dims or ()) for y in measured or ()]
+    return max(counts_of_dynamic_sizes, default=0) == 1
+
+
+@FAULTS.mending(_folds_a_batch_of_one)
+def after_reading_data(x: Tensor, *rest: Tensor | None, node: Node) -> Tensor:
+    if node.op == "Div":
+        return x * op.Reciprocal(node[1])
+    return reapply(node, [x, *(None if y is None else y + unforeseen_zero(x) for y in rest)])[0]

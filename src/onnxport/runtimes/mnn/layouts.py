@@ -1,0 +1,65 @@
+"""What goes wrong around MNN's own layout for images, which holds the channels in blocks of four."""
+
+from collections.abc import Sequence
+
+from onnxport.graph.dtypes import FLOAT32, is_float, is_integer
+from onnxport.graph.families import BROADCASTING, RESHAPING, SHAPE_PRESERVING
+from onnxport.graph.window import POOLS
+from onnxport.lowering.engine import Faults
+from onnxport.runtimes.shared_faults import of_one_rank
+from onnxport.tensor import Tensor
+from onnxport.tensor.nodes import Node
+from onnxport.tensor.rebuild import reapply
+from onnxport.tensor.simplify import producer, source_through
+
+FAULTS = Faults()
+# Their results are in that layout.
+_LAYERS = POOLS | {"BatchNormalization", "Conv", "ConvTranspose", "Resize"}
+
+
+@FAULTS.of(*(BROADCASTING - {"PRelu", "Where"}))
+def _cannot_add_axes_to_an_image(node: Node) -> bool:
+    images = (x for x in node.dependencies if producer(x, "Conv", "ConvTranspose"))
+    return any(x.known_rank != node.output.known_rank for x in images)
+
+
+FAULTS.around(_cannot_add_axes_to_an_image)(of_one_rank)
+
+
+@FAULTS.of("Div", "Mod")
+def _divides_by_the_padding_of_channels(node: Node) -> bool:
+    """Integers that were cast from a layer's result keep its layout, whose zeros end the process."""
+    source = source_through(node[0], "Transpose", *BROADCASTING, *RESHAPING, *SHAPE_PRESERVING)
+    return is_integer(node[0].dtype) and producer(source, *_LAYERS) is not None and node[1].dims != ()
+
+
+@FAULTS.around(_divides_by_the_padding_of_channels)
+def as_floats(a: Tensor, b: Tensor, *, node: Node) -> Tensor | None:
+    """A remainder is first decomposed into a quotient."""
+    return (a.astype(FLOAT32) / b.astype(FLOAT32)).astype(a.dtype) if node.op == "Div" else None
+
+
+@FAULTS.of("Add", "Div", "Max", "Min", "Mul", "Pow", "Sub")
+def _takes_the_layout_of_a_lone_number(node: Node) -> bool:
+    """If that comes first, and has axes. They can go where the other operand has as many."""
+    if len(node.inputs) != 2 or node[0].known is None or node[0].known.size != 1:
+        return False
+    return 0 < node[0].rank <= (node[1].known_rank or 0)
+
+
+@FAULTS.around(_takes_the_layout_of_a_lone_number)
+def with_a_scalar(a: Tensor, b: Tensor, *, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [a.reshape(()), b])
+
+
+@FAULTS.of("Squeeze")
+def _is_moved_past_its_readers(node: Node) -> bool:
+    """To keep a 1-D convolution's result an image. It passes even an output, or a node that broadcasts."""
+    may_be_an_image = is_float(node[0].dtype) and (node[0].known_rank or 0) > 2
+    return may_be_an_image and node.input(1) is not None and node[1].is_constant
+
+
+@FAULTS.around(_is_moved_past_its_readers)
+def as_a_reshape(x: Tensor, axes: Tensor) -> Tensor:
+    dropped = set(map(x.axis, axes.tolist()))
+    return x.reshape([size for axis, size in enumerate(x.shape) if axis not in dropped])
