@@ -35,7 +35,7 @@ def _of_fixed_rank(name: str, y: Tensor) -> Tensor:
     limit = f"openvino needs a fixed rank, so without --shape output {name!r}"
     if accepts_differences():
         warn(f"{limit} keeps each dynamic axis whose size is 1")
-        return x.squeeze([axis for axis in axes if x.dims[axis] == 1])
+        return x.squeeze([axis for axis in axes if x.ranked_dims[axis] == 1])
     notify(f"{limit} fails in a run where it would drop a dynamic axis of size 1; --no-strict keeps the axis")
     return op.Reshape(x, vector(_sizes_unless_dropped(x, axes)), allowzero=1)
 
