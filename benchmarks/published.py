@@ -4,7 +4,8 @@
 
 published.txt lists the models. CLONES has a clone of each repository, at OWNER+NAME or OWNER+NAME/repo;
 one that is missing is cloned. With TEXT, only the lines that hold it are run. `--python NAME` on a line has
-`verify` run an older framework in .venv-NAME, which `make published-environments` sets up.
+`verify` run an older framework in .venv-NAME, which `make published-environments` sets up. `--delegate`
+has it load a library from the model's repository, at the commit that the line names.
 """
 
 import argparse
@@ -46,13 +47,14 @@ def onnxport(folder, *arguments):
 
 def split_flags(words):
     """The flags of the conversion, and those that only `verify` gets."""
-    if "--python" not in words:
-        return words, []
-    *flags, _, name = words
-    return flags, ["--python", ROOT / f".venv-{name}" / "bin" / "python"]
+    start = next((k for k, word in enumerate(words) if word in ("--delegate", "--python")), len(words))
+    flags, oracle = words[:start], words[start:]
+    if "--python" in oracle:
+        oracle[-1] = ROOT / f".venv-{oracle[-1]}" / "bin" / "python"
+    return flags, oracle
 
 
-def judge(clones, origin, flags, python):
+def judge(clones, origin, flags, oracle):
     """The verdict, and the reason for any but a match."""
     repository, commit, paths = ORIGIN.fullmatch(origin).groups()
     model, *_ = paths = paths.split(",")
@@ -61,7 +63,7 @@ def judge(clones, origin, flags, python):
         converted = onnxport(folder, "convert", model, "-o", "converted.onnx", *flags)
         if converted.returncode:
             return "refused", converted.stderr
-        verified = onnxport(folder, "verify", model, "converted.onnx", "--json", *flags, *python)
+        verified = onnxport(folder, "verify", model, "converted.onnx", "--json", *flags, *oracle)
     verdict = json.loads(verified.stdout or "{}").get("verdict", "unverified")
     return verdict, "" if verdict == "match" else verified.stderr + verified.stdout
 
@@ -76,8 +78,8 @@ def main():
     for line in LIST.read_text().splitlines():
         if options.text in line and (words := shlex.split(line, comments=True)):
             recorded, origin, *rest = words
-            (flags, python), start = split_flags(rest), time.perf_counter()
-            verdict, reason = judge(options.clones.absolute(), origin, flags, python)
+            (flags, oracle), start = split_flags(rest), time.perf_counter()
+            verdict, reason = judge(options.clones.absolute(), origin, flags, oracle)
             counts[f"{verdict} with flags" if flags else verdict] += 1
             if verdict != recorded:
                 changed[line] = f"{verdict:13}{line.split(maxsplit=1)[1]}"

@@ -15,7 +15,7 @@ LEFT_OUT = re.compile(
 # What saved graphs hold besides tf.raw_ops: Grappler's operators, TensorFlow Text's and JAX's.
 EXTRA = re.compile(
     "_Fused|_SwitchN|_Arg|_Retval|HostConst|Sentencepiece|Wordpiece|RegexSplit|UTF8|Whitespace"
-    "|TokenizerFromLogits"
+    "|TokenizerFromLogits|NgramsStringJoin"
 )
 XLA = re.compile(
     "Xla(CallModule|Conv|Dot|Pad|Gather|Scatter|Dynamic|Reduce($|Window|Precision)|Sort|KeyValueSort"

@@ -137,6 +137,17 @@ def test_a_state_without_a_shape_has_the_rank_of_what_it_is_joined_to():
     assert any("taken to have rank 2" in text for text in convert(TENSORFLOW.call(build)).warnings)
 
 
+def test_a_state_without_a_shape_has_the_rank_that_it_is_broadcast_to():
+    def build():
+        with tf.Graph().as_default() as graph:
+            x, state = v1.placeholder("float32", [None, 4], "x"), v1.placeholder("float32", None, "state")
+            half = tf.split(tf.matmul(x, floats(4, 6)) * 2, 2, 1)[1]
+            tf.add(half, tf.broadcast_to(state, tf.shape(half)), name="y")
+        return graph.as_graph_def().SerializeToString()
+
+    assert any("taken to have rank 2" in text for text in convert(TENSORFLOW.call(build)).warnings)
+
+
 def test_a_checkpoint_whose_prefix_is_empty(tmp_path):
     assert_converts(tmp_path, saved(tmp_path, regression, ["y:0"], ""), warns=["as outputs", "as inputs"])
 

@@ -297,6 +297,8 @@ CALLS = [
         sample_rate=np.int32(8000),
         dct_coefficient_count=9,
     ),
+    # The spectrum ends just below the upper limit, and just at it.
+    *(Call("Mfcc", spectrogram=fixed(floats(1, 3, 257, low=0)), sample_rate=rate) for rate in (7968, 7969)),
 ]
 
 

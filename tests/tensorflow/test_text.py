@@ -210,6 +210,17 @@ def test_white_space_and_offsets():
     check(build, texts(*TEXT, "a\u3000b\u2003\x85c\u200bd\x1fe\xa0", " "), **EXTENDED)
 
 
+def test_joined_ngrams():
+    def build(grid):
+        import tensorflow_text as text
+
+        rows = tf.RaggedTensor.from_tensor(grid, padding="l", ragged_rank=2)
+        join = {"reduction_type": text.Reduction.STRING_JOIN, "string_separator": "+"}
+        return [text.ngrams(x, width, **join) for x in (grid, rows) for width in (1, 2, 3)]
+
+    check(build, GRID, **STANDARD)
+
+
 @pytest.mark.parametrize("splits_at_spaces", [False, True])
 def test_words_by_scores(splits_at_spaces):
     def build(lines, logits):

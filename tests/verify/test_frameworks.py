@@ -42,6 +42,27 @@ def test_a_wrong_paddle_rule_is_named_and_the_part_after_it_matches(tmp_path, di
     assert after.verification.framework.startswith("Paddle 2" if dialect == LEGACY else "Paddle 3")
 
 
+def test_a_speech_model_gets_a_real_sample_rate_and_is_traced_past_its_loop(tmp_path):
+    def build():
+        v1 = tf.compat.v1
+        with tf.Graph().as_default() as graph:
+            sound = tf.audio.decode_wav(v1.placeholder("string", [], "wav"), 1, 800)
+            power = tf.raw_ops.AudioSpectrogram(input=sound.audio, window_size=256, stride=128)
+            x = tf.raw_ops.Mfcc(spectrogram=power, sample_rate=sound.sample_rate) / 20
+            was_on = v1.control_flow_v2_enabled()
+            v1.disable_control_flow_v2()
+            total = tf.while_loop(lambda k, _: k < 3, lambda k, y: (k + 1, y / 2 + x), [0, x])[1]
+            if was_on:
+                v1.enable_control_flow_v2()
+            tf.tanh(total, name="y")
+        return graph.as_graph_def().SerializeToString()
+
+    (tmp_path / "speech.pb").write_bytes(TENSORFLOW.call(build))
+    found = planted(tmp_path / "speech.pb", tmp_path, "--record", tmp_path / "case.npz")
+    assert (found["cause"], found["op"]) == ("operator", "Tanh")
+    assert np.load(tmp_path / "case.npz")["0/in/wav:0.sample_rate"] == 16000
+
+
 def test_a_wrong_tensorflow_rule_is_named_inside_a_function(tmp_path):
     def make():
         root = tf.Module()

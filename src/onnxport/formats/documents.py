@@ -54,3 +54,11 @@ def _refuse(value: object, form: object, what: str) -> NoReturn:
         for key in form.keys() & value.keys():
             require(value[key], form[key], f"an entry {key!r}")
     raise InvalidModelError(f"the model is damaged: {what} cannot be {reprlib.repr(value)}")
+
+
+def text_or_bytes(data: bytes) -> str | bytes:
+    """A tensor of strings may also hold binary data, such as a tokenizer's tables."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data

@@ -33,6 +33,7 @@ class Subject:
     is_stateful: bool
     python: Path | None  # the user's choice of one that has the framework
     scratch: Path
+    delegate: Path | None = None  # the user's library of kernels that the framework lacks
 
     @property
     def path(self) -> Path:

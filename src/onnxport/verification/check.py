@@ -102,7 +102,7 @@ def _check_source(
     _require_names("inputs", [port.name for port in inputs], candidate.session.inputs, "the source")
     _require_names("outputs", [port.name for port in outputs], candidate.session.output_names, "the source")
     notes: list[str] = []
-    with closing(source.oracle(options.python, scratch)) as oracle:
+    with closing(source.oracle(options, scratch)) as oracle:
         inner = list(filter(set(candidate.tensors.values()).__contains__, showable))
         reference = Reference(source, oracle, inputs, outputs, inner)
         record = _answered(reference, candidate, options, notes)

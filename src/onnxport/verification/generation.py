@@ -1,6 +1,7 @@
 """Made-up inputs: seeded, in range where they are indices, and at several sizes."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ _SHORTEST_PATCHED_AXIS = 8
 _WORDS = np.array(["the", "model", "is", "good", "a", "bad", "film", "of", "to", "and", "Zebra", "42"])
 _MOST_TEXTS = 100  # larger sizes are meant for sounds and images, and may take a text model minutes
 _SHARE_OF_STRANGERS = 0.1  # among keys, since a table's answer to those is a weight too
+_SAMPLE_RATE, _USUAL_SAMPLE_RATE = re.compile("sampl(e|ing)_?rate", re.IGNORECASE), 16000
 
 
 class Generator:
@@ -80,6 +82,8 @@ class Generator:
                 tensor, self._codes(shape, style, encoding.dtype, encoding.zero_point)
             )
         expected = self._expected[x]
+        if not shape and _SAMPLE_RATE.search(self._source.input_names[tensor]) and x.dtype.kind in "if":
+            return np.asarray(_USUAL_SAMPLE_RATE, x.dtype)
         if x.dtype == STRING:
             return np.array([self._text(expected) for _ in np.ndindex(shape)], str).reshape(shape)
         if x.dtype == BOOL:

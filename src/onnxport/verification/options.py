@@ -44,6 +44,7 @@ class CheckOptions:
     )
     seed: Number[int] = number(int, "N", "The seed of made-up inputs. [default: 0]")
     python: File = file("PATH", "A Python that has the source's framework. [default: this one]")
+    delegate: File = file("FILE.so", "A LiteRT delegate that has a custom operator's kernel.", reads=paths_in)
     record: File = file("FILE.npz", "Save the inputs and the framework's answers.", writes=paths_in)
     expect: File = file("FILE.npz", "Check against such a record, with no framework.", reads=paths_in)
     rtol: Number[float] = number(

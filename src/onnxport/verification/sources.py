@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from onnxport.base.errors import UsageError
 from onnxport.conversion.reading import Reading
 from onnxport.formats.contents import Contents, Encoding
 from onnxport.graph.dtypes import FLOAT16, Array, is_float
@@ -15,6 +16,7 @@ from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Model
 from onnxport.translation.source import SourceModel, names_in
 from onnxport.translation.state import NEXT
+from onnxport.verification.options import CheckOptions
 from onnxport.verification.witnesses import OF_THE_SHAPE
 
 
@@ -27,9 +29,19 @@ class Source:
     def stored(self) -> SourceModel:
         return self.reading.stored
 
-    def oracle(self, python: Path | None, scratch: Path) -> Oracle:
+    def oracle(self, options: CheckOptions, scratch: Path) -> Oracle:
+        if options.delegate and "delegate" not in self.reading.format.options:
+            raise UsageError(f"--delegate does not apply to {self.reading.format.title} models")
         types = {tensor: x.type for tensor, x in self.inputs.items()}
-        subject = Subject(self.stored, self.reading.options, types, bool(self.variables), python, scratch)
+        subject = Subject(
+            self.stored,
+            self.reading.options,
+            types,
+            bool(self.variables),
+            options.python,
+            scratch,
+            options.delegate,
+        )
         return self.reading.format.oracle(subject)
 
     @cached_property

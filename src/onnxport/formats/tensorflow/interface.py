@@ -82,6 +82,21 @@ def _keeps_rank(node: Node, position: int) -> bool:
     return position > 0 if node.op in ("Concat", "Split") else node.op in _ELEMENTWISE and position == 0
 
 
+def _length(shape: str, wiring: Wiring) -> int | None:
+    """Of a constant shape, or of the shape of a tensor whose rank shows in what makes it."""
+    index = wiring.producers
+    if (value := constant_value(shape, index)) is not None:
+        return value.size
+    node = index.get(passed_on(shape, index.get, PASSING))
+    node = index.get(node.inputs[0]) if node and node.op == "Shape" else None
+    for _ in index:  # a damaged graph may have a cycle
+        if node is None or node.op in _RESULT_RANKS:
+            break
+        alike = (name for position, name in enumerate(node.inputs) if _keeps_rank(node, position))
+        node = index.get(node.inputs[0] if node.op in _BROADCASTING and node.inputs else next(alike, ""))
+    return None if node is None else _RESULT_RANKS.get(node.op)
+
+
 def implied_rank(tensor: str, producer: Node, wiring: Wiring) -> int | None:
     """The rank that what makes a tensor, or something that reads it, calls for."""
     if producer.op in _RESULT_RANKS and tensor == producer.outputs[0]:
@@ -106,6 +121,8 @@ def implied_rank(tensor: str, producer: Node, wiring: Wiring) -> int | None:
                 seen.update(node.outputs)
             elif shape and position == 0 and node.op == "Reshape":
                 guesses.append(0 if np.all(value == 1) else shape[0])
+            elif position == 0 and node.op == "BroadcastTo" and (rank := _length(node.inputs[1], wiring)):
+                guesses.append(rank)  # with leading ones, it stands for any lower rank too
             elif node.op in _BROADCASTING and other is not None and other.op not in FED:
                 guesses.append(0)  # a rate or a factor
     # These operators take any rank, so they are the last resort.

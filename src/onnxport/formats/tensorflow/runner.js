@@ -56,6 +56,8 @@ async function answer(request) {
   try {
     const tf = require(require.resolve("@tensorflow/tfjs", { paths: [process.cwd(), __dirname] }));
     await tf.setBackend("cpu");
+    // In a loop it would dispose of tensors that it has yet to read.
+    tf.env().set("KEEP_INTERMEDIATE_TENSORS", true);
     stage = "load";
     const run = await (request.kind === "graph" ? graphModel : layersModel)(tf, request);
     stage = "run";

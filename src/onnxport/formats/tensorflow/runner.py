@@ -312,7 +312,8 @@ def _can_be_shown(graph: Any, name: str) -> bool:
         tensor = graph.get_tensor_by_name(name)
     except (KeyError, ValueError):
         return False
-    return graph.is_fetchable(tensor) and tensor.dtype not in (tf.resource, tf.variant)
+    is_in_loop = tensor.op.type in ("Enter", "RefEnter")  # and so has a value in each iteration
+    return graph.is_fetchable(tensor) and not is_in_loop and tensor.dtype not in (tf.resource, tf.variant)
 
 
 def _fed(value: Any, dtype: Any) -> Any:

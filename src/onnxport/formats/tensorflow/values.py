@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from onnxport.base.errors import InvalidModelError
+from onnxport.formats.documents import text_or_bytes
 from onnxport.formats.protobuf import read_varint
 from onnxport.formats.tensorflow import schema
 from onnxport.graph.dtypes import FLOAT32, STRING, UNKNOWN, Array, DType, dtype_name
@@ -65,7 +66,7 @@ def full_shape(sizes: Sequence[int] | None, name: str) -> tuple[int, ...]:
 
 def strings(items: Iterable[bytes | memoryview]) -> Array:
     """Text where the bytes are UTF-8. TensorFlow also keeps binary data in strings."""
-    return np.array([_text(bytes(item)) for item in items], STRING)
+    return np.array([text_or_bytes(bytes(item)) for item in items], STRING)
 
 
 def packed_strings(data: bytes | memoryview, count: int, gap: int = 0) -> tuple[Array, list[int]]:
@@ -78,13 +79,6 @@ def packed_strings(data: bytes | memoryview, count: int, gap: int = 0) -> tuple[
         raise InvalidModelError("a tensor of strings is truncated")
     ends = position + gap + np.cumsum(lengths, dtype=np.int64)
     return strings(data[end - length : end] for end, length in zip(ends, lengths, strict=True)), lengths
-
-
-def _text(data: bytes) -> str | bytes:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data
 
 
 def tensor_of(proto: Any, content: bytes | memoryview | None = None) -> Array:
@@ -134,7 +128,7 @@ def attribute_of(proto: Any) -> tuple[str | None, object]:
 
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {
-    "s": _text,
+    "s": text_or_bytes,
     "i": int,
     "f": float,
     "b": bool,

@@ -6,7 +6,7 @@ from onnxport.formats.format import Format, Glimpse, lazily
 class TFLite(Format):
     name = "tflite"
     title = "TFLite"
-    options = frozenset({"signature", "signature_names", "member", "dequantize"})
+    options = frozenset({"signature", "signature_names", "member", "dequantize", "delegate"})
 
     read = lazily("reader.read")
     rules = lazily("rules.RULES")

@@ -48,7 +48,8 @@ class Runner:
     def __init__(self, model: dict[str, Any], inputs: list[int], outputs: list[int]):
         self._path, self._content = model["path"], None
         self._subgraph, self._signature = model["subgraph"], model["signature"]
-        self._inputs, self._outputs = inputs, outputs
+        self._inputs, self._outputs, self._delegate = inputs, outputs, model["delegate"]
+        self._registrars = _text_registrars() if model["has_text_operators"] else []
         kernels, content = model.get("variant", "default"), Path(self._path).read_bytes()
         self._resolver = getattr(
             lite.OpResolverType, _RESOLVERS.get(kernels, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
@@ -74,7 +75,13 @@ class Runner:
         if self._micro:
             arena = max(_LEAST_ARENA, 10 * len(self._content or b""))
             return self._micro.Interpreter.from_bytes(self._content, arena_size=arena)
-        return lite.Interpreter(self._path, self._content, experimental_op_resolver_type=self._resolver)
+        return lite.InterpreterWithCustomOps(
+            self._registrars,
+            model_path=self._path,
+            model_content=self._content,
+            experimental_delegates=self._delegate and [lite.load_delegate(self._delegate)],
+            experimental_op_resolver_type=self._resolver,
+        )
 
     def _edited(self, content: bytes, kernels: str) -> bytes:
         model = schema.ModelT.InitFromPackedBuf(content, 0)
@@ -127,6 +134,10 @@ class Runner:
         runner = interpreter.get_signature_runner(self._signature)
         values = runner(**{key: feeds[x["index"]] for key, x in runner.get_input_details().items()})
         return {x["index"]: values[key] for key, x in runner.get_output_details().items()}
+
+
+def _text_registrars() -> list[Any]:
+    return list(importlib.import_module("tensorflow_text").tflite_registrar.SELECT_TFTEXT_OPS)
 
 
 def _can_be_shown(tensor: Any) -> bool:

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from onnxport.base.errors import ConversionError, InvalidModelError, UnsupportedError
+from onnxport.formats.documents import text_or_bytes
 from onnxport.formats.tflite.flatbuffer import TFLITE, Table, pick
 from onnxport.formats.tflite.quantization import Quantization, read_quantization
 from onnxport.formats.tflite.sparsity import stored_positions
@@ -153,10 +154,7 @@ def _strings(raw: memoryview, shape: tuple[int, ...], name: str) -> Array:
     bounds = view(raw, 4, INT32, (count + 1,), name).tolist() if count else []
     if bounds != sorted(bounds) or not all(0 <= bound <= len(raw) for bound in bounds):
         raise InvalidModelError("its strings lie outside its buffer")
-    try:
-        items = [str(raw[start:end], "utf-8") for start, end in itertools.pairwise(bounds)]
-    except UnicodeDecodeError as error:
-        raise UnsupportedError("it holds bytes that are not UTF-8, which ONNX's strings must be") from error
+    items = [text_or_bytes(bytes(raw[start:end])) for start, end in itertools.pairwise(bounds)]
     return np.array(items, STRING).reshape(shape)
 
 

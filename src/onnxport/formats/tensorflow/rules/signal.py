@@ -62,17 +62,19 @@ def mfcc(
         raise InvalidModelError(
             f"{bins} bins and {channels} channels make no {dct_coefficient_count} coefficients"
         )
-    filters = _mel_filters(bins, sample_rate, lower_frequency_limit, upper_frequency_limit, channels)
+    bin_width = as_tensor(sample_rate).astype(FLOAT64) / (2 * (bins - 1))
+    filters = _mel_filters(bins, bin_width, lower_frequency_limit, upper_frequency_limit, channels)
     angles = np.outer(np.arange(channels) + 0.5, np.arange(dct_coefficient_count)) * np.pi / channels
     cosines = np.cos(angles) * np.sqrt(2 / channels)
     sizes = where((filters > 0).any(1), op.Sqrt(power), 0)  # a bin outside the limits is never read
     energies = op.MatMul(sizes, filters.astype(FLOAT32))
-    return op.MatMul(op.Log(maximum(energies, 1e-12)), cosines.astype(FLOAT32))
+    coefficients = op.MatMul(op.Log(maximum(energies, 1e-12)), cosines.astype(FLOAT32))
+    # Where the spectrum ends below the upper limit, the kernel logs an error and gives zeros.
+    return where(upper_frequency_limit / bin_width < bins, coefficients, 0)
 
 
-def _mel_filters(bins: int, sample_rate: Size, lowest: float, highest: float, channels: int) -> Tensor:
+def _mel_filters(bins: int, bin_width: Tensor, lowest: float, highest: float, channels: int) -> Tensor:
     """Triangles that are evenly spaced on the mel scale, as a [bins, channels] matrix."""
-    bin_width = as_tensor(sample_rate).astype(FLOAT64) / (2 * (bins - 1))
     positions = constant(np.arange(bins)[:, None], FLOAT64)
     low, high = math.log1p(lowest / 700), math.log1p(highest / 700)
     places = (op.Log(1 + positions * bin_width / 700) - low) * ((channels + 1) / (high - low))

@@ -1,17 +1,18 @@
 """TensorFlow Text's tokenizers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from onnxport import ops
 from onnxport.base.diagnostics import warn
-from onnxport.base.errors import UnsupportedError
+from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.formats.tensorflow import schema
 from onnxport.formats.tensorflow.rules.extensions import INTEGERS, STRINGS, extension
 from onnxport.formats.tensorflow.rules.indexing import selected
 from onnxport.formats.tensorflow.rules.ragged import lengths_of, rows_and_places, splits_of
-from onnxport.formats.tensorflow.rules.strings import code_points, from_code_points, length, replace
+from onnxport.formats.tensorflow.rules.strings import code_points, from_code_points, join, length, replace
 from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.formats.tensorflow.rules.tables import Table
 from onnxport.graph.dtypes import INT32, INT64, STRING, Array, DType
@@ -99,6 +100,30 @@ def regex_split(texts: Tensor, delimiter: Tensor, kept_delimiter: Tensor) -> lis
     return list(extension("StringRegexSplitWithOffsets", operands, [STRINGS, INTEGERS, INTEGERS, INTEGERS]))
 
 
+def escaped(points: Iterable[int]) -> str:
+    """Code points, for a regular expression."""
+    return "".join(rf"\x{{{point:x}}}" for point in points)
+
+
+@rule("TFText>NgramsStringJoin")
+def joined_ngrams(
+    tokens: Tensor, nested: list[Tensor], *, width: int, axis: int, string_separator: str
+) -> list[Tensor]:
+    """Along the last axis. That is the innermost of the ragged ones, if there are `nested` splits."""
+    if axis != -1 or width < 1:
+        raise InvalidModelError(f"there are no n-grams of width {width} along axis {axis}")
+    if not nested:
+        starts = arange(tokens.shape[-1] - width + 1)
+        return [
+            join([op.Gather(tokens, starts + k, axis=-1) for k in range(width)], separator=string_separator)
+        ]
+    *outer, splits = nested
+    new_splits = splits_of(maximum(lengths_of(splits) - width + 1, 0))
+    rows, places = rows_and_places(new_splits)
+    starts = splits[rows] + places
+    return [join([tokens[starts + k] for k in range(width)], separator=string_separator), *outer, new_splits]
+
+
 @rule("TFText>WhitespaceTokenizeWithOffsetsV2")
 def split_at_white_space(texts: Tensor, bitmap: Array) -> list[Tensor]:
     """The bitmap has a bit for each code point. A word keeps all but the last byte of the space after it."""
@@ -106,7 +131,7 @@ def split_at_white_space(texts: Tensor, bitmap: Array) -> list[Tensor]:
     bits = np.unpackbits(
         np.frombuffer(stored if isinstance(stored, bytes) else stored.encode(), np.uint8), bitorder="little"
     )
-    spaces = "".join(rf"\x{{{point:x}}}" for point in np.flatnonzero(bits))
+    spaces = escaped(np.flatnonzero(bits))
     word = f"[^{spaces}]+[{spaces}]"
     ended = replace(texts, constant("$"), constant(" "), replace_global=False)
     pieces, starts, ends, splits = regex_split(ended, constant(f"({word}|[{spaces}]+)"), constant(word))

@@ -19,6 +19,7 @@ from onnxport.formats.tflite.rules import (  # noqa: F401
     signal,
     stablehlo,
     text,
+    tokens,
 )
 from onnxport.formats.tflite.rules.table import RULES
 
