@@ -233,6 +233,7 @@ def indexing():
     probe("Gather", w(4, 5), ints([[3, 0], [1, 1]]))
     probe("Gather", x(2, 4, 5), ints([[3, 0], [1, 1]]), axis=1)
     probe("GatherElements", x(2, 4), ints([[3, 0], [-1, 1]]), axis=1)
+    probe("GatherElements", x(3, 4), ints([[3, 0], [2, 1]]), axis=1)
     probe("GatherND", x(3, 4, 2), ints([[2, 0], [-1, 3]]))
     probe("GatherND", x(2, 4, 2), ints([[2], [1]]), batch_dims=1)
     for reduction in ("none", "add", "mul"):

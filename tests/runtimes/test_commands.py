@@ -107,16 +107,6 @@ def test_two_draws_of_float32_make_a_uniform_float64(tmp_path):
     assert np.histogram(drawn, 4, (2, 6))[0].min() > 850 and (drawn * 2**23 % 1).any()
 
 
-def test_openvino_keeps_the_axes_that_a_run_might_drop_only_if_that_is_accepted(tmp_path):
-    header = '<ir_version: 8, opset_import: ["": 18]>'
-    source = parsed(tmp_path, header + " g (float[N, 3] x) => (float[] y) { y = Squeeze(x) }")
-    with pytest.raises(onnxport.UnsupportedError, match=r"'y' keeps its axes of size 1.*--no-strict"):
-        onnxport.convert(source, target="openvino")
-    for options, shape in [({"strict": False}, (1, 3)), ({"shapes": {"x": [1, 3]}}, (3,))]:
-        path = onnxport.convert(source, tmp_path / "out.onnx", target="openvino", **options).path
-        assert_same(installed("openvino").load(path)({"x": floats(1, 3)})[0], floats(1, 3).reshape(shape))
-
-
 def test_verify_names_the_operator_that_the_target_gets_wrong_and_convert_repairs_it(tmp_path):
     source = parsed(tmp_path, RESIZE)
     found = onnxport.verify(source, source, target="opencv").diagnosis
@@ -184,3 +174,23 @@ def test_inputs_that_must_share_a_batch_share_its_name():
 
 def test_a_signature_names_the_inputs():
     assert [x.name for x in onnxport.convert(DIGITS, signature_names=True).summary.inputs] == ["image"]
+
+
+def test_a_file_without_a_target_is_spelt_so_that_others_read_it_rightly(tmp_path):
+    def scores(codes):
+        return op.QuantizeLinear(
+            op.Softmax(op.DequantizeLinear(codes, 0.1, np.uint8(9))), 1 / 256, np.int8(-128)
+        )
+
+    def norms(x):
+        return x.reduce("ReduceL1", 1), x.reduce("ReduceL2", 0), op.ScatterND(x, [[[1], [0]]], -x[None, :2])
+
+    for target, function, x in [
+        ("tract", scores, ints(1, 5, low=0, high=40, dtype="uint8")),
+        ("mnn", norms, floats(3, 4)),
+        ("opencv", lambda k: op.Clip(k, 0, 3), np.array(7, "int32")),
+    ]:
+        source = saved(tmp_path, trace(function, x))
+        path = onnxport.convert(source, tmp_path / "plain.onnx").path
+        for got, want in zip(installed(target).load(path)({"x0": x}), run(onnx.load(source), x), strict=True):
+            assert_same(got, want, atol=1 if target == "tract" else 1e-5)

@@ -8,7 +8,7 @@ from onnxport import ops
 from onnxport.base.diagnostics import Diagnostics, collecting
 from onnxport.ops import nms
 from onnxport.runtimes.session import Session
-from onnxport.tensor import Step, as_tensor, concat, cond, constant, loop, op, pad, where
+from onnxport.tensor import Step, as_tensor, concat, cond, constant, loop, op, pad, vector, where
 from tests.kit.compare import assert_same
 from tests.kit.data import floats, ints
 from tests.kit.graphs import trace, weights
@@ -197,6 +197,8 @@ def positions(x, place):
         op.ScatterND(x, inside.reshape(1), -x[0]),
         op.ScatterND(x, concat([inside[None], [0]]).reshape(1, 2, 1), -x[None, :2]),
         op.Pad(x, [0, 0, 1, 0, 0, 1], x[0, 0, :1]),
+        op.GatherElements(x, op.Expand(inside, [2, 2, 3]), axis=2),
+        op.GatherElements(concat([x, -x])[: x.shape[0]], (x > 0).astype("int64"), axis=2),
     )
 
 
@@ -241,6 +243,43 @@ SIZED_IN_THE_RUN = {
 def test_sizes_that_only_a_run_can_tell(target, case):
     function, arrays, dims = SIZED_IN_THE_RUN[case]
     assert_runs(target, function, *arrays, dims=dims)
+
+
+def carrying_one_into_another(x, count):
+    shifted = loop(lambda _, y, z: Step([op.Tanh(y) + z, y.reshape(z.shape)]), [x * 2, x], trips=count)
+    return *shifted, *loop(lambda _, y, z: Step([op.Tanh(y), op.Sin(y)]), [x * 3, x], trips=count)
+
+
+def branching_in_a_loop(x, count):
+    outer = op.Cos(x)
+
+    def turn(index, y):
+        (chosen,) = cond(index < 5, lambda: [op.Softmax(y + outer, axis=1)], lambda: [-y])
+        return Step([op.Tanh(chosen) + op.Sin(x) * op.Exp(-abs(y))])
+
+    return loop(turn, [x], trips=count)
+
+
+def layers_in_subgraphs(x, count):
+    (chosen,) = cond(count > 1, lambda: [op.Conv(x, weights(2, 2, 1))], lambda: [x * 2])
+    (looped,) = loop(lambda _, y: Step([op.Conv(y, weights(2, 2, 1))]), [x], trips=count)
+    return chosen.mean([1, 2]), looped
+
+
+def around_a_branch(x, count):
+    widths = vector([count * 0, 0, count, 0, 0, 0]).astype("int64")
+    (chosen,) = cond(count > 1, lambda: [x + x[:, :, :count].sum(2, keepdims=True)], lambda: [x * x])
+    mixed = op.Conv(chosen + x[:1], weights(2, 2, 3), pads=[1, 1])
+    return op.Pad(chosen, widths), mixed + op.Gather(x, [0, 1, 1], axis=1).mean(1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    "function", [carrying_one_into_another, branching_in_a_loop, layers_in_subgraphs, around_a_branch]
+)
+@pytest.mark.parametrize("target", ["mnn", "opencv", "openvino"])
+def test_control_flow_is_right_in_one_run_after_another(target, function):
+    runs = [[floats(batch, 2, 4), np.array(count, "int32")] for batch, count in [(5, 3), (7, 0), (4, 2)]]
+    assert_runs_each(target, function, runs, dims=[[None, 2, 4], []])
 
 
 @pytest.mark.parametrize("target", ["mnn", "openvino"])

@@ -54,9 +54,10 @@ class Faults:
 
         return register
 
-    def strike(self, node: Node) -> bool:
+    def strike(self, node: Node) -> Fault | None:
+        """The first that does."""
         faults = self._by_op.get(node.op)
-        return faults is not None and any(fault(node) and fault not in _mended.get() for fault in faults)
+        return next((x for x in faults if x(node) and x not in _mended.get()), None) if faults else None
 
 
 class Engine:

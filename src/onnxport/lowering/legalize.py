@@ -11,6 +11,7 @@ from onnxport.graph.dtypes import dtype_name
 from onnxport.graph.types import TensorType
 from onnxport.lowering import retyping
 from onnxport.lowering.decompositions import decompositions_of
+from onnxport.lowering.engine import Fault
 from onnxport.lowering.spelling import spell
 from onnxport.lowering.target import PRIMITIVES, Target
 from onnxport.tensor import Tensor
@@ -24,6 +25,7 @@ class Obstacle(NamedTuple):
     reason: str
     type_variables: tuple[str, ...] = ()  # those whose element type is the trouble
     tolerable: bool = False  # whether the node may stay if nothing can replace it
+    fault: Fault | None = None  # so that the way round one may lead to another
 
 
 class Legalizer:
@@ -58,8 +60,8 @@ class Legalizer:
             return Obstacle(f"{spelt} cannot run on {names} at opset {self._opset}", tuple(lacking))
         if (form := self._kernels.lacking_form(node)) is not None:
             return Obstacle(f"{name} cannot run {node.op} with {' and '.join(form) or 'its defaults'}")
-        if self._faults.strike(node):
-            return Obstacle(f"{name} miscomputes or fails on this {node.op}")
+        if fault := self._faults.strike(node):
+            return Obstacle(f"{name} miscomputes or fails on this {node.op}", fault=fault)
         if self._target.primitives and node.op not in PRIMITIVES:
             return Obstacle(f"{node.op} is not a primitive", tolerable=True)
         return None

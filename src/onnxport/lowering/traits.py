@@ -48,7 +48,7 @@ def follows_from_sizes(x: Tensor) -> bool:
 
 def measured_by(x: Tensor) -> list[Tensor] | None:
     """The tensors from whose shapes a value is worked out. None if it needs any input's elements."""
-    sources = list(_back_from([x], lambda value: producer(value, "Shape", "Size") is None))
+    sources = list(back_from([x], lambda value: producer(value, "Shape", "Size") is None))
     if any(value.node is None and not value.is_constant for value in sources):
         return None
     return [node[0] for value in sources if (node := producer(value, "Shape", "Size"))]
@@ -56,11 +56,12 @@ def measured_by(x: Tensor) -> list[Tensor] | None:
 
 def is_sized_by_data(*values: Tensor) -> bool:
     """Whether any has a size such as the number of boxes that were found."""
-    sized = _back_from(list(values), lambda value: not is_static(value.dims))
+    sized = back_from(list(values), lambda value: not is_static(value.dims))
     return any(producer(value, *_SELECTING) for value in sized)
 
 
-def _back_from(starts: list[Tensor], leads_on: Callable[[Tensor], bool]) -> Iterator[Tensor]:
+def back_from(starts: list[Tensor], leads_on: Callable[[Tensor], bool]) -> Iterator[Tensor]:
+    """These values and their sources, as far back as each leads on."""
     pending, seen = list(starts), set(starts)
     while pending:
         yield (value := pending.pop())
@@ -124,12 +125,19 @@ def _of_shapes(node: Node) -> Iterator[str]:
         yield "a scalar result" if x.rank else "a scalar"
     if max(ranks) > _HIGHEST_USUAL_RANK:
         yield "over four axes"
+    if node.op == "GatherElements" and _skips_rows(node):
+        yield "fewer rows of indices"
     if node.op == "MatMul" or (node.op in _OF_IMAGES and x.rank != 4):
         yield f"rank {x.rank}"
     if node.op in ("ArgMax", "ArgMin", "Hardmax", "LogSoftmax", "Softmax", "TopK", "LayerNormalization"):
         yield from ["an inner axis"] if x.rank and x.axis(node.attrs["axis"]) < x.rank - 1 else []
     if node.op == "Resize" and node.output.dims is not None and (scales := node.input(2)) is not None:
         yield from ["fractional scales"] if scales.known is None or (scales.known % 1).any() else []
+
+
+def _skips_rows(gather: Node) -> bool:
+    pairs = enumerate(zip(gather[0].ranked_dims, gather[1].dims or (), strict=False))
+    return any(is_static(pair) and pair[0] != pair[1] for axis, pair in pairs if axis != gather.attrs["axis"])
 
 
 def _of_window(node: Node) -> Iterator[str]:

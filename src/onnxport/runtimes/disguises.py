@@ -4,11 +4,16 @@ import math
 
 from onnxport.graph.dtypes import BOOL
 from onnxport.tensor import Tensor, op
+from onnxport.tensor.nodes import Node
 
 
 def copy_of(x: Tensor) -> Tensor:
     """An Identity would be dropped."""
     return x | x if x.dtype == BOOL else op.Max(x, x)
+
+
+def is_copy(node: Node, of: Tensor) -> bool:
+    return node.op in ("Max", "Or") and all(x is of for x in node.inputs)
 
 
 def unforeseen_zero(x: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from onnxport.graph.types import TensorType
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.runtimes.disguises import copy_of
+from onnxport.runtimes.enclosing import with_image_branches_enclosed
 from onnxport.tensor import Tensor, arange, builder, constant, full_like, op, pad, where
 from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import reapply, rebuild
@@ -29,7 +30,7 @@ def spell_plainly(model: Model) -> Model:
         return next(filter(None, attempts), None)
 
     is_plain = not any(node.domain is None and FAULTS.strike(node) for node in model.graph.walk())
-    return model if is_plain else rebuild(model, intercept=respelt)
+    return with_image_branches_enclosed(model if is_plain else rebuild(model, intercept=respelt))
 
 
 @FAULTS.of("IsInf", "IsNaN")

@@ -12,8 +12,9 @@ from onnxport.graph.shapes import known_axes, reduced_axes
 from onnxport.graph.window import POOLS, Window
 from onnxport.lowering.decompositions.indexing import from_front
 from onnxport.lowering.engine import Faults
-from onnxport.lowering.traits import follows_from_sizes, is_sized_by_data
+from onnxport.lowering.traits import is_sized_by_data
 from onnxport.runtimes import plain, window_faults
+from onnxport.runtimes.subgraphs import turns_by_data
 from onnxport.tensor import Tensor, full_like, maximum, op, pad, vector
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
@@ -183,7 +184,7 @@ def with_one_more(x: Tensor, *rest: Tensor | None, node: Node) -> Tensor | None:
 @EMPTY_TENSORS.of("Loop")
 def _may_stack_no_rows(node: Node) -> bool:
     is_stacking = len(node.outputs) > len(node.inputs) - 2
-    return is_stacking and not all(follows_from_sizes(x) for x in node.inputs[:2] if x is not None)
+    return is_stacking and turns_by_data(node)
 
 
 def has_slopes_along_other_axes(node: Node) -> bool:

@@ -54,11 +54,25 @@ def mirrored(x: Tensor) -> Tensor:
     return -op.Tanh(-x)
 
 
+def _is_nested(node: Node) -> bool:
+    return isinstance(node.scope, builder.Scope) and node.scope.parent is not None
+
+
+@FAULTS.of("LogSoftmax", "Softmax")
+def _forgets_the_opset(node: Node) -> bool:
+    """In a branch or a loop, where it then joins the axis with all that follow, as opset 11 did."""
+    return _is_nested(node) and node[0].dims is not None and node.attrs["axis"] < node[0].rank - 1
+
+
+@FAULTS.around(_forgets_the_opset)
+def along_the_last_axis(x: Tensor, *, axis: int, node: Node) -> Tensor:
+    return reapply(node, [x.swapaxes(axis, -1)], axis=-1)[0].swapaxes(axis, -1)
+
+
 @FAULTS.of("Cast")
 def _takes_outer_floats_for_integers(node: Node) -> bool:
     """In a branch or a loop, where it then drops a Cast to integers as needless."""
-    is_nested = isinstance(node.scope, builder.Scope) and node.scope.parent is not None
-    return is_nested and is_float(node[0].dtype) and is_integer(node.output.dtype)
+    return _is_nested(node) and is_float(node[0].dtype) and is_integer(node.output.dtype)
 
 
 @FAULTS.mending(_takes_outer_floats_for_integers)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from onnxport.graph.dtypes import FLOAT64
 from onnxport.graph.families import BROADCASTING
 from onnxport.lowering.engine import Faults
+from onnxport.runtimes.enclosing import ENCLOSE_CONTROL_FLOW
 from onnxport.runtimes.narrow_numbers import may_sum_large_integers
+from onnxport.runtimes.opencv import control
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
 from onnxport.runtimes.shared_faults import (
     COMMON,
@@ -21,8 +23,8 @@ from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import producer, source_through
 
-FAULTS = Faults(COMMON, EMPTY_TENSORS, SMALL_INTEGERS, WRAPPING)
-ADAPTATIONS = [PACK_SEQUENCES, KEEP_WHOLE_FLOATS]
+FAULTS = Faults(control.FAULTS, COMMON, EMPTY_TENSORS, SMALL_INTEGERS, WRAPPING)
+ADAPTATIONS = [PACK_SEQUENCES, ENCLOSE_CONTROL_FLOW, KEEP_WHOLE_FLOATS]
 FAULTS.of("PRelu")(has_slopes_along_other_axes)
 FAULTS.of("ReduceSum")(may_sum_large_integers)
 

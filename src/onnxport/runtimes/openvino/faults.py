@@ -11,24 +11,25 @@ from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.disguises import copy_of
+from onnxport.runtimes.enclosing import ENCLOSE_DYNAMIC_BRANCHES
 from onnxport.runtimes.integers import is_chosen
 from onnxport.runtimes.narrow_numbers import NARROW_FLOATS
-from onnxport.runtimes.openvino.branches import without_branches_on_images
-from onnxport.runtimes.openvino.loops import with_varying_sizes_hidden
+from onnxport.runtimes.openvino import loops
 from onnxport.runtimes.openvino.ranks import with_fixed_ranks
 from onnxport.runtimes.openvino.recurrence import with_inputs_apart
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
 from onnxport.runtimes.quotients import KEEP_QUOTIENTS
 from onnxport.runtimes.runtime import Adaptation
 from onnxport.runtimes.shared_faults import COMMON, SMALL_INTEGERS, WRAPPING
+from onnxport.runtimes.subgraphs import branch_again
 from onnxport.runtimes.ties import ORDER_TIES
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
-from onnxport.tensor import Tensor, builder, cond, constant, op, vector
-from onnxport.tensor.nodes import Graph, Model, Node
-from onnxport.tensor.rebuild import inline, reapply
+from onnxport.tensor import Tensor, builder, constant, op, vector
+from onnxport.tensor.nodes import Model, Node
+from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer, source_through
 
-FAULTS = Faults(COMMON, SMALL_INTEGERS, WRAPPING)
+FAULTS = Faults(loops.FAULTS, COMMON, SMALL_INTEGERS, WRAPPING)
 # An offset above this costs a float32 the digits that results are compared to.
 _LARGE_OFFSET = 1000
 
@@ -111,6 +112,16 @@ def just_above_it(
     return reapply(node, [boxes, scores, limit, above, node.input(4)])
 
 
+@FAULTS.of("GatherElements")
+def _drops_the_slice_before_it(node: Node) -> bool:
+    return producer(node[0], "Slice") is not None
+
+
+@FAULTS.around(_drops_the_slice_before_it)
+def from_a_copy(x: Tensor, indices: Tensor, *, node: Node) -> Sequence[Tensor]:
+    return reapply(node, [copy_of(x), indices])
+
+
 @FAULTS.of("Resize")
 def _never_excludes_the_outside(node: Node) -> bool:
     return node.attrs["mode"] == "cubic" and bool(node.attrs["exclude_outside"])
@@ -139,16 +150,13 @@ def _gives_an_empty_constant(node: Node) -> bool:
 
 
 @FAULTS.around(_gives_an_empty_constant)
-def making_it_in_the_run(condition: Tensor, *, then_branch: Graph, else_branch: Graph) -> list[Tensor]:
+def making_it_in_the_run(_: Tensor, *, node: Node) -> list[Tensor]:
     def made(y: Tensor) -> Tensor:
         """Declared, since the builder would make it a constant again."""
         attrs = {"value": np.zeros(1, y.dtype)}
         return builder.declare("ConstantOfShape", [vector(y.shape)], attrs, [y.type])[0]
 
-    def results(branch: Graph) -> list[Tensor]:
-        return [made(y) if _is_empty_constant(y) else y for y in inline(branch, [])]
-
-    return cond(condition, lambda: results(then_branch), lambda: results(else_branch))
+    return branch_again(node, lambda y: made(y) if _is_empty_constant(y) else y)
 
 
 def _whole_floats_unless_chosen(model: Model) -> Model:
@@ -160,8 +168,8 @@ ADAPTATIONS = [
     Adaptation(with_fixed_ranks, "needs outputs of a fixed rank"),
     PACK_SEQUENCES,
     NARROW_FLOATS,
-    Adaptation(without_branches_on_images, "miscomputes a branch on images of dynamic sizes"),
-    Adaptation(with_varying_sizes_hidden, "misjudges the sizes that vary in a loop"),
+    Adaptation(loops.with_varying_sizes_hidden, "misjudges the sizes that vary in a loop"),
+    ENCLOSE_DYNAMIC_BRANCHES,
     ORDER_TIES,
     KEEP_QUOTIENTS,
     Adaptation(with_inputs_apart, "spoils an input that recurrent layers share"),

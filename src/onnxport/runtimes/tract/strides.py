@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from onnxport.graph.families import BROADCASTING, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
+from onnxport.lowering.traits import back_from
 from onnxport.tensor import Tensor, arange, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
@@ -43,15 +44,8 @@ def convolving_a_copy(x: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
 
 def _reaches(x: Tensor, *ops: str) -> bool:
     """Whether a stride on a value can be moved up to one of these operators."""
-    pending, seen = [x], {x}
-    while pending:
-        if producer(value := pending.pop(), *ops):
-            return True
-        if node := producer(value, *_PASSED):
-            operands = {y for y in node.dependencies if y.known_rank == value.known_rank} - seen
-            pending += operands
-            seen |= operands
-    return False
+    sources = back_from([x], lambda value: producer(value, *_PASSED) is not None)
+    return any(producer(value, *ops) for value in sources if value.known_rank == x.known_rank)
 
 
 def _gathered(x: Tensor) -> Tensor:

@@ -1,0 +1,66 @@
+"""Builds a Loop or an If again, with a change to the values that go into its subgraphs or come out."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from onnxport.lowering.traits import follows_from_sizes
+from onnxport.runtimes.disguises import copy_of
+from onnxport.tensor import Step, Tensor, cond, constant, loop
+from onnxport.tensor.nodes import Graph, Node
+from onnxport.tensor.rebuild import inline
+from onnxport.tensor.simplify import is_all
+
+Carried: TypeAlias = Sequence[Tensor]
+
+
+def carried_by(node: Node) -> Carried:
+    """As its body gets them."""
+    body: Graph = node.attrs["body"]
+    return body.inputs[2:]
+
+
+def may_not_turn(node: Node) -> bool:
+    trips = node.input(0)
+    return not (is_all(node[1], True) and (trips is None or (trips.is_constant and int(trips) > 0)))
+
+
+def turns_by_data(node: Node) -> bool:
+    """Whether the inputs' shapes leave it open if a Loop has any turns."""
+    return not all(follows_from_sizes(x) for x in node.inputs[:2] if x is not None)
+
+
+def branch_again(node: Node, giving: Callable[[Tensor], Tensor] = lambda y: y) -> list[Tensor]:
+    def results(name: str) -> list[Tensor]:
+        return list(map(giving, inline(node.attrs[name], [])))
+
+    return cond(node[0], lambda: results("then_branch"), lambda: results("else_branch"))
+
+
+def loop_again(
+    node: Node,
+    *,
+    starting: Callable[[Carried], Carried] = list,
+    entering: Callable[[Carried], Carried] = list,
+    leaving: Callable[[Tensor, Carried, Carried], Carried] = lambda _turn, _olds, news: news,
+    giving: Callable[[Tensor], Tensor] = lambda y: y,
+    copied: Sequence[Tensor] = (),
+) -> list[Tensor]:
+    """The first three change the carried values: before the loop, before each turn, and after it.
+
+    `giving` changes every result of a turn, and each turn makes its own copy of the `copied` outer values.
+    """
+    count, old = len(carried_by(node)), node.attrs["body"]
+    body = Graph([*old.inputs, *copied], old.outputs, old.scope)
+
+    def turn(number: Tensor, *olds: Tensor) -> Step:
+        arguments = [number, constant(True), *entering(olds), *map(copy_of, copied)]
+        again, *results = map(giving, inline(body, arguments))
+        return Step(leaving(number, olds, results[:count]), results[count:], again)
+
+    starts = starting([node[2 + index] for index in range(count)])
+    return loop(turn, starts, trips=node.input(0), proceed=node[1])
+
+
+def copying_what_it_carries(*_: Tensor | None, node: Node) -> list[Tensor]:
+    """The way round a turn that spoils a value before it has read it."""
+    return loop_again(node, entering=lambda carried: list(map(copy_of, carried)))
