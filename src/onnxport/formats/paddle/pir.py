@@ -35,6 +35,15 @@ _ENDS = (PIR + "data", PIR + "feed", PIR + "fetch")
 _DROPOUT_STATE = "dropout_state"
 # Which operand an in-place operator overwrites with its first result, where it is not the first.
 _OVERWRITTEN = {"assign_out_": 1, "batch_norm_": None, "sync_batch_norm_": None, "share_data_": None}
+# How many of the operands just before a gradient's last are statistics that no forward rule gives.
+_STATISTICS = {
+    "batch_norm_grad": 3,
+    "group_norm_grad": 2,
+    "instance_norm_grad": 2,
+    "layer_norm_grad": 2,
+    "segment_pool_grad": 1,
+    "send_u_recv_grad": 1,
+}
 
 
 _VALUE = {"%": int, "#": int, "TT": {"#": str}}
@@ -153,8 +162,8 @@ class _Reader:
         operands = [self._name(value) if value["%"] else None for value in operation.get("I", ())]
         if {attrs.get("mkldnn_data_type"), attrs.get("onednn_data_type")} & {"int8", "bfloat16"}:
             warn(f"{op} was optimised to compute in fewer bits, but can only be converted as floats")
-        if kind == "layer_norm_grad":
-            operands[3:5] = None, None  # the statistics, which its rule works out again
+        if count := _STATISTICS.get(kind):
+            operands[-1 - count : -1] = [None] * count
         if op in _ENDS:
             require(attrs, {"col": int}, op)
         if op in (PIR + "data", PIR + "feed"):

@@ -114,14 +114,18 @@ def leaky_relu(x: Tensor, *, negative_slope: float = 0.02, release: Release) -> 
     return op.LeakyRelu(x, alpha=negative_slope)
 
 
+def slopes_for(x: Tensor, alpha: Tensor, mode: str, data_format: str) -> Tensor:
+    """A PRelu's, made to broadcast against its operand."""
+    if mode == "element":
+        return alpha.reshape(x.shape[1:])
+    if mode == "all" or x.rank == 0:
+        return alpha.reshape(())
+    return alpha.reshape(-1, *[1] * (0 if data_format.endswith("C") else x.rank - 2))
+
+
 @rule("prelu(X, Alpha)")
 def prelu(x: Tensor, alpha: Tensor, *, mode: str = "all", data_format: str = "NCHW") -> Tensor:
-    if mode == "element":
-        return op.PRelu(x, alpha.reshape(x.shape[1:]))
-    if mode == "all" or x.rank == 0:
-        return op.PRelu(x, alpha.reshape(()))
-    trailing = 0 if data_format.endswith("C") else x.rank - 2
-    return op.PRelu(x, alpha.reshape(-1, *[1] * trailing))
+    return op.PRelu(x, slopes_for(x, alpha, mode, data_format))
 
 
 @rule("elu(X)")

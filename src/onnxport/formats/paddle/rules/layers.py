@@ -10,7 +10,7 @@ from onnxport.formats.paddle.rules.activations import log_softmax, relu
 from onnxport.formats.paddle.rules.convolution import is_channels_last
 from onnxport.formats.paddle.rules.elementwise import scalar
 from onnxport.formats.paddle.spellings import ONEDNN, legacy_rule, rule
-from onnxport.graph.dtypes import INT64
+from onnxport.graph.dtypes import INT64, UINT8
 from onnxport.ops.windows import from_channels_first, to_channels_first
 from onnxport.tensor import Operand, Size, Tensor, arange, as_tensor, full, maximum, op, where
 
@@ -29,7 +29,7 @@ def _affine(x: Tensor, size: Size, scale: Tensor | None, bias: Tensor | None) ->
     f"{ONEDNN}batch_norm_",
     f"batch_norm{_BATCH_NORM}",
     f"sync_batch_norm{_BATCH_NORM}",
-    ignore=["momentum", "MomentumTensor"],
+    ignore=["MomentumTensor"],
 )
 def batch_norm(
     x: Tensor,
@@ -44,7 +44,10 @@ def batch_norm(
     use_global_stats: bool = False,
     trainable_statistics: bool = False,
     fuse_with_relu: bool = False,
-) -> Tensor:
+    momentum: float = 0.9,
+) -> tuple[Tensor, ...]:
+    """The result, and the running mean and variance."""
+    running = [mean, variance]
     channels_last = is_channels_last(data_format)
     x = to_channels_first(x, channels_last)
     if not (use_global_stats or (is_test and not trainable_statistics)):
@@ -52,8 +55,11 @@ def batch_norm(
         axes = [0, *range(2, x.rank)]
         deviation = x - x.mean(axes, keepdims=True)
         mean, variance = x.mean(axes), (deviation * deviation).mean(axes)
+        running = [
+            old * momentum + new * (1 - momentum) for old, new in zip(running, (mean, variance), strict=True)
+        ]
     y = op.BatchNormalization(x, *_affine(mean, mean.shape[0], scale, bias), mean, variance, epsilon=epsilon)
-    return from_channels_first(relu(y) if fuse_with_relu else y, channels_last)
+    return from_channels_first(relu(y) if fuse_with_relu else y, channels_last), *running
 
 
 @rule("layer_norm(X, Scale, Bias) -> Y")
@@ -189,12 +195,14 @@ def dropout(
     *,
     mode: str = "downgrade_in_infer",
     is_test: bool = True,
-) -> Tensor:
+) -> tuple[Tensor, Tensor]:
+    """The result, and which elements it keeps."""
     rate = scalar(p, x.dtype)
     if is_test or (rate.is_constant and not rate):
-        return x if mode == "upscale_in_train" else x * (1 - rate)
+        return x if mode == "upscale_in_train" else x * (1 - rate), ops.ones_like(x, UINT8)
     notify("a dropout saved in training mode is random, with Paddle's distribution but not its numbers")
-    return where(ops.random_mask(op.Shape(x), rate), x / (1 - rate) if mode == "upscale_in_train" else x, 0)
+    kept = ops.random_mask(op.Shape(x), rate)
+    return where(kept, x / (1 - rate) if mode == "upscale_in_train" else x, 0), kept.astype(UINT8)
 
 
 @rule("label_smooth(X, PriorDist)")

@@ -53,8 +53,9 @@ def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None = None) -
 
 
 @rule("einsum(Operands*)")
-def einsum(operands: list[Tensor], *, equation: str) -> Tensor:
-    return op.Einsum(*operands, equation=equation)
+def einsum(operands: list[Tensor], *, equation: str) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+    """The two lists are what its gradient reads."""
+    return op.Einsum(*operands, equation=equation), operands, operands
 
 
 @rule("kron(X, Y)")

@@ -8,15 +8,21 @@ from onnxport.ops.solvers import identity_like, solve_triangular
 from onnxport.tensor import Tensor, broadcast_to, op, stack, where
 
 
-def _batched_alike(a: Tensor, b: Tensor) -> list[Tensor]:
+def batched_alike(a: Tensor, b: Tensor) -> list[Tensor]:
     batch, _ = ops.broadcast_arrays(a[..., 0, 0], b[..., 0, 0])
     return [broadcast_to(x, [*batch.shape, *x.shape[-2:]]) for x in (a, b)]
 
 
+def are_vectors(b: Tensor, a: Tensor) -> bool:
+    """Whether the right-hand sides of `a @ x = b` are. Paddle takes any two dynamic sizes to be equal."""
+    own, rows = ([size if isinstance(size, int) else -1 for size in x.ranked_dims] for x in (b, a))
+    return b.rank == 1 or own == rows[:-1]
+
+
 @rule("solve(X, Y)")
 def solve(a: Tensor, b: Tensor) -> Tensor:
-    is_vector = b.rank == 1 or b.ranked_dims == a.ranked_dims[:-1]
-    x = ops.solve(*_batched_alike(a, b.unsqueeze(-1) if is_vector else b))
+    is_vector = are_vectors(b, a)
+    x = ops.solve(*batched_alike(a, b.unsqueeze(-1) if is_vector else b))
     return x.squeeze(-1) if is_vector else x
 
 

@@ -159,22 +159,39 @@ def max_pool_with_index(
     adaptive: bool = False,
     ceil_mode: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    count, sizes = len(kernel_size), x.shape[2:]
-    if not (global_pooling or adaptive):
-        strides, paddings = strides or [1] * count, paddings or [0] * count
-        y = _sliding(x, kernel_size, strides, [(w, w) for w in paddings], True, ceil_mode)
-        axes = zip(sizes, y.shape[2:], kernel_size, strides, paddings, strict=True)
-        bins = [
-            clip(arange(steps).unsqueeze(1) * stride - before + arange(width), 0, size - 1)
-            for size, steps, width, stride, before in axes
-        ]
-    else:
-        counts = [1] * count if global_pooling else kernel_size
-        y = adaptive_pool(x, counts, is_max=True)
-        bins = [adaptive_bins(size, steps)[0] for size, steps in zip(sizes, counts, strict=True)]
-    windows, positions = x, arange(math.prod(sizes)).reshape(1, 1, *sizes)
-    for axis in reversed(range(count)):
-        windows, positions = (op.Gather(t, bins[axis], axis=axis + 2) for t in (windows, positions))
-    within = range(3, 2 * count + 2, 2)
-    is_largest = (windows >= y.unsqueeze(within)) | (y != y).unsqueeze(within)
-    return y, where(is_largest, positions, highest(INT32)).min(within).astype(INT32)
+    count = len(kernel_size)
+    strides, paddings = strides or [1] * count, paddings or [0] * count
+    if global_pooling or adaptive:
+        y = adaptive_pool(x, [1] * count if global_pooling else kernel_size, is_max=True)
+        return y, first_largest(x, y, adaptive_windows(x, y))
+    padding = [(width, width) for width in paddings]
+    y = _sliding(x, kernel_size, strides, padding, True, ceil_mode)
+    return y, first_largest(x, y, sliding_windows(x, y, kernel_size, strides, padding))
+
+
+def adaptive_windows(x: Tensor, y: Tensor) -> list[Tensor]:
+    """For each spatial axis, a row for each window with the positions in it."""
+    return [adaptive_bins(size, steps)[0] for size, steps in zip(x.shape[2:], y.shape[2:], strict=True)]
+
+
+def sliding_windows(
+    x: Tensor, y: Tensor, window: Sequence[int], strides: Sequence[int], padding: Padding
+) -> list[Tensor]:
+    """The same, with the nearest position in place of one in the padding."""
+    pads = explicit_padding(x.shape[2:], window, strides, padding)
+    return [
+        clip(arange(steps).unsqueeze(1) * stride - before + arange(width), 0, size - 1)
+        for size, steps, width, stride, (before, _) in zip(
+            x.shape[2:], y.shape[2:], window, strides, pads, strict=True
+        )
+    ]
+
+
+def first_largest(x: Tensor, y: Tensor, windows: Sequence[Tensor]) -> Tensor:
+    """Where in its plane of `x` each window first has its maximum, `y`."""
+    values, positions = x, arange(math.prod(x.shape[2:])).reshape(1, 1, *x.shape[2:])
+    for axis in reversed(range(len(windows))):
+        values, positions = (op.Gather(t, windows[axis], axis=axis + 2) for t in (values, positions))
+    within = range(3, 2 * len(windows) + 2, 2)
+    is_largest = (values >= y.unsqueeze(within)) | (y != y).unsqueeze(within)
+    return where(is_largest, positions, highest(INT32)).min(within).astype(INT32)

@@ -1,0 +1,10 @@
+"""The operators that `paddle.grad` leaves in PIR. `g` is the gradient of a result, and `y` that result."""
+
+from onnxport.formats.paddle.rules.gradients import (  # noqa: F401
+    elementwise,
+    layers,
+    linear,
+    movement,
+    reductions,
+    second_order,
+)
