@@ -46,8 +46,10 @@ EXEMPT = {
         ranks("Conv{}D") + " DepthwiseConv1D DepthwiseConv2D SeparableConv1D SeparableConv2D": "empty",
     },
     "Keras cannot build it with a dynamic batch.": {
-        "ops.Rearrange ops.Gcd ops.Lcm ops.ScaleAndTranslate ops.Unfold": "empty"
+        "ops.Rearrange ops.Gcd ops.Lcm ops.ScaleAndTranslate ops.Unfold ops.Scan": "empty"
     },
+    "Keras stacks no images into a tensor of another rank.": {"ops.ElasticTransform": "empty"},
+    "On TensorFlow, Keras cannot run it in a model.": {"ops.ViewAsComplex": EDGES},
     "It takes no batch, so an empty one fails before it is reached.": {
         "ops.Correlate ops.Cov ops.Corrcoef ops.Histogram ops.Lstsq ops.LuFactor ops.MapCoordinates": "empty"
     },

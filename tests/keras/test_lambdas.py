@@ -6,7 +6,7 @@ import marshal
 import numpy as np
 import pytest
 
-from onnxport.formats.keras.bytecode import Term, term_of
+from onnxport.formats.keras.bytecode import Term, argument, term_of
 from tests.kit.data import floats
 from tests.kit.keras import check, every_file
 
@@ -72,7 +72,7 @@ def test_every_python_gives_the_same_term(python):
 def test_old_keras_saves_the_bytes_as_text():
     head = "\xe3" + "".join(chr(count) + "\0\0\0" for count in (1, 0, 1, 2, 67))
     code = "s\x08\0\0\0|\0\0d\x01\0\x1bS)\x02N\xe9\xff\0\0\0"  # as Python 3.5 has it
-    assert term_of([head + code, None, None]) == Term("truediv", (Term(), 255))
+    assert term_of([head + code, None, None]) == Term("truediv", (argument(), 255))
 
 
 @pytest.mark.parametrize(

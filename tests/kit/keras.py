@@ -5,6 +5,7 @@ import itertools
 import re
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -78,7 +79,9 @@ def _record(keras, build, runs, shapes, path, variants):
     if not isinstance(model, keras.Model):  # one that is given whole keeps its weights
         model = keras.Model(inputs[0] if len(inputs) == 1 else inputs, tf.nest.flatten(model))
         randomize(model)
-    model.save(path)
+    # Keras would quote a `lambda` in a warning, and one that was sent here has no source.
+    with mock.patch("inspect.getsource", return_value=""):
+        model.save(path)
     if any(re.match("LSTM|GRU", type(layer).__name__) for layer in model._flatten_layers()):
         variants = [x for x in variants if x.kind != "empty"]  # as in the exemptions
     return answers(model, runs), answered(variants, lambda run: _answer_on_edge(keras, model, run))

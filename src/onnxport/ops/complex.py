@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -100,3 +101,24 @@ class Complex:
             times(self.real, other.real) - times(self.imag, other.imag),
             times(self.real, other.imag) + times(self.imag, other.real),
         )
+
+
+def holds_complex(value: object) -> bool:
+    """Whether it is a pair, or a list with one at any depth."""
+    return any(map(holds_complex, value)) if type(value) is list else type(value) is Complex
+
+
+def part_of(value: Any, name: str) -> Any:
+    """A value or nested lists, with the `real` or the `imag` part in the place of each pair."""
+    if type(value) is list:
+        return [part_of(item, name) for item in value]
+    return getattr(value, name) if isinstance(value, Complex) else value
+
+
+def on_each_part(rule: Callable[[list[Any]], list[Any]], operands: list[Any]) -> list[Any]:
+    """The results of a rule that treats the two parts alike, as one does that only moves or adds elements."""
+
+    def paired(real: Any, imag: Any) -> Any:
+        return list(map(paired, real, imag)) if isinstance(real, list) else Complex(real, imag)
+
+    return list(map(paired, rule(part_of(operands, "real")), rule(part_of(operands, "imag"))))

@@ -50,6 +50,12 @@ def expected_of(graph: Graph, x: Tensor) -> Expectation:
     )
 
 
+def is_only_broadcast(graph: Graph, x: Tensor) -> bool:
+    """Such an input, as a recurrent state may be, suits any others if its own sizes are 1."""
+    users = graph.users[x]
+    return bool(users) and all(node and node.op == "Expand" and node[0] is x for node in users)
+
+
 def _readers(graph: Graph, x: Tensor, passes: Callable[[Node, Tensor], bool]) -> Iterator[tuple[Node, int]]:
     """Each node that gets `x`, or a result that `passes` it on, with the position of that operand."""
     carriers = {x}

@@ -15,7 +15,7 @@ from onnxport.graph.protos import type_from_proto
 from onnxport.graph.types import TensorType
 from onnxport.oracles import Values
 from onnxport.tensor import Tensor
-from onnxport.verification.expectations import Expectation, expected_of
+from onnxport.verification.expectations import Expectation, expected_of, is_only_broadcast
 from onnxport.verification.ports import Port
 from onnxport.verification.sizes import Shapes, choices, named_in
 from onnxport.verification.sources import Source
@@ -51,6 +51,9 @@ class Generator:
         self._dims = {
             port.name: _dims(port, source.inputs[port.tensor], declared[port.name]) for port in ports
         }
+        for port in ports:
+            if is_only_broadcast(source.model.graph, source.inputs[port.tensor]):
+                self._dims[port.name] = [dim if isinstance(dim, int) else 1 for dim in self._dims[port.name]]
         self._expected = {x: expected_of(source.model.graph, x) for x in source.inputs.values()}
 
     @property

@@ -7,6 +7,7 @@ import base64
 import binascii
 import struct
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 _LONGEST = 4096
@@ -24,24 +25,28 @@ _BINARY = {0: "add", 5: "mul", 8: "pow", 10: "sub", 11: "truediv"}
 
 
 class Term(NamedTuple):
-    """A function of Python's `operator` on terms and constants. With no operator, it is the argument."""
+    """A function of Python's `operator` on terms and constants, a `tuple` of terms, or an `argument`."""
 
-    operator: str = ""
-    operands: tuple[Any, ...] = ()
+    operator: str
+    operands: tuple[Any, ...]
+
+
+def argument(position: int = 0) -> Term:
+    return Term("argument", (position,))
 
 
 class _NotPlainError(Exception):
     """It is more than arithmetic, or no code at all."""
 
 
-def term_of(function: object) -> Term | None:
-    """`function` is a Lambda's setting of that name."""
+def term_of(function: object, arity: int = 1) -> Term | None:
+    """`function` is a Lambda's setting of that name, or a `lambda` that an operation is given."""
     match function:
-        case [str(text), *_] | {"config": {"code": str(text)}} | str(text) if len(text) < _LONGEST:
-            try:
-                return _term(*_Code(_decoded(text)).parts())
-            except (_NotPlainError, IndexError, struct.error, RecursionError):
-                return None
+        case {"config": {"code": code} | {"value": code}}:
+            return term_of(code, arity)
+        case [str(text), *_] | str(text) if len(text) < _LONGEST:
+            with suppress(_NotPlainError, IndexError, struct.error, RecursionError):
+                return _term(*_Code(_decoded(text)).parts(arity), arity)
     return None
 
 
@@ -57,11 +62,11 @@ class _Code:
         self._data, self._at = data, 1
         self._remembered: list[object] = [None] * bool(data[0] & _REMEMBERED)
 
-    def parts(self) -> tuple[bytes, tuple[Any, ...]]:
+    def parts(self, arity: int) -> tuple[bytes, tuple[Any, ...]]:
         """The instructions and the constants, which follow four to six counts."""
         is_code = self._data[0] & ~_REMEMBERED == ord("c")
         counts = [n for n in (4, 5, 6) if self._data[1 + 4 * n] & ~_REMEMBERED == ord("s")]
-        if not is_code or not counts or self._take("<i") != 1:
+        if not is_code or not counts or self._take("<i") != arity:
             raise _NotPlainError
         self._at = 1 + 4 * counts[0]
         code, constants = self._value(), self._value()
@@ -106,7 +111,7 @@ def _instructions(code: bytes) -> Iterator[tuple[str, int]]:
         at += size
 
 
-def _term(code: bytes, constants: tuple[Any, ...]) -> Term:
+def _term(code: bytes, constants: tuple[Any, ...], arity: int) -> Term:
     stack: list[Any] = []
 
     def popped(count: int) -> list[Any]:
@@ -115,8 +120,13 @@ def _term(code: bytes, constants: tuple[Any, ...]) -> Term:
     for name, operand in _instructions(code):
         if name == "return" and isinstance(stack[-1], Term):
             return stack[-1]
-        if name in ("argument", "arguments") and operand == 0:
-            stack += [Term()] * (1 + (name == "arguments"))
+        if name == "return" and arity > 1 and _are_terms(stack[-1]):
+            return Term("tuple", stack[-1])
+        if name in ("argument", "arguments"):
+            positions = divmod(operand, 16) if name == "arguments" else [operand]
+            if max(positions) >= arity:
+                raise _NotPlainError
+            stack += map(argument, positions)
         elif name == "const":
             stack.append(constants[operand])
         elif name == "tuple":
@@ -128,6 +138,10 @@ def _term(code: bytes, constants: tuple[Any, ...]) -> Term:
             operator = _BINARY.get(operand, "") if name == "binary" else name
             stack.append(_applied(operator, popped(1 if name == "neg" else 2)))
     raise _NotPlainError
+
+
+def _are_terms(value: object) -> bool:
+    return type(value) is tuple and all(isinstance(item, Term) for item in value)
 
 
 def _applied(operator: str, operands: list[Any]) -> Term:

@@ -17,6 +17,7 @@ from onnxport.formats.keras.interface import first_input, input_dtype, layer_at,
 from onnxport.formats.keras.roles import FIXED, ends_in_activation
 from onnxport.formats.keras.rules import RULES
 from onnxport.formats.keras.rules.activations import is_known_activation
+from onnxport.formats.keras.rules.complex import around_complex
 from onnxport.formats.keras.rules.table import is_built_in, with_policy
 from onnxport.formats.keras.rules.weights import Weights
 from onnxport.graph.types import TensorType, Type, tensor_type
@@ -81,9 +82,7 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
         graph,
         list(inputs),
         list(outputs),
-        around=lambda node, operands, rule: ranks.at_any_rank(
-            node, with_policy(node.op, operands, node.facts.get("policy")), rule
-        ),
+        around=_around,
         untrained=builder.constants.keys() - builder.trained,
         own_rules={
             _NEST: _nest,
@@ -93,6 +92,11 @@ def source_model(stored: Stored, options: ReadOptions) -> SourceModel:
         files=[*stored.files, *filter(None, [options.weights])],
         advice=_ADVICE,
     )
+
+
+def _around(node: SourceNode, operands: list[Any], rule: ranks.Rule) -> list[Any]:
+    operands = with_policy(node.op, operands, node.facts.get("policy"))
+    return around_complex(node, operands, lambda parts: ranks.at_any_rank(node, parts, rule))
 
 
 def _squeezes_all(node: SourceNode) -> bool:
@@ -207,8 +211,7 @@ class _Builder:
         if ends_in_activation(layer) and (activation := self._separate_activation(layer)):
             return self._activated(layer, activation, name, args, kwargs)
         if layer.is_operation or layer.kind.startswith("tf."):
-            settings = {key: value for key, value in layer.config.items() if key != "function"}
-            return self._add(layer, name, args, settings | kwargs, count)
+            return self._add(layer, name, args, custom.settings_of(layer, name) | kwargs, count)
         return self._built_in(layer, name, args, kwargs, count)
 
     def _inline(self, model: Layer, name: str, x: Any, mask: Any) -> list[_Value]:

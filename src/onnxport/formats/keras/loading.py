@@ -116,7 +116,7 @@ def _as_json(part: object) -> object:
     """A list is a function's name and its operands."""
     match part:
         case Term(operator, operands):
-            return [operator or "argument", *map(_as_json, operands)]
+            return [operator, *map(_as_json, operands)]
         case tuple():
             return ["tuple", *map(_as_json, part)]
         case slice():

@@ -10,7 +10,7 @@ from onnxport.base.errors import UnsupportedError
 from onnxport.formats.tflite.quantization import Quantization
 from onnxport.formats.tflite.rules.activations import fused
 from onnxport.formats.tflite.tensors import StoredTensor
-from onnxport.ops.complex import Complex
+from onnxport.ops.complex import holds_complex, on_each_part
 from onnxport.tensor import Tensor
 from onnxport.translation.source import SourceNode
 
@@ -75,12 +75,10 @@ def _keeps_encoding(node: SourceNode) -> bool:
 
 
 def _compute(node: SourceNode, operands: list[Any], rule: Rule) -> list[Any]:
-    if node.op not in _COMPLEX_AWARE and any(isinstance(x, Complex) for x in operands):
+    if node.op not in _COMPLEX_AWARE and holds_complex(operands):
         if node.op not in _MOVING:
             raise UnsupportedError("it cannot take complex numbers")
-        reals = rule([x.real if isinstance(x, Complex) else x for x in operands])
-        imaginaries = rule([x.imag if isinstance(x, Complex) else x for x in operands])
-        return list(map(Complex, reals, imaginaries))
+        return on_each_part(rule, operands)
     results = rule(operands)
     if (activation := node.facts.get("activation", "NONE")) != "NONE":
         results[0] = fused(activation, results[0])

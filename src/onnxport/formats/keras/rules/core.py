@@ -1,16 +1,12 @@
 """Dense layers, embeddings, and the layers that do nothing at inference."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
-from onnxport.base.errors import UnsupportedError
-from onnxport.formats.keras.bytecode import Term
-from onnxport.formats.keras.config import EXPORT, dtype_of, quantization_of
+from onnxport.formats.keras.config import dtype_of, quantization_of
 from onnxport.formats.keras.rules import quantized
 from onnxport.formats.keras.rules.activations import Activation, activate
 from onnxport.formats.keras.rules.table import as_float, rule
-from onnxport.graph.dtypes import is_float
 from onnxport.ops.gathering import as_indices
 from onnxport.tensor import Tensor, op, where
 from onnxport.translation.source import Body
@@ -129,24 +125,6 @@ def time_distributed(*inputs: Tensor, body: Body) -> tuple[Tensor, ...]:
     batch, time = inputs[0].shape[:2]
     results = body(*(x.flatten(0, 1) for x in inputs))
     return tuple(y.reshape(batch, time, *y.shape[1:]) for y in results)
-
-
-@rule("PlainLambda")
-def plain_lambda(x: Tensor | list[Tensor], *, term: Term) -> Any:
-    def value(part: object) -> Any:
-        if not isinstance(part, Term):
-            return part
-        operands = list(map(value, part.operands))
-        is_arithmetic = part.operator not in ("", "getitem")
-        if is_arithmetic and not all(isinstance(y, int | float) or _holds_floats(y) for y in operands):
-            raise UnsupportedError(f"it computes with something other than floats; {EXPORT}")
-        return getattr(operator, part.operator)(*operands) if part.operator else x
-
-    return unchanged(value(term))
-
-
-def _holds_floats(x: object) -> bool:
-    return isinstance(x, Tensor) and is_float(x.dtype)
 
 
 @rule("LayerScale", ignore=["init_values", "projection_dim"])

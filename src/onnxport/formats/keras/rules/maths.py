@@ -171,6 +171,8 @@ for _prepare, _unaries, _binaries in (
     for _names, _of_two in _binaries.items():
         rule(*spelt(_names))(_binary(_of_two, _prepare))
 
+ELEMENTWISE = frozenset(spelt(" ".join([*_OF_FLOATS, *_OF_ANY, *_OF_TWO_FLOATS, *_OF_ANY_TWO])))
+
 
 @rule("ops.Round")
 def rounded(x: Tensor, *, decimals: int = 0) -> Tensor:

@@ -51,6 +51,7 @@ _REDUCTIONS: list[tuple[str, str, Callable[[Tensor, Axes, bool], Tensor]]] = [
 ]
 for _keras, _tensorflow, _function in _REDUCTIONS:
     rule(*spelt(_keras, _tensorflow))(_reduction(_function))
+REDUCTIONS = frozenset(f"ops.{name}" for name, *_ in _REDUCTIONS)
 
 
 @rule("ops.Prod")

@@ -6,12 +6,28 @@ import operator
 from collections.abc import Callable, Sequence
 
 from onnxport import ops
+from onnxport.base.diagnostics import notify
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.keras.rules.images import in_channels_last
 from onnxport.formats.keras.rules.maths import floating, tensor_of
+from onnxport.formats.keras.rules.pictures import gaussian_blur
 from onnxport.formats.keras.rules.table import rule, tensorflow_op
-from onnxport.graph.dtypes import FLOAT32, INT64, is_float
-from onnxport.tensor import Operand, Size, Tensor, arange, as_tensor, clip, maximum, op, stack, unstack, where
+from onnxport.graph.dtypes import FLOAT32, INT64, DType, is_float
+from onnxport.tensor import (
+    Operand,
+    Size,
+    Sizes,
+    Tensor,
+    arange,
+    as_tensor,
+    clip,
+    maximum,
+    op,
+    stack,
+    unstack,
+    vector,
+    where,
+)
 
 _LEAST_TOTAL_WEIGHT = 1000 * 2.0**-23
 
@@ -80,6 +96,14 @@ _BROUGHT_INSIDE: dict[str, Callable[[Tensor, Size], Tensor]] = {
 def map_coordinates(
     x: Tensor, coordinates: Operand, *, order: int, fill_mode: str = "constant", fill_value: float = 0.0
 ) -> Tensor:
+    places = unstack(floating(tensor_of(coordinates)), 0, x.rank)
+    return _sampled(x, places, order, fill_mode, fill_value)
+
+
+def _sampled(
+    x: Tensor, places: Sequence[Tensor], order: int, fill_mode: str, fill_value: float, is_batch: bool = False
+) -> Tensor:
+    """`places` has a coordinate for each axis, or in a batch of images for the height and the width."""
     if order not in (0, 1) or fill_mode not in _BROUGHT_INSIDE:
         raise UnsupportedError(f"there is no sampling of order {order} with the fill mode {fill_mode!r}")
 
@@ -90,17 +114,54 @@ def map_coordinates(
 
     def weighted(corner: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
         given = [index for index, _ in corner]
-        inside = list(map(_BROUGHT_INSIDE[fill_mode], given, x.shape))
+        inside = list(map(_BROUGHT_INSIDE[fill_mode], given, x.shape[is_batch:]))
         weight = functools.reduce(operator.mul, (weight for _, weight in corner))
-        value = op.GatherND(x, stack(inside, -1))
+        value = op.GatherND(x, stack(inside, -1), batch_dims=int(is_batch))
+        value = value.moveaxis(-1, 0) if is_batch else value  # so that the channels broadcast
         if fill_mode == "constant":
             is_inside = functools.reduce(operator.and_, map(operator.eq, given, inside))
             value = where(is_inside, value, as_tensor(fill_value).astype(x.dtype))
         return as_tensor(weight * value.astype(weight.dtype))
 
-    places = unstack(floating(tensor_of(coordinates)), 0, x.rank)
     y = functools.reduce(operator.add, map(weighted, itertools.product(*map(neighbours, places))))
+    y = y.moveaxis(0, -1) if is_batch else y
     return (y if is_float(x.dtype) else op.Round(y)).astype(x.dtype)
+
+
+@rule("ops.ElasticTransform")
+def elastic_transform(
+    x: Tensor,
+    *,
+    alpha: float,
+    sigma: float,
+    interpolation: str,
+    fill_mode: str,
+    fill_value: float,
+    seed: int | None = None,
+    data_format: str | None = None,
+) -> Tensor:
+    """Blurred noise moves each pixel. TensorFlow draws it twice from one seed, so the move is diagonal."""
+
+    def distort(images: Tensor) -> Tensor:
+        _, height, width, _ = images.shape
+        noise = _normal(images.shape[:3], images.dtype, seed).unsqueeze(-1) * sigma
+        blurred = gaussian_blur(noise, kernel_size=[6 * int(sigma) + 1] * 2, sigma=[sigma] * 2)
+        move = alpha * blurred.squeeze(-1)
+        rows, columns = (arange(size).astype(images.dtype) for size in (height, width))
+        places = [rows.unsqueeze(1) + move, columns + move]
+        order = int(interpolation == "bilinear")
+        return _sampled(images, places, order, fill_mode, fill_value, is_batch=True)
+
+    return in_channels_last(distort, x, data_format)
+
+
+def _normal(shape: Sizes, dtype: DType, seed: int | None) -> Tensor:
+    if seed is None:
+        notify("elastic_transform without a seed is random, with Keras' distribution but not its numbers")
+        return ops.random_normal(shape, dtype)
+    key = as_tensor([seed, 0])
+    noise: Tensor = tensorflow_op("StatelessRandomNormal", vector(shape), key, dtype=dtype)
+    return noise
 
 
 @rule("ops.ScaleAndTranslate")

@@ -9,7 +9,7 @@ from onnxport import ops
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.paddle.datatypes import dtype_of
 from onnxport.formats.paddle.spellings import PIR, rule, same_as
-from onnxport.ops.complex import Complex
+from onnxport.ops.complex import Complex, holds_complex, on_each_part, part_of
 from onnxport.tensor import Tensor, full_like
 from onnxport.translation.source import SourceNode
 
@@ -41,10 +41,10 @@ def around_complex(node: SourceNode, operands: list[Any], rule: Rule) -> list[An
     operands = list(map(_in_parts_if_constant, operands))
     if kind == "cast":
         return _cast(node, operands, rule)
-    if kind in _AWARE or not _has_complex(operands):
+    if kind in _AWARE or not holds_complex(operands):
         return rule(operands)
     if kind in _OF_THE_SHAPE:
-        return rule(_part(operands, "real"))
+        return rule(part_of(operands, "real"))
     if kind in _PRODUCTS:
         a, b = map(_parts, operands)
         return [a.product(b, lambda x, y: rule([x, y])[0])]
@@ -52,7 +52,7 @@ def around_complex(node: SourceNode, operands: list[Any], rule: Rule) -> list[An
         operands = list(map(_parts, operands))
     elif kind not in _LINEAR:
         raise UnsupportedError("it cannot take complex numbers")
-    return list(map(_paired, rule(_part(operands, "real")), rule(_part(operands, "imag"))))
+    return on_each_part(rule, operands)
 
 
 def _in_parts_if_constant(x: object) -> object:
@@ -67,20 +67,6 @@ def _cast(node: SourceNode, operands: list[Any], rule: Rule) -> list[Any]:
     if isinstance(x, Complex):
         x = (x.real != 0) | (x.imag != 0) if dtype.kind == "b" else x.real
     return rule([x])
-
-
-def _has_complex(value: Any) -> bool:
-    return any(map(_has_complex, value)) if isinstance(value, list) else isinstance(value, Complex)
-
-
-def _part(value: Any, name: str) -> Any:
-    if isinstance(value, list):
-        return [_part(item, name) for item in value]
-    return getattr(value, name) if isinstance(value, Complex) else value
-
-
-def _paired(real: Any, imag: Any) -> Any:
-    return list(map(_paired, real, imag)) if isinstance(real, list) else Complex(real, imag)
 
 
 def _parts(x: Tensor | Complex) -> Complex:
