@@ -8,7 +8,7 @@ ops = paddle.vision.ops
 DETECTIONS = "Out Index:int32 NmsRoisNum:int32"
 NMS = {
     "score_threshold": 0.3,
-    "nms_top_k": 12,
+    "nms_top_k": 20,
     "keep_top_k": 15,
     "nms_threshold": 0.4,
     "background_label": -1,
@@ -38,6 +38,7 @@ def batches():
     [
         {},
         {"normalized": False, "background_label": 1},
+        {"nms_top_k": 12, "normalized": False},
         {"nms_top_k": -1, "keep_top_k": -1},
         {"nms_threshold": 0.8, "nms_eta": 0.8},
     ],

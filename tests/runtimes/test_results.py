@@ -322,6 +322,16 @@ def test_mnn_convolves_to_all_its_digits():
     assert_runs("mnn", lambda x: op.Conv(x, weights(32, 32, 3, 3)), abs(floats(1, 32, 50, 50)), atol=2e-3)
 
 
+@pytest.mark.parametrize("width", [2, 3, 4])
+@pytest.mark.parametrize("pads", [[0, 0, 0, 0], [1, 1, 1, 1], [0, 1, 1, 0]], ids=str)
+def test_mnn_convolves_in_two_halves(width, pads):
+    def function(x):
+        image = op.Conv(x, weights(6, 2, width, width), weights(6), pads=pads, group=2)
+        return image, op.Conv(x[None], weights(3, 2, 2, width, width), pads=[0, *pads[:2], 0, *pads[2:]])
+
+    assert_runs("mnn", function, IMAGE, dims=[[2, 4, None, None]])
+
+
 def test_mnn_casts_an_outer_float_in_a_loop():
     def function(x):
         return loop(

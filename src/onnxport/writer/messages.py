@@ -94,6 +94,8 @@ class _Encoder:
         self._main = main
         self._needs_ranks = needs_ranks
         self._value_names = Names([*model.input_names, *model.output_names])
+        # `verify` takes a value of such a name for the source's tensor.
+        self._source_names = {y.label.name for node in model.graph.walk() for y in node.outputs if y.label}
         self._node_names = Names()
         self._names: dict[Hashable, str] = {}
         self._symbols: dict[Symbol, str] = {}
@@ -236,9 +238,11 @@ class _Encoder:
     def _name(self, value: Tensor, *fallback: str) -> str:
         """`fallback` is the parts of a name for a value that stands for none of the source's."""
         if (name := self._names.get(value.identity)) is None:
-            label = value.label
-            wanted = label_name(label) if label and label.name else "/".join(fallback) or "constant"
-            name = self._names[value.identity] = self._value_names.unique(wanted)
+            if value.label and value.label.name:
+                name = self._value_names.unique(label_name(value.label))
+            else:
+                name = self._value_names.unique("/".join(fallback) or "constant", self._source_names)
+            self._names[value.identity] = name
             if value.data is not None:
                 self._constants.append(value)
                 self._add_initializer(name, value.data)

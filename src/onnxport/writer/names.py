@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache
 
 from onnxport.graph.nodes import Label
@@ -16,9 +16,9 @@ class Names:
         self._taken = set(reserved)
         self._suffixes = Counter[str]()
 
-    def unique(self, wanted: str) -> str:
+    def unique(self, wanted: str, avoided: Container[str] = ()) -> str:
         name = wanted
-        while name in self._taken:
+        while name in self._taken or name in avoided:
             self._suffixes[wanted] += 1
             name = f"{wanted}__{self._suffixes[wanted]}"
         self._taken.add(name)

@@ -1,14 +1,11 @@
 """What MNN's kernels get wrong in ways that no trait tells, and the ways round that suit it alone."""
 
-from collections.abc import Sequence
-
-from onnxport.base.diagnostics import accepts_differences
 from onnxport.graph.dims import Dims, is_static
 from onnxport.graph.dtypes import FLOAT32, UINT8, is_float
 from onnxport.graph.types import TensorType
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
-from onnxport.runtimes.mnn import folding, layouts
+from onnxport.runtimes.mnn import folding, layouts, winograd
 from onnxport.runtimes.narrow_numbers import NARROW_FLOATS
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
 from onnxport.runtimes.quotients import KEEP_QUOTIENTS
@@ -23,13 +20,11 @@ from onnxport.runtimes.shared_faults import (
 )
 from onnxport.runtimes.ties import ORDER_TIES, RANK_SCORES
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
-from onnxport.tensor import Tensor, builder, concat, full, op, pad, vector
+from onnxport.tensor import Tensor, builder, concat, full, op, vector
 from onnxport.tensor.nodes import Node
-from onnxport.tensor.rebuild import reapply
 
-FAULTS = Faults(
-    folding.FAULTS, layouts.FAULTS, COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING
-)
+_OWN = (folding.FAULTS, layouts.FAULTS, winograd.FAULTS)
+FAULTS = Faults(*_OWN, COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING)
 ADAPTATIONS = [PACK_SEQUENCES, NARROW_FLOATS, ORDER_TIES, RANK_SCORES, KEEP_QUOTIENTS, KEEP_WHOLE_FLOATS]
 FAULTS.of("PRelu")(has_slopes_along_other_axes)
 
@@ -115,25 +110,6 @@ def _cannot_always_go_backwards(node: Node) -> bool:
 @FAULTS.of("Conv", "ConvTranspose")
 def _takes_only_plain_volumes(node: Node) -> bool:
     return node[0].known_rank == 5 and (Window.of(node).is_dilated or not node[1].is_constant)
-
-
-@FAULTS.of("Conv")
-def _is_right_to_three_digits(node: Node) -> bool:
-    """That is Winograd's method, in tiles of 8. It is up to three times as fast, so --no-strict keeps it."""
-    if node[1].known_rank not in (4, 5) or accepts_differences():
-        return False
-    window, is_depthwise = Window.of(node), node[1].ranked_dims[1] == 1 < node.attrs["group"]
-    is_square = window.kernel[-2:] in [(width, width) for width in range(2, 8)]
-    return (
-        is_square and window.has_fixed_pads and not (window.is_strided or window.is_dilated or is_depthwise)
-    )
-
-
-@FAULTS.around(_is_right_to_three_digits)
-def with_an_oblong_kernel(x: Tensor, kernel: Tensor, *rest: Tensor, node: Node) -> Sequence[Tensor]:
-    wider = pad(kernel, [*[(0, 0)] * (kernel.rank - 1), (0, 1)])
-    window = Window.of(node).padded_by([0] * (kernel.rank - 2), [*[0] * (kernel.rank - 3), 1])
-    return reapply(node, [x, wider, *rest], **window.attributes, kernel_shape=wider.shape[2:])
 
 
 @FAULTS.of("LSTM")

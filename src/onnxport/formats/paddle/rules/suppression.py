@@ -32,6 +32,8 @@ from onnxport.tensor import (
 Overlap: TypeAlias = Callable[[Tensor, Tensor, int], Tensor]
 
 _LARGEST_GROWTH = math.log(1000 / 16)  # of a proposal over its anchor
+# Up to this many candidates get nodes of their own, and need no branch or loop, which a runtime may lack.
+_MOST_WRITTEN_OUT = 16
 
 
 class Candidates(NamedTuple):
@@ -50,12 +52,18 @@ def _best(scores: Tensor, limit: int, count: Size | None = None) -> tuple[Tensor
     return values, indices
 
 
+def _are_few(count: Size) -> bool:
+    return isinstance(count, int) and 0 < count <= _MOST_WRITTEN_OUT
+
+
 def _candidates(boxes: Tensor, scores: Tensor, threshold: float, limit: int, background: int) -> Candidates:
     """`scores` is [classes, n], and `boxes` [n, 4] or [classes, n, 4]."""
     if isinstance(width := boxes.shape[-1], int) and width != 4:
         raise UnsupportedError("boxes must have 4 coordinates; polygons are not supported")
     eligible = (scores > threshold) & (arange(scores.shape[0]) != background).unsqueeze(1)
-    needed = minimum(maximum(eligible.sum(1).max(), 1), scores.shape[1])
+    count = scores.shape[1]
+    are_few = _are_few(count if limit < 0 else minimum(count, limit))
+    needed = count if are_few else minimum(maximum(eligible.sum(1).max(), 1), count)
     values, indices = _best(where(eligible, scores, -math.inf), limit, needed)
     chosen = boxes[indices] if boxes.rank == 2 else op.GatherND(boxes, indices.unsqueeze(2), batch_dims=1)
     return Candidates(chosen, values, indices, values > threshold)
@@ -92,6 +100,14 @@ def _greedy(
         initial = [full_like(valid, False), full([scores.shape[0], 1], threshold, boxes.dtype)]
         return loop(consider, initial, trips=scores.shape[1])[:1]
 
+    def written_out() -> Tensor:
+        ranks = arange(scores.shape[1])
+        is_clear = overlap(boxes.unsqueeze(1), boxes.unsqueeze(2), margin) <= threshold
+        spared, kept = is_clear | (ranks <= ranks.unsqueeze(1)), valid
+        for turn in range(int(scores.shape[1]) - 1):
+            kept &= spared[:, turn] | ~kept[:, turn : turn + 1]
+        return kept
+
     def natively() -> list[Tensor]:
         ranked = where(valid, (scores.shape[1] - arange(scores.shape[1])).astype(FLOAT32), 0).unsqueeze(1)
         rows = op.NonMaxSuppression(
@@ -99,7 +115,10 @@ def _greedy(
         ).assume([None, 3])
         return [op.ScatterND(full_like(valid, False), rows[:, ::2], full(rows.shape[0], True))]
 
-    if boxes.dtype != FLOAT32 or not 0 < threshold <= 1 or (eta < 1 and threshold > 0.5):
+    is_adaptive = eta < 1 and threshold > 0.5
+    if _are_few(scores.shape[1]) and not is_adaptive:
+        return written_out()
+    if boxes.dtype != FLOAT32 or not 0 < threshold <= 1 or is_adaptive:
         return one_by_one()[0]
     # ONNX's operator agrees unless a box has no finite area, or is so thin that the margin decides.
     thinnest = margin * (1 / threshold - 1) / 2
@@ -166,11 +185,11 @@ def multiclass_nms(
             first = sizes[:image].sum()
             own_boxes, own_scores = (x[first : first + sizes[image]].swapaxes(0, 1) for x in (boxes, scores))
         candidates = _candidates(own_boxes, own_scores, score_threshold, nms_top_k, background_label)
-        places = op.NonZero(_greedy(candidates, nms_threshold, nms_eta, int(not normalized)).flatten())[0]
+        kept = _greedy(candidates, nms_threshold, nms_eta, int(not normalized)).flatten()
         if keep_top_k > -1:
-            places = places[_best(candidates.scores.flatten()[places], keep_top_k)[1]]
-            places = places[_ascending(places)]
-        rows, indices = _detections(candidates, places)
+            _, best = _best(where(kept, candidates.scores.flatten(), -math.inf), keep_top_k)
+            kept &= op.ScatterElements(full_like(kept, 0, FLOAT32), best, full_like(best, 1, FLOAT32)) > 0
+        rows, indices = _detections(candidates, op.NonZero(kept)[0])
         indices += first
         if not is_shared:  # then each class's boxes keep their order, and are numbered across the classes
             classes = rows[:, 0].astype(INT64)
