@@ -1,11 +1,14 @@
 """Export PyTorch programs, each with its inputs and PyTorch's answers. Run this in PyTorch's own Python.
 
-    .venv-torch/bin/python benchmarks/pytorch_programs.py opinfo FOLDER [COUNT]   # needs expecttest
-    .venv-torch/bin/python benchmarks/pytorch_programs.py published FOLDER        # transformers and timm
+    .venv-torch/bin/python benchmarks/pytorch_programs.py opinfo FOLDER [COUNT [DTYPE [free]]]
+    .venv-torch/bin/python benchmarks/pytorch_programs.py published FOLDER   # transformers and timm
+    .venv-torch/bin/python benchmarks/pytorch_programs.py decomposed FOLDER EXPORTED
 
-A program that is in the folder already is left alone. compare_pytorch.py converts them.
+The first needs expecttest. A program that is in the folder already is left alone.
+compare_pytorch.py converts them.
 """
 
+import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -42,9 +45,10 @@ def save(stem, program, example, inputs, shapes=None):
     may_draw = any(torch.Tag.nondeterministic_seeded in each for each in tags)
     torch.export.save(exported, f"{stem}.pt2")
     np.savez(f"{stem}.npz", may_draw=may_draw, **arrays)
+    return exported
 
 
-def save_samples(stem, info, samples):
+def save_samples(stem, info, samples, is_free):
     """As one program, which calls the operator on each."""
     leaves, tree = pytree.tree_flatten([((each.input, *each.args), each.kwargs) for each in samples])
 
@@ -54,25 +58,39 @@ def save_samples(stem, info, samples):
         return [info.op(*args, **kwargs) for args, kwargs in calls]
 
     tensors = [x for x in leaves if torch.is_tensor(x)]
-    save(stem, Program(call), tensors, tensors)
+    shapes = (tuple(dict.fromkeys(range(x.ndim), FREE) for x in tensors),)
+    save(stem, Program(call), tensors, tensors, shapes if is_free and tensors else None)
 
 
-def opinfo(folder, count="1"):
-    """Of each operator, so many float32 samples: the first, and others evenly spaced after it."""
+def opinfo(folder, count="1", dtype="float32", sizes="fixed"):
+    """Of each operator, so many samples: the first, and others evenly spaced after it."""
     from torch.testing._internal.common_methods_invocations import op_db
 
+    dtype = getattr(torch, dtype)
     for info in op_db:
         stem = folder / "-".join(filter(None, [info.name, info.variant_test_name]))
         is_done = Path(f"{stem}.npz").exists()
-        if is_done or info.name in UNDEFINED or torch.float32 not in info.supported_dtypes("cpu"):
+        if is_done or info.name in UNDEFINED or dtype not in info.supported_dtypes("cpu"):
             continue
         try:
             # A generator that is left unfinished switches the gradient mode when it is collected.
-            samples = list(info.sample_inputs("cpu", torch.float32))
+            samples = list(info.sample_inputs("cpu", dtype))
             chosen = np.unique(np.linspace(0, len(samples) - 1, int(count), dtype=int))
-            save_samples(stem, info, [samples[index] for index in chosen])
+            save_samples(stem, info, [samples[index] for index in chosen], sizes == "free")
         except Exception as error:
             print(stem.name, "does not export:", type(error).__name__, flush=True)
+
+
+def decomposed(folder, exported):
+    """The programs of another folder, in Core ATen."""
+    for answers in sorted(Path(exported).glob("*.npz")):
+        source = answers.with_suffix(".pt2")
+        try:
+            if not (folder / answers.name).exists():
+                torch.export.save(torch.export.load(source).run_decompositions(), folder / source.name)
+                shutil.copy(answers, folder)
+        except Exception as error:
+            print(source.stem, "does not decompose:", type(error).__name__, flush=True)
 
 
 def published(folder):
@@ -141,4 +159,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
-    {"opinfo": opinfo, "published": published}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+    commands = {"opinfo": opinfo, "published": published, "decomposed": decomposed}
+    commands[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -104,6 +104,26 @@ def test_zeta_and_polygamma_at_their_poles_and_below_zero():
     )
 
 
+def test_tails_and_the_incomplete_gamma_function():
+    check(lambda x: each(torch.special, "erfcx log_ndtr", x), floats(60, low=-9, high=40), atol=1e-30)
+    check(torch.igamma, abs(X), abs(Y))
+
+
+def test_common_divisors():
+    check(lambda i, j: each(torch, "gcd lcm", i, j), ints(4, 9, low=-30, high=30), ints(9, low=-4, high=13))
+
+
+def test_windows_and_frequencies():
+    def made(x):
+        return [
+            [torch.kaiser_window(7, False, 5.0), torch.bartlett_window(7, False)],
+            each(torch, "kaiser_window bartlett_window", 6) + each(torch, "kaiser_window bartlett_window", 1),
+            each(torch.fft, "fftfreq rfftfreq", 5, 0.5) + each(torch.fft, "fftfreq rfftfreq", 4),
+        ]
+
+    check(made, X)
+
+
 def test_polynomials():
     kinds = [f"{shift}chebyshev_polynomial_{kind}" for shift in ("", "shifted_") for kind in "tuvw"]
     kinds += "hermite_polynomial_h hermite_polynomial_he laguerre_polynomial_l legendre_polynomial_p".split()
@@ -215,6 +235,8 @@ def test_random_numbers_have_their_distributions():
             *[F.dropout(x * 0 + 1, 0.2), F.dropout1d((x * 0 + 1)[None, :, None], 0.2)],
             *each(F, "alpha_dropout feature_alpha_dropout", x[None] / 2, 0.3, True),
             F.rrelu(x * 0 - 1, training=True),
+            aten.rrelu_with_noise_functional(x * 0 - 1, x, 0.2, 0.4, True)[0],
+            *[x.clone().log_normal_(-1, 0.3), x.clone().geometric_(0.6), x.clone().cauchy_(1, 2).atan()],
             torch.multinomial(torch.tensor([1.0, 0, 3]), size[0], True),
             torch.multinomial(torch.tensor([1.0, 0, 3, 9]).expand(size[0], 4), 2)[:, 1],
         ]

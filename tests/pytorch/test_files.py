@@ -82,6 +82,16 @@ def test_a_pickle_runs_nothing(members, tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
+def test_a_subclass_is_refused_with_the_way_round(members):
+    def weights():
+        from torch.testing._internal.two_tensor import TwoTensor
+
+        return {"0.weight": TwoTensor(torch.ones(1), torch.ones(1))}
+
+    with pytest.raises(UnsupportedError, match=r"subclass.*run_decompositions"):
+        onnxport.convert(pickled_forms(members, _saved(weights))[0])
+
+
 def test_a_weight_must_lie_in_its_storage(members):
     index = "model/data/weights/model_weights_config.json"
     for key, value in [("storage_offset", {"as_int": 99}), ("strides", [{"as_int": -1}, {"as_int": 1}])]:

@@ -279,6 +279,43 @@ def test_backward_operators():
     check(backward, IMAGE, floats(2, 4, 7, 6, seed=1), skip=True, atol=1e-4)
 
 
+@pytest.mark.parametrize("has_bias", [True, False])
+def test_a_projected_lstm(has_bias):
+    def make():
+        return nn.LSTM(4, 5, 2, has_bias, True, bidirectional=has_bias, proj_size=3)
+
+    check(make, floats(2, 6, 4), free=[[0]], more=[[floats(3, 6, 4)]], is_factory=True, skip=True)
+
+
+def test_each_expert_takes_its_own_rows():
+    def declare():
+        library = torch.library.Library("transformers", "FRAGMENT")
+        library.define("grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs) -> Tensor")
+        library.impl("grouped_mm_fallback", torch._grouped_mm, "CPU")
+        library.impl("grouped_mm_fallback", lambda x, w, _: x.new_empty(len(x), w.shape[2]), "Meta")
+        torch.experts = library  # which must outlive this call
+
+    def routed(x, w, ends):
+        halves = x.bfloat16(), w.bfloat16()
+        return [
+            torch.ops.transformers.grouped_mm_fallback(x, w, ends),
+            torch._grouped_mm(*halves, ends).float(),
+            torch._grouped_mm(halves[1], halves[1]).float(),
+        ]
+
+    TORCH.call(declare)
+    x, w = np.round(floats(5, 8)), np.round(floats(3, 8, 8))
+    check(routed, x, w, np.int32([2, 2, 5]), more=[[x, w, np.int32([0, 5, 5])]])
+
+
+def test_antialiasing_between_corners():
+    def resized(x):
+        ways = [(size, mode) for size in [(3, 11), (1, 6)] for mode in ("bilinear", "bicubic")]
+        return [F.interpolate(x, size, None, mode, True, antialias=True) for size, mode in ways]
+
+    check(resized, IMAGE, skip=True)
+
+
 def _stand_ins():
     """torchvision's wheels do not load beside PyTorch's CPU build, so these stand for its operators."""
     import torch
@@ -289,6 +326,28 @@ def _stand_ins():
         "roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, "
         "SymInt pooled_width, int sampling_ratio, bool aligned) -> Tensor"
     )
+    library.define(
+        "roi_pool(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, "
+        "SymInt pooled_width) -> Tensor"
+    )
+    library.define(
+        "deform_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, int stride_h, "
+        "int stride_w, int pad_h, int pad_w, int dilation_h, int dilation_w, int groups, int offset_groups, "
+        "bool use_mask) -> Tensor"
+    )
+
+    def roi_pool(x, rois, scale, *size):
+        boxes = zip(rois[:, 0].long(), (rois[:, 1:] * scale + 0.5).long(), strict=True)
+        return torch.stack(
+            [F.adaptive_max_pool2d(x[k, :, t : b + 1, a : z + 1], size) for k, (a, t, z, b) in boxes]
+        )
+
+    def deform_conv2d(x, weight, offset, mask, bias, *settings):
+        """For the same whole offsets everywhere, and the same mask."""
+        down, right = offset[0, :2, 0, 0].long().tolist()
+        stride, (high, wide), dilation = settings[:2], settings[2:4], settings[4:6]
+        moved = F.pad(x, (wide - right, wide + right, high - down, high + down)) * mask.mean() ** settings[8]
+        return F.conv2d(moved, weight, bias, stride, 0, dilation, settings[6])
 
     def nms(boxes, scores, threshold):
         kept, areas = [], (boxes[:, 2:] - boxes[:, :2]).prod(1)
@@ -313,6 +372,12 @@ def _stand_ins():
     def fake_nms(boxes, *_):
         return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 
+    library.impl("roi_pool", roi_pool, "CPU")
+    library.impl("roi_pool", lambda x, rois, _, *size: x.new_empty(len(rois), x.shape[1], *size), "Meta")
+    library.impl("deform_conv2d", deform_conv2d, "CPU")
+    library.impl(
+        "deform_conv2d", lambda x, w, offset, *_: x.new_empty(len(x), len(w), *offset.shape[2:]), "Meta"
+    )
     library.impl("nms", nms, "CPU")
     library.impl("roi_align", roi_align, "CPU")
     torch.library.register_fake("torchvision::nms", fake_nms, lib=library)
@@ -332,12 +397,25 @@ def test_boxes():
         lambda x, rois, scores: [
             torch.ops.torchvision.nms(rois[:, 1:], scores, 0.4),
             [torch.ops.torchvision.roi_align(x, rois, 0.5, 2, 3, 2, aligned) for aligned in (True, False)],
+            torch.ops.torchvision.roi_pool(x, rois, 0.5, 2, 2),
         ],
         IMAGE,
         rois,
         floats(12),
         skip=True,
     )
+
+    def deformed(x, weight):
+        offset, mask = (
+            torch.tensor([1.0, -2]).repeat(6)[:, None, None].expand(2, 12, 4, 2),
+            x.new_full((2, 6, 4, 2), 0.5),
+        )
+        operands = x, weight, offset, mask, weight[:, 0, 0, 0]
+        return [
+            torch.ops.torchvision.deform_conv2d(*operands, 2, 1, 1, 0, 1, 4, 2, 1, m) for m in (True, False)
+        ]
+
+    check(deformed, IMAGE, floats(4, 2, 3, 2), skip=True, opset=19)
 
 
 def test_an_embedding_shortens_the_rows_that_it_reads():
@@ -373,3 +451,26 @@ def test_quantization():
 
     ties = (np.arange(-60, 60, dtype="f") * np.float32(0.05)).repeat(4).reshape(-1, 4, 1)
     check(rounded, ties, np.arange(-20, 20, dtype="int8").reshape(5, 4, 2))
+
+
+def test_quantization_that_follows_the_data():
+    TORCH.call(lambda: __import__("torch.ao.quantization.fx._decomposed") and None)
+
+    def rounded(x):
+        library, limits = torch.ops.quantized_decomposed, (-128, 127, torch.int8)
+        by_row = library.choose_qparams_per_token_asymmetric(x, torch.int8)
+        by_group = torch.linspace(0.01, 0.1, 10).view(5, 2), torch.arange(10).view(5, 2)
+        codes = library.quantize_per_token(x, *by_row, *limits)
+        groups = library.quantize_per_channel_group(x, *by_group, *limits, 4)
+        return [
+            [by_row, codes, groups, library.dequantize_per_token(codes, *by_row, *limits, torch.float32)],
+            [
+                library.dequantize_per_channel_group(groups, by_group[0], zeros, *limits, 4, torch.float32)
+                for zeros in (None, by_group[1])
+            ],
+            library.choose_qparams.tensor(x, -128, 127, 1e-3, torch.int8),
+            library.choose_qparams_symmetric.tensor(x, 0, 255, 1e-3, torch.uint8),
+        ]
+
+    x = floats(5, 8)
+    check(rounded, x, more=[[abs(x)], [x * 0], [x - 2]], skip=["nan", "inf", "-inf", "mixed", "extremes"])

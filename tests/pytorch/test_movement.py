@@ -1,7 +1,7 @@
 """Views, joins, pads and indexing."""
 
 from tests.kit.data import bools, floats
-from tests.kit.pytorch import F, aten, check, each, torch
+from tests.kit.pytorch import F, aten, check, each, nn, torch
 
 X = floats(4, 6, 6)
 
@@ -181,3 +181,17 @@ def test_a_tensor_with_no_axes_has_an_axis_to_work_along():
         floats(),
         skip=True,
     )
+
+
+def test_padded_strided_and_masked_movements():
+    def moved(x):
+        rows, mask = torch.tensor([9, -1, 0]), torch.tensor([False, True, True])[:, None, None]
+        return [
+            [nn.utils.rnn.pad_sequence([x[0], x[1, :2]], True, 2, side) for side in ("left", "right")],
+            nn.utils.rnn.pad_sequence([x[0, :1], x[1]]),
+            x.as_strided_scatter(x[0, :2], (2, 6), (40, 3), 5),
+            aten._unsafe_masked_index(x, mask, [rows], 7),
+            aten._unsafe_masked_index_put_accumulate(x, mask, [rows], x[:3]),
+        ]
+
+    check(moved, X)

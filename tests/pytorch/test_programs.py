@@ -59,14 +59,60 @@ def test_writes_that_run_decompositions_itself_gets_wrong():
     check(spread, X, skip=True)
 
 
-def test_a_write_that_cannot_be_followed_is_refused():
+@pytest.mark.parametrize("decompose", [False, True])
+def test_a_write_is_seen_through_strides_and_bits(decompose):
     def strided(x):
+        y = x.t() * 2
+        windows, diagonal = y.as_strided((3, 2), (1, 1)), torch.einsum("ii->i", y[:3])
+        y.as_strided((2, 2), (4, 1), 1)[:, 1].zero_()
+        diagonal.add_(1)
+        y[1].view(torch.int32).bitwise_and_(2**31 - 1)
+        return [y, windows, diagonal]
+
+    check(strided, X, decompose=decompose, skip=True, opset=26)
+
+
+def test_a_write_is_seen_in_grids_and_in_rows_that_the_data_picks():
+    def picked(x):
+        y, rows = x * 2, x[x[:, 0] > 0]
+        grids = [torch.meshgrid(y[0], y[1], indexing="xy"), torch.broadcast_tensors(x, y[0])]
+        y.neg_()
+        rows.reshape(-1, 2)[:, 0].clamp_(0, 1)
+        return [grids, rows]
+
+    check(picked, X, more=[[-X]], skip=True)
+
+
+def test_a_write_that_cannot_be_followed_is_refused():
+    def turned(x):
         y = x * 2
-        y.as_strided((2,), (3,)).zero_()
+        torch.einsum("ji", y)[0].zero_()
         return y
 
-    with pytest.raises(UnsupportedError, match=r"as_strided may share.*run_decompositions"):
-        onnxport.convert(save(strided, X))
+    def repeated(x):
+        z = torch.complex(x, x)
+        z.expand(2, 3, 4).real[0].zero_()
+        return z
+
+    for function, view in [(turned, "einsum"), (repeated, "expand")]:
+        with pytest.raises(UnsupportedError, match=rf"{view} may share.*run_decompositions"):
+            onnxport.convert(save(function, X))
+
+
+def _autocast(x, weight):
+    with torch.autocast("cpu", torch.bfloat16):
+        y = F.linear(x, weight)
+        with torch.autocast("cpu", enabled=False):
+            exact = F.linear(x, weight)
+        normal = F.layer_norm(x.bfloat16(), [4], weight[0])
+        return [y.float(), exact, F.mse_loss(y, y * 3), normal.float(), torch.cat([y, x], 1)]
+
+
+def test_autocast_rounds_what_pytorch_rounds():
+    """The products are sums of few bits, so that no order of summation changes them."""
+    x, weight = np.round(X * 2) + np.float32(2**-10), np.round(floats(2, 4) * 2) * np.float32(1 + 2**-9)
+    check(_autocast, x, weight, skip=True)
+    assert onnxport.convert(save(_autocast, x, weight), verify=True, python=PYTHON).verification
 
 
 def _stream():

@@ -3,9 +3,12 @@
 import math
 
 import numpy as np
+import pytest
 
+import onnxport
+from onnxport import UnsupportedError
 from tests.kit.data import bools, floats, ints
-from tests.kit.pytorch import F, aten, check, each, torch
+from tests.kit.pytorch import F, aten, check, each, save, torch
 
 X, Y = floats(3, 4, 5), floats(3, 4, 5, seed=1)
 
@@ -136,6 +139,45 @@ def test_linear_algebra():
     )
 
 
+def test_factors():
+    def factored(a, b):
+        linalg = torch.linalg
+        packed, pivots = linalg.lu_factor(a)
+        return [
+            [packed, pivots, *linalg.lu(b), *linalg.lu(b.mT), *torch.lu_unpack(packed, pivots)],
+            [linalg.lu_solve(packed, pivots, b.mT, left=False, adjoint=flag) for flag in (False, True)],
+            [b.lu_solve(packed, pivots), *b.triangular_solve(a, False, True, True)],
+            [linalg.cond(a, p) for p in (None, -2, 1, "fro")],
+            [linalg.tensorsolve(a[0], b[0, :, 0], [0]), torch.ormqr(b, b[:, 0], a, False, True)],
+            [linalg.pinv(b, rtol=torch.tensor(0.6)), linalg.matrix_rank(b, 1.0)],
+            [linalg.svd(b, False).S, b.svd(False).S, b.svd(compute_uv=False).S, linalg.eigh(a, "U")[0]],
+            [aten._linalg_svd(b, True, False)[1], aten._linalg_eigh(a, "L", False)[0]],
+        ]
+
+    check(factored, floats(2, 3, 3), floats(2, 3, 2), skip=True, rtol=1e-3, atol=1e-4)
+
+
+def test_vectors_with_no_defined_sign_must_be_accepted():
+    def rebuilt(a):
+        (u, s, vh), (values, vectors), old = torch.linalg.svd(a), torch.linalg.eigh(a), a.svd()
+        return [u * s @ vh, vectors * values @ vectors.T, old.U @ old.V.T, torch.linalg.inv(a)]
+
+    with pytest.raises(UnsupportedError, match=r"other signs.*--no-strict"):
+        onnxport.convert(save(rebuilt, X[0, :, :4]))
+    for decompose in (False, True):
+        check(rebuilt, X[0, :, :4], decompose=decompose, skip=True, atol=1e-4, strict=False, warns="signs")
+
+
+def test_slopes_powers_and_modes():
+    check(lambda x: [torch.gradient(x), torch.gradient(x, spacing=[2.0, 0.5], dim=[2, 0], edge_order=2)], X)
+    check(lambda x: [torch.vander(x), torch.vander(x, 3, True)], floats(9))
+    check(lambda x: aten._trilinear(x[0], x, x[1], [1, 3], [0], [1, 2], [2, 3]), X[..., :4])
+    check(
+        lambda x: [x.mode(0, True)[0], x.mode()[0], x.unique(True, True, True, 0), x.unique(dim=1)],
+        np.array([[1, 1, 2, 2, 2, 0], [3, 3, 1, 1, 0, 0], [1, 1, 2, 2, 2, 0]], "f"),
+    )
+
+
 def test_losses():
     def losses(x, y):
         signs, classes, weights = (
@@ -159,6 +201,8 @@ def test_losses():
             F.cosine_embedding_loss(x, y, signs, -0.2, reduction="none"),
             F.triplet_margin_loss(x, y, y.flip(0), 2, 1, 0.1, True, reduction="none"),
             [F.nll_loss(x, classes, **options, reduction="sum"), aten.nll_loss(x, classes)],
+            F.multi_margin_loss(x, classes, 2, 0.5, weights, reduction="none"),
+            F.multilabel_margin_loss(x, torch.tensor([3, 0, -1, 1, 0]).expand(4, 5), reduction="none"),
             F.cross_entropy(x, classes, **options, label_smoothing=0.2),
             F.cross_entropy(x, y, weights, reduction="none", label_smoothing=0.2),
         ]

@@ -34,3 +34,11 @@ def _same_bits(x: Tensor, dtype: DType) -> Tensor:
     if x.dtype == dtype or not (is_float(x.dtype) or is_float(dtype)):
         return x.astype(dtype)
     return op.BitCast(x, to=dtype)
+
+
+def bitcast_last_axis(x: Tensor, dtype: DType) -> Tensor:
+    """As numpy's `view`: the last axis shrinks or grows with the width of the type."""
+    pieces = dtype.itemsize // x.dtype.itemsize
+    if pieces > 1:
+        return bitcast(x.reshape(*x.shape[:-1], x.shape[-1] // pieces, pieces), dtype)
+    return bitcast(x, dtype) if pieces else bitcast(x, dtype).flatten(-2)

@@ -1,6 +1,7 @@
 """From a graph in JSON to a source graph."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -9,11 +10,12 @@ from onnxport.base.errors import InvalidModelError, UnsupportedError
 from onnxport.base.limits import DEEPEST_NESTING
 from onnxport.formats.documents import require
 from onnxport.formats.pytorch import forms
+from onnxport.formats.pytorch.autocast import is_cast_first, is_half
 from onnxport.formats.pytorch.memory import Memory
 from onnxport.formats.pytorch.schema import LITERALS, Json, chosen, type_of
 from onnxport.formats.pytorch.sharing import ALWAYS, Sharing, may_share, memory_order, sharing
 from onnxport.formats.pytorch.spellings import CHECKS, Spelling, spelling
-from onnxport.graph.dtypes import BOOL, FLOAT64, INT64
+from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, DType
 from onnxport.graph.types import TensorType
 from onnxport.translation.source import Reference, SourceGraph, SourceNode, names_in
 
@@ -25,6 +27,8 @@ _LISTS = frozenset("as_sym_ints as_sym_floats as_sym_bools as_optional_tensors".
 _TENSORS = frozenset("as_tensor as_tensors as_optional_tensors".split())
 # Arguments that are operands even where they are plain numbers. Those of a higher operator have no name.
 _OPERANDS = frozenset(["self", "other", "exponent", ""])
+# Tensors that may follow the operands with others left out between.
+_KEYWORDS = frozenset(["out", "atol", "rtol"])
 # They say where a result is kept, or repeat what its metadata says.
 _PLACEMENT = frozenset("dtype device layout pin_memory memory_format non_blocking copy".split())
 # The argument that says whether a normalisation moves its running statistics.
@@ -33,7 +37,9 @@ _TRACKING = {
     "aten._native_batch_norm_legit": "training",
     "aten.instance_norm": "use_input_stats",
 }
-_OF_MEMORY = frozenset("as_strided as_strided_copy sym_stride sym_storage_offset".split())
+# The first of each one's results that holds vectors of no defined sign. Values and vectors take turns.
+_VECTORS = {"aten.svd": 0, "aten.linalg_svd": 0, "aten._linalg_svd": 0, "aten.linalg_eigh": 1}
+_OF_MEMORY = frozenset("as_strided as_strided_copy as_strided_scatter sym_stride sym_storage_offset".split())
 _STATISTICS = ("running_mean", "running_var")
 _Entry = TypeVar("_Entry")
 
@@ -54,11 +60,13 @@ class GraphReader:
         self.types: dict[str, TensorType] = Declared()
         self._metas: dict[str, Json] = Declared()
         self._depth = depth
+        self._has_halves = False
 
     def declare(self, graph: Json, scope: str = "") -> None:
         require(graph, forms.GRAPH, "a graph")
         for name, meta in graph["tensor_values"].items():
             self._metas[scope + name], self.types[scope + name] = meta, type_of(meta)
+            self._has_halves = self._has_halves or is_half(self.types[scope + name].dtype)
         for table, dtype in _NUMBERS.items():
             self.types |= {scope + name: TensorType(dtype, ()) for name in graph.get(table, ())}
 
@@ -106,6 +114,15 @@ class GraphReader:
             return tuple(map(self.memory.read, reference))
         return reference and self.memory.read(reference)
 
+    def _operand(self, reference: Reference, op: str, dtype: DType | None) -> Reference:
+        """Its present value, as an operator whose result has this type takes it."""
+        if not self._has_halves or dtype is None or reference is None:
+            return self._present(reference)
+        if isinstance(reference, tuple):
+            return tuple(str(self._operand(name, op, dtype)) for name in reference)
+        is_cast = reference in self.types and is_cast_first(op, self.types[reference].dtype, dtype)
+        return self.memory.read_as(reference, dtype) if is_cast else self.memory.read(reference)
+
     def _results(self, node: Json, scope: str) -> list[str]:
         return names_in(self._reference(output, scope) for output in node["outputs"])
 
@@ -116,11 +133,6 @@ class GraphReader:
         block = _content(arguments[position], "as_graph")
         graph, inner = block["graph"], f"{scope}{block['name']}/"
         self.declare(graph, inner)
-        is_autocast = position > 1 and _content(arguments[2], "as_bool")
-        if is_autocast and self._has_tensors_on(_content(arguments[0], "as_string"), graph):
-            raise UnsupportedError(
-                "autocast's casts are not in the program; export it after run_decompositions()"
-            )
         if len(graph["inputs"]) != len(arguments) - position - 1:
             raise InvalidModelError("the program is damaged: a block does not take its operands")
         for parameter, argument in zip(graph["inputs"], arguments[position + 1 :], strict=True):
@@ -128,10 +140,6 @@ class GraphReader:
         self.run(graph, inner)
         for name, result in zip(self._results(node, scope), graph["outputs"], strict=False):
             self.memory.identify(name, self.name(result, inner))
-
-    @staticmethod
-    def _has_tensors_on(device: str, graph: Json) -> bool:
-        return any(meta["device"]["type"] == device for meta in graph["tensor_values"].values())
 
     def _subgraph(self, graph: Json) -> SourceGraph:
         reader = GraphReader(self._depth + 1)
@@ -153,7 +161,8 @@ class GraphReader:
             if kind == "as_graph":
                 bodies.append(self._subgraph(content["graph"]))
                 continue
-            is_leading = is_leading and key != "out" and (kind in _TENSORS or key in _OPERANDS or is_python)
+            is_operand = kind in _TENSORS or key in _OPERANDS or is_python
+            is_leading = is_leading and is_operand and key not in _KEYWORDS
             if is_leading or spelt.op.startswith("higher_order."):
                 operands.append(self._reference(item["arg"], scope))
                 named[key] = operands[-1]
@@ -164,14 +173,16 @@ class GraphReader:
         results = self._results(node, scope)
         leading = list(named)[: len(operands)]
         target = operands[0] if spelt.is_in_place and operands else named.get("out")
+        facts = self._facts(spelt, operands, results, tuple(bodies))
+        taken = partial(self._operand, op=spelt.op, dtype=facts["dtype"])
         added = SourceNode(
             spelt.op,
             results[0] if results else spelt.op,
-            list(map(self._present, operands)),
+            list(map(taken, operands)),
             results,
             {key: value for key, value in attrs.items() if not (spelt.stem and key in _PLACEMENT)},
-            {key: self._present(x) for key, x in named.items() if key not in (*leading, "out")},
-            self._facts(spelt, operands, results, tuple(bodies)),
+            {key: taken(x) for key, x in named.items() if key not in (*leading, "out")},
+            facts,
             # An operator that gives nothing is there for what it writes.
             has_effect=not any(name in self.types for name in results),
         )
@@ -184,6 +195,9 @@ class GraphReader:
             self._share(added, spelt.stem, attrs, names_in([next(iter(named.values()))]))
         elif attrs.get(_TRACKING.get(spelt.op, "")) and named.keys() >= set(_STATISTICS):
             self._track(added, [named[key] for key in _STATISTICS])
+        elif spelt.op in _VECTORS:
+            for name in results[_VECTORS[spelt.op] :: 2]:
+                self.memory.pass_through(name, "vectors")
 
     def _facts(
         self, spelt: Spelling, operands: list[Reference], results: list[str], bodies: tuple[SourceGraph, ...]
@@ -209,8 +223,7 @@ class GraphReader:
             if kind is Sharing.SAME:
                 self.memory.identify(name, parent)
             elif kind is not Sharing.COPY:
-                is_certain = kind is Sharing.VIEW and isinstance(next(iter(node.inputs), None), str)
-                self.memory.add_view(name, parent, node, position, is_certain)
+                self.memory.add_view(name, parent, node, position, is_certain=kind is Sharing.VIEW)
 
     def _track(self, norm: SourceNode, statistics: list[Reference]) -> None:
         """A normalisation that trains writes to its running statistics, though its name does not say so."""

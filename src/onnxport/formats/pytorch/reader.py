@@ -12,6 +12,7 @@ from onnxport.formats.pytorch import forms, interface, memory
 from onnxport.formats.pytorch.archive import Archive
 from onnxport.formats.pytorch.graphs import Declared, GraphReader
 from onnxport.formats.pytorch.rules import around
+from onnxport.formats.pytorch.rules.factors import with_open_signs
 from onnxport.formats.pytorch.rules.normalisation import running_statistics
 from onnxport.formats.pytorch.schema import LITERALS, Json, chosen
 from onnxport.formats.pytorch.storages import Stored
@@ -40,6 +41,7 @@ _OWN_RULES: dict[str, Callable[..., Any]] = {
     "read buffer": _read_state,
     "assign buffer": _assign_state,
     "running statistics": running_statistics,
+    "vectors": with_open_signs,
     **memory.OWN_RULES,
 }
 

@@ -18,6 +18,12 @@ from typing import Any
 import torch
 
 _MODULES = {"torch": torch, "_operator": operator, "math": math}
+# The modules that register the operators of each namespace.
+_LIBRARIES = {
+    "torchvision": "torchvision",
+    "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
+    "transformers": "transformers.integrations.moe",
+}
 _FORMATS = [None, torch.contiguous_format, torch.channels_last, torch.channels_last_3d, torch.preserve_format]
 _LISTS = ("as_sym_ints", "as_sym_floats", "as_sym_bools", "as_optional_tensors")
 _UNIONS = ("as_sym_int", "as_sym_float", "as_sym_bool", "as_optional_tensor")
@@ -35,10 +41,9 @@ class Runner:
         with zipfile.ZipFile(model["path"]) as archive:
             self._module = json.loads(archive.read(model["program"]))["graph_module"]
             self._stored = {k: x for index in model["indexes"] for k, x in self._load(archive, index).items()}
-        if any("torchvision" in target for target in model["targets"]):
-            import torchvision  # noqa: F401  # which registers its operators
-        if any("quantized_decomposed" in target for target in model["targets"]):
-            importlib.import_module("torch.ao.quantization.fx._decomposed")
+        for namespace, library in _LIBRARIES.items():
+            if any(target.startswith(f"torch.ops.{namespace}.") for target in model["targets"]):
+                importlib.import_module(library)
 
     def _load(self, archive: zipfile.ZipFile, index: str) -> Any:
         def unpickled(member: str) -> Any:
@@ -183,7 +188,8 @@ def _higher(name: str, values: list[Any]) -> Any:
             stacked.append(results[len(carried) :])
         return [*carried, *map(torch.stack, zip(*stacked))]
     position = next(k for k, value in enumerate(values) if callable(value))
-    return values[position](*values[position + 1 :], is_block=True)
+    with torch.autocast(*values[:3]) if name == "wrap_with_autocast" else contextlib.nullcontext():
+        return values[position](*values[position + 1 :], is_block=True)
 
 
 def _specs(specs: list[dict[str, Any]]) -> list[tuple[str, Any]]:

@@ -16,12 +16,17 @@ ALWAYS = frozenset(
 _RESHAPES = frozenset("reshape reshape_as flatten".split())
 _CONVERSIONS = frozenset("to type_as contiguous".split())
 _DROPOUTS = frozenset("dropout feature_dropout alpha_dropout feature_alpha_dropout".split())
+_OTHER_VIEWS = frozenset("as_strided view_as_real view_as_complex imag broadcast_tensors meshgrid".split())
+_PARTS = frozenset("real conj _conj".split())  # of a real tensor, they give the tensor itself
 # A write through one of these is not followed.
-_OBSCURE = frozenset(
-    """as_strided real imag conj _conj view_as_real view_as_complex broadcast_tensors meshgrid einsum
-    sum_to_size resize resize_as cartesian_prod""".split()
+_OBSCURE = frozenset("sum_to_size resize resize_as cartesian_prod".split())
+# They may be a copy of a complex tensor, or conjugate it.
+_OBSCURE_IF_COMPLEX = frozenset("resolve_conj resolve_neg mH matrix_H adjoint".split())
+_MAY_SHARE = (
+    ALWAYS | _RESHAPES | _CONVERSIONS | _DROPOUTS | _OTHER_VIEWS | _PARTS | _OBSCURE | {"ravel", "einsum"}
 )
 _COMPLEX = (10, 11)
+_TWO = {"as_int": 2}
 
 
 class Sharing(enum.Enum):
@@ -32,9 +37,7 @@ class Sharing(enum.Enum):
 
 
 def may_share(stem: str) -> bool:
-    return stem == "ravel" or any(
-        stem in kind for kind in (ALWAYS, _RESHAPES, _CONVERSIONS, _DROPOUTS, _OBSCURE)
-    )
+    return stem in _MAY_SHARE
 
 
 def sharing(stem: str, attrs: Mapping[str, object], operand: Json, result: Json) -> Sharing:
@@ -46,19 +49,36 @@ def sharing(stem: str, attrs: Mapping[str, object], operand: Json, result: Json)
         return Sharing.COPY
     if stem in _CONVERSIONS and operand["strides"] == result["strides"]:
         return Sharing.SAME
-    if stem in _OBSCURE or is_retyped or result["dtype"] in _COMPLEX:
+    if stem in _PARTS:
+        return Sharing.VIEW if operand["dtype"] in _COMPLEX else Sharing.SAME
+    if stem == "einsum":
+        taken, arrow, given = str(attrs.get("equation")).partition("->")
+        return Sharing.VIEW if arrow and set(taken) <= {*given, " "} else Sharing.UNKNOWN
+    if stem in _OBSCURE or (stem in _OBSCURE_IF_COMPLEX and operand["dtype"] in _COMPLEX):
         return Sharing.UNKNOWN
-    if stem in ALWAYS:
+    if stem in ALWAYS or stem in _OTHER_VIEWS:
         return Sharing.VIEW
+    return _sharing_by_strides(stem, operand, result)
+
+
+def _sharing_by_strides(stem: str, operand: Json, result: Json) -> Sharing:
     before, after = layout_of(operand), layout_of(result)
     if before is None or after is None:
-        return Sharing.UNKNOWN
+        return Sharing.VIEW if stem not in _CONVERSIONS and _has_whole_rows(operand) else Sharing.UNKNOWN
     if stem == "ravel":
         return Sharing.VIEW if _runs(before) in ([], [(math.prod(before.sizes), 1)]) else Sharing.COPY
     # A copy is made only where no strides could give these elements in this order.
     if _runs(before) != _runs(after):
         return Sharing.COPY
     return Sharing.VIEW if stem in _RESHAPES else Sharing.SAME
+
+
+def _has_whole_rows(meta: Json) -> bool:
+    """Whether a tensor is contiguous, however many rows the data gives it."""
+    axes = [axis for axis in zip(meta["sizes"], meta["strides"], strict=True) if axis[0] != {"as_int": 1}]
+    sizes, strides = [size for size, _ in axes], [stride for _, stride in axes]
+    layout = layout_of({"sizes": [_TWO, *sizes[1:]], "strides": strides, "storage_offset": _TWO})
+    return bool(axes) and layout is not None and _runs(layout) == [(math.prod(layout.sizes), 1)]
 
 
 def _runs(layout: Layout) -> list[tuple[int, int]]:

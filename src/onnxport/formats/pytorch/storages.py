@@ -87,6 +87,11 @@ class _Records(pickle.Unpickler):
                 )
             case "torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state":
                 return lambda tensor, *_: tensor
+            case "torch._tensor", "_rebuild_from_type_v2":
+                raise UnsupportedError(
+                    f"{self._what} holds a tensor of a subclass, whose code is not in the file; export the "
+                    "program after run_decompositions(), which takes apart one that wraps plain tensors"
+                )
         raise UnsupportedError(f"{self._what} holds a {module}.{name}, and only plain tensors are read")
 
     def persistent_load(self, pid: Any, /) -> Stored:

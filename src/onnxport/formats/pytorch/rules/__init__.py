@@ -18,6 +18,8 @@ from onnxport.formats.pytorch.rules import (  # noqa: F401
     control,
     creation,
     elementwise,
+    factors,
+    fourier,
     images,
     indexing,
     layers,
@@ -32,7 +34,7 @@ from onnxport.formats.pytorch.rules import (  # noqa: F401
     special,
     windows,
 )
-from onnxport.formats.pytorch.rules.table import ALONG, PROMOTED, RULES, cast, widened
+from onnxport.formats.pytorch.rules.table import ALONG, PROMOTED, RULES, SHAPED, cast, require, widened
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import DType
 from onnxport.graph.types import TensorType
@@ -42,6 +44,8 @@ from onnxport.translation.source import SourceNode
 
 __all__ = ["RULES", "around"]
 
+complex.extend_rules()
+
 
 def around(node: SourceNode, operands: list[Any], rule: Callable[[list[Any]], list[Any]]) -> list[Any]:
     """Spares the rules from knowing of type promotion, complex numbers, scalars' axes and empty results."""
@@ -50,8 +54,11 @@ def around(node: SourceNode, operands: list[Any], rule: Callable[[list[Any]], li
         return [_empty(type) for type in types if type]
     if node.op in ALONG and operands and getattr(operands[0], "dims", None) == ():
         rule = partial(_on_vectors, rule, types)
+    if node.op in SHAPED and complex.is_among(operands[:1]):
+        operands = [complex.paired(operands[0]).real, *operands[1:]]
     if complex.is_among([*operands, node.facts.get("dtype")]):
-        results = complex.apply(node, operands, rule)
+        require(complex.is_taken_by(node.op), "for complex numbers")
+        results = rule(complex.paired(operands))
     elif node.op in PROMOTED:
         dtype = _computed_type(node.facts["dtype"], operands)
         results = rule([None if x is None else cast(x, dtype) for x in operands])
@@ -80,14 +87,22 @@ def _computed_type(dtype: DType, operands: list[Any]) -> DType:
 def _on_vectors(
     rule: Callable[[list[Any]], list[Any]], types: list[TensorType | None], operands: list[Any]
 ) -> list[Any]:
-    results = rule([operands[0].unsqueeze(0), *operands[1:]])
-    return [y.reshape(()) if type and type.dims == () else y for y, type in zip(results, types, strict=False)]
+    results = zip(rule([_reshaped(operands[0], [1]), *operands[1:]]), types, strict=False)
+    return [_reshaped(y, []) if type and type.dims == () else y for y, type in results]
+
+
+def _reshaped(x: Tensor | Complex, shape: list[int]) -> Tensor | Complex:
+    return x.map(lambda part: part.reshape(shape)) if isinstance(x, Complex) else x.reshape(shape)
 
 
 def _as_declared(result: Any, type: TensorType | None) -> Any:
     """A result of another shape than PyTorch's would be a wrong one."""
-    if type is None or type.dims is None or result is None or isinstance(result, Complex):
+    if type is None or type.dims is None or result is None:
         return result
+    if isinstance(result, Complex):
+        require(type.dtype.kind == "c", "for complex numbers")
+        parts = TensorType(np.finfo(type.dtype).dtype, type.dims)
+        return result.map(lambda part: _as_declared(part, parts))
     result = cast(result, type.dtype)
     if result.dims == type.dims:
         return result

@@ -1,6 +1,7 @@
 """Activations, softmax and dropout."""
 
 import math
+from typing import Any
 
 from onnxport import ops
 from onnxport.formats.pytorch.rules.elementwise import scaled
@@ -58,6 +59,12 @@ def rrelu(x: Tensor, *, lower: float = 1 / 8, upper: float = 1 / 3, training: bo
     if training:
         return where(x > 0, x, x * (ops.random_uniform(x.shape, x.dtype) * (upper - lower) + lower))
     return op.LeakyRelu(x, alpha=(lower + upper) / 2)
+
+
+@rule("rrelu_with_noise_functional")
+def core_rrelu(x: Tensor, noise: Tensor, **settings: Any) -> Tensor:
+    """Its second result, the slopes that it drew, serves only training."""
+    return rrelu(x, **settings)
 
 
 @rule("prelu")

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable
 
 from onnxport import ops
-from onnxport.formats.pytorch.rules.table import COMPLEX, MOVING, Scalar, cast, rule, same_as
-from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, is_float
-from onnxport.ops.bits import bitcast
+from onnxport.formats.pytorch.rules.table import COMPLEX, MOVING, SHAPED, Scalar, cast, rule, same_as
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_float
+from onnxport.ops.bits import bitcast_last_axis
 from onnxport.ops.complex import Complex
+from onnxport.ops.special import scaled_bessel
 from onnxport.tensor import Size, Sizes, Tensor, op
 
 same_as({"alias clone": lambda x: x}, MOVING)
-same_as({"item": lambda x: x.reshape(()), "sym_numel": lambda x: x.size})
+same_as({"item": lambda x: x.reshape(())})
+same_as({"sym_numel": lambda x: math.prod(x.shape)}, COMPLEX)
 
 
 @rule("sym_size", COMPLEX)
@@ -24,15 +26,14 @@ def to(x: Tensor | Complex | float, *_: object, dtype: DType) -> Tensor | Comple
     if dtype.kind == "c":
         real = FLOAT32 if dtype.itemsize == 8 else FLOAT64
         return Complex.of(x if isinstance(x, Complex) else cast(x, real)).map(lambda part: part.astype(real))
-    return cast(x.real if isinstance(x, Complex) else x, dtype)
+    if isinstance(x, Complex):
+        return x.real.astype(BOOL) | x.imag.astype(BOOL) if dtype == BOOL else x.real.astype(dtype)
+    return cast(x, dtype)
 
 
 @rule("bitcast")
 def view_bits(x: Tensor, *, dtype: DType) -> Tensor:
-    pieces = dtype.itemsize // x.dtype.itemsize
-    if pieces > 1:
-        return bitcast(x.reshape(*x.shape[:-1], x.shape[-1] // pieces, pieces), dtype)
-    return bitcast(x, dtype) if pieces else bitcast(x, dtype).flatten(-2)
+    return bitcast_last_axis(x, dtype)
 
 
 @rule("copy")
@@ -50,12 +51,12 @@ def scalar_tensor(*, s: Scalar, dtype: DType) -> Tensor:
     return cast(s, dtype)
 
 
-@rule("full new_full")
+@rule("full new_full", SHAPED)
 def full(*_: Tensor, size: Sizes, fill_value: Scalar, dtype: DType) -> Tensor:
     return ops.full(size, cast(fill_value, dtype))
 
 
-@rule("full_like")
+@rule("full_like", SHAPED)
 def full_like(x: Tensor, *, fill_value: Scalar, dtype: DType) -> Tensor:
     return ops.full_like(x, cast(fill_value, dtype), dtype)
 
@@ -63,11 +64,11 @@ def full_like(x: Tensor, *, fill_value: Scalar, dtype: DType) -> Tensor:
 def _register_maker(sized: str, alike: str, make: Callable[[Sizes, DType], Tensor]) -> None:
     """Most come in two forms: one is given a size, and one a tensor of that size."""
 
-    @rule(sized, ignore="stride physical_layout")
+    @rule(sized, SHAPED, ignore="stride physical_layout")
     def of_size(*_: Tensor, size: Sizes, dtype: DType) -> Tensor:
         return make(size, dtype)
 
-    @rule(alike)
+    @rule(alike, SHAPED)
     def like(x: Tensor, *, dtype: DType) -> Tensor:
         return make(x.shape, dtype)
 
@@ -137,6 +138,24 @@ def hamming_window(
 @rule("blackman_window")
 def blackman_window(*, window_length: Size, periodic: bool = True) -> Tensor:
     return _cosines(window_length, periodic, 0.42, -0.5, 0.08)
+
+
+def _from_the_middle(length: Size, periodic: bool) -> Tensor:
+    """Each sample's distance from a window's middle, as a share of its reach."""
+    span = cast(length - (not periodic), FLOAT64)
+    return ops.where(length == 1, 0, abs(2 * ops.arange(length).astype(FLOAT64) / span - 1))
+
+
+@rule("bartlett_window")
+def bartlett_window(*, window_length: Size, periodic: bool = True) -> Tensor:
+    return 1 - _from_the_middle(window_length, periodic)
+
+
+@rule("kaiser_window")
+def kaiser_window(*, window_length: Size, periodic: bool = True, beta: float = 12.0) -> Tensor:
+    peak = cast(abs(beta), FLOAT64)
+    heights = ops.sqrt(1 - ops.square(_from_the_middle(window_length, periodic))) * peak
+    return scaled_bessel(heights, 0) / scaled_bessel(peak, 0) * ops.exp(heights - peak)
 
 
 @rule("one_hot")

@@ -10,6 +10,14 @@ from onnxport.ops.arithmetic import quotient
 from onnxport.ops.classification import full_signbit
 from onnxport.tensor import Tensor, op, where
 
+
+def _gcd(x: Tensor, y: Tensor) -> Tensor:
+    def euclid(a: Tensor, b: Tensor) -> list[Tensor]:
+        return [where(b == 0, a, b), ops.fmod(a, where(b == 0, 1, b))]
+
+    return abs(ops.while_loop(lambda _, b: (b != 0).any(), euclid, ops.broadcast_arrays(abs(x), abs(y)))[0])
+
+
 same_as(
     {
         "abs": ops.absolute,
@@ -61,6 +69,8 @@ same_as(
         "ldexp": lambda x, exponent: x * ops.exp2(exponent),
         "logaddexp": ops.logaddexp,
         "logaddexp2": lambda x, y: ops.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
+        "gcd": _gcd,
+        "lcm": lambda x, y: abs(op.Div(x, ops.maximum(_gcd(x, y), 1)) * y),
         "bitwise_not": ops.invert,
         "bitwise_and": ops.bitwise_and,
         "bitwise_or": ops.bitwise_or,

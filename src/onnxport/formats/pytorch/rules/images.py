@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from onnxport import ops
-from onnxport.formats.pytorch.rules.table import RULES, cast, require, rule, wide, widened
+from onnxport.formats.pytorch.rules.table import RULES, cast, rule, wide, widened
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
 from onnxport.tensor import Size, Sizes, Tensor, op, vector, where
 
@@ -111,20 +111,21 @@ rule("upsample_bicubic2d")(_smooth("cubic"))
 
 def _antialiased(mode: str) -> Callable[..., Tensor]:
     def antialiased(x: Tensor, *, align_corners: bool, **settings: object) -> Tensor:
-        require(not align_corners, "with align_corners")
         x = wide(x)
         # The width goes first, as it does in PyTorch.
         for axis, (new, factor) in reversed(list(enumerate(zip(*_wanted(x, settings), strict=True), 2))):
-            x = _filtered(x, axis, new, factor, mode)
+            old = x.shape[axis]
+            step = _step(old - 1, ops.maximum(new - 1, 1), None, x.dtype) * cast(new > 1, x.dtype)
+            x = _filtered(x, axis, new, step if align_corners else _step(old, new, factor, x.dtype), mode)
         return x
 
     return antialiased
 
 
-def _filtered(x: Tensor, axis: int, new: Size, factor: float | None, mode: str) -> Tensor:
+def _filtered(x: Tensor, axis: int, new: Size, step: Tensor, mode: str) -> Tensor:
     """Each pixel is a weighted mean of those under a filter, which is stretched where the axis shrinks."""
     old = x.shape[axis]
-    step = where(old == new, 1, _step(old, new, factor, x.dtype))
+    step = where(old == new, 1, step)
     stretch = ops.maximum(step, 1)
     reach = where(old == new, 0.5, stretch * (1 if mode == "linear" else 2))
     centres = (ops.arange(new).astype(x.dtype).unsqueeze(1) + 0.5) * step
@@ -187,4 +188,45 @@ def roi_align(
         output_width=pooled_width,
         sampling_ratio=max(sampling_ratio, 0),
         spatial_scale=spatial_scale,
+    )
+
+
+@RULES.rule("torchvision.roi_pool")
+def roi_pool(
+    x: Tensor, rois: Tensor, *, spatial_scale: float, pooled_height: int, pooled_width: int
+) -> Tensor:
+    """Its second result serves only training."""
+    return op.MaxRoiPool(x, rois, pooled_shape=[pooled_height, pooled_width], spatial_scale=spatial_scale)
+
+
+@RULES.rule("torchvision.deform_conv2d")
+def deformable_convolution(
+    x: Tensor,
+    weight: Tensor,
+    offset: Tensor,
+    mask: Tensor,
+    bias: Tensor,
+    *,
+    stride_h: int,
+    stride_w: int,
+    pad_h: int,
+    pad_w: int,
+    dilation_h: int,
+    dilation_w: int,
+    groups: int,
+    offset_groups: int,
+    use_mask: bool,
+) -> Tensor:
+    return op.DeformConv(
+        x,
+        weight,
+        offset,
+        bias,
+        mask if use_mask else None,
+        kernel_shape=list(map(int, weight.shape[2:])),
+        strides=[stride_h, stride_w],
+        pads=[pad_h, pad_w] * 2,
+        dilations=[dilation_h, dilation_w],
+        group=groups,
+        offset_group=offset_groups,
     )

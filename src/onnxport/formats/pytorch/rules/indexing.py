@@ -136,6 +136,24 @@ def indexed(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     return x[tuple(slice(None) if index is None else _as_index(index) for index in indices)]
 
 
+def _clamped(x: Tensor, indices: Sequence[Tensor | None]) -> list[Tensor | None]:
+    pairs = zip(indices, x.shape, strict=False)
+    return [
+        None if index is None else ops.clip(index.astype(INT64), -size, size - 1) for index, size in pairs
+    ]
+
+
+@rule("_unsafe_masked_index")
+def masked_index(x: Tensor, mask: Tensor, indices: Sequence[Tensor | None], *, fill: Scalar) -> Tensor:
+    """Where the mask is false, an index may be out of range."""
+    return where(mask, indexed(x, _clamped(x, indices)), cast(fill, x.dtype))
+
+
+@rule("_unsafe_masked_index_put_accumulate")
+def masked_index_add(x: Tensor, mask: Tensor, indices: Sequence[Tensor | None], values: Tensor) -> Tensor:
+    return index_put(x, _clamped(x, indices), where(mask, values, 0), accumulate=True)
+
+
 @rule("index_put", ignore="unsafe")
 def index_put(
     x: Tensor, indices: Sequence[Tensor | None], values: Tensor, *, accumulate: bool = False

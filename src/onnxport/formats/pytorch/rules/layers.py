@@ -7,7 +7,7 @@ from functools import partial
 from onnxport import ops
 from onnxport.formats.pytorch.rules.activations import dropout as dropped
 from onnxport.formats.pytorch.rules.linear import linear
-from onnxport.formats.pytorch.rules.table import cast, require, rule, wide
+from onnxport.formats.pytorch.rules.table import cast, rule, wide
 from onnxport.graph.dtypes import BOOL
 from onnxport.ops import recurrent
 from onnxport.ops.foresight import is_always_true
@@ -71,6 +71,26 @@ def _as_bias(mask: Tensor, like: Tensor) -> Tensor:
     return where(mask, cast(0, like.dtype), -math.inf) if mask.dtype == BOOL else mask.astype(like.dtype)
 
 
+def _projected_lstm(x: Tensor, cells: list[list[Tensor]], initial: list[Tensor]) -> recurrent.Recurrence:
+    """Each step's output passes through a cell's last weights, which ONNX's LSTM cannot do."""
+
+    def run(way: int) -> list[Tensor]:
+        w_ih, w_hh, *biases, projection = cells[way]
+        b_ih, b_hh = biases or (None, None)
+
+        def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+            hidden, cell = _lstm_step(rows[0] + linear(state[0], w_hh, b_hh), state[1])
+            hidden = linear(hidden, projection)
+            return [hidden, cell], [hidden]
+
+        starts = [state[way] for state in initial]
+        lasts, (outputs,) = ops.scan(step, starts, [linear(x, w_ih, b_ih)], reverse=way == 1)
+        return [outputs, *lasts]
+
+    outputs, *states = zip(*map(run, range(len(cells))), strict=True)
+    return recurrent.Recurrence(ops.concat(outputs, -1), [ops.stack(state) for state in states])
+
+
 def _stacked(run: Callable[..., recurrent.Recurrence]) -> Callable[..., list[Tensor]]:
     def layers(
         x: Tensor,
@@ -84,14 +104,19 @@ def _stacked(run: Callable[..., recurrent.Recurrence]) -> Callable[..., list[Ten
         bidirectional: bool,
         batch_first: bool,
     ) -> list[Tensor]:
-        ways, width = 1 + bidirectional, 4 if has_biases else 2
-        require(len(params) == num_layers * ways * width, "with proj_size")
-        cells = [recurrent.Cell(*params[k : k + width]) for k in range(0, len(params), width)]  # type: ignore[arg-type]
+        ways = 1 + bidirectional
+        width = len(params) // (num_layers * ways)
+        cells = [params[k : k + width] for k in range(0, len(params), width)]
+        is_projected = width > (4 if has_biases else 2)
         x, lasts = x.swapaxes(0, 1) if batch_first else x, []
         for first in range(0, len(cells), ways):
             x = dropped(x, p=dropout, train=train and first > 0)
             initial = [state[first : first + ways] for state in (hx if isinstance(hx, list) else [hx])]
-            x, states = run(recurrent.Steps(x), cells[first : first + ways], initial)
+            if is_projected:
+                x, states = _projected_lstm(x, cells[first : first + ways], initial)
+            else:
+                own = [recurrent.Cell(*weights) for weights in cells[first : first + ways]]  # type: ignore[arg-type]
+                x, states = run(recurrent.Steps(x), own, initial)
             lasts.append(states)
         return [
             x.swapaxes(0, 1) if batch_first else x,
@@ -116,8 +141,12 @@ def lstm_cell(
     b_ih: Tensor | None = None,
     b_hh: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    entry, forget, candidate, output = ops.split(linear(x, w_ih, b_ih) + linear(hx[0], w_hh, b_hh), 4, -1)
-    cell = op.Sigmoid(forget) * hx[1] + op.Sigmoid(entry) * op.Tanh(candidate)
+    return _lstm_step(linear(x, w_ih, b_ih) + linear(hx[0], w_hh, b_hh), hx[1])
+
+
+def _lstm_step(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    entry, forget, candidate, output = ops.split(gates, 4, -1)
+    cell = op.Sigmoid(forget) * cell + op.Sigmoid(entry) * op.Tanh(candidate)
     return op.Sigmoid(output) * op.Tanh(cell), cell
 
 

@@ -1,23 +1,13 @@
-"""Products of matrices, and linear algebra."""
+"""Products of matrices."""
 
 import functools
-import math
-
-import numpy as np
+import string
 
 from onnxport import ops
 from onnxport.formats.pytorch.rules.elementwise import scaled
-from onnxport.formats.pytorch.rules.table import PROMOTED, Scalar, cast, is_number, rule, same_as
-from onnxport.graph.dtypes import FLOAT64
-from onnxport.ops.factors import Reflectors, householder_product
-from onnxport.ops.solvers import identity_like, log_determinant, solve_triangular
-from onnxport.tensor import Tensor, op, where
-
-
-def _logdet(a: Tensor) -> Tensor:
-    sign, size = log_determinant(a)
-    return where(sign < 0, math.nan, size)
-
+from onnxport.formats.pytorch.rules.table import PROMOTED, RULES, Scalar, is_number, require, rule, same_as
+from onnxport.graph.dtypes import INT64, DType
+from onnxport.tensor import Tensor, op, vector
 
 same_as(
     {
@@ -28,17 +18,7 @@ same_as(
     },
     PROMOTED,
 )
-same_as(
-    {
-        "linalg_multi_dot": lambda tensors: functools.reduce(ops.matmul, tensors),
-        "linalg_inv": ops.inv,
-        "linalg_det": ops.det,
-        "linalg_slogdet": log_determinant,
-        "logdet": _logdet,
-        "linalg_householder_product": lambda a, tau: householder_product(Reflectors(a, tau), a.shape[-1]),
-    }
-)
-same_as({"linalg_svdvals": lambda a: ops.svd(a)[1]}, ignore="driver")
+same_as({"linalg_multi_dot": lambda tensors: functools.reduce(ops.matmul, tensors)})
 
 
 @rule("linear")
@@ -51,6 +31,39 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def bilinear(x1: Tensor, x2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     y = (ops.tensordot(x1, weight, ([-1], [1])) * x2.unsqueeze(-2)).sum(-1)
     return y if bias is None else y + bias
+
+
+@rule("_trilinear", ignore="unroll_dim")
+def trilinear(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor,
+    *,
+    expand1: list[int],
+    expand2: list[int],
+    expand3: list[int],
+    sumdim: list[int],
+) -> Tensor:
+    """Each operand lacks some axes of their product."""
+    axes = string.ascii_letters[: a.rank + len(expand1)]
+    *given, result = (
+        "".join(name for axis, name in enumerate(axes) if axis not in lacking)
+        for lacking in (expand1, expand2, expand3, sumdim)
+    )
+    return ops.einsum(f"{','.join(given)}->{result}", a, b, c)
+
+
+@RULES.rule("aten._grouped_mm", "transformers.grouped_mm_fallback", ignore=["out_dtype"])
+def grouped_product(x: Tensor, weights: Tensor, offs: Tensor | None = None) -> Tensor:
+    """A mixture of experts. The rows are sorted by expert, and `offs` has where each expert's end."""
+    if offs is None:
+        return x @ weights
+    require((x.rank, weights.rank) == (2, 3), "unless its rows are what is grouped")
+    edges = ops.concat([[0], offs.astype(INT64), vector(x.shape[0])])
+    count = int(weights.shape[0])
+    *groups, rest = op.Split(x, edges[1:] - edges[:-1], outputs=count + 1)
+    products = [group @ weights[expert] for expert, group in enumerate(groups)]
+    return ops.concat([*products, ops.zeros([rest.shape[0], weights.shape[2]], x.dtype)])
 
 
 def _added(x: Tensor, product: Tensor, beta: Scalar, alpha: Scalar) -> Tensor:
@@ -107,117 +120,13 @@ def matrix_power(a: Tensor, *, n: int) -> Tensor:
     return ops.matrix_power(a, n)
 
 
+@rule("vander")
+def falling_powers(x: Tensor, *, N: int | None = None, increasing: bool = False, dtype: DType) -> Tensor:
+    powers = vander(x.astype(dtype), N=N)
+    return powers if increasing else ops.flip(powers, -1)
+
+
 @rule("linalg_vander")
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     x = x if x.rank else x.reshape(1)
     return x.unsqueeze(-1) ** ops.arange(x.shape[-1] if N is None else N).astype(x.dtype)
-
-
-@rule("linalg_cholesky")
-def cholesky(a: Tensor, *, upper: bool = False) -> Tensor:
-    return ops.cholesky(a.mT).mT if upper else ops.cholesky(a)
-
-
-@rule("cholesky_solve")
-def cholesky_solve(b: Tensor, factor: Tensor, *, upper: bool = False) -> Tensor:
-    lower = factor.mT if upper else factor
-    return solve_triangular(lower.mT, solve_triangular(lower, b, True), False)
-
-
-@rule("cholesky_inverse")
-def cholesky_inverse(factor: Tensor, *, upper: bool = False) -> Tensor:
-    return cholesky_solve(identity_like(factor), factor, upper=upper)
-
-
-@rule("linalg_solve")
-def solve(a: Tensor, b: Tensor, *, left: bool = True) -> Tensor:
-    if b.rank == 1 or b.ranked_dims == a.ranked_dims[:-1]:
-        return solve(a, b.unsqueeze(-1)).squeeze(-1)
-    if not left:
-        return solve(a.mT, b.mT).mT
-    batch = ops.broadcast_arrays(a[..., :1, :1], b[..., :1, :1])[0].shape[:-2]
-    return ops.solve(*(ops.broadcast_to(x, [*batch, 1, 1]) for x in (a, b)))
-
-
-@rule("linalg_solve_triangular")
-def triangular(
-    a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
-) -> Tensor:
-    a = where(identity_like(a) == 1, 1, a) if unitriangular else a
-    return solve_triangular(a, b, not upper) if left else solve_triangular(a.mT, b.mT, upper).mT
-
-
-@rule("linalg_tensorinv")
-def tensorinv(a: Tensor, *, ind: int = 2) -> Tensor:
-    return ops.inv(op.Flatten(a, axis=ind)).reshape(*a.shape[ind:], *a.shape[:ind])
-
-
-@rule("linalg_qr")
-def qr(a: Tensor, *, mode: str = "reduced") -> tuple[Tensor, Tensor]:
-    q, r = ops.qr(a, mode == "complete")
-    return ops.zeros(0, a.dtype) if mode == "r" else q, r
-
-
-@rule("linalg_eigvalsh")
-def eigvalsh(a: Tensor, *, UPLO: str = "L") -> Tensor:
-    return ops.eigh(a, UPLO.upper() == "L")[0]
-
-
-@rule("linalg_matrix_exp matrix_exp")
-def matrix_exp(a: Tensor) -> Tensor:
-    """Taylor's series of a matrix that is halved until it is small, squared as often."""
-    wide = a.astype(FLOAT64)
-    size = abs(wide).sum([-2, -1], keepdims=True)
-    halvings = where(ops.isfinite(size), ops.ceil(ops.log2(ops.maximum(size, 1))), 0)
-    small = wide / ops.exp2(halvings)
-    total = identity = identity_like(wide)
-    for order in range(18, 0, -1):
-        total = identity + small @ total / order
-    return ops.while_loop(
-        lambda left, _: (left > 0).any(),
-        lambda left, y: [left - 1, where(left > 0, y @ y, y)],
-        [halvings, total],
-    )[1]
-
-
-@rule("pinverse")
-def pinverse(a: Tensor, *, rcond: float = 1e-15) -> Tensor:
-    return pinv(a, rtol=rcond)
-
-
-@rule("linalg_pinv")
-def pinv(
-    a: Tensor,
-    *,
-    atol: Scalar = 0,
-    rtol: Scalar | None = None,
-    rcond: Scalar | None = None,
-    hermitian: bool = False,
-) -> Tensor:
-    u, s, v = ops.svd(_symmetric(a) if hermitian else a)
-    counts = s > _tolerance(a, s, atol, rcond if rtol is None else rtol)
-    return v * where(counts, 1 / s, 0).unsqueeze(-2) @ u.mT
-
-
-@rule("linalg_matrix_rank")
-def matrix_rank(
-    a: Tensor, *, atol: Scalar = 0, rtol: Scalar | None = None, hermitian: bool = False
-) -> Tensor:
-    s = ops.svd(_symmetric(a) if hermitian else a)[1]
-    return (s > _tolerance(a, s, atol, rtol)).sum(-1)
-
-
-def _symmetric(a: Tensor) -> Tensor:
-    return ops.tril(a) + ops.tril(a, -1).mT
-
-
-def _tolerance(a: Tensor, s: Tensor, atol: Scalar, rtol: Scalar | None) -> Tensor:
-    """The singular values up to which a matrix counts as having none."""
-    least = cast(atol, a.dtype)
-    usual = where(
-        least > 0,
-        0,
-        ops.maximum(cast(a.shape[-2], a.dtype), cast(a.shape[-1], a.dtype)) * float(np.finfo(a.dtype).eps),
-    )
-    share = usual if rtol is None else cast(rtol, a.dtype)
-    return ops.maximum(least.unsqueeze(-1), share.unsqueeze(-1) * s[..., :1])

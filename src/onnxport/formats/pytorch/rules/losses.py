@@ -118,6 +118,33 @@ def triplet_margin_loss(
     return _reduced(op.Relu(margin + near - (ops.minimum(far, across) if swap else far)), reduction)
 
 
+@rule("multi_margin_loss")
+def multi_margin_loss(
+    x: Tensor,
+    target: Tensor,
+    *,
+    p: int = 1,
+    margin: float = 1,
+    weight: Tensor | None = None,
+    reduction: int = 1,
+) -> Tensor:
+    rows, wanted = x.reshape(-1, x.shape[-1] if x.rank else 1), target.reshape(-1, 1)
+    gaps = margin - op.GatherElements(rows, wanted, axis=1) + rows
+    losses = where((gaps > 0) & (ops.arange(rows.shape[1]) != wanted), gaps**p, 0).mean(1)
+    return _reduced(losses.reshape(target.shape), reduction, None if weight is None else weight[target])
+
+
+@rule("multilabel_margin_loss")
+def multilabel_margin_loss(x: Tensor, target: Tensor, *, reduction: int = 1) -> Tensor:
+    """A row's targets end at the first that is negative."""
+    rows, wanted = (each.reshape(-1, x.shape[-1] if x.rank else 1) for each in (x, target))
+    counts = (ops.cumsum((wanted < 0).astype(INT64), 1) == 0).unsqueeze(2)
+    is_target = (counts & (wanted.unsqueeze(2) == ops.arange(rows.shape[1]))).any(1, keepdims=True)
+    gaps = 1 - op.GatherElements(rows, ops.maximum(wanted, 0), axis=1).unsqueeze(2) + rows.unsqueeze(1)
+    losses = where(counts & ~is_target & (gaps > 0), gaps, 0).sum(1).mean(1)
+    return _reduced(losses.reshape(x.shape[:-1]), reduction)
+
+
 def _by_class(x: Tensor, weight: Tensor | None) -> tuple[Tensor, int]:
     """The weighted scores, and the axis of their classes."""
     return x if weight is None else x * weight.reshape(-1, *[1] * (x.rank - 2)), min(x.rank - 1, 1)

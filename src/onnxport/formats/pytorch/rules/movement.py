@@ -1,5 +1,6 @@
 """Views and other operators that only move elements."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -184,7 +185,7 @@ def stack(tensors: list[Tensor], *, dim: int = 0, dtype: DType) -> Tensor:
 
 
 def _alike(tensors: list[Tensor], dtype: DType) -> list[Tensor]:
-    return tensors if dtype.kind == "c" else [x.astype(dtype) for x in tensors]
+    return [x.astype(dtype) for x in tensors]
 
 
 def _stacked(dim: int, shaped: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -218,6 +219,23 @@ def meshgrid(tensors: list[Tensor], *, indexing: str = "ij") -> list[Tensor]:
 @rule("cartesian_prod")
 def cartesian_prod(tensors: list[Tensor]) -> Tensor:
     return ops.stack([x.reshape(-1) for x in meshgrid(tensors)], 1) if len(tensors) > 1 else tensors[0]
+
+
+@rule("pad_sequence")
+def pad_sequence(
+    sequences: list[Tensor],
+    *,
+    batch_first: bool = False,
+    padding_value: float = 0,
+    padding_side: str = "right",
+) -> Tensor:
+    longest = functools.reduce(ops.maximum, [ops.asarray(x.shape[0]) for x in sequences])
+
+    def filled(x: Tensor) -> Tensor:
+        widths = (0, longest - x.shape[0])[:: 1 if padding_side == "right" else -1]
+        return ops.pad(x, [widths, *[(0, 0)] * (x.rank - 1)], value=cast(padding_value, x.dtype))
+
+    return ops.stack(list(map(filled, _alike(sequences, sequences[0].dtype))), 0 if batch_first else 1)
 
 
 @rule("repeat", MOVING)
@@ -301,10 +319,26 @@ def unfold(x: Tensor, *, dimension: int, size: int, step: int) -> Tensor:
 def as_strided(
     x: Tensor, *, size: Sizes, stride: Sizes, storage_offset: Size | None = None, memory: Any
 ) -> Tensor:
+    positions = _strided_positions(x, size, stride, storage_offset, memory)
+    return op.Gather(permute(x, dims=memory[0]).reshape(-1), positions)
+
+
+@rule("as_strided_scatter")
+def as_strided_scatter(
+    x: Tensor, src: Tensor, *, size: Sizes, stride: Sizes, storage_offset: Size | None = None, memory: Any
+) -> Tensor:
+    positions, order = _strided_positions(x, size, stride, storage_offset, memory), memory[0]
+    stored = permute(x, dims=order)
+    filled = op.ScatterElements(stored.reshape(-1), positions.reshape(-1), src.astype(x.dtype).reshape(-1))
+    return permute(filled.reshape(stored.shape), dims=[order.index(axis) for axis in range(x.rank)])
+
+
+def _strided_positions(
+    x: Tensor, size: Sizes, stride: Sizes, storage_offset: Size | None, memory: Any
+) -> Tensor:
     """Only the operand's own elements are known, and not the rest of its storage."""
     require(memory, "for an operand with gaps between its elements")
-    order, offset = memory
-    first = 0 if storage_offset is None else storage_offset - offset
+    first = 0 if storage_offset is None else storage_offset - memory[1]
     last = first + sum((length - 1) * step for length, step in zip(size, stride, strict=True))
     is_before = isinstance(first, int) and first < 0
     is_after = isinstance(last, int) and isinstance(x.size, int) and last >= x.size
@@ -312,7 +346,7 @@ def as_strided(
     positions = ops.asarray(first)
     for length, step in zip(size, stride, strict=True):
         positions = positions.unsqueeze(-1) + ops.arange(length) * step
-    return op.Gather(permute(x, dims=order).reshape(-1), positions)
+    return positions
 
 
 @rule("sym_stride")

@@ -21,6 +21,11 @@ def _moments(x: Tensor, axes: Iterable[int], eps: float, keepdims: bool = False)
     return x.mean(axes, keepdims), ops.rsqrt(ops.var(x, axes, keepdims=keepdims) + eps)
 
 
+def _as_precise_as(weight: Tensor | None, x: Tensor) -> Tensor:
+    """Under autocast, the weights stay in single precision."""
+    return x if weight is None or weight.dtype == x.dtype else wide(x)
+
+
 def _by_channel(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     shape = [-1, *[1] * (x.rank - 2)]
     x = x if weight is None else x * weight.astype(x.dtype).reshape(shape)
@@ -37,6 +42,7 @@ def layer_norm(
     eps: float = 1e-5,
     result_types: Sequence[object],
 ) -> list[Tensor]:
+    x = _as_precise_as(weight, x)
     axis, scale = -len(normalized_shape), _or_full(weight, normalized_shape, 1, x.dtype)
     y = op.LayerNormalization(
         x, scale, None if bias is None else bias.astype(x.dtype), axis=axis, epsilon=eps
@@ -58,6 +64,7 @@ def rms_norm(
 def group_norm(
     x: Tensor, *, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
+    x = _as_precise_as(weight, x)
     ones, zeros = ops.ones([num_groups], x.dtype), ops.zeros([num_groups], x.dtype)
     y = op.InstanceNormalization(_grouped(x, num_groups), ones, zeros, epsilon=eps)
     return _by_channel(y.reshape(x.shape), weight, bias)

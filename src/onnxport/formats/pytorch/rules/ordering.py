@@ -127,6 +127,22 @@ def unique(x: Tensor, *, result_types: list[object]) -> list[Tensor]:
     return _asked_for([found.values, found.inverse_indices, found.counts], result_types)
 
 
+@rule("unique_dim", ignore="sorted return_inverse return_counts")
+def unique_slices(x: Tensor, *, dim: int) -> list[Tensor]:
+    """On a CPU it gives every result, whether or not it was asked for."""
+    values, _, inverse, counts = op.Unique(x, axis=dim)
+    return [values, inverse, counts]
+
+
+@rule("mode", ALONG)
+def mode(x: Tensor, *, dim: int = -1, keepdim: bool = False) -> list[Tensor]:
+    """The smallest of the most frequent values, and its last position."""
+    rows = sort(x.moveaxis(dim, -1))[0]
+    counts = ops.searchsorted(rows, rows, "right") - ops.searchsorted(rows, rows, "left")
+    first = ops.argmax(counts, -1, keepdims=True)
+    return _ranked(x, (first + counts.max(-1, True) - 1).moveaxis(-1, dim), dim, keepdim)
+
+
 @rule("unique_consecutive", ignore="return_inverse return_counts")
 def unique_consecutive(x: Tensor, *, dim: int | None = None, result_types: list[object]) -> list[Tensor]:
     """The first of each run of equal elements, or of equal slices along `dim`."""

@@ -2,12 +2,15 @@
 
 import math
 
+import numpy as np
+
 from onnxport import ops
-from onnxport.formats.pytorch.rules.table import RULES, Scalar, cast, require, rule, wide, widened
-from onnxport.graph.dtypes import FLOAT32, FLOAT64, DType, is_float
+from onnxport.formats.pytorch.rules.table import RULES, Scalar, cast, promoted, require, rule, wide, widened
+from onnxport.graph.dtypes import FLOAT32, FLOAT64, UINT8, DType, is_float
 from onnxport.tensor import Tensor, op
 
 _LIBRARY = "quantized_decomposed"
+_OF_THE_CODES = ["quant_min", "quant_max", "dtype", "output_dtype"]
 
 
 def _along(axis: int, x: Tensor, values: Tensor) -> Tensor:
@@ -53,6 +56,71 @@ def dequantize_channels(x: Tensor, scales: Tensor, zero_points: Tensor | None = 
     steps = x.astype(scales.dtype)
     steps = steps if zero_points is None else steps - _along(axis, x, zero_points).astype(scales.dtype)
     return steps * _along(axis, x, scales)
+
+
+def _in_groups(x: Tensor, *settings: Tensor) -> list[Tensor]:
+    """A row for each scale."""
+    return [x.reshape(settings[0].size, -1), *(each.reshape(-1, 1) for each in settings)]
+
+
+@RULES.rule(f"{_LIBRARY}.quantize_per_token")
+def quantize_rows(
+    x: Tensor, scales: Tensor, zero_points: Tensor, *, quant_min: int, quant_max: int, dtype: DType
+) -> Tensor:
+    """Unlike the others, it rounds only after it has added the zero point."""
+    steps = ops.add(*promoted([ops.multiply(*promoted([x, 1 / scales])), zero_points]))
+    return ops.clip(op.Round(steps), quant_min, quant_max).astype(dtype)
+
+
+@RULES.rule(f"{_LIBRARY}.quantize_per_channel_group", ignore=["group_size"])
+def quantize_groups(
+    x: Tensor, scales: Tensor, zero_points: Tensor, *, quant_min: int, quant_max: int, dtype: DType
+) -> Tensor:
+    rows = _in_groups(x, scales, zero_points)
+    return quantize_rows(*rows, quant_min=quant_min, quant_max=quant_max, dtype=dtype).reshape(x.shape)
+
+
+@RULES.rule(f"{_LIBRARY}.dequantize_per_token", ignore=_OF_THE_CODES)
+def dequantize_rows(x: Tensor, scales: Tensor, zero_points: Tensor | None = None) -> Tensor:
+    steps = x if zero_points is None else ops.subtract(*promoted([x, zero_points]))
+    return ops.multiply(*promoted([steps, scales]))
+
+
+@RULES.rule(f"{_LIBRARY}.dequantize_per_channel_group", ignore=[*_OF_THE_CODES, "group_size"])
+def dequantize_groups(x: Tensor, scales: Tensor, zero_points: Tensor | None = None) -> Tensor:
+    settings = [scales] if zero_points is None else [scales, zero_points]
+    return dequantize_rows(*_in_groups(x, *settings)).reshape(x.shape)
+
+
+def _range_with_zero(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Of each row."""
+    return ops.minimum(ops.amin(x, -1, True), 0), ops.maximum(ops.amax(x, -1, True), 0)
+
+
+@RULES.rule(f"{_LIBRARY}.choose_qparams", ignore=["dtype"])
+def choose_encoding(x: Tensor, *, quant_min: int, quant_max: int, eps: float) -> tuple[Tensor, Tensor]:
+    """Dynamic quantization's scale and zero point."""
+    low, high = _range_with_zero(x.reshape(-1))
+    scale = ops.maximum(wide((high - low) / (quant_max - quant_min)), eps)
+    return scale, ops.clip(quant_min - op.Round(wide(low) / scale), quant_min, quant_max)
+
+
+@RULES.rule(f"{_LIBRARY}.choose_qparams_symmetric")
+def choose_symmetric_encoding(
+    x: Tensor, *, quant_min: int, quant_max: int, eps: float, dtype: DType
+) -> tuple[Tensor, Tensor]:
+    reach = ops.amax(abs(x).reshape(-1), 0, True)
+    scale = ops.maximum(wide(reach / ((quant_max - quant_min) / 2)), eps)
+    return scale, ops.full([1], 128 if dtype == UINT8 else 0)
+
+
+@RULES.rule(f"{_LIBRARY}.choose_qparams_per_token_asymmetric", ignore=["dtype"])
+def choose_row_encodings(x: Tensor) -> tuple[Tensor, Tensor]:
+    low, high = _range_with_zero(x)
+    scales = ops.maximum((high - low) / 255, float(np.finfo(FLOAT32).eps))
+    below, above = low / scales, high / scales
+    zero_points = ops.where((below - 128) + (above + 127) > 0, -128 - below, 127 - above)
+    return scales, op.Round(ops.clip(zero_points, -128, 127))
 
 
 @rule("fake_quantize_per_tensor_affine")

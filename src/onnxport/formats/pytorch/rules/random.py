@@ -1,5 +1,7 @@
 """Random numbers. They have PyTorch's distributions, but come from the runtime's own generator."""
 
+import math
+
 from onnxport import ops
 from onnxport.formats.pytorch.rules.table import Scalar, cast, rule
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, DType
@@ -47,6 +49,21 @@ def normal_like(x: Tensor, *, mean: float = 0, std: float = 1) -> Tensor:
 @rule("exponential")
 def exponential(x: Tensor, *, lambd: float = 1) -> Tensor:
     return ops.log1p(-ops.random_uniform(x.shape, x.dtype)) / -lambd
+
+
+@rule("log_normal")
+def log_normal(x: Tensor, *, mean: float = 1, std: float = 2) -> Tensor:
+    return ops.exp(normal_like(x, mean=mean, std=std))
+
+
+@rule("cauchy")
+def cauchy(x: Tensor, *, median: float = 0, sigma: float = 1) -> Tensor:
+    return ops.tan((ops.random_uniform(x.shape) - 0.5) * math.pi) * sigma + median
+
+
+@rule("geometric")
+def geometric(x: Tensor, *, p: float) -> Tensor:
+    return ops.floor(ops.log1p(-ops.random_uniform(x.shape)) / math.log1p(-p)) + 1
 
 
 @rule("multinomial")

@@ -1,5 +1,6 @@
 """Totals, moments and norms."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -110,6 +111,29 @@ def diff(
 ) -> Tensor:
     parts = [part.astype(dtype) for part in (prepend, x, append) if part is not None]
     return ops.diff(ops.concat(parts, dim), n, dim) if n else x
+
+
+@rule("gradient")
+def gradient(
+    x: Tensor,
+    *,
+    spacing: list[float] | None = None,
+    dim: list[int] | None = None,
+    edge_order: int = 1,
+    dtype: DType,
+) -> list[Tensor]:
+    """Central differences, and one-sided ones at the ends, of evenly spaced samples."""
+    axes, steps = dim or range(x.rank), spacing or [1]
+
+    def slopes(axis: int, step: float) -> Tensor:
+        y = x.astype(dtype).moveaxis(axis, 0)
+        if edge_order == 1:
+            first, last = y[1:2] - y[:1], y[-1:] - y[-2:-1]
+        else:
+            first, last = 2 * y[1:2] - 1.5 * y[:1] - y[2:3] / 2, y[-3:-2] / 2 - 2 * y[-2:-1] + 1.5 * y[-1:]
+        return (ops.concat([first, (y[2:] - y[:-2]) / 2, last]) / step).moveaxis(0, axis)
+
+    return list(map(slopes, axes, itertools.cycle(steps)))
 
 
 def _trapezoids(add_up: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:

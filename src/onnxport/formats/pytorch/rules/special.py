@@ -13,6 +13,7 @@ from onnxport.tensor import Step, Tensor, loop, where
 
 _ROOT_HALF = math.sqrt(0.5)
 _LARGEST_POWER = 2.5e13  # the product of 23 such factors is still a float64
+_FAR_TAIL = 25
 _HIGHEST_HERMITE = {FLOAT32: 128, FLOAT64: 512}
 
 
@@ -44,6 +45,28 @@ def _trigamma(x: Tensor) -> Tensor:
     return where(is_low, (math.pi / ops.sin((x * math.pi).astype(FLOAT64))) ** 2 - y, y)
 
 
+def _scaled_erfc(x: Tensor) -> Tensor:
+    """exp(x * x) * erfc(x). Before the second factor vanishes, its asymptotic series takes over."""
+    wide = x.astype(FLOAT64)
+    series = step = -0.5 / (wide * wide)
+    for odd in range(13, 1, -2):
+        series = step * (1 + odd * series)
+    far = (1 + series) / (wide * math.sqrt(math.pi))
+    return where(wide > _FAR_TAIL, far, ops.exp(wide * wide) * ops.erfc(wide))
+
+
+def _log_ndtr(x: Tensor) -> Tensor:
+    t = x.astype(FLOAT64) * _ROOT_HALF
+    return where(x < -1, ops.log(_scaled_erfc(-t) / 2) - t * t, ops.log1p(-ops.erfc(t) / 2))
+
+
+def _lower_gamma(a: Tensor, x: Tensor) -> Tensor:
+    """At the edges of its domain it has its limits, where there is only one."""
+    y = where(ops.isinf(x), 1, where(ops.isinf(a), 0, where(a == 0, 1, special.lower_gamma(a, x))))
+    is_corner = (a == x) & ((a == 0) | ops.isinf(a))
+    return where((a < 0) | (x < 0) | is_corner | (ops.isnan(x) & (a == 0)), math.nan, where(x == 0, 0, y))
+
+
 same_as(
     {
         "erf": ops.erf,
@@ -58,7 +81,10 @@ same_as(
         "special_ndtr": lambda x: (1 + ops.erf(x * _ROOT_HALF)) / 2,
         "special_spherical_bessel_j0": lambda x: where(ops.isinf(x), 0, _sine_ratio(x)),
         "special_ndtri": special.normal_quantile,
+        "igamma": _lower_gamma,
         "special_zeta": _zeta,
+        "special_erfcx": _scaled_erfc,
+        "special_log_ndtr": _log_ndtr,
         "i0": lambda x: _bessel(x, 0),
         "special_i1": lambda x: _bessel(x, 1),
         "special_i0e": lambda x: special.scaled_bessel(x, 0),

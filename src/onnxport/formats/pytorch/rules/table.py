@@ -20,8 +20,9 @@ RULES = RuleSet(
     resolved=frozenset([*CHECKS, *BLOCKS, *(f"aten.{name}" for name in ALIASES if "." not in name)]),
 )
 PROMOTED: set[str] = set()  # their operands are first cast to the type of their result
-MOVING: set[str] = set()  # they are linear in their first operand, so a complex one goes part by part
+MOVING: set[str] = set()  # they only move the elements of their first operand
 ALONG: set[str] = set()  # to them, a tensor with no axes has one of length 1
+SHAPED: set[str] = set()  # their operand gives at most its shape
 COMPLEX: set[str] = set()  # their rules take complex operands
 
 
