@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 import onnxport
-from onnxport.tensor import constant, op
+from onnxport.tensor import broadcast_to, concat, constant, op
 from tests.kit.command import command
 from tests.kit.compare import op_counts, run
 from tests.kit.data import floats, ints
@@ -152,3 +152,13 @@ def test_mistakes(tmp_path, options, message):
 def test_float16_halves_a_table_whose_ids_are_cast(tmp_path):
     source = saved(tmp_path, trace(lambda ids: op.Gather(weights(300, 64), ids.astype("int32")), floats(2)))
     assert onnxport.convert(source, fp16=True).summary.size < 0.55 * source.stat().st_size
+
+
+def test_openvino_adds_each_channel_its_own_bias(tmp_path):
+    def patches(x):
+        rows = op.Conv(x, weights(16, 8, 2, 2), weights(16), strides=[2, 2]).reshape(x.shape[0], 16, 16).mT
+        return concat([broadcast_to(weights(1, 1, 16), [x.shape[0], 1, 16]), rows], 1)
+
+    source = saved(tmp_path, trace(lambda x: op.Tanh(patches(x)), IMAGES, dims=[[None, 8, 8, 8]]))
+    report = onnxport.convert(source, target="openvino", quantize="static", data=IMAGES).quantization
+    assert report.runtime.startswith("openvino") and report.error < 0.04

@@ -250,6 +250,13 @@ def carrying_one_into_another(x, count):
     return *shifted, *loop(lambda _, y, z: Step([op.Tanh(y), op.Sin(y)]), [x * 3, x], trips=count)
 
 
+def two_loops_from_one_start(x, _):
+    def summed(sign):
+        return loop(lambda index, y: Step([op.Tanh(y + op.Gather(x, index) * sign)]), [x], trips=x.shape[0])
+
+    return *summed(1), *summed(-1)
+
+
 def branching_in_a_loop(x, count):
     outer = op.Cos(x)
 
@@ -274,7 +281,14 @@ def around_a_branch(x, count):
 
 
 @pytest.mark.parametrize(
-    "function", [carrying_one_into_another, branching_in_a_loop, layers_in_subgraphs, around_a_branch]
+    "function",
+    [
+        carrying_one_into_another,
+        two_loops_from_one_start,
+        branching_in_a_loop,
+        layers_in_subgraphs,
+        around_a_branch,
+    ],
 )
 @pytest.mark.parametrize("target", ["mnn", "opencv", "openvino"])
 def test_control_flow_is_right_in_one_run_after_another(target, function):

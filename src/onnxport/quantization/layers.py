@@ -8,7 +8,7 @@ from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph, Node
 
 # Below this, the scales and the added nodes take more room than is saved.
-_FEWEST_WEIGHTS = 256
+FEWEST_WEIGHTS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ def layers_of(graph: Graph) -> Iterator[Layer]:
     for node in graph.walk():
         layer = _as_layer(node) if node.domain is None else None
         data = None if layer is None else layer.weights.data
-        if layer and data is not None and data.dtype == FLOAT32 and data.size >= _FEWEST_WEIGHTS:
+        if layer and data is not None and data.dtype == FLOAT32 and data.size >= FEWEST_WEIGHTS:
             yield layer
 
 

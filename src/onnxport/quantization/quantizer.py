@@ -10,7 +10,7 @@ from onnxport.graph.protos import type_proto
 from onnxport.oracles import Values
 from onnxport.quantization.activations import calibrate, quantized_values
 from onnxport.quantization.errors import layer_errors, mean_shifts
-from onnxport.quantization.layers import Layer, layers_of
+from onnxport.quantization.layers import FEWEST_WEIGHTS, Layer, layers_of
 from onnxport.quantization.report import LayerCost, Quantization
 from onnxport.quantization.schemes import Static, WeightsOnly
 from onnxport.quantization.trials import Trials
@@ -43,7 +43,9 @@ class Quantizer:
     def __call__(self, model: Model) -> Model:
         layers = [layer for layer in layers_of(model.graph) if are_finite(layer.weights)]
         if not layers:
-            raise UnsupportedError("the model has no layer with float32 weights to quantize")
+            raise UnsupportedError(
+                f"no convolution, product or table has {FEWEST_WEIGHTS} or more float32 weights to quantize"
+            )
         calls = self._calls(model)
         # The trials would say what the conversion itself is about to.
         with collecting(Diagnostics(strict=not accepts_differences())):

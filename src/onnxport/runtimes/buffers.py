@@ -6,10 +6,12 @@ A Loop works in the buffers of its operands and results, and the model's own inp
 Its fusions overlook that an inner value may be an output too. onnxruntime removes the copies as it loads.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from typing import TypeAlias
 
+from onnxport.graph.dtypes import to_onnx
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import TensorType
 from onnxport.tensor import Tensor, builder, vector
@@ -40,6 +42,15 @@ def with_loops_apart(model: Model) -> Model:
         return model
     turns = {node.attrs["body"].inputs[0] for node in model.graph.walk() if node.op == "Loop"}
     done: set[Graph] = set()
+    uses = Counter[Tensor]()
+
+    def own_copy(x: Tensor) -> Tensor:
+        """A turn overwrites it. Two copies of one value would be merged, so each is of another Cast."""
+        source = x
+        for _ in range(uses[x] if isinstance(x.type, TensorType) else 0):
+            source = _cast_to_itself(source)
+        uses[x] += 1
+        return _copy(source)
 
     def counting_in_scalars(node: Node, inputs: Inputs) -> Sequence[Tensor] | None:
         """It gives the number of the turn as a vector."""
@@ -55,10 +66,15 @@ def with_loops_apart(model: Model) -> Model:
         done.add(node.attrs["body"])
         trips = node.input(0)
         operands = [None if trips is None else _copy(trips)]
-        operands += [x if x is None or x.is_constant else _copy(x) for x in node.inputs[1:]]
+        operands += [x if x is None or x.is_constant else own_copy(x) for x in node.inputs[1:]]
         return list(map(_copy, builder.declare("Loop", operands, node.attrs, [y.type for y in node.outputs])))
 
     return rebuild(model, counting_in_scalars, apart)
+
+
+def _cast_to_itself(x: Tensor) -> Tensor:
+    attrs = {**schema_of("Cast").defaults, "to": to_onnx(x.dtype)}
+    return builder.declare("Cast", [x], attrs, [x.type])[0]
 
 
 def _scalar(x: Tensor | None) -> Tensor:

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, STRING, highest, is_integer
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, highest, is_integer
 from onnxport.graph.families import REDUCTIONS
-from onnxport.graph.types import TensorType
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.runtimes.disguises import copy_of
 from onnxport.runtimes.enclosing import with_image_branches_enclosed
-from onnxport.tensor import Tensor, arange, builder, constant, full_like, op, pad, where
+from onnxport.tensor import Tensor, arange, constant, full_like, op, pad, where
 from onnxport.tensor.nodes import Model, Node
 from onnxport.tensor.rebuild import reapply, rebuild
 from onnxport.tensor.simplify import is_all, producer
@@ -106,27 +105,6 @@ def running_to_the_longest(x: Tensor, *rest: Tensor | None, node: Node) -> Seque
         return op.Gather(rows, where(is_inside, (counts - 1) * batch + arange(batch) + 1, 0))
 
     return after(arange(steps).unsqueeze([1, 2]) + 1), after(lengths[None])
-
-
-@FAULTS.of("Loop")
-def _starts_two_values_as_one(node: Node) -> bool:
-    """In OpenCV they would stay one."""
-    starts = [x for x in node.inputs[2:] if _is_computed_numbers(x)]
-    return len(set(starts)) < len(starts)
-
-
-def _is_computed_numbers(x: Tensor | None) -> bool:
-    return x is not None and not x.is_constant and isinstance(x.type, TensorType) and x.dtype != STRING
-
-
-@FAULTS.around(_starts_two_values_as_one)
-def from_copies(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
-    distinct = list(operands[:2])
-    for x in operands[2:]:
-        while x is not None and _is_computed_numbers(x) and any(x is other for other in distinct[2:]):
-            x = copy_of(x)
-        distinct.append(x)
-    return builder.declare("Loop", distinct, node.attrs, [y.type for y in node.outputs])
 
 
 @FAULTS.of("HardSigmoid")

@@ -12,9 +12,9 @@ from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.disguises import copy_of
 from onnxport.runtimes.enclosing import ENCLOSE_DYNAMIC_BRANCHES
-from onnxport.runtimes.integers import is_chosen
 from onnxport.runtimes.narrow_numbers import NARROW_FLOATS
 from onnxport.runtimes.openvino import loops
+from onnxport.runtimes.openvino.quantized import ADAPT_QUANTIZED
 from onnxport.runtimes.openvino.ranks import with_fixed_ranks
 from onnxport.runtimes.openvino.recurrence import with_inputs_apart
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
@@ -23,9 +23,8 @@ from onnxport.runtimes.runtime import Adaptation
 from onnxport.runtimes.shared_faults import COMMON, SMALL_INTEGERS, WRAPPING
 from onnxport.runtimes.subgraphs import branch_again
 from onnxport.runtimes.ties import ORDER_TIES
-from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
 from onnxport.tensor import Tensor, builder, constant, op, vector
-from onnxport.tensor.nodes import Model, Node
+from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer, source_through
 
@@ -159,11 +158,6 @@ def making_it_in_the_run(_: Tensor, *, node: Node) -> list[Tensor]:
     return branch_again(node, lambda y: made(y) if _is_empty_constant(y) else y)
 
 
-def _whole_floats_unless_chosen(model: Model) -> Model:
-    """Without VNNI its integer kernels saturate, but for weights that were rounded to spare them that."""
-    return model if any(map(is_chosen, model.graph.walk())) else KEEP_WHOLE_FLOATS.run(model)
-
-
 ADAPTATIONS = [
     Adaptation(with_fixed_ranks, "needs outputs of a fixed rank"),
     PACK_SEQUENCES,
@@ -173,5 +167,5 @@ ADAPTATIONS = [
     ORDER_TIES,
     KEEP_QUOTIENTS,
     Adaptation(with_inputs_apart, "spoils an input that recurrent layers share"),
-    KEEP_WHOLE_FLOATS._replace(run=_whole_floats_unless_chosen),
+    ADAPT_QUANTIZED,
 ]

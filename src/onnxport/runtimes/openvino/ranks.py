@@ -25,6 +25,8 @@ def with_fixed_ranks(model: Model) -> Model:
 
 
 def _of_fixed_rank(name: str, y: Tensor) -> Tensor:
+    if y.dims is None and (cast := producer(y, "Cast")):
+        return _of_fixed_rank(name, cast[0]).astype(y.dtype)
     node = producer(y, "Reshape", "Squeeze")
     if y.dims is not None or node is None or node[0].dims is None:
         return y
