@@ -137,3 +137,22 @@ def test_a_pyramid_is_joined_after_its_convolution(way, order):
 )
 def test_a_resize_stays_first_where_the_other_order_is_wrong_or_no_gain(function):
     assert op_types(function, floats(2, 6, 4, 5)) == "Resize Conv"
+
+
+@pytest.mark.parametrize(
+    ("scales", "settings", "resizes"),
+    [
+        ([8, 8], {}, 3),
+        ([4, 2], {}, 1),
+        ([6, 6], {}, 1),
+        ([4, 4], {"mode": "linear"}, 1),
+        ([4, 4], {"nearest_mode": "round_prefer_floor"}, 1),
+        ([4, 4], {"coordinate_transformation_mode": "half_pixel"}, 1),
+    ],
+)
+def test_pixels_are_repeated_by_doubling(scales, settings, resizes):
+    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"} | settings
+    model = optimised(
+        lambda x: op.Resize(x, None, np.float32([1, 1, *scales]), **settings), floats(2, 3, 4, 5)
+    )
+    assert op_counts(model) == {"Resize": resizes}

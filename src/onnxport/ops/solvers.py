@@ -66,7 +66,7 @@ def solve_triangular(a: Tensor, b: Tensor, lower: bool) -> Tensor:
         row = a[..., k, None, :]
         return Step([where(rows == k, (b[..., k, None, :] - row @ x) / row[..., k, None], x)])
 
-    return loop(turn, [full_like(a[..., :1] + b, 0)], trips=size)[0]
+    return loop(turn, [full_like(a.sum(-1, keepdims=True) + b, 0)], trips=size)[0]
 
 
 def cholesky(a: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from onnxport.passes import Pass
 from onnxport.runtimes.guest import Guest
 from onnxport.runtimes.integers import IntegerForm
 from onnxport.runtimes.onnxruntime.attention_order import ORDER_ATTENTION, SPELL_MASKS
+from onnxport.runtimes.onnxruntime.doubling import DOUBLE_IMAGES
 from onnxport.runtimes.onnxruntime.fused import (
     FUSE_ATTENTION,
     PART_SKIP_NORMS,
@@ -54,6 +55,7 @@ _TUNING = _HARMLESS_TUNING | {
         *_HARMLESS_TUNING["spare-images"],
         Pass("widen-thin-convs", WIDEN_THIN_CONVS),
         Pass("spell-slopes", SPELL_SLOPES),
+        Pass("double-images", DOUBLE_IMAGES),
         Pass("part-skip-norms", PART_SKIP_NORMS),
     ]
 }

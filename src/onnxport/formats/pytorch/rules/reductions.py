@@ -116,13 +116,14 @@ def diff(
 @rule("gradient")
 def gradient(
     x: Tensor,
-    *,
+    *coordinates: object,
     spacing: list[float] | None = None,
     dim: list[int] | None = None,
     edge_order: int = 1,
     dtype: DType,
 ) -> list[Tensor]:
     """Central differences, and one-sided ones at the ends, of evenly spaced samples."""
+    require(not coordinates, "with tensors for its spacing")
     axes, steps = dim or range(x.rank), spacing or [1]
 
     def slopes(axis: int, step: float) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from onnxport import ops
 from onnxport.formats.pytorch.rules.movement import unfold
-from onnxport.formats.pytorch.rules.table import rule
+from onnxport.formats.pytorch.rules.table import require, rule
 from onnxport.graph.dtypes import FLOAT64, INT64, is_float
 from onnxport.ops.pool import adaptive_bins, keeping_nan
 from onnxport.tensor import Sizes, Tensor, op, vector
@@ -118,6 +118,7 @@ def _register_pools(count: int) -> None:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Tensor:
+        require(is_float(x.dtype) or divisor_override is None, "for integers with divisor_override")
         window, strides = _each(kernel_size, count), _each(stride or kernel_size, count)
         pads = _both_sides(padding, count)
 
