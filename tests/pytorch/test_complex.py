@@ -78,6 +78,21 @@ def test_a_spectral_layer(decompose):
     check(make, floats(2, 3, 8), is_factory=True, decompose=decompose, skip=True, atol=1e-4)
 
 
+def test_a_complex_buffer_is_state():
+    def make():
+        class Stream(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("spectrum", torch.full([3], 1j))
+
+            def forward(self, x):
+                return self.spectrum.mul_(0.5j).add_(torch.fft.rfft(x)).abs()
+
+        return Stream()
+
+    check(make, X[0], more=[[X[1]], [X[2]]], is_factory=True, skip=True, atol=1e-4)
+
+
 def test_a_write_is_seen_in_both_parts():
     def written(z, w):
         pairs, real, mirrored = torch.view_as_real(z), z.real, z.conj()

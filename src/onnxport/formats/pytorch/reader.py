@@ -174,7 +174,7 @@ class _Program:
 
     def _settle_weights(self) -> dict[str, Any]:
         """Gives those that the program writes to, which are its state. The others become constants."""
-        nodes, variables = self._memory.nodes, {}
+        variables = {}
         for name, tensor in self._stored.items():
             array = tensor.array(name)
             if TensorType(array.dtype, array.shape) != self._reader.types[name]:
@@ -185,11 +185,20 @@ class _Program:
                 self._reader.constants[name] = array
                 continue
             self._refuse_overlaps(name)
-            variables[variable := name.rstrip(".")] = array
-            nodes.insert(0, SourceNode("read buffer", name, [], [name], {"name": variable}))
-            value = self._memory.read(name)
-            nodes.append(SourceNode("assign buffer", name, [value], [], {"name": variable}, has_effect=True))
+            is_complex = array.dtype.kind == "c"
+            variables[variable := name.rstrip(".")] = (
+                np.stack([array.real, array.imag], -1) if is_complex else array
+            )
+            self._keep_as_state(name, variable, is_complex)
         return variables
+
+    def _keep_as_state(self, tensor: str, variable: str, is_complex: bool) -> None:
+        nodes, stored = self._memory.nodes, f"{tensor}/stored" if is_complex else tensor
+        if is_complex:
+            nodes.insert(0, SourceNode("aten.view_as_complex", tensor, [stored], [tensor]))
+        nodes.insert(0, SourceNode("read buffer", tensor, [], [stored], {"name": variable}))
+        value = self._real(self._memory.read(tensor), tensor)
+        nodes.append(SourceNode("assign buffer", tensor, [value], [], {"name": variable}, has_effect=True))
 
     def _refuse_overlaps(self, written: str) -> None:
         read = {
