@@ -9,11 +9,11 @@ import onnxruntime
 import pytest
 
 import onnxport
-from onnxport.tensor import broadcast_to, concat, constant, op
+from onnxport.tensor import Step, broadcast_to, concat, cond, constant, loop, op
 from tests.kit.command import command
 from tests.kit.compare import op_counts, run
 from tests.kit.data import floats, ints
-from tests.kit.graphs import trace, weights
+from tests.kit.graphs import export, trace, weights
 from tests.runtimes.kit import saved
 
 IMAGES, TOKENS = floats(6, 8, 8, 8), ints(2, 5, high=300)
@@ -162,3 +162,20 @@ def test_openvino_adds_each_channel_its_own_bias(tmp_path):
     source = saved(tmp_path, trace(lambda x: op.Tanh(patches(x)), IMAGES, dims=[[None, 8, 8, 8]]))
     report = onnxport.convert(source, target="openvino", quantize="static", data=IMAGES).quantization
     assert report.runtime.startswith("openvino") and report.error < 0.04
+
+
+def test_a_branch_may_read_a_slice_of_what_was_dequantized():
+    def function(codes, x):
+        part = op.DequantizeLinear(codes, 0.5, np.uint8(1))[1:]
+        (chosen,) = cond(x > 0, lambda: [part * 2], lambda: [-part])
+        return loop(lambda _, y: Step([y + part]), [chosen], trips=2)
+
+    inputs = np.uint8([9, 3, 5]), np.array(1, np.float32)
+    assert run(export(trace(function, *inputs)), *inputs)[0].tolist() == [4, 8]
+
+
+def test_a_thin_convolution_is_not_widened_to_be_quantized(tmp_path):
+    image = floats(1, 16, 64, 64)
+    source = saved(tmp_path, trace(lambda x: op.Conv(x, weights(1, 16, 5, 5), pads=[2] * 4), image))
+    assert op_counts(onnxport.convert(source, target="onnxruntime").model)["If"] == 1
+    assert "If" not in op_counts(onnxport.convert(source, target="onnxruntime", quantize="weights").model)

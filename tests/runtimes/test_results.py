@@ -145,6 +145,7 @@ def spellings(x):
     return (
         *op.Split(x, num_outputs=2),
         op.Pad(x, [0, 0, 1, 2, 0, 0, 2, 1], 1.5, mode="edge"),
+        op.Pad(x, [1, 0, 1, 0, 1, 0, 2, 0], mode="reflect"),
         op.HardSigmoid(x, alpha=1 / 6, beta=0.0),
         op.ConvTranspose(x, weights(4, 2, 2, 3), **same),
         op.Conv(x[None], weights(3, 2, 2, 2, 2)),
@@ -164,6 +165,7 @@ def beside_other_nodes(x):
     return (
         rows,
         op.Relu(rows),
+        op.MaxPool(x, kernel_shape=[2, 2]).transpose(0, 2, 3, 1) - weights(2, 1, 6, 7, 4),
         x / as_tensor(x.shape[0]).astype("float32"),
         op.Round(layer).astype("int32") % np.int32([2, 7, 3]).reshape(3, 1, 1),
         np.ones((1, 1, 1), np.float32) - op.MaxPool(signal, kernel_shape=[1]),
@@ -185,6 +187,17 @@ def near_misses_of_fusions(x):
     return normalized(3) * 0.5, normalized([2, 3]) * weights(4, 1, 1), x[::-1] * curve, thin + flat, rows[::3]
 
 
+def pooled_signals(x):
+    scales = [abs(np.asarray(weights(4, seed=seed))) for seed in range(4)]
+    lone = x[:1].reshape(1, -1) @ weights(12, 1)
+    return (
+        op.BatchNormalization(op.Tanh(x.max(2)), *scales),
+        weights(4, 1) - x.mean(0),
+        op.GlobalMaxPool(-x) * weights(4, 1),
+        op.Gemm(lone, weights(1, 5), weights(5)),
+    )
+
+
 def last_bits(x):
     return op.Floor(x / 41), (x + 1e6 - 1000040) / 7, x / 7 + 12582912 - 12582912
 
@@ -204,6 +217,7 @@ def positions(x, place):
 
 CASES = {
     "fusions": (near_misses_of_fusions, [IMAGE], None),
+    "signals": (pooled_signals, [floats(2, 4, 3)], None),
     "last bits": (last_bits, [np.float32([41, 82, 40.5, 47])], None),
     "positions": (positions, [floats(3, 4, 5), np.array(5, "int32")], None),
     "neighbours": (beside_other_nodes, [IMAGE], [[None, 4, 7, 8]]),

@@ -50,8 +50,9 @@ def compile_model(
     """The checked ONNX model, whose weights are still in the source's files. `last` follow the passes."""
     model = edited(model, reading, options)
     log_stage("rules", None, model)
-    model = passes.run([*planned_passes(model, options, optimize=options.optimize), *last], model)
-    runtime = options.runtime
+    runtime, planned = options.runtime, planned_passes(model, options, optimize=options.optimize)
+    skipped = runtime.float_tuning if options.quantize else frozenset()
+    model = passes.run([*(step for step in planned if step.name not in skipped), *last], model)
     lowered, opset = runtime.lower(
         model, options.opset, without=options.without, primitives=options.primitives
     )

@@ -1,15 +1,22 @@
 """Values that no runtime's optimiser sees through. They keep it from a rewrite that it would get wrong."""
 
 import math
+from collections.abc import Sequence
 
 from onnxport.graph.dtypes import BOOL
 from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
+from onnxport.tensor.rebuild import reapply
 
 
 def copy_of(x: Tensor) -> Tensor:
     """An Identity would be dropped."""
     return x | x if x.dtype == BOOL else op.Max(x, x)
+
+
+def of_copies(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
+    """The way round a fault in fusing a node with those before it."""
+    return reapply(node, [x if x is None or x.is_constant else copy_of(x) for x in operands])
 
 
 def is_copy(node: Node, of: Tensor) -> bool:

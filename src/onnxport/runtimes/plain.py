@@ -9,11 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, highest, is_integer
-from onnxport.graph.families import REDUCTIONS
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, highest, is_float, is_integer
+from onnxport.graph.families import REDUCTIONS, RESHAPING, SHAPE_PRESERVING
+from onnxport.graph.shapes import reduced_axes
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
-from onnxport.runtimes.disguises import copy_of
+from onnxport.runtimes.disguises import of_copies
 from onnxport.runtimes.enclosing import with_image_branches_enclosed
 from onnxport.tensor import Tensor, arange, constant, full_like, op, pad, where
 from onnxport.tensor.nodes import Model, Node
@@ -21,6 +22,7 @@ from onnxport.tensor.rebuild import reapply, rebuild
 from onnxport.tensor.simplify import is_all, producer
 
 FAULTS = Faults()
+_AFFINE = ("Add", "Div", "Mul", "Sub")
 
 
 def spell_plainly(model: Model) -> Model:
@@ -197,9 +199,29 @@ def _scores_quantized_classes(node: Node) -> bool:
     return node[0].known_rank == 2 and producer(node[0], "DequantizeLinear") is not None
 
 
-@FAULTS.around(_scores_quantized_classes)
-def of_a_copy(x: Tensor, *, node: Node) -> Sequence[Tensor]:
-    return reapply(node, [copy_of(x)])
+FAULTS.around(_scores_quantized_classes)(of_copies)
+
+
+@FAULTS.of(*_AFFINE, "BatchNormalization", "PRelu")
+def _scales_the_channels_of_a_pooled_signal(node: Node) -> bool:
+    """OpenVINO fuses it into a reduction of three axes, and then loses count of the channels."""
+    if not any(x.data is not None and x.data.size > 1 for x in node.dependencies):
+        return False
+    x = _lone_variable(node)
+    while step := producer(x, *_AFFINE, *RESHAPING, *SHAPE_PRESERVING):
+        x = _lone_variable(step)
+    reduction = producer(x, *REDUCTIONS, "GlobalAveragePool", "GlobalMaxPool")
+    if reduction is None or reduction[0].known_rank != 3 or not is_float(reduction[0].dtype):
+        return False
+    return reduction.op not in REDUCTIONS or 1 not in (reduced_axes(reduction) or ())
+
+
+def _lone_variable(node: Node) -> Tensor | None:
+    variables = [x for x in node.dependencies if not x.is_constant]
+    return variables[0] if len(variables) == 1 else None
+
+
+FAULTS.around(_scales_the_channels_of_a_pooled_signal)(of_copies)
 
 
 @FAULTS.of("Conv", "ConvTranspose")

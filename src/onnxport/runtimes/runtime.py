@@ -45,6 +45,7 @@ class Runtime(Engine, abc.ABC):
     wanted_version = ""  # the one that the user named
     feeds_defaults = True  # whether an input that has a default can be given another value
     integers = IntegerForm()
+    float_tuning: frozenset[str] = frozenset()  # the passes that pay only where the weights stay floats
     respelt: frozenset[str] = frozenset()  # the operators that fail in it unless `finish` has seen to them
 
     @abc.abstractmethod

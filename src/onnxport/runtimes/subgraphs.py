@@ -1,6 +1,6 @@
 """Builds a Loop or an If again, with a change to the values that go into its subgraphs or come out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from onnxport.lowering.traits import follows_from_sizes
@@ -11,6 +11,8 @@ from onnxport.tensor.rebuild import inline
 from onnxport.tensor.simplify import is_all
 
 Carried: TypeAlias = Sequence[Tensor]
+# Called inside a subgraph, it gives what is to be read there in place of some outer values.
+Substitutes: TypeAlias = Callable[[], Mapping[Tensor, Tensor]]
 
 
 def carried_by(node: Node) -> Carried:
@@ -29,9 +31,11 @@ def turns_by_data(node: Node) -> bool:
     return not all(follows_from_sizes(x) for x in node.inputs[:2] if x is not None)
 
 
-def branch_again(node: Node, giving: Callable[[Tensor], Tensor] = lambda y: y) -> list[Tensor]:
+def branch_again(
+    node: Node, giving: Callable[[Tensor], Tensor] = lambda y: y, *, reading: Substitutes = dict
+) -> list[Tensor]:
     def results(name: str) -> list[Tensor]:
-        return list(map(giving, inline(node.attrs[name], [])))
+        return list(map(giving, _inline(node.attrs[name], [], reading())))
 
     return cond(node[0], lambda: results("then_branch"), lambda: results("else_branch"))
 
@@ -43,22 +47,26 @@ def loop_again(
     entering: Callable[[Carried], Carried] = list,
     leaving: Callable[[Tensor, Carried, Carried], Carried] = lambda _turn, _olds, news: news,
     giving: Callable[[Tensor], Tensor] = lambda y: y,
-    copied: Sequence[Tensor] = (),
+    reading: Substitutes = dict,
 ) -> list[Tensor]:
     """The first three change the carried values: before the loop, before each turn, and after it.
 
-    `giving` changes every result of a turn, and each turn makes its own copy of the `copied` outer values.
+    `giving` changes every result of a turn.
     """
-    count, old = len(carried_by(node)), node.attrs["body"]
-    body = Graph([*old.inputs, *copied], old.outputs, old.scope)
+    count = len(carried_by(node))
 
     def turn(number: Tensor, *olds: Tensor) -> Step:
-        arguments = [number, constant(True), *entering(olds), *map(copy_of, copied)]
-        again, *results = map(giving, inline(body, arguments))
+        arguments = [number, constant(True), *entering(olds)]
+        again, *results = map(giving, _inline(node.attrs["body"], arguments, reading()))
         return Step(leaving(number, olds, results[:count]), results[count:], again)
 
     starts = starting([node[2 + index] for index in range(count)])
     return loop(turn, starts, trips=node.input(0), proceed=node[1])
+
+
+def _inline(graph: Graph, arguments: Carried, substitutes: Mapping[Tensor, Tensor]) -> list[Tensor]:
+    with_more_inputs = Graph([*graph.inputs, *substitutes], graph.outputs, graph.scope)
+    return inline(with_more_inputs, [*arguments, *substitutes.values()])
 
 
 def copying_what_it_carries(*_: Tensor | None, node: Node) -> list[Tensor]:

@@ -101,6 +101,13 @@ def _pads_a_volume_with_zeros(node: Node) -> bool:
     return node.input(2) is not None and (node[0].known_rank or 0) > 4
 
 
+@FAULTS.of("Pad")
+def _misses_the_corners_beside_a_batch(node: Node) -> bool:
+    """Of an image, where it repeats or mirrors along the batch and another axis."""
+    pads_the_batch = node[0].known_rank == 4 and node[1].known is not None and bool(node[1].known[::4].any())
+    return pads_the_batch and node.attrs["mode"] != "constant"
+
+
 @FAULTS.of("Slice")
 def _cannot_always_go_backwards(node: Node) -> bool:
     steps = node.input(4)

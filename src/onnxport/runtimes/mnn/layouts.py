@@ -17,10 +17,16 @@ FAULTS = Faults()
 _LAYERS = POOLS | {"BatchNormalization", "Conv", "ConvTranspose", "Resize"}
 
 
+def _is_in_blocks(x: Tensor) -> bool:
+    """Whether it may be. Its converter moves the change of layout past these operators."""
+    source = source_through(x, "Transpose", *BROADCASTING, *RESHAPING, *SHAPE_PRESERVING)
+    return producer(source, *_LAYERS) is not None
+
+
 @FAULTS.of(*(BROADCASTING - {"PRelu", "Where"}))
 def _cannot_add_axes_to_an_image(node: Node) -> bool:
-    images = (x for x in node.dependencies if producer(x, "Conv", "ConvTranspose"))
-    return any(x.known_rank != node.output.known_rank for x in images)
+    rank = node.output.known_rank or 0
+    return any(x.known_rank is not None and x.rank < rank and _is_in_blocks(x) for x in node.dependencies)
 
 
 FAULTS.around(_cannot_add_axes_to_an_image)(of_one_rank)
@@ -29,8 +35,7 @@ FAULTS.around(_cannot_add_axes_to_an_image)(of_one_rank)
 @FAULTS.of("Div", "Mod")
 def _divides_by_the_padding_of_channels(node: Node) -> bool:
     """Integers that were cast from a layer's result keep its layout, whose zeros end the process."""
-    source = source_through(node[0], "Transpose", *BROADCASTING, *RESHAPING, *SHAPE_PRESERVING)
-    return is_integer(node[0].dtype) and producer(source, *_LAYERS) is not None and node[1].dims != ()
+    return is_integer(node[0].dtype) and _is_in_blocks(node[0]) and node[1].dims != ()
 
 
 @FAULTS.around(_divides_by_the_padding_of_channels)

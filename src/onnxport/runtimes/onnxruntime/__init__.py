@@ -152,6 +152,7 @@ class PlainOnnxRuntime(OnnxRuntime):
 
 
 class TunedOnnxRuntime(OnnxRuntime):
+    float_tuning = frozenset({"widen-thin-convs", "spell-slopes"})
     integers = _FAST_INTEGERS
 
     @property
@@ -234,6 +235,7 @@ class _Elsewhere(OtherOnnxRuntime):
         self.name, self.version, self.wanted_version = own.name, own.version, own.wanted_version
         self.highest_opset, self.lacking_domains, self._own = own.highest_opset, own.lacking_domains, own
         self.integers = own.integers
+        self.float_tuning = own.float_tuning
 
     @cached_property
     def kernels(self) -> Kernels:

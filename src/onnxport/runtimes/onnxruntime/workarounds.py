@@ -9,8 +9,10 @@ from onnxport.graph.families import RESHAPING
 from onnxport.graph.tiles import tiles
 from onnxport.lowering.decompositions.quantization import as_arithmetic, widened_in_each_run, widened_on_load
 from onnxport.passes.encodings import Encoding
+from onnxport.runtimes.disguises import copy_of
 from onnxport.runtimes.integers import is_chosen
 from onnxport.runtimes.onnxruntime.faults import FAULTS
+from onnxport.runtimes.subgraphs import branch_again, loop_again
 from onnxport.tensor import Tensor, arange, concat, full_like, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
@@ -169,3 +171,21 @@ def _blends_along_all_three_axes(node: Node) -> bool:
 def as_an_image(x: Tensor, _: None, *factors_or_sizes: Tensor | None, node: Node) -> Tensor:
     widened = [None if each is None else concat([each[:2], [1], each[2:]]) for each in factors_or_sizes]
     return reapply(node, [x.unsqueeze(2), None, *widened])[0].squeeze(2)
+
+
+@FAULTS.of("If", "Loop")
+def _reads_what_quantization_is_moved_past(node: Node) -> bool:
+    """Its optimiser takes that outer value for an operand, and ends the process."""
+    return bool(_moved_dequantized(node))
+
+
+def _moved_dequantized(node: Node) -> list[Tensor]:
+    moved = (x for graph in node.subgraphs for x in graph.captures if producer(x, *_MOVERS))
+    return [x for x in moved if producer(source_through(x, *_MOVERS), "DequantizeLinear")]
+
+
+@FAULTS.around(_reads_what_quantization_is_moved_past)
+def reading_copies(*_: Tensor | None, node: Node) -> list[Tensor]:
+    copies = {x: copy_of(x) for x in _moved_dequantized(node)}
+    again = branch_again if node.op == "If" else loop_again
+    return again(node, reading=lambda: copies)

@@ -38,7 +38,7 @@ def _read_only_deeper(body: Graph) -> list[Tensor]:
 
 @FAULTS.around(_frees_what_only_a_branch_reads)
 def copying_that_in_each_turn(*_: Tensor | None, node: Node) -> list[Tensor]:
-    return loop_again(node, copied=_read_only_deeper(node.attrs["body"]))
+    return loop_again(node, reading=lambda: {x: copy_of(x) for x in _read_only_deeper(node.attrs["body"])})
 
 
 @FAULTS.of("If", "Loop")

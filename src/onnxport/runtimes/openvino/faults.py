@@ -10,7 +10,7 @@ from onnxport.graph.families import BROADCASTING, REDUCTIONS, RESHAPING, SHAPE_P
 from onnxport.graph.window import Window
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
-from onnxport.runtimes.disguises import copy_of
+from onnxport.runtimes.disguises import copy_of, of_copies
 from onnxport.runtimes.enclosing import ENCLOSE_DYNAMIC_BRANCHES
 from onnxport.runtimes.narrow_numbers import NARROW_FLOATS
 from onnxport.runtimes.openvino import loops
@@ -73,10 +73,8 @@ def _reorders_a_large_offset(node: Node) -> bool:
     return is_large and any(x.is_constant for x in node.dependencies)
 
 
-@FAULTS.around(_folds_a_factor_into_the_kernel)
-@FAULTS.around(_reorders_a_large_offset)
-def of_copies(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
-    return reapply(node, [x if x is None or x.is_constant else copy_of(x) for x in operands])
+FAULTS.around(_folds_a_factor_into_the_kernel)(of_copies)
+FAULTS.around(_reorders_a_large_offset)(of_copies)
 
 
 @FAULTS.of("Conv")

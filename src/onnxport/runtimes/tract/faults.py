@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnxport.graph.dtypes import is_integer
+from onnxport.graph.dtypes import FLOAT32, is_integer
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.disguises import unforeseen_zero
@@ -36,6 +36,19 @@ def _fixed_sizes(x: Tensor) -> list[int | None] | None:
 @FAULTS.of("Range")
 def _miscounts_sizes_in_strides(node: Node) -> bool:
     return is_integer(node.output.dtype) and not is_all(node[2], 1)
+
+
+@FAULTS.of("Gemm", "MatMul")
+def _loses_the_axes_of_a_lone_product(node: Node) -> bool:
+    """A dense layer of one unit feeds this one. For a batch of 1, it drops both axes of that result."""
+    are_matrices = node[0].known_rank == node[1].known_rank == 2 and not node.attrs.get("transA")
+    return are_matrices and node[0].dtype == FLOAT32 and node[0].ranked_dims[1] == 1
+
+
+@FAULTS.around(_loses_the_axes_of_a_lone_product)
+def as_an_outer_product(column: Tensor, row: Tensor, bias: Tensor | None = None, *, node: Node) -> Tensor:
+    y = column * row.reshape(1, -1) * node.attrs.get("alpha", 1)
+    return y if bias is None else y + bias * node.attrs["beta"]
 
 
 @FAULTS.of("Resize")
