@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 import onnxport
@@ -180,3 +181,23 @@ def test_a_float16_model_may_be_as_far_off_as_keras_is_from_its_own_float32(tmp_
     assert verified(tmp_path / "model.keras", record=tmp_path / "case.npz")
     (spread,) = json.loads(str(np.load(tmp_path / "case.npz")["about"]))["spreads"].values()
     assert 1e-5 < spread < 1e-2
+
+
+def test_a_small_fault_in_a_model_of_mixed_precision_shows_in_float32(tmp_path):
+    def save(path):
+        keras = __import__("keras")
+        keras.utils.set_random_seed(0)
+        layers = [keras.layers.Dense(8, "tanh", dtype="mixed_float16", bias_initializer="ones") for _ in "ab"]
+        keras.Sequential([keras.Input([64]), *layers]).save(path)
+
+    KERAS.call(save, str(tmp_path / "model.keras"))
+    model, case = tmp_path / "model.onnx", tmp_path / "case.npz"
+    assert onnxport.convert(tmp_path / "model.keras", model, record=case).verification
+    proto = onnx.load(model)
+    bias = next(x for x in proto.graph.initializer if list(x.dims) == [8])
+    bias.CopyFrom(
+        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(bias) + np.float16(0.005), bias.name)
+    )
+    onnx.save(proto, model)
+    result = onnxport.verify(None, model, expect=case)
+    assert result.verdict == "inconclusive" and "as loosely as float16 allows" in str(result)

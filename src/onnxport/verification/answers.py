@@ -162,9 +162,10 @@ class Reference:
         for seed in range(_HALF_TRIALS if self.source.has_float16 else 0):
             kernels += self._variants(record, ["default"], partial(_nudged, size=_HALF_NUDGE, seed=seed))
         kernels += self._variants(record, self.oracle.kernel_sets)
+        idealised = self._variants(record, self.oracle.idealised)
         pairs = [
             *((_KERNEL_GAPS, *pair) for pair in itertools.combinations(kernels, 2)),
-            *((_FLOAT_KERNEL_GAPS, record, x) for x in self._variants(record, self.oracle.idealised)),
+            *((_FLOAT_KERNEL_GAPS, record, x) for x in idealised),
         ]
 
         def spread(part: Callable[[Record], Answers]) -> Answers:
@@ -182,6 +183,7 @@ class Reference:
             outputs=spread(lambda x: x.outputs),
             inner=spread(lambda x: x.inner),
             scores=spread(lambda x: x.scores),
+            wide=_samples(idealised[0]) if idealised and self.source.has_float16 else Answers(),
         )
 
     def _variants(
@@ -193,6 +195,13 @@ class Reference:
             with suppress(ConversionError):
                 records.append(self._record(first.inputs, variant, change, first.draws.calls))
         return [record for record in records if _are_same(first.draws, record.draws)]
+
+
+def _samples(record: Record) -> Answers:
+    pairs = zip(record.inner.calls, record.outputs.calls, strict=True)
+    return Answers(
+        [{**inner, **{name: sample(y) for name, y in outputs.items()}} for inner, outputs in pairs]
+    )
 
 
 def _are_same(left: Answers, right: Answers) -> bool:

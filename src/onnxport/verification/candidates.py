@@ -8,12 +8,14 @@ from typing import NamedTuple
 from onnx import ModelProto
 
 from onnxport.base.errors import ConversionError
+from onnxport.graph.dtypes import Array
 from onnxport.graph.protos import type_proto
 from onnxport.graph.types import tensor_type
 from onnxport.oracles import RunError, Values
 from onnxport.oracles.sessions import FileSession, between, read_proto
 from onnxport.runtimes.runtime import Runtime
 from onnxport.verification.records import Record
+from onnxport.verification.widening import widen, widened
 from onnxport.verification.witnesses import Witnesses, as_source, exposed, find_witnesses, sample
 from onnxport.writer.names import label_of
 
@@ -26,6 +28,7 @@ class Attempt(NamedTuple):
     outputs: Sequence[Values] = ()
     inner: Sequence[Values] = ()
     failure: str | None = None
+    wide: Sequence[Values] = ()  # as a record's
 
 
 class Candidate:
@@ -49,7 +52,8 @@ class Candidate:
 
     def attempt(self, record: Record) -> Attempt:
         if not record.draws.names:
-            return self._attempt(record.inputs)
+            attempt = self._attempt(record.inputs)
+            return attempt._replace(wide=self._wide(record.inputs)) if record.wide.names else attempt
         steered = Candidate(self._path, self._runtime, self._comparable, record.draws.calls[0])
         pairs = zip(record.inputs, record.draws.calls, strict=True)
         return steered._attempt([{**call, **{x: draws[x] for x in steered._fed}} for call, draws in pairs])
@@ -61,6 +65,15 @@ class Candidate:
             return Attempt(self.witnesses, self.tensors, failure=f"the ONNX model fails to run: {error}")
         return Attempt(self.witnesses, self.tensors, outputs, self._shown(calls) or [{} for _ in calls])
 
+    def _wide(self, calls: Sequence[Values]) -> list[Values]:
+        """A sample of each witness and output, with float32 in the place of float16."""
+        proto, outputs = exposed(read_proto(self._path), list(self.tensors)), self.session.output_names
+        widen(proto.graph)
+        with suppress(ConversionError):
+            results = FileSession(self._path, self._runtime, proto).run(list(map(widened, calls)))
+            return [self._samples(values) | {y: sample(values[y]) for y in outputs} for values in results]
+        return []
+
     def glance(self, calls: Sequence[Values]) -> Sequence[Values]:
         """The outputs and the witnesses, from one run."""
         return self._shown(calls, self.session.output_names) or list(self.session.run(calls))
@@ -70,11 +83,13 @@ class Candidate:
         if self._showing is not None:
             with suppress(ConversionError):
                 return [
-                    {tensor: sample(as_source(name, values[name])) for name, tensor in self.tensors.items()}
-                    | {name: values[name] for name in outputs}
+                    self._samples(values) | {name: values[name] for name in outputs}
                     for values in self._showing.run(calls)
                 ]
         return None
+
+    def _samples(self, values: Values) -> dict[str, Array]:
+        return {tensor: sample(as_source(name, values[name])) for name, tensor in self.tensors.items()}
 
 
 def _feed(proto: ModelProto, examples: Values) -> list[str]:

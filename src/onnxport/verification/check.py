@@ -107,14 +107,16 @@ def _check_source(
         reference = Reference(source, oracle, inputs, outputs, inner)
         record = _answered(reference, candidate, options, notes)
         attempt = candidate.attempt(record)
-        if options.record or judge(attempt, record, _limits(options)).verdict == "mismatch":
+        is_rough = source.has_float16 and bool(oracle.idealised)  # and so is compared in float32 too
+        if options.record or is_rough or judge(attempt, record, _limits(options)).verdict == "mismatch":
             record = reference.with_spreads(record)
+            attempt = candidate.attempt(record) if record.wide.names else attempt
         result = _judged(attempt, record, path, options)
         if options.record:
             save_record(record, options.record)
         if record.draws.names and result.verdict != "mismatch":
             notes.append("the ONNX model was given the random numbers that the framework drew")
-        result = replace(result, notes=[*notes, *oracle.notes])
+        result = replace(result, notes=[*result.notes, *notes, *oracle.notes])
         if result.diagnosis is None and (result.verdict == "mismatch" or options.report):
             return _explained(result, reference, record, path, options, scratch)
         return result, None

@@ -35,8 +35,9 @@ def diagnose(
     """`failures` has the outputs that mismatch, by tensor. `spreads` are the framework's own, by output."""
     certain = [x for x in trace.measurements if x.tensor not in source.draws]
     culprit = wrong_operator(replace(trace, measurements=certain)) or wrong_operator(trace)
-    random = {node.origin for node in source.model.graph.walk() if node.op in RANDOM}
-    if culprit and Origin(culprit.node.op, culprit.node.name) in random:
+    # By name alone, since a Flex operator's nodes come from the TensorFlow operator inside it.
+    random = {node.origin.name for node in source.model.graph.walk() if node.op in RANDOM and node.origin}
+    if culprit and culprit.node.name in random:
         advice = "which no two runtimes share; verify the parts around it, with --outputs and --inputs"
         return _at(source, trace, culprit, "operator", f"{_subject(culprit)} draws random numbers, {advice}.")
     if culprit:

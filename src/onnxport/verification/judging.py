@@ -25,6 +25,8 @@ _INNER_ROOM = 10
 # Where a norm divides by nearly nothing, rounding decides a row. The other rows still show a wrong weight.
 _FEW = 0.05
 _WIDE = 0.1  # of a tensor's largest element
+# What counts as evidence in a float16 model: as it is, and when both sides compute in float32.
+_NARROW, _WIDENED = Tolerance(rtol=1e-2, share=2e-3), Tolerance(rtol=2e-3, share=2e-4)
 
 
 def judge(attempt: Attempt, record: Record, limits: Limits) -> Verification:
@@ -41,25 +43,59 @@ def judge(attempt: Attempt, record: Record, limits: Limits) -> Verification:
     telling = _telling(outputs, record.outputs, limits) | record.fixed
     telling |= _in_file(attempt, _telling(inner, record.inner, limits))
     compared = _in_file(attempt, inner).union(outputs)
-    hidden = _hidden_weights(attempt, compared, telling, _in_file(attempt, doubtful))
+    blurred = set[str]() if limits.fp16 or limits.are_chosen else _blurred(attempt, record)
+    hidden = _hidden_weights(attempt, compared, telling - blurred, _in_file(attempt, doubtful))
     results = [
         _weighed(x, record.outputs.of(name), not telling.isdisjoint(attempt.witnesses.of_outputs[name]))
         for name, x in outputs.items()
     ]
-    return Verification(record.framework, count, results, inner=list(inner.values()), hidden=hidden)
+    notes = []
+    if hidden and blurred:
+        notes.append(
+            f"{len(blurred)} values, such as {min(blurred)!r}, match only as loosely as float16 allows"
+        )
+    return Verification(
+        record.framework, count, results, notes=notes, inner=list(inner.values()), hidden=hidden
+    )
 
 
 def _inside(attempt: Attempt, answers: Answers, limits: Limits) -> tuple[dict[str, Comparison], set[str]]:
     """The inner tensors that count, and those that differ where a near tie could explain it."""
     # In a model of mixed precision, the float32 tensors carry the errors of the float16 ones.
-    is_mixed = any(answers.calls[0][tensor].dtype == FLOAT16 for tensor in answers.names)
-    comparisons = _inner(attempt.inner, answers, Limits(fp16=limits.fp16 or is_mixed))
+    comparisons = _inner(attempt.inner, answers, Limits(fp16=limits.fp16 or _has_float16(answers)))
     wrong = {tensor for tensor, x in comparisons.items() if x.verdict == "mismatch"}
     if limits.are_chosen:  # they say what the user accepts of the whole model
         excused, doubtful = wrong, set[str]()
     else:
         excused = doubtful = wrong.intersection(map(attempt.tensors.get, attempt.witnesses.after_a_choice))
     return {tensor: x for tensor, x in comparisons.items() if tensor not in excused}, doubtful
+
+
+def _has_float16(answers: Answers) -> bool:
+    return any(answers.calls[0][name].dtype == FLOAT16 for name in answers.names)
+
+
+def _blurred(attempt: Attempt, record: Record) -> set[str]:
+    """The values of a float16 model that match only within that type's tolerance, as a wrong weight might."""
+    if not (_has_float16(record.inner) or _has_float16(record.outputs)):
+        return set()
+    if attempt.wide:
+        sides = [(attempt.wide, record.wide, _WIDENED)]
+    else:
+        sides = [(attempt.inner, record.inner, _NARROW), (attempt.outputs, record.outputs, _NARROW)]
+    found = {
+        name
+        for calls, answers, tolerance in sides
+        for name in filter(calls[0].__contains__, answers.names)
+        if not _is_mostly_within([call[name] for call in calls], answers.of(name), tolerance)
+    }
+    return _in_file(attempt, found) | found.intersection(record.outputs.names)
+
+
+def _is_mostly_within(gots: Sequence[Array], wants: Sequence[Array], tolerance: Tolerance) -> bool:
+    if [x.shape for x in gots] != [x.shape for x in wants]:
+        return False
+    return not any(x.size for x in wants) or share_beyond(gots, wants, tolerance) <= _FEW
 
 
 def _in_file(attempt: Attempt, tensors: Collection[str]) -> set[str]:

@@ -11,7 +11,7 @@ from onnxport.graph.dtypes import FLOAT16, FLOAT64, Array, DType, dtype_name, is
 
 Verdict: TypeAlias = Literal["match", "inconclusive", "mismatch"]
 # A result that should be zero comes out as noise of about this size, which no share of it covers.
-_NOISE_OF_ZERO = 1e-6
+NOISE_OF_ZERO = 1e-6
 _PLAIN_MOVE = 2  # as a multiple of the tolerance
 _STEP_ROUNDING = 1.001  # whole steps are not quite whole as floats
 
@@ -136,7 +136,7 @@ def compare(name: str, gots: Sequence[Array], wants: Sequence[Array], tolerance:
     remark, is_noise = "", False
     if (error > allowed).any():
         slack = max(
-            tolerance.spread, _NOISE_OF_ZERO if tolerance.share and scales.max() < _NOISE_OF_ZERO else 0
+            tolerance.spread, NOISE_OF_ZERO if tolerance.share and scales.max() < NOISE_OF_ZERO else 0
         )
         allowed = np.maximum(allowed, slack)
         if (error > allowed).any():

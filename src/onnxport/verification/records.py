@@ -26,7 +26,7 @@ from onnxport.verification.options import Data
 from onnxport.writer.files import replacing
 
 _VERSION = 2
-_ENTRY = re.compile(r"(\d{1,6})/(in|out|inner|scores|draws)/(.*)", re.DOTALL)
+_ENTRY = re.compile(r"(\d{1,6})/(in|out|inner|scores|draws|wide)/(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,13 @@ class Record:
     scores: Answers = field(default_factory=Answers)  # for an output that is an ArgMax, a row for each index
     fixed: frozenset[str] = frozenset()  # the outputs that no input's elements can move
     draws: Answers = field(default_factory=Answers)  # the random numbers with which it gave these answers
+    # For a model that computes in float16, a sample of each inner tensor and output when it does in float32.
+    wide: Answers = field(default_factory=Answers)
 
 
 def save_record(record: Record, path: Path) -> None:
     parts = {"out": record.outputs, "inner": record.inner, "scores": record.scores, "draws": record.draws}
+    parts |= {"wide": record.wide} if record.wide.names else {}
     limits = {side: {"steps": x.steps, "spreads": x.spreads} for side, x in parts.items()}
     about = {"version": _VERSION, "framework": record.framework, "fixed": sorted(record.fixed)}
     arrays: dict[str, Any] = {
@@ -73,7 +76,8 @@ def save_record(record: Record, path: Path) -> None:
 
 def load_record(path: Path) -> Record:
     arrays = _load(path)
-    outputs, inner, scores, draws = sides = [_calls(arrays, x) for x in ("out", "inner", "scores", "draws")]
+    sides = [_calls(arrays, side) for side in ("out", "inner", "scores", "draws", "wide")]
+    outputs, inner, scores, draws, wide = sides
     is_even = all(call.keys() == calls[0].keys() for calls in sides for call in calls)
     if not (outputs and outputs[0] and is_even):
         raise UsageError(f"{path} is no record of a framework's answers; make one with --record")
@@ -89,6 +93,7 @@ def load_record(path: Path) -> Record:
             _answers(scores, about.get("scores", {})),
             frozenset(about.get("fixed", ())),
             Answers(draws),
+            Answers(wide),
         )
     except (ValueError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} is damaged: {error}") from error

@@ -3,16 +3,17 @@
 import itertools
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from onnxport.base.errors import UsageError
-from onnxport.graph.dtypes import is_float
+from onnxport.graph.dtypes import Array, is_float
 from onnxport.oracles import UNVERIFIED, RunError, Values
 from onnxport.verification.answers import Reference
 from onnxport.verification.candidates import Candidate
 from onnxport.verification.generation import FURTHER_STYLES, POSITIVE, SIGNED, Generator
-from onnxport.verification.measures import Limits, varies
+from onnxport.verification.measures import NOISE_OF_ZERO, Limits, varies
 from onnxport.verification.records import Record
 from onnxport.verification.sizes import Shapes
 
@@ -70,8 +71,7 @@ def livelier(
     steps = {**record.inner.steps, **record.outputs.steps}
 
     def still(seen: Sequence[Values], names: set[str]) -> set[str]:
-        tolerances = {name: Limits().tolerance(seen[0][name].dtype, steps.get(name)) for name in names}
-        return {name for name in names if not varies([x[name] for x in seen], tolerances[name])}
+        return {name for name in names if not _moves([x[name] for x in seen], steps.get(name))}
 
     calls = list(record.inputs)
     with suppress(RunError):
@@ -94,6 +94,12 @@ def livelier(
         if rounds:
             return reference.extended(record, calls[len(record.inputs) :])
     return record
+
+
+def _moves(values: Sequence[Array], step: float | None) -> bool:
+    """A probability that stays all but zero does not, however much its digits change."""
+    tolerance = Limits().tolerance(values[0].dtype, step)
+    return varies(values, replace(tolerance, atol=max(tolerance.atol, NOISE_OF_ZERO)))
 
 
 def _fruitful(generator: Generator, candidate: Candidate, empty: Collection[str]) -> Shapes | None:

@@ -52,7 +52,10 @@ class _Keras(OnTensorFlow):
         }
 
     def vary(self, variant: str) -> dict[str, object]:
-        return {"path": str(self._file.widened(self.subject.scratch))} if variant in self.idealised else {}
+        if variant not in self.idealised:
+            return {}
+        scratch = self.subject.scratch
+        return {"path": str(self._file.widened(scratch)), "narrow": str(self._file.saved(scratch))}
 
 
 def _as_named_for_keras(subject: Subject) -> Path:

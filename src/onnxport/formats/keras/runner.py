@@ -73,6 +73,15 @@ def _load(keras: Any, stored: dict[str, Any], **options: Any) -> Any:
     return model
 
 
+def _round_weights(wide: Any, narrow: Any) -> None:
+    """A float32 copy of a model gets the weights as that model computes with them. A norm's stay whole."""
+    for copy, layer in zip(wide._flatten_layers(), narrow._flatten_layers()):
+        is_innermost = len(list(layer._flatten_layers())) == 1
+        is_norm = type(layer).__name__.endswith("Normalization")
+        if is_innermost and not is_norm and layer.compute_dtype == "float16":
+            copy.set_weights([x.astype("float16") if x.dtype.kind == "f" else x for x in copy.get_weights()])
+
+
 class _Symbolic:
     """Before 2.4, Keras builds a graph in its back end, any of whose tensors can be fed and fetched."""
 
@@ -122,6 +131,9 @@ class _Eager:
 
     def _load(self) -> Any:
         model = _load(self._keras, self._stored, compile=False)
+        if "narrow" in self._stored:
+            narrow = _load(self._keras, {**self._stored, "path": self._stored["narrow"]}, compile=False)
+            _round_weights(model, narrow)
         if self._stored["is_reshaped"]:
             model.input_spec = None
         for layer in {id(layer): layer for layer in _layers_in(model)}.values():
