@@ -254,6 +254,7 @@ def _optimise(model):
 def _run(prefix, feeds, variants):
     """Consecutive runs of one loaded model, so that a parameter which it updates carries over."""
     paddle.enable_static()
+    paddle.disable_signal_handler()  # after a kernel has damaged the heap, it can hang in place of crashing
     place = paddle.CPUPlace()
 
     def run(feed, program, fetches):

@@ -29,7 +29,7 @@ FUSED = " ".join(
 )
 EXEMPT = {
     "The order of sums and products is not defined, and decides what overflows or is absorbed.": {
-        "reduce_sum pd_op.sum reduce_mean pd_op.mean data_norm": "extremes",
+        "reduce_sum pd_op.sum reduce_mean pd_op.mean data_norm pd_op.reduce_as": "extremes",
         "matmul_v2 mul fc pd_op.baddbmm bilinear_tensor_product pd_op.bilinear": "extremes",
         both("matmul addmm einsum mv bmm group_norm instance_norm gelu"): "extremes",
         f"pd_op.conv2d_grad {FUSED} {both('solve')}": "extremes",
@@ -50,6 +50,10 @@ EXEMPT = {
         both("inverse"): "nan",
         gradients("inverse solve det"): "nan",
     },
+    "LAPACK's answer is not defined for these, and an iteration may never end.": {
+        both("qr lu svd eigh matrix_rank")
+        + " pd_op.svdvals pd_op.matrix_rank_atol_rtol": f"{NON_FINITE} extremes"
+    },
     "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
         both("pool2d pool3d max_pool2d_with_index max_pool3d_with_index maxout roi_pool"): "nan",
         "reduce_max reduce_min reduce_amax reduce_amin top_k collect_fpn_proposals": "nan",
@@ -61,6 +65,7 @@ EXEMPT = {
     },
     "The sort is not stable, so scores that are equal or NaN come in no defined order.": {
         both("matrix_nms"): "nan inf",
+        both("mode"): "nan",
         "top_k_v2 pd_op.topk kthvalue pd_op.kthvalue pd_op.median pd_op.nanmedian": "mixed",
     },
     "A fused kernel passes on a NaN of which the relu that it replaces makes 0.": {
@@ -72,7 +77,7 @@ EXEMPT = {
     },
     "Paddle 3 checks no position or size against an empty operand, and gives what its memory held.": {
         "pd_op.slice pd_op.set_value_ pd_op.set_value_with_tensor_ pd_op.reshape": "empty",
-        "pd_op.max pd_op.min": "empty",
+        "pd_op.max pd_op.min pd_op.lu_unpack pd_op.hinge_loss": "empty",
         gradients("max crop roi_align send_u_recv segment_pool"): "empty",
     },
     "The vector kernel makes NaN of the root of infinity, and the scalar one does not.": {
@@ -113,7 +118,8 @@ EXEMPT = {
         gradients("group_norm"): "-0"
     },
     "The kernel casts a position to an integer, which C++ leaves undefined for these.": {
-        "deformable_conv_v1 " + both("deformable_conv"): "mixed"
+        "deformable_conv_v1 " + both("deformable_conv"): "mixed",
+        both("histogram"): f"{NON_FINITE} extremes",
     },
     "They stand for kernels that compute in integers, which have no such value.": {
         both("quantize_linear"): "nan",
@@ -121,6 +127,7 @@ EXEMPT = {
     },
     "Paddle 3 skips the kernel for an empty operand, and gives zeros or a shape that it does not declare.": {
         "pd_op.prior_box pd_op.cummax pd_op.cummin pd_op.full_batch_size_like": "empty",
+        "pd_op.histogram": "empty",
         "pd_op.generate_proposals pd_op.box_coder pd_op.distribute_fpn_proposals": "empty",
     },
     "Paddle cannot build it with a dynamic batch.": {
@@ -162,6 +169,10 @@ EXEMPT = {
         "range multinomial": EDGES,
         "read_from_array": "extremes",
     },
+    "The result is random, so it is compared by its distribution on plain operands.": {
+        both("bernoulli gumbel_softmax") + " exponential": EDGES
+    },
+    "The operator reads only the positions of the best scores.": {both("accuracy"): EDGES},
     "The operand is a single value, which is never empty.": {
         "conditional_block increment read_from_array write_to_array select_input": "empty"
     },

@@ -12,7 +12,19 @@ import onnxport
 from onnxport import InvalidModelError, UnsupportedError, UsageError
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats
-from tests.kit.paddle import BOTH, LEGACY, PADDLE2, PADDLE3, PIR, F, edit, forget_assignments, nn, save
+from tests.kit.paddle import (
+    BOTH,
+    LEGACY,
+    PADDLE2,
+    PADDLE3,
+    PIR,
+    F,
+    edit,
+    forget_assignments,
+    nn,
+    paddle,
+    save,
+)
 from tests.kit.remote import module
 
 programs = module("tests.paddle.programs")
@@ -148,9 +160,9 @@ def test_a_block_cannot_contain_itself(paddle1):
         onnxport.convert(paddle1)
 
 
-@pytest.mark.parametrize(("dialect", "name"), [(LEGACY, "i1e"), (PIR, "pd_op.i1e")])
+@pytest.mark.parametrize(("dialect", "name"), [(LEGACY, "poisson"), (PIR, "pd_op.poisson")])
 def test_unsupported_operators_keep_the_files_name(dialect, name, tmp_path):
-    model, _ = save(lambda x: x.i1e().i1e(), [[X]], tmp_path, dialect)
+    model, _ = save(lambda x: paddle.poisson(paddle.poisson(x.abs())), [[X]], tmp_path, dialect)
     with pytest.raises(UnsupportedError, match=rf"  {name} \(2x"):
         onnxport.convert(model)
 

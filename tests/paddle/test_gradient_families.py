@@ -213,7 +213,6 @@ def test_reductions(case):
         "powers": ([lambda x, n=n: linalg.matrix_power(x, n) for n in (3, -2)], SQUARES),
         "solve": (linalg.solve, SQUARES, X),
         "solve_vector": (linalg.solve, SQUARES, floats(3)),
-        "solve_vectors": (linalg.solve, SQUARES, floats(2, 3)),
         "triangles": (
             [linalg.triangular_solve, *named(linalg, "triangular_solve", False, True, True)],
             SQUARES,

@@ -44,3 +44,15 @@ def _identity(kind: str, dtype: DType) -> Any:
         return int(kind == "prod")
     limits = ml_dtypes.finfo(dtype) if is_float(dtype) else np.iinfo(dtype)  # type: ignore[no-untyped-call]
     return limits.min if kind == "max" else limits.max
+
+
+def equal_bins(x: Tensor, count: int, bounds: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
+    """The bin of each element, which is -1 outside the bounds, and the width of a bin.
+
+    Without bounds they are those of the data, which are moved apart if they are equal.
+    """
+    low, high = bounds or (x.min(), x.max())
+    low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
+    is_inside = (x >= low) & (x <= high)
+    places = where(is_inside, op.Div((x - low) * count, high - low), -1).astype(INT64)
+    return op.Min(places, count - 1), (high - low) / count

@@ -136,6 +136,12 @@ def scaled_bessel(x: Tensor, order: int) -> Tensor:
     return (y * op.Sign(wide) if order % 2 else y).astype(x.dtype)
 
 
+def bessel(x: Tensor, order: int) -> Tensor:
+    """The modified one of the first kind."""
+    half = op.Exp(abs(x) / 2)  # whose square may overflow where the result does not
+    return scaled_bessel(x, order) * half * half
+
+
 def lower_gamma(a: Tensor, x: Tensor) -> Tensor:
     """The regularised incomplete one, by its series. Far enough past `a` it is 1, and the series too long."""
     shape, point = broadcast_arrays(a.astype(FLOAT64), x.astype(FLOAT64))

@@ -20,6 +20,7 @@ from onnxport.translation.registry import Function, RuleSet
 PIR, ONEDNN = "pd_op.", "onednn_op."
 # Attributes that changed their name from one operator or release to the next.
 SYNONYMS = {
+    "UPLO": "uplo",
     "data_layout": "data_format",
     "keep_dim": "keepdim",
     "keepdims": "keepdim",

@@ -19,6 +19,7 @@ from onnxport.formats.paddle.rules import (  # noqa: F401
     matrices,
     pooling,
     quantization,
+    random,
     recurrent,
     reductions,
     search,

@@ -1,19 +1,18 @@
-"""Constants, ranges and random numbers."""
+"""Constants and ranges."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from onnxport import ops
-from onnxport.base.diagnostics import notify
 from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
 from onnxport.formats.paddle.rules.elementwise import scalar
 from onnxport.formats.paddle.spellings import legacy_rule, rule
 from onnxport.graph.dtypes import FLOAT64, INT64, DType, is_float
 from onnxport.ops import Complex
-from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, constant, full, op, vector, where
+from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, constant, full, op, where
 
-_SHAPE = "shape=ShapeTensor|ShapeTensorList*"
+SHAPE = "shape=ShapeTensor|ShapeTensorList*"
 # Before 2.5 each type of literal had an attribute of its own.
 TYPED_VALUES = ["bool_values", "fp16_values", "fp32_values", "fp64_values", "int32_values", "int64_values"]
 
@@ -25,7 +24,7 @@ def _fill_value(value: Operand, text: str, dtype: DType) -> Tensor:
     return scalar(value, dtype)
 
 
-@rule("full", "full_with_tensor", f"fill_constant(value=ValueTensor, {_SHAPE})")
+@rule("full", "full_with_tensor", f"fill_constant(value=ValueTensor, {SHAPE})")
 def fill_constant(
     value: Operand = 0.0, shape: Sizes = (), *, dtype: TypeCode = "float32", str_value: str = ""
 ) -> Tensor | Complex:
@@ -55,7 +54,7 @@ def fill_like(x: Tensor, value: Operand = 0.0, *, dtype: TypeCode = -1) -> Tenso
     return full(op.Shape(x), scalar(value, dtype_of(dtype, x.dtype)))
 
 
-@rule(f"empty({_SHAPE})")
+@rule(f"empty({SHAPE})")
 def empty(shape: Sizes = (), *, dtype: TypeCode = "float32") -> Tensor:
     return full(shape, 0, dtype_of(dtype))
 
@@ -99,6 +98,22 @@ def linspace(start: Tensor, stop: Tensor, count: Size, *, dtype: TypeCode = -1) 
     return where(from_start, first + step * index, last - step * (gaps - index)).astype(result)
 
 
+@rule("logspace(Start, Stop, Num, Base)")
+def logspace(start: Tensor, stop: Tensor, count: Size, base: Tensor, *, dtype: TypeCode) -> Tensor:
+    first, last, radix = (scalar(x, dtype_of(dtype)).astype(FLOAT64) for x in (start, stop, base))
+    return (radix ** linspace(first, last, count)).astype(dtype_of(dtype))
+
+
+@rule("tril_indices() -> out")
+def tril_indices(*, rows: int, cols: int, offset: int, dtype: TypeCode) -> Tensor:
+    return op.NonZero(arange(cols) <= arange(rows)[:, None] + offset).astype(dtype_of(dtype))
+
+
+@rule("triu_indices() -> out")
+def triu_indices(*, row: int, col: int, offset: int, dtype: TypeCode) -> Tensor:
+    return op.NonZero(arange(col) >= arange(row)[:, None] + offset).astype(dtype_of(dtype))
+
+
 @rule("eye()")
 def eye(num_rows: Size, num_columns: Size = -1, *, dtype: TypeCode = "float32") -> Tensor:
     is_square = isinstance(num_columns, int) and num_columns < 0
@@ -124,55 +139,3 @@ def sequence_mask(lengths: Tensor, maxlen: Size = -1, *, out_dtype: TypeCode) ->
 @rule("meshgrid(X*) -> Out*")
 def meshgrid(vectors: list[Tensor]) -> list[Tensor]:
     return ops.meshgrid(*vectors, indexing="ij")
-
-
-def notify_of_seed(seed: int) -> None:
-    if seed:
-        notify("a seeded random operator keeps its distribution, but not Paddle's numbers")
-
-
-@rule("gaussian", f"gaussian_random({_SHAPE})")
-def gaussian(
-    shape: Sizes = (), *, mean: float = 0.0, std: float = 1.0, seed: int = 0, dtype: TypeCode = "float32"
-) -> Tensor:
-    notify_of_seed(seed)
-    return ops.random_normal(shape, dtype_of(dtype)) * std + mean
-
-
-@rule("uniform", f"uniform_random({_SHAPE})")
-def uniform(
-    shape: Sizes = (),
-    min: Operand = -1.0,
-    max: Operand = 1.0,
-    *,
-    seed: int = 0,
-    dtype: TypeCode = "float32",
-    diag_num: int = 0,
-    diag_step: int = 0,
-    diag_val: float = 1.0,
-) -> Tensor:
-    low, high = (scalar(bound, dtype_of(dtype)) for bound in (min, max))
-    notify_of_seed(seed)
-    noise = ops.random_uniform(shape, dtype_of(dtype)) * (high - low) + low
-    if not diag_num:
-        return noise
-    fixed = arange(diag_num).unsqueeze(1) * (diag_step + 1)
-    return op.ScatterND(noise.flatten(), fixed, full(diag_num, diag_val, noise.dtype)).reshape(shape)
-
-
-@rule(f"randint({_SHAPE})")
-def randint(shape: Sizes = (), *, low: int, high: int, seed: int = 0, dtype: TypeCode = "int64") -> Tensor:
-    notify_of_seed(seed)
-    steps = (ops.random_uniform(shape, FLOAT64) * (high - low)).astype(INT64)
-    return (op.Min(steps, high - low - 1) + low).astype(dtype_of(dtype))
-
-
-@rule("multinomial(X)")
-def multinomial(weights: Tensor, num_samples: Size = 1, *, replacement: bool = False) -> Tensor:
-    # Each category waits for a time that is exponential in its weight, and the first to come is drawn.
-    rates = weights.unsqueeze(-2) if replacement else weights
-    shape = [*weights.shape[:-1], *([num_samples] if replacement else []), weights.shape[-1]]
-    speeds = rates / -op.Log(ops.random_uniform(shape, weights.dtype))
-    return (
-        op.ArgMax(speeds, axis=-1, keepdims=False) if replacement else op.TopK(speeds, vector(num_samples))[1]
-    )

@@ -231,6 +231,44 @@ same_as(
 )
 
 
+def _bessel(order: int) -> None:
+    rule(f"i{order}(x) -> out")(lambda x: special.bessel(x, order))
+    rule(f"i{order}e(x) -> out")(lambda x: special.scaled_bessel(x, order))
+
+
+_bessel(0)
+_bessel(1)
+
+
+@rule("polygamma(x) -> out")
+def polygamma(x: Tensor, *, n: int) -> Tensor:
+    return where(x == np.inf, np.nan, special.polygamma(as_tensor(n, x), x))
+
+
+@rule("gammaincc")
+def gammaincc(a: Tensor, x: Tensor) -> Tensor:
+    upper = (1 - special.lower_gamma(a.astype(FLOAT64), x.astype(FLOAT64))).astype(x.dtype)
+    return where((a <= 0) | (x <= 0), 1, where(ops.isinf(a) | ops.isinf(x), np.nan, upper))
+
+
+@rule("trunc_divide")
+def trunc_divide(x: Tensor, y: Tensor) -> Tensor:
+    return ops.trunc(op.Div(x, y))
+
+
+@rule("bitwise_left_shift", ignore=["is_arithmetic"])
+def left_shift(x: Tensor, count: Tensor) -> Tensor:
+    return ops.left_shift(x, count)
+
+
+@rule("bitwise_right_shift")
+def right_shift(x: Tensor, count: Tensor, *, is_arithmetic: bool) -> Tensor:
+    if is_arithmetic:
+        return ops.right_shift(x, count)
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+    return ops.right_shift(x.astype(unsigned), count.astype(unsigned)).astype(x.dtype)
+
+
 @rule("copysign")
 def copysign(x: Tensor, y: Tensor) -> Tensor:
     return ops.copysign(x, y)

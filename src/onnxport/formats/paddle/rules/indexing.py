@@ -267,3 +267,15 @@ def index_put(x: Tensor, indices: list[Tensor], value: Tensor, *, accumulate: bo
 @rule("masked_select(X, Mask) -> Y")
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     return op.Compress(op.Expand(x, op.Shape(mask)), op.Expand(mask, op.Shape(x)).flatten())
+
+
+@rule("multiplex(X*, Ids)")
+def multiplex(choices: list[Tensor], index: Tensor) -> Tensor:
+    """Each row comes from the tensor that its index names."""
+    return op.GatherND(stack(choices, 1), index.reshape(-1, 1).astype(INT64), batch_dims=1)
+
+
+@rule("shard_index(X)")
+def shard_index(x: Tensor, *, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1) -> Tensor:
+    size = -(-index_num // nshards)
+    return where(x // size == shard_id, x % size, ignore_value)

@@ -267,3 +267,8 @@ def cross_entropy(p: Tensor, label: Tensor, *, soft_label: bool = False, ignore_
     return softmax_with_cross_entropy(
         p, label, soft_label=soft_label, use_softmax=False, ignore_index=ignore_index
     )[1]
+
+
+@rule("fused_softmax_mask")
+def masked_softmax(x: Tensor, mask: Tensor) -> Tensor:
+    return op.Softmax(x + mask, axis=-1)

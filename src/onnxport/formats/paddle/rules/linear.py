@@ -1,10 +1,13 @@
 """Products of matrices, and their inverses."""
 
+import math
+
 from onnxport import ops
 from onnxport.formats.paddle.release import Release
+from onnxport.formats.paddle.rules.elementwise import scalar
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
-from onnxport.ops.diagonals import matrix_diag
-from onnxport.tensor import Tensor, op
+from onnxport.ops.diagonals import matrix_diag, matrix_set_diag
+from onnxport.tensor import Tensor, arange, minimum, op, where
 
 same_as({"bmm": op.MatMul}, "X, Y")
 same_as({"mv": op.MatMul}, "X, Vec")
@@ -90,6 +93,23 @@ def diag(x: Tensor, *, offset: int = 0, padding_value: float = 0.0) -> Tensor:
 @rule("diag_embed(Input)")
 def diag_embed(x: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     return ops.moveaxis(matrix_diag(x, (offset, offset)), [-2, -1], [dim1, dim2])
+
+
+@rule("fill_diagonal(X)")
+def fill_diagonal(x: Tensor, *, value: float = 0.0, offset: int = 0, wrap: bool = False) -> Tensor:
+    """Paddle steps through the flat elements. Unless it wraps, it stops after one square."""
+    width, flat = x.shape[1], arange(x.size) - offset
+    stride = sum(math.prod(x.shape[axis + 1 :]) for axis in range(x.rank))
+    is_on = (flat >= 0) & (flat % stride == 0) & (flat < (x.size if wrap else minimum(x.size, width * width)))
+    column = flat % width + offset
+    return where((is_on & (column >= 0) & (column < width)).reshape(x.shape), scalar(value, x.dtype), x)
+
+
+@rule("fill_diagonal_tensor(X, Y)")
+def fill_diagonal_tensor(x: Tensor, y: Tensor, *, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    matrices = ops.moveaxis(x, [dim1, dim2], [-2, -1])
+    diagonals = y.reshape(*matrices.shape[:-2], y.shape[-1])
+    return ops.moveaxis(matrix_set_diag(matrices, diagonals, (offset, offset)), [-2, -1], [dim1, dim2])
 
 
 @legacy_rule("cos_sim(X, Y)")

@@ -2,10 +2,27 @@
 
 import functools
 
+import numpy as np
+
 from onnxport import ops
+from onnxport.base.errors import UnsupportedError
+from onnxport.formats.paddle.release import Release
 from onnxport.formats.paddle.spellings import rule
+from onnxport.graph.dtypes import INT32, INT64
+from onnxport.ops import factors
 from onnxport.ops.solvers import identity_like, solve_triangular
-from onnxport.tensor import Tensor, broadcast_to, op, stack, where
+from onnxport.tensor import (
+    Operand,
+    Tensor,
+    arange,
+    as_tensor,
+    broadcast_to,
+    maximum,
+    minimum,
+    op,
+    stack,
+    where,
+)
 
 
 def batched_alike(a: Tensor, b: Tensor) -> list[Tensor]:
@@ -45,10 +62,97 @@ def cholesky_solve(b: Tensor, factor: Tensor, *, upper: bool = False) -> Tensor:
     return triangular_solve(factor, half, upper=upper, transpose=not upper)
 
 
+@rule("slogdet_v2")
+def sign_and_logarithm(x: Tensor) -> tuple[Tensor, Tensor]:
+    det = ops.det(x)
+    return (det > 0).astype(x.dtype) - (det < 0).astype(x.dtype), op.Log(abs(det))
+
+
 @rule("slogdet", "slogdeterminant(Input)")
 def slogdet(x: Tensor) -> Tensor:
-    det = ops.det(x)
-    return stack([(det > 0).astype(x.dtype) - (det < 0).astype(x.dtype), op.Log(abs(det))])
+    return stack(sign_and_logarithm(x))
+
+
+@rule("qr(X) -> Q, R")
+def qr(x: Tensor, *, mode: str = "reduced") -> tuple[Tensor, Tensor]:
+    return ops.qr(x, mode == "complete")
+
+
+@rule("svd(X) -> U, S, VH")
+def svd(x: Tensor, *, full_matrices: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+    u, s, v = ops.svd(x, full_matrices)
+    return u, s, v.mT
+
+
+@rule("svdvals")
+def singular_values(x: Tensor) -> Tensor:
+    return ops.svd(x)[1]
+
+
+@rule("eigh(X) -> Eigenvalues, Eigenvectors", "eigvalsh(X) -> Eigenvalues, Eigenvectors")
+def eigh(x: Tensor, *, uplo: str = "L") -> tuple[Tensor, Tensor]:
+    return ops.eigh(x, uplo == "L")
+
+
+def _rank(x: Tensor, least: Operand, share: Operand | None, hermitian: bool) -> Tensor:
+    """How many singular values exceed both a number and a share of the largest, by default its rounding."""
+    s = abs(ops.eigh(x)[0]) if hermitian else singular_values(x)
+    if share is None:
+        share = as_tensor(maximum(x.shape[-2], x.shape[-1])).astype(x.dtype) * float(np.finfo(x.dtype).eps)
+    limit = ops.maximum(as_tensor(least, x).astype(x.dtype), as_tensor(share, x).astype(x.dtype) * s.max(-1))
+    return (s > limit.unsqueeze(-1)).sum(-1)
+
+
+def _as_rank(count: Tensor, release: Release) -> Tensor:
+    return count.astype(INT32) if release.is_before((3, 1), "a rank became int64") else count
+
+
+@rule("matrix_rank", "matrix_rank_tol", "matrix_rank(X, tol=TolTensor)")
+def matrix_rank(
+    x: Tensor, tol: Operand = 0.0, *, use_default_tol: bool, hermitian: bool = False, release: Release
+) -> Tensor:
+    rank = _rank(x, 0, None, hermitian) if use_default_tol else _rank(x, tol, 0, hermitian)
+    return _as_rank(rank, release)
+
+
+@rule("matrix_rank_atol_rtol")
+def matrix_rank_within(
+    x: Tensor, atol: Tensor, rtol: Tensor | None, *, hermitian: bool, release: Release
+) -> Tensor:
+    rank = _rank(x, atol, rtol, hermitian)
+    return _as_rank(where(atol > 0, _rank(x, atol, 0, hermitian), rank) if rtol is None else rank, release)
+
+
+@rule("lu(X, pivot=pivots) -> Out, Pivots, Infos")
+def lu(x: Tensor, *, pivot: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The pivots count from 1. The last result is the position of U's first zero pivot, or 0."""
+    if not pivot:
+        raise UnsupportedError("a factorisation without pivoting, which only a GPU has, is not supported")
+    found = factors.lu(x)
+    is_zero = ops.diagonal(found.packed, 0, -2, -1) == 0
+    status = where(is_zero.any(-1), ops.argmax(is_zero.astype(INT32), -1) + 1, 0)
+    return found.packed, (found.pivots + 1).astype(INT32), status.astype(INT32)
+
+
+@rule("lu_unpack(X, Pivots) -> Pmat, L, U", ignore=["unpack_ludata", "unpack_pivots"])
+def lu_unpack(packed: Tensor, pivots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    *batch, height, width = packed.shape
+    rows, steps = arange(height), minimum(height, width)
+
+    def swapped(order: list[Tensor], step: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        row, other = step[0], step[1].unsqueeze(-1)
+        return [
+            ops.take_along_axis(order[0], where(rows == row, other, where(rows == other, row, rows)), -1)
+        ], []
+
+    turns = [arange(steps), pivots.astype(INT64).moveaxis(-1, 0) - 1]
+    (order,), _ = ops.scan(swapped, [broadcast_to(rows, [*batch, height])], turns)
+    lower = ops.tril(packed[..., :steps], -1) + ops.eye(height, steps, dtype=packed.dtype)
+    return (
+        (rows[:, None] == order.unsqueeze(-2)).astype(packed.dtype),
+        lower,
+        ops.triu(packed[..., :steps, :]),
+    )
 
 
 @rule("matrix_power(X)")
@@ -57,8 +161,8 @@ def matrix_power(x: Tensor, *, n: int) -> Tensor:
 
 
 @rule("multi_dot(X*)")
-def multi_dot(factors: list[Tensor]) -> Tensor:
-    return functools.reduce(op.MatMul, factors)
+def multi_dot(matrices: list[Tensor]) -> Tensor:
+    return functools.reduce(op.MatMul, matrices)
 
 
 @rule("spectral_norm(Weight, U, V)")

@@ -136,8 +136,28 @@ def _windows_meet_input(size: Size, width: int, stride: int, pads: Sizes, ceil_m
     return max(before, after + overhang) < width
 
 
+@rule("lp_pool2d", ignore=["exclusive", "pooling_type", "global_pooling", "adaptive"])
+def lp_pool(
+    x: Tensor,
+    *,
+    kernel_size: Sequence[int],
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    padding_algorithm: str,
+    ceil_mode: bool,
+    data_format: str,
+    norm_type: float,
+) -> Tensor:
+    channels_last = is_channels_last(data_format)
+    x, padding = to_channels_first(x, channels_last, 4), padding_of(paddings, padding_algorithm, 2)
+    powers = pad(x**norm_type, _padding_for_whole_windows(x, kernel_size, strides, padding, ceil_mode))
+    sums = average_pool(powers, kernel_size, strides=strides, overhangs=True) * math.prod(kernel_size)
+    return from_channels_first(sums ** (1 / norm_type), channels_last)
+
+
 @rule(
     "unpool(X, Indices)",
+    "unpool3d(X, Indices)",
     ignore=["unpooling_type", "data_format", "kernel_size", "strides", "padding", "paddings"],
 )
 def unpool(x: Tensor, indices: Tensor, output_size: Sizes) -> Tensor:

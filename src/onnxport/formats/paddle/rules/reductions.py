@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxport import ops
 from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
+from onnxport.formats.paddle.rules.gradients.derived import summed_to
 from onnxport.formats.paddle.spellings import rule, same_as
 from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
 from onnxport.graph.types import TensorType
@@ -61,7 +62,13 @@ _reduction("any", "reduce_any", Tensor.any)
 _reduction("logsumexp", "logsumexp", _log_sum_exp)
 _reduction("frobenius_norm", "frobenius_norm", lambda x, axes, keep: x.reduce("ReduceL2", axes, keep))
 
-same_as({"mean_all mean": Tensor.mean, "squared_l2_norm": lambda x: (x * x).sum().unsqueeze(0)})
+same_as(
+    {
+        "mean_all mean": Tensor.mean,
+        "squared_l2_norm": lambda x: (x * x).sum().unsqueeze(0),
+        "l1_norm": lambda x: abs(x).sum(),
+    }
+)
 
 
 @rule("nansum")
@@ -151,3 +158,16 @@ def logcumsumexp(
 def clip_by_norm(x: Tensor, *, max_norm: float) -> Tensor:
     norm = ops.vector_norm(x)
     return where(norm <= max_norm, x, x * (max_norm / norm))
+
+
+@rule("renorm(X)")
+def renorm(x: Tensor, *, p: float, axis: int, max_norm: float) -> Tensor:
+    norms = ops.vector_norm(
+        x, [other for other in range(x.rank) if other != x.axis(axis)], ord=p, keepdims=True
+    )
+    return x * where(norms > max_norm, max_norm / norms, 1)
+
+
+@rule("reduce_as")
+def reduce_as(x: Tensor, target: Tensor) -> Tensor:
+    return summed_to(x.astype(INT64) if x.dtype in (BOOL, INT32) else x, target)

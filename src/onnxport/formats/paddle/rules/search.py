@@ -46,6 +46,17 @@ def kthvalue(x: Tensor, *, k: int = 1, axis: int = -1, keepdim: bool = False) ->
     return tuple(op.Gather(y, [k - 1] if keepdim else k - 1, axis=axis) if x.rank else y for y in smallest)
 
 
+@rule("mode(X) -> Out, Indices")
+def mode(x: Tensor, *, axis: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
+    """The smallest of the commonest values, and its last position."""
+    rows = x.moveaxis(axis, -1)
+    ordered, order = ops.top_k(rows, rows.shape[-1], -1, False)
+    lengths = ops.searchsorted(ordered, ordered, "right") - ops.searchsorted(ordered, ordered, "left")
+    last = op.ArgMax(lengths, axis=-1) + lengths.max(-1, keepdims=True) - 1
+    found = (op.GatherElements(y, last, axis=-1).moveaxis(-1, axis) for y in (ordered, order))
+    return tuple(y if keepdim else y.squeeze(axis) for y in found)
+
+
 @rule("unique(X) -> Out, Indices, Index, Counts", ignore=["return_index", "return_inverse", "return_counts"])
 def unique(
     x: Tensor, *, axis: Sequence[int] = (), dtype: TypeCode = "int64", is_sorted: bool = False

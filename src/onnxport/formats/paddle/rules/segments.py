@@ -1,8 +1,9 @@
 """Reductions over the rows that share an index, as in graph networks."""
 
+from onnxport.formats.paddle.rules.elementwise import scalar
 from onnxport.formats.paddle.spellings import rule
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT64, highest, lowest
-from onnxport.ops.segments import segment, unsorted_segment
+from onnxport.ops.segments import equal_bins, segment, unsorted_segment
 from onnxport.tensor import Size, Sizes, Tensor, concat, full_like, maximum, op, where
 
 
@@ -44,3 +45,16 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: Size = 0) -> T
     return unsorted_segment(
         "sum", weights.astype(FLOAT32 if weights.dtype == FLOAT32 else FLOAT64), x, length
     )
+
+
+@rule("histogram(X, Weight)")
+def histogram(
+    x: Tensor, weights: Tensor | None = None, *, bins: int, min: float, max: float, density: bool = False
+) -> Tensor:
+    x = x.flatten()
+    places, width = equal_bins(x, bins, None if min == max else (scalar(min, x.dtype), scalar(max, x.dtype)))
+    if weights is None and not density:
+        return _counts(places, bins)
+    terms = full_like(x, 1, FLOAT32) if weights is None else weights.flatten().astype(FLOAT32)
+    totals = unsorted_segment("sum", terms, places, bins)
+    return totals / totals.sum() / width.astype(FLOAT32) if density else totals

@@ -25,11 +25,6 @@ def _sine_ratio(x: Tensor) -> Tensor:
     return where(x == 0, 1, ops.sin(x) / x)
 
 
-def _bessel(x: Tensor, order: int) -> Tensor:
-    half = ops.exp(abs(x) / 2)  # whose square may overflow where the result does not
-    return special.scaled_bessel(x, order) * half * half
-
-
 def _zeta(s: Tensor, q: Tensor) -> Tensor:
     """Every pole is plus infinity. Where PyTorch's series multiplies an infinity by 0, it is NaN."""
     is_lost = (q == math.inf) | ((s > _LARGEST_POWER) & (q > 1))
@@ -85,8 +80,8 @@ same_as(
         "special_zeta": _zeta,
         "special_erfcx": _scaled_erfc,
         "special_log_ndtr": _log_ndtr,
-        "i0": lambda x: _bessel(x, 0),
-        "special_i1": lambda x: _bessel(x, 1),
+        "i0": lambda x: special.bessel(x, 0),
+        "special_i1": lambda x: special.bessel(x, 1),
         "special_i0e": lambda x: special.scaled_bessel(x, 0),
         "special_i1e": lambda x: special.scaled_bessel(x, 1),
     },
