@@ -58,9 +58,9 @@ EXEMPT = {
     "LiteRT has no kernel for it, so the tests have only recorded answers.": {
         "Landmarks2TransformMatrix TransformLandmarks TransformTensorBilinear PosenetDecoderOp": EVERY_EDGE
     },
-    "LiteRT has no kernel for it, and the census of TensorFlow covers the rules that it shares.": {
+    "LiteRT has no kernel for it. The tests compare with TensorFlow Text, on empty strings too.": {
         """RaggedTensorToTensor TFText>NgramsStringJoin TFText>WhitespaceTokenizeWithOffsetsV2 tftext:Ngrams
-        tftext:WhitespaceTokenizer""": EVERY_EDGE
+        tftext:WhitespaceTokenizer TFSentencepieceTokenizeOp TFText>FastSentencepieceTokenize""": EVERY_EDGE
     },
     "LiteRT cannot run it without TensorFlow, whose own census covers these rules.": {"Flex": EVERY_EDGE},
 }

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import onnxport
+from onnxport.formats.protobuf import message_classes
+from onnxport.formats.tflite.rules.sentencepiece import CONFIG
 from tests.kit.compare import assert_converts
+from tests.kit.data import rng
 from tests.kit.tensorflow import EXTENSIONS, TENSORFLOW, texts, tf
 from tests.kit.tflite import Net
 
@@ -13,9 +16,7 @@ LINES = texts("  Héllo,  wÖrld\t42 ", "", "a b\nc\u3000d e", "x")
 
 
 def tokenizing_model(runs):
-    """With the answers of TensorFlow Text's kernels for TFLite."""
     import tensorflow_text as text
-    from tensorflow.lite.python.interpreter import InterpreterWithCustomOps
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def model(lines):
@@ -26,7 +27,16 @@ def tokenizing_model(runs):
 
     converter = tf.lite.TFLiteConverter.from_concrete_functions([model.get_concrete_function()], model)
     converter.allow_custom_ops = True
-    content, answers = converter.convert(), []
+    content = converter.convert()
+    return content, with_answers(content, runs)
+
+
+def with_answers(content, runs):
+    """Those of TensorFlow Text's kernels for TFLite."""
+    import tensorflow_text as text
+    from tensorflow.lite.python.interpreter import InterpreterWithCustomOps
+
+    answers = []
     for lines in runs:
         runtime = InterpreterWithCustomOps(text.tflite_registrar.SELECT_TFTEXT_OPS, model_content=content)
         runtime.resize_tensor_input(0, lines.shape)
@@ -34,7 +44,7 @@ def tokenizing_model(runs):
         runtime.set_tensor(0, np.char.encode(lines.astype(str)))
         runtime.invoke()
         answers.append(([lines], [runtime.get_tensor(x["index"]) for x in runtime.get_output_details()]))
-    return content, answers
+    return answers
 
 
 def test_the_operators_of_tensorflow_text():
@@ -77,6 +87,48 @@ def test_tflite_support_has_spaces_of_its_own():
     net.emit("tftext:WhitespaceTokenizer", net.input(lines))
     words = texts("a\rb", "c", "d\x85e\u1680f", "ab", "c", "", "\U0001f600", "x", "").reshape(3, 3)
     assert_converts(net.build(), [([lines], [words])], **EXTENDED)
+
+
+def encoder(pieces, replacements=bytes(4), tidies=True):
+    """The tables that TensorFlow Text makes of a SentencePiece model. Many scores are equal."""
+    flags = {name: (number, "bool") for number, name in enumerate(["prefixes", "squeezes", "escapes"], 3)}
+    fields = {
+        "Piece": {"text": (1, "string"), "score": (2, "float"), "kind": (3, "int32")},
+        "Normalizer": {"replacements": (2, "bytes"), **flags},
+        "Model": {"pieces": (1, "Piece[]"), "normalizer": (3, "Normalizer")},
+    }
+    special = [{"text": "<unk>", "kind": 2}, {"text": "<s>", "kind": 3}, {"text": "</s>", "kind": 3}]
+    ordinary = [{"text": text, "score": -1.0 - rank % 3} for rank, text in enumerate(pieces)]
+    normalizer = {"replacements": replacements, **dict.fromkeys(flags, tidies)}
+    model = message_classes("encoder", fields)["Model"](pieces=special + ordinary, normalizer=normalizer)
+
+    def converted(stored):
+        from tensorflow_text.core.pybinds import pywrap_model_converter
+
+        return pywrap_model_converter.convert_sentencepiece_model(stored)
+
+    return TENSORFLOW.call(converted, model.SerializeToString())
+
+
+@pytest.mark.parametrize("tidies", [True, False])
+def test_sentencepiece(tidies):
+    # The keys' values are 3, 4 and 5, so they are replaced by "fi", "i" and nothing.
+    trie = CONFIG.root(memoryview(encoder(["\ufb01", "I", "II"])), "Encoder").pieces.nodes.tobytes()
+    replacements = np.uint32(len(trie)).tobytes() + trie + b"...fi\0"
+    tables = encoder(["▁", "▁a", "ab", "b", "a", "bab", "fi", "i", "f", "é", " ", "▁é"], replacements, tidies)
+    letters = [*"aabb  \t\nI\ufb01éz中f"]
+    lines = texts("", " ", "II", *("".join(rng(k).choice(letters, k % 13)) for k in range(60)))
+
+    def model(name):
+        net = Net()
+        x, stored = net.input(lines, dynamic=[0]), np.frombuffer(tables, "uint8")
+        for flags in ([False, False, False], [True, False, False], [True, True, True]):
+            net.emit(name, stored, x, 0, 1.0, *map(np.bool_, flags), to=["int32", "int32"])
+        return net.build()
+
+    answers = TENSORFLOW.call(with_answers, model("TFText>FastSentencepieceTokenize"), [lines])
+    name = "TFText>FastSentencepieceTokenize" if tidies else "TFSentencepieceTokenizeOp"
+    assert_converts(model(name), answers, warns=EXTENSIONS)
 
 
 def test_verify_names_the_kernel_that_litert_lacks(tmp_path):

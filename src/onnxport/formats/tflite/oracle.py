@@ -81,7 +81,7 @@ class LiteRT(ProcessOracle):
 
 
 def _is_of_tensorflow_text(node: SourceNode) -> bool:
-    return node.op.startswith("TFText>") or node.op == "RaggedTensorToTensor"
+    return node.op.startswith("TFText>") or node.op in ("RaggedTensorToTensor", "TFSentencepieceTokenizeOp")
 
 
 def _needs_micro(node: SourceNode) -> bool:

@@ -29,6 +29,8 @@ except ImportError:
 Operator, Type = schema.BuiltinOperator, schema.TensorType
 _RESOLVERS = {"default": "AUTO", "reference": "BUILTIN_REF"}
 _INTEGERS = {Type.INT8: "i1", Type.UINT8: "u1", Type.INT16: "<i2", Type.INT32: "<i4", Type.INT64: "<i8"}
+# From TFLite Support to TensorFlow Text, whose package has it.
+_MOVED_KERNELS = {b"TFSentencepieceTokenizeOp": b"TFText>FastSentencepieceTokenize"}
 _LEAST_ARENA = 1 << 26
 _EFFECTS = {Operator.ASSIGN_VARIABLE, Operator.CALL_ONCE, Operator.HASHTABLE_IMPORT}
 # These work on the stored integers, or hand them to something that does.
@@ -67,7 +69,7 @@ class Runner:
             self._shown = [index for index in self._shown if index not in stale]
         is_cut = (set(inputs), set(outputs)) != (own_inputs, own_outputs)
         is_amiss = any(_has_stray_axis(stored.Tensors(k)) for k in range(stored.TensorsLength()))
-        if is_cut or is_amiss or self._micro or kernels in ("ideal", "unrounded"):
+        if is_cut or is_amiss or self._micro or self._registrars or kernels in ("ideal", "unrounded"):
             self._path, self._content = None, self._edited(content, kernels)
         self._interpreter()
 
@@ -89,6 +91,8 @@ class Runner:
             if getattr(buffer, "offset", 0) > 1:
                 buffer.data = np.frombuffer(content, np.uint8, buffer.size, buffer.offset)
                 buffer.offset = buffer.size = 0
+        for code in model.operatorCodes if self._registrars else ():
+            code.customCode = _MOVED_KERNELS.get(code.customCode, code.customCode)
         graph = model.subgraphs[self._subgraph]
         for tensor in graph.tensors:
             if tensor.quantization is not None and len(_indices(tensor.shape)) == 1:

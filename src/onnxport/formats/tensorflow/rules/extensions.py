@@ -1,4 +1,4 @@
-"""The operators of onnxruntime-extensions, for text that ONNX's own cannot handle."""
+"""The operators of the domain ai.onnx.contrib, for text that ONNX's own cannot handle."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +9,7 @@ from onnxport.graph.types import TensorType, tensor_type
 from onnxport.tensor import Operand, Tensor, as_tensor, builder, concat, op
 
 _DOMAIN = Domain("ai.onnx.contrib", 1)
-# The runtime's error shows the name of the node that fails.
+# The error of a run shows the name of the node that fails.
 _ZERO_BYTE = "a string holds a zero byte, which onnxruntime-extensions cannot take"
 INTEGERS, STRINGS = (INT64, 1), (STRING, 1)
 
@@ -43,6 +43,6 @@ def _without_zero_bytes(texts: Tensor) -> Tensor:
     with builder.originating(Origin("Gather", _ZERO_BYTE)):
         no_change = [texts, as_tensor(["x^"]), as_tensor([""])]
         (copies,) = builder.declare("StringRegexReplace", no_change, {}, [texts.type], _DOMAIN)
-        # Unlike Equal, Unique takes strings in every opset.
+        # A string that was cut short is one more kind. Unique asks less of the target than Equal of strings.
         kinds = [op.Unique(x.reshape(-1))[0].size for x in (concat([texts[None], copies[None]]), copies)]
         return op.Gather(texts[None], as_tensor(kinds[0] - kinds[1]))

@@ -1,7 +1,4 @@
-"""Hashes of strings, computed from their bytes.
-
-onnxruntime-extensions has operators of these names, but their hashes are not TensorFlow's.
-"""
+"""Hashes of strings, computed from their bytes. The extensions of these names give other numbers."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -190,7 +190,7 @@ def wordpiece(
     longest = max_chars_per_token or max(map(len, vocabulary.numpy()), default=1)
     prefixes = where(places > 0, suffix_indicator, "")
     pieces, widths = _longest_pieces(vocabulary, prefixes, characters, splits[1:][rows], longest)
-    taken = _chained(widths, splits)
+    taken = chained(widths, splits)
 
     sizes = length(words, unit="BYTE").astype(INT64)
     is_long = sizes > max_bytes_per_word
@@ -221,8 +221,8 @@ def _longest_pieces(
     return loop(extend, [prefixes, characters, full_like(positions, 0)], trips=longest)[1:]
 
 
-def _chained(widths: Tensor, splits: Tensor) -> Tensor:
-    """The characters that are reached from the start of their word, by steps of their widths."""
+def chained(widths: Tensor, splits: Tensor) -> Tensor:
+    """The places that are reached from the start of their row, by steps of their widths."""
 
     def unfinished(positions: Tensor, ends: Tensor) -> list[Tensor]:
         return [selected(x, positions < ends) for x in (positions, ends)]

@@ -15,6 +15,7 @@ from onnxport.formats.tflite.rules import (  # noqa: F401
     recurrent,
     reductions,
     resources,
+    sentencepiece,
     shapes,
     signal,
     stablehlo,
