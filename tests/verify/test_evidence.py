@@ -96,6 +96,20 @@ def test_sizes_and_ranges_come_from_the_graph(tmp_path):
     assert x.shape[1] in (1, 77) and np.abs(x).max() > 100
 
 
+def test_inputs_suit_a_written_out_one_hot_and_a_broadcast(tmp_path):
+    text = """(int64[40, 1] ids, float[a, b] state) => (float[40, 9] y) {
+        classes = Constant <value = int64[9] {0, 1, 2, 3, 4, 5, 6, 7, 8}> ()
+        same = Equal(ids, classes)
+        hot = Cast <to = 1> (same)
+        shape = Shape(hot)
+        spread = Expand(state, shape)
+        y = Add(hot, spread)
+    }"""
+    assert verified(onnx_model(tmp_path, text), record=tmp_path / "case.npz")
+    case = np.load(tmp_path / "case.npz")
+    assert set(case["0/in/ids"].flat) == set(range(9)) and case["0/in/state"].shape == (1, 1)
+
+
 def test_sizes_are_found_one_by_one_where_an_input_has_only_a_rank(tmp_path):
     weights = f"float[5, 3] v = {{{', '.join(['0.5'] * 15)}}}, float[7, 3] w = {{{', '.join(['2'] * 21)}}}"
     text = f"(float[A, B] a, float[C, D] b) => (float[N, 3] y) <{weights}>"

@@ -35,6 +35,10 @@ def angle(z: Complex) -> Tensor:
     return arithmetic.arctan2(z.imag, z.real)
 
 
+def equal(z: Complex, w: Complex) -> Tensor:
+    return (z.real == w.real) & (z.imag == w.imag)
+
+
 def sign(z: Complex) -> Complex:
     size = absolute(z)
     return z / where(size == 0, 1, size)

@@ -14,6 +14,7 @@ from onnxport.tensor.nodes import Graph, Node
 from onnxport.tensor.simplify import producer, source_through
 
 _LEAST_NORMALISING_FACTOR, _LARGEST_NORMALISING_FACTOR = 16, 1 << 16
+_LARGEST_READ = 1 << 22  # elements of a constant
 _MOVING = frozenset(
     """Cast Compress Concat Expand Flatten Gather GatherND Identity Pad Reshape Slice Split Squeeze Tile
     Transpose Unsqueeze Where""".split()
@@ -91,7 +92,18 @@ def _index_bound(graph: Graph, x: Tensor) -> int | None:
             bounds.append(dims and dims[node.attrs.get("axis", node.attrs.get("batch_dims", 0))])
         elif node.op == "OneHot" and position == 0 and node[1].known is not None:
             bounds.append(int(node[1].known.item()))
+        elif node.op == "Equal":
+            bounds.append(_classes_in(node[1 - position]))
     return min((bound for bound in bounds if isinstance(bound, int)), default=None)
+
+
+def _classes_in(x: Tensor) -> int | None:
+    """JAX writes a one-hot as a comparison with 0, 1, 2 and so on along the last axis."""
+    x = source_through(x, "Expand")
+    if x.data is None or not x.data.shape or x.dtype == STRING or x.data.size > _LARGEST_READ:
+        return None
+    count = x.data.shape[-1]
+    return count if count > 1 and (x.numpy() == np.arange(count)).all() else None
 
 
 def _span(comparisons: Sequence[Node]) -> tuple[float, float] | None:

@@ -33,10 +33,6 @@ _JOINING = frozenset(named("ops", "Add Append Concatenate Hstack Stack Subtract 
 _PRODUCTS = frozenset(named("ops", "Dot Einsum Inner Kron Matmul Multiply Outer Tensordot"))
 
 
-def _equal(z: Complex, w: Complex) -> Tensor:
-    return (z.real == w.real) & (z.imag == w.imag)
-
-
 _ELEMENTARY = """
     absolute angle arccos arccosh arcsin arcsinh arctan arctanh cos cosh exp expm1 log log1p power reciprocal
     rsqrt sigmoid sign sin sinh sqrt tan tanh
@@ -45,8 +41,8 @@ _FUNCTIONS: dict[str, Callable[..., Complex | Tensor]] = {
     **{f"ops.{name.capitalize()}": getattr(complex_maths, name) for name in _ELEMENTARY},
     **dict.fromkeys(named("ops", "Divide TrueDivide"), complex_maths.divide),
     "ops.Conjugate": Complex.conj,
-    "ops.Equal": _equal,
-    "ops.NotEqual": lambda z, w: ~_equal(z, w),
+    "ops.Equal": complex_maths.equal,
+    "ops.NotEqual": lambda z, w: ~complex_maths.equal(z, w),
     "ops.Imag": operator.attrgetter("imag"),
     "ops.Isreal": lambda z: z.imag == 0,
     "ops.Real": operator.attrgetter("real"),

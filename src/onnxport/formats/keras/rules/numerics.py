@@ -1,22 +1,21 @@
 """The less common of the operations that Keras 3 has from numpy."""
 
-import functools
 import math
+import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from onnxport import ops
-from onnxport.base.errors import UnsupportedError
+from onnxport.base.errors import InvalidModelError
 from onnxport.formats.keras.config import dtype_of
 from onnxport.formats.keras.rules.arrays import listed
 from onnxport.formats.keras.rules.maths import floating, in_common_type, tensor_of, typed
 from onnxport.formats.keras.rules.reductions import Axes
 from onnxport.formats.keras.rules.table import rule
-from onnxport.graph.dtypes import BOOL, INT32, INT64, is_float
+from onnxport.graph.dtypes import INT32, INT64, is_float
 from onnxport.ops.bits import bitcast
-from onnxport.tensor import Operand, Sizes, Tensor, arange, as_tensor, concat, full, maximum, op, where
+from onnxport.tensor import Operand, Size, Sizes, Tensor, arange, as_tensor, clip, concat, op, where
 
 
 @rule("ops.Rot90")
@@ -219,118 +218,31 @@ def peak_to_peak(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Ten
     return ops.amax(x, axis, keepdims) - ops.amin(x, axis, keepdims)
 
 
-def _without_nan(x: Tensor, value: float) -> Tensor:
-    return where(ops.isnan(x), value, x) if is_float(x.dtype) else x
+@rule("ops.SaturateCast")
+def saturate_cast(x: Tensor, *, dtype: str) -> Tensor:
+    target = dtype_of(dtype)
+    ranges = [np.finfo(t) if is_float(t) else np.iinfo(t) for t in (x.dtype, target)]
+    low, high = max(float(r.min) for r in ranges), min(float(r.max) for r in ranges)
+    if float(np.array(high, x.dtype)) > high:
+        high = float(np.nextafter(np.array(high, x.dtype), np.array(0, x.dtype)))
+    return clip(x, np.array(low).astype(x.dtype), np.array(high).astype(x.dtype)).astype(target)
 
 
-def _nan_mean(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    x = floating(x)
-    return ops.nansum(x, axis, keepdims=keepdims) / (~ops.isnan(x)).sum(axis, keepdims).astype(x.dtype)
-
-
-def _nan_variance(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    x = floating(x)
-    gaps = where(ops.isnan(x), 0, x - _nan_mean(x, axis, True))
-    return (gaps * gaps).sum(axis, keepdims) / (~ops.isnan(x)).sum(axis, keepdims).astype(x.dtype)
-
-
-def _nan_extreme(sign: int, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    y = (ops.amax if sign > 0 else ops.amin)(_without_nan(x, -sign * math.inf), axis, keepdims)
-    return where(ops.isnan(x).all(axis, keepdims), math.nan, y) if is_float(x.dtype) else y
-
-
-_SKIPPING_NAN: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
-    "Nansum": lambda x, axis, keepdims: ops.nansum(x, axis, keepdims=keepdims),
-    "Nanprod": lambda x, axis, keepdims: _without_nan(x, 1).prod(axis, keepdims),
-    "Nanmean": _nan_mean,
-    "Nanvar": _nan_variance,
-    "Nanstd": lambda x, axis, keepdims: op.Sqrt(_nan_variance(x, axis, keepdims)),
-    "Nanmax": functools.partial(_nan_extreme, 1),
-    "Nanmin": functools.partial(_nan_extreme, -1),
-}
-
-
-def _skipping_nan(function: Callable[[Tensor, Axes, bool], Tensor]) -> Callable[..., Tensor]:
-    def reduce(x: Tensor, *, keepdims: bool, axis: Axes = None) -> Tensor:
-        return function(x, axis, keepdims)
-
-    return reduce
-
-
-for _name, _function in _SKIPPING_NAN.items():
-    rule(f"ops.{_name}")(_skipping_nan(_function))
-
-
-def _nan_position(find: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, keepdims: bool, axis: int | None = None) -> Tensor:
-        return where(ops.isnan(x).all(axis, keepdims), -1, find(x, axis, keepdims)).astype(INT32)
-
-    return apply
-
-
-rule("ops.Nanargmax")(_nan_position(ops.nanargmax))
-rule("ops.Nanargmin")(_nan_position(ops.nanargmin))
-
-
-def _nan_scan(scan: Callable[..., Tensor], neutral: int) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, axis: int | None = None, dtype: str | None = None) -> Tensor:
-        return scan(typed(_without_nan(x, neutral), dtype, INT32 if x.dtype == BOOL else None), axis)
-
-    return apply
-
-
-rule("ops.Nancumsum")(_nan_scan(ops.cumsum, 0))
-rule("ops.Nancumprod")(_nan_scan(ops.cumprod, 1))
-
-_PLACES: dict[str, Callable[[Tensor], Tensor]] = {"lower": op.Floor, "higher": op.Ceil, "nearest": op.Round}
-
-
-def _quantiles(x: Tensor, shares: Tensor, axis: Axes, method: str, keepdims: bool, skips_nan: bool) -> Tensor:
-    """The axes of `shares` come first."""
-    x = floating(x)
-    axes = list(range(x.rank)) if axis is None else sorted(map(x.axis, axis))
-    rows = ops.moveaxis(x, axes, range(-len(axes), 0)).flatten(-len(axes))
-    counts = (~ops.isnan(rows)).sum(-1, keepdims=True)
-    ordered = ops.sort(concat([rows, full([*rows.shape[:-1], 1], math.nan, x.dtype)], -1), -1)
-    places = maximum(counts - 1, 0).astype("float64") * shares.flatten().astype("float64")
-
-    def at(positions: Tensor) -> Tensor:
-        return op.GatherElements(ordered, positions.astype(INT64), axis=-1)
-
-    if method in _PLACES:
-        y = at(_PLACES[method](places))
-    elif method == "midpoint":
-        y = 0.5 * (at(op.Floor(places)) + at(op.Ceil(places)))
-    elif method == "linear" and skips_nan:
-        low, high = at(op.Floor(places)), at(op.Ceil(places))
-        y = low + (high - low) * (places - op.Floor(places)).astype(x.dtype)
-    elif method == "linear":
-        short = (op.Ceil(places) - places).astype(x.dtype)
-        y = at(op.Ceil(places)) * (1 - short) + at(maximum(op.Ceil(places) - 1, 0)) * short
-    else:
-        raise UnsupportedError(f"the method {method!r} is not known")
-    y = (y if skips_nan else where(counts < rows.shape[-1], math.nan, y)).moveaxis(-1, 0)
-    y = y.unsqueeze([one + 1 for one in axes]) if keepdims else y
-    return y if shares.rank else y.squeeze(0)
-
-
-def _quantile(whole: int, skips_nan: bool) -> Callable[..., Tensor]:
-    def apply(x: Tensor, q: Any, *, method: str, keepdims: bool, axis: Axes = None) -> Tensor:
-        shares = q if isinstance(q, Tensor) else as_tensor(np.asarray(q, "float32"))
-        method = "linear" if whole == 1 and not skips_nan else method  # in a model, Keras passes it over
-        return _quantiles(x, floating(shares) / whole, axis, method, keepdims, skips_nan)
-
-    return apply
-
-
-def _median(skips_nan: bool) -> Callable[..., Tensor]:
-    def apply(x: Tensor, *, keepdims: bool, axis: Axes = None) -> Tensor:
-        return _quantiles(x, as_tensor(0.5), axis, "linear", keepdims, skips_nan)
-
-    return apply
-
-
-for _prefix in ("", "nan"):
-    rule(f"ops.{(_prefix + 'quantile').title()}")(_quantile(1, bool(_prefix)))
-    rule(f"ops.{(_prefix + 'percentile').title()}")(_quantile(100, bool(_prefix)))
-    rule(f"ops.{(_prefix + 'median').title()}")(_median(bool(_prefix)))
+@rule("ops.Rearrange")
+def rearrange(x: Tensor, pattern: str, **sizes: int) -> Tensor:
+    """A pattern such as `b (h w) c -> b h w c`."""
+    source, _, target = pattern.partition("->")
+    before, after = (
+        [group.strip("()").split() for group in re.findall(r"\(.*?\)|\w+", s)] for s in (source, target)
+    )
+    names = [name for group in before for name in group]
+    if len(before) != x.rank or sorted(names) != sorted(name for group in after for name in group):
+        raise InvalidModelError(f"the pattern {pattern!r:.80} does not fit a tensor of rank {x.rank}")
+    known: dict[str, Size] = dict(sizes)
+    for group, size in zip(before, x.shape, strict=True):
+        given = math.prod(sizes.get(name, 1) for name in group)
+        known |= {name: size // given for name in group if name not in sizes}
+    y = x.reshape([known[name] for name in names]).transpose(
+        [names.index(n) for group in after for n in group]
+    )
+    return y.reshape([math.prod(known[name] for name in group) for group in after])

@@ -102,9 +102,8 @@ def reconstruct_patches(
     data_format: str | None = None,
 ) -> Tensor:
     window = per_axis(size[0], 2) if len(size) == 1 else list(size)
-    steps = (
-        window if not strides else per_axis(strides[0], len(window)) if len(strides) == 1 else list(strides)
-    )
+    strides = strides or window
+    steps = per_axis(strides[0], len(window)) if len(strides) == 1 else list(strides)
     is_single, is_last = x.rank == len(window) + 1, is_channels_last(data_format)
     patches = to_channels_first(x.unsqueeze(0) if is_single else x, is_last)
     batch, depth, *grid = patches.shape

@@ -178,13 +178,13 @@ def scale_and_translate(
     """By a product with a whole matrix as in Keras, so that a NaN spreads along its axes."""
     from onnxport.formats.tensorflow.rules.resizing import KERNELS
 
-    name = "keyscubic" if "cubic" in method else method if method in KERNELS else "triangle"
+    _, kernel = KERNELS.get("keyscubic" if "cubic" in method else method, KERNELS["triangle"])
     y, steps, shifts = floating(x), 1 / floating(tensor_of(scale)), floating(tensor_of(translation))
     for k, axis in enumerate(spatial_dims):
         old, new = (arange(size).astype(steps.dtype) for size in (x.shape[axis], output_shape[axis]))
         centres = (new + 0.5) * steps[k] - shifts[k] * steps[k] - 0.5
         distances = abs(centres - old.unsqueeze(1)) / (maximum(steps[k], 1) if antialias else 1)
-        weights = KERNELS[name][1](distances)
+        weights = kernel(distances)
         totals = weights.sum(0)
         is_seen = (abs(totals) > _LEAST_TOTAL_WEIGHT) & (centres >= -0.5) & (centres <= old[-1] + 0.5)
         y = (y.moveaxis(axis, -1) @ where(is_seen, weights / totals, 0).astype(y.dtype)).moveaxis(-1, axis)

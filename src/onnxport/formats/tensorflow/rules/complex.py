@@ -38,18 +38,14 @@ def _unless_zero(z: Complex, value: Complex) -> Complex:
     return value.map(lambda part: where((z.real == 0) & (z.imag == 0), 0, part))
 
 
-def _equal(a: Complex, b: Complex) -> Tensor:
-    return (a.real == b.real) & (a.imag == b.imag)
-
-
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Div", "RealDiv"], operator.truediv),
     **dict.fromkeys(["Reciprocal", "Inv"], lambda z: Complex.of(full_like(z.real, 1)) / z),
     "DivNoNan": lambda a, b: _unless_zero(b, a / b),
     **{name: getattr(complex_maths, name.lower()) for name in "Cos Exp Log Sign Sin Sqrt".split()},
     "Pow": complex_maths.power,
-    "Equal": _equal,
-    "NotEqual": lambda a, b: ~_equal(a, b),
+    "Equal": complex_maths.equal,
+    "NotEqual": lambda a, b: ~complex_maths.equal(a, b),
     "OnesLike": lambda z: Complex.of(full_like(z.real, 1)),
 }
 

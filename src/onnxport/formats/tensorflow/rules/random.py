@@ -13,6 +13,7 @@ from onnxport.formats.tensorflow.rules.table import rule
 from onnxport.formats.tensorflow.rules.variables import Variable
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT64, DType
 from onnxport.ops.philox import halves, joined, philox
+from onnxport.ops.random import seed_of_pair
 from onnxport.ops.sampling import categories
 from onnxport.ops.special import erfinv
 from onnxport.tensor import (
@@ -37,16 +38,9 @@ _PHILOX, _THREEFRY = 1, 2
 _FRACTION_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 
 
-def _seed(seed: int, seed2: int) -> float | None:
-    if not (seed or seed2):
-        return None
-    notify("a seeded random operator gives numbers of the same distribution, but not TensorFlow's own")
-    return float((seed * 8191 + seed2) % 2**24)
-
-
 def _draw(shape: Any, dtype: DType, seed: int = 0, seed2: int = 0) -> Tensor:
     """Uniform in [0, 1), but that a float32 may be rounded up to 1."""
-    return op.RandomUniformLike(full(shape, 0, dtype), seed=_seed(seed, seed2))
+    return op.RandomUniformLike(full(shape, 0, dtype), seed=seed_of_pair(seed, seed2, "TensorFlow"))
 
 
 @rule("RandomUniform")
@@ -68,7 +62,7 @@ def uniform_integers(shape: Tensor, low: Tensor, high: Tensor, **seeds: int) -> 
 @rule("RandomStandardNormal")
 def normal(shape: Tensor, *, dtype: DType, seed: int, seed2: int) -> Tensor:
     drawn = op.RandomNormalLike(
-        full(shape, 0, FLOAT64 if dtype == FLOAT64 else FLOAT32), seed=_seed(seed, seed2)
+        full(shape, 0, FLOAT64 if dtype == FLOAT64 else FLOAT32), seed=seed_of_pair(seed, seed2, "TensorFlow")
     )
     return drawn.astype(dtype)
 

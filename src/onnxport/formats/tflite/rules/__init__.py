@@ -5,6 +5,7 @@ from onnxport.formats.tflite.rules import (  # noqa: F401
     audio,
     control,
     detection,
+    filter_banks,
     hashing,
     indexing,
     layers,

@@ -2,38 +2,33 @@
 
 import math
 
-from onnxport.base.diagnostics import notify
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.tflite.rules.table import Stored, rule
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import FLOAT32, FLOAT64, UINT64
 from onnxport.ops.philox import halves, joined, philox, threefry
+from onnxport.ops.random import seed_of_pair
 from onnxport.ops.sampling import categories
 from onnxport.tensor import Size, Tensor, arange, constant, full, op, stack
 
 
-def _seed(seed: int, seed_2: int) -> float | None:
-    if not (seed or seed_2):
-        return None
-    notify("a seeded random operator gives numbers of the same distribution, but not LiteRT's own")
-    return float((seed * 8191 + seed_2) % 2**24)
-
-
 @rule("RANDOM_UNIFORM")
 def random_uniform(shape: Tensor, *, seed: int = 0, seed_2: int = 0) -> Tensor:
-    return op.RandomUniformLike(full(shape, 0, FLOAT32), seed=_seed(seed, seed_2))
+    return op.RandomUniformLike(full(shape, 0, FLOAT32), seed=seed_of_pair(seed, seed_2, "LiteRT"))
 
 
 @rule("RANDOM_STANDARD_NORMAL")
 def random_standard_normal(shape: Tensor, *, seed: int = 0, seed_2: int = 0) -> Tensor:
-    return op.RandomNormalLike(full(shape, 0, FLOAT32), seed=_seed(seed, seed_2))
+    return op.RandomNormalLike(full(shape, 0, FLOAT32), seed=seed_of_pair(seed, seed_2, "LiteRT"))
 
 
 @rule("MULTINOMIAL")
 def multinomial(
     logits: Tensor, count: Size, *, seed: int = 0, seed_2: int = 0, stored_results: Stored
 ) -> Tensor:
-    drawn = op.RandomUniformLike(full([logits.shape[0], count], 0, FLOAT64), seed=_seed(seed, seed_2))
+    drawn = op.RandomUniformLike(
+        full([logits.shape[0], count], 0, FLOAT64), seed=seed_of_pair(seed, seed_2, "LiteRT")
+    )
     return categories(logits, drawn).astype(stored_results[0].type.dtype)
 
 
