@@ -198,6 +198,22 @@ def pooled_signals(x):
     )
 
 
+def signals_and_volumes(x):
+    signal, volume = x[:, :, 0], x[None].transpose(0, 2, 1, 3, 4)
+    spread = op.ConvTranspose(signal, weights(4, 1, 2), group=4, strides=[2])
+    return (
+        op.InstanceNormalization(op.PRelu(spread, weights(4, 1)), weights(4), weights(4, seed=1)),
+        op.ConvTranspose(volume, weights(4, 2, 2, 2, 2), weights(2), strides=[2, 2, 2]),
+        op.Resize(signal, None, [1.0, 1.0, 2.0]),
+        op.Resize(volume, None, None, [1, 4, 4, 14, 16], mode="linear"),
+        op.Relu(op.Conv(x, weights(8, 4, 1, 1))) + weights(8),
+        pad(x, [(1, 1), (0, 0), (1, 0), (1, 1)], value=1.5),
+        op.PRelu(x @ weights(8, 3), weights(4, 1, 1)),
+        op.Resize(op.Tanh(signal), None, [1.0, 1.0, 2.0], mode="linear"),
+        op.BatchNormalization(weights(1, 4, 1, 1) * op.GlobalAveragePool(x), *[np.float32([1, 2, 3, 4])] * 4),
+    )
+
+
 def last_bits(x):
     return op.Floor(x / 41), (x + 1e6 - 1000040) / 7, x / 7 + 12582912 - 12582912
 
@@ -218,6 +234,7 @@ def positions(x, place):
 CASES = {
     "fusions": (near_misses_of_fusions, [IMAGE], None),
     "signals": (pooled_signals, [floats(2, 4, 3)], None),
+    "volumes": (signals_and_volumes, [IMAGE], None),
     "last bits": (last_bits, [np.float32([41, 82, 40.5, 47])], None),
     "positions": (positions, [floats(3, 4, 5), np.array(5, "int32")], None),
     "neighbours": (beside_other_nodes, [IMAGE], [[None, 4, 7, 8]]),

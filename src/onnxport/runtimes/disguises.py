@@ -19,6 +19,11 @@ def of_copies(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:
     return reapply(node, [x if x is None or x.is_constant else copy_of(x) for x in operands])
 
 
+def as_a_difference(a: Tensor, b: Tensor) -> Tensor:
+    """The way round a fault in fusing an Add."""
+    return a - -b
+
+
 def is_copy(node: Node, of: Tensor) -> bool:
     return node.op in ("Max", "Or") and all(x is of for x in node.inputs)
 

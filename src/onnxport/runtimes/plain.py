@@ -22,7 +22,7 @@ from onnxport.tensor.rebuild import reapply, rebuild
 from onnxport.tensor.simplify import is_all, producer
 
 FAULTS = Faults()
-_AFFINE = ("Add", "Div", "Mul", "Sub")
+SCALING = ("Add", "BatchNormalization", "Div", "Mul", "PRelu", "Sub")
 
 
 def spell_plainly(model: Model) -> Model:
@@ -202,18 +202,23 @@ def _scores_quantized_classes(node: Node) -> bool:
 FAULTS.around(_scores_quantized_classes)(of_copies)
 
 
-@FAULTS.of(*_AFFINE, "BatchNormalization", "PRelu")
+@FAULTS.of(*SCALING)
 def _scales_the_channels_of_a_pooled_signal(node: Node) -> bool:
     """OpenVINO fuses it into a reduction of three axes, and then loses count of the channels."""
-    if not any(x.data is not None and x.data.size > 1 for x in node.dependencies):
-        return False
-    x = _lone_variable(node)
-    while step := producer(x, *_AFFINE, *RESHAPING, *SHAPE_PRESERVING):
-        x = _lone_variable(step)
-    reduction = producer(x, *REDUCTIONS, "GlobalAveragePool", "GlobalMaxPool")
+    reduction = layer_scaled_by(node, *REDUCTIONS, "GlobalAveragePool", "GlobalMaxPool")
     if reduction is None or reduction[0].known_rank != 3 or not is_float(reduction[0].dtype):
         return False
     return reduction.op not in REDUCTIONS or 1 not in (reduced_axes(reduction) or ())
+
+
+def layer_scaled_by(node: Node, *layers: str) -> Node | None:
+    """The one of these that the node has a constant for each channel of, past the steps that get fused."""
+    if not any(x.data is not None and x.data.size > 1 for x in node.dependencies):
+        return None
+    x = _lone_variable(node)
+    while step := producer(x, *SCALING, *RESHAPING, *SHAPE_PRESERVING):
+        x = _lone_variable(step)
+    return producer(x, *layers)
 
 
 def _lone_variable(node: Node) -> Tensor | None:

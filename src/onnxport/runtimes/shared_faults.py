@@ -1,5 +1,6 @@
 """The faults that several runtimes share. A runtime lists those that it has, as `FAULTS = Faults(...)`."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from onnxport.lowering.decompositions.indexing import from_front
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import is_sized_by_data
 from onnxport.runtimes import plain, window_faults
+from onnxport.runtimes.disguises import as_a_difference
 from onnxport.runtimes.subgraphs import turns_by_data
 from onnxport.tensor import Tensor, full_like, maximum, op, pad, vector
 from onnxport.tensor.nodes import Node
@@ -26,6 +28,7 @@ WRAPPING = Faults()
 SMALL_INTEGERS = Faults()
 NEGATIVE_POSITIONS = Faults()
 EMPTY_TENSORS = Faults()
+LAYER_NORMS = Faults()
 _SMALL = (INT8, UINT8, INT16, UINT16)
 
 
@@ -185,6 +188,16 @@ def with_one_more(x: Tensor, *rest: Tensor | None, node: Node) -> Tensor | None:
 def _may_stack_no_rows(node: Node) -> bool:
     is_stacking = len(node.outputs) > len(node.inputs) - 2
     return is_stacking and turns_by_data(node)
+
+
+@LAYER_NORMS.of("Add")
+def _is_taken_for_part_of_a_layer_norm(node: Node) -> bool:
+    """A variance and its epsilon. The fusion heeds neither their axes nor the shape of the next factor."""
+    orders = itertools.permutations(node.dependencies)
+    return any(producer(variance, "ReduceMean") and epsilon.is_constant for variance, epsilon in orders)
+
+
+LAYER_NORMS.around(_is_taken_for_part_of_a_layer_norm)(as_a_difference)
 
 
 def has_slopes_along_other_axes(node: Node) -> bool:

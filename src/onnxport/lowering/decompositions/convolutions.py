@@ -25,10 +25,12 @@ def conv_with_explicit_padding(x: Tensor, kernel: Tensor, *rest: Tensor | None, 
     return reapply(node, [x, kernel, *rest], auto_pad="NOTSET")[0]
 
 
-@decomposes("Conv", "ConvTranspose")
-def with_bias_apart(x: Tensor, kernel: Tensor, bias: Tensor | None = None, *, node: Node) -> Tensor | None:
-    if bias is None or bias.is_constant:
-        return None
+def _has_a_computed_bias(node: Node) -> bool:
+    return node.input(2) is not None and not node[2].is_constant
+
+
+@decomposes("Conv", "ConvTranspose", when=_has_a_computed_bias)
+def adding_the_bias(x: Tensor, kernel: Tensor, bias: Tensor, *, node: Node) -> Tensor:
     return reapply(node, [x, kernel])[0] + bias.unsqueeze(range(1, x.rank - 1))
 
 

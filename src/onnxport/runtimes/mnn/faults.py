@@ -12,6 +12,7 @@ from onnxport.runtimes.quotients import KEEP_QUOTIENTS
 from onnxport.runtimes.shared_faults import (
     COMMON,
     EMPTY_TENSORS,
+    LAYER_NORMS,
     NEGATIVE_POSITIONS,
     SMALL_INTEGERS,
     WRAPPING,
@@ -24,7 +25,7 @@ from onnxport.tensor import Tensor, builder, concat, full, op, vector
 from onnxport.tensor.nodes import Node
 
 _OWN = (folding.FAULTS, layouts.FAULTS, winograd.FAULTS)
-FAULTS = Faults(*_OWN, COMMON, EMPTY_TENSORS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING)
+FAULTS = Faults(*_OWN, COMMON, EMPTY_TENSORS, LAYER_NORMS, NEGATIVE_POSITIONS, SMALL_INTEGERS, WRAPPING)
 ADAPTATIONS = [PACK_SEQUENCES, NARROW_FLOATS, ORDER_TIES, RANK_SCORES, KEEP_QUOTIENTS, KEEP_WHOLE_FLOATS]
 FAULTS.of("PRelu")(has_slopes_along_other_axes)
 
@@ -103,9 +104,9 @@ def _pads_a_volume_with_zeros(node: Node) -> bool:
 
 @FAULTS.of("Pad")
 def _misses_the_corners_beside_a_batch(node: Node) -> bool:
-    """Of an image, where it repeats or mirrors along the batch and another axis."""
-    pads_the_batch = node[0].known_rank == 4 and node[1].known is not None and bool(node[1].known[::4].any())
-    return pads_the_batch and node.attrs["mode"] != "constant"
+    """Of an image, where it pads the batch and another axis with anything but zeros."""
+    has_zeros = node.attrs["mode"] == "constant" and node.input(2) is None
+    return node[0].known_rank == 4 and layouts.pads_the_batch(node) and not has_zeros
 
 
 @FAULTS.of("Slice")
@@ -114,9 +115,22 @@ def _cannot_always_go_backwards(node: Node) -> bool:
     return steps is not None and (steps.known is None or bool((steps.known < 0).any()))
 
 
-@FAULTS.of("Conv", "ConvTranspose")
+@FAULTS.of("Conv")
 def _takes_only_plain_volumes(node: Node) -> bool:
-    return node[0].known_rank == 5 and (Window.of(node).is_dilated or not node[1].is_constant)
+    if node[0].known_rank != 5:
+        return False
+    return Window.of(node).is_dilated or node.attrs["group"] > 1 or not node[1].is_constant
+
+
+@FAULTS.of("ConvTranspose")
+def _cannot_spread_a_volume(node: Node) -> bool:
+    """It drops the bias, and mixes up a batch."""
+    return node[0].known_rank == 5
+
+
+@FAULTS.of("Resize")
+def _resizes_only_images(node: Node) -> bool:
+    return node[0].known_rank != 4
 
 
 @FAULTS.of("LSTM")

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from onnxport.graph.dtypes import is_float, is_integer, to_onnx
-from onnxport.graph.families import REDUCTIONS
+from onnxport.graph.families import REDUCTIONS, RESHAPING
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import measured_by
-from onnxport.runtimes.disguises import unforeseen_zero
+from onnxport.runtimes.disguises import as_a_difference, unforeseen_zero
 from onnxport.tensor import Tensor, builder, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
-from onnxport.tensor.simplify import producer
+from onnxport.tensor.simplify import producer, source_through
 
 FAULTS = Faults()
 
@@ -27,14 +27,13 @@ def _misreads_these_axes(node: Node) -> bool:
 
 
 @FAULTS.of("Add")
-def _is_taken_for_part_of_a_layer_norm(node: Node) -> bool:
-    """A variance and its epsilon. It then fuses any axes as if neighbours, and any factor as if a scale."""
-    return producer(node[0], "ReduceMean") is not None and node[1].is_constant
+def _is_taken_for_a_bias(node: Node) -> bool:
+    """If it has as many elements as a convolution has channels, along whatever axis, and even past a Relu."""
+    source = source_through(node[0], "Clip", "Relu", *RESHAPING)
+    return producer(source, "Conv", "ConvTranspose") is not None and node[1].is_constant
 
 
-@FAULTS.around(_is_taken_for_part_of_a_layer_norm)
-def with_epsilon_first(variance: Tensor, epsilon: Tensor) -> Tensor:
-    return op.Add(epsilon, variance)
+FAULTS.around(_is_taken_for_a_bias)(as_a_difference)
 
 
 @FAULTS.of("Tanh")

@@ -14,7 +14,13 @@ from onnxport.tensor.simplify import producer, source_through
 
 FAULTS = Faults()
 # Their results are in that layout.
-_LAYERS = POOLS | {"BatchNormalization", "Conv", "ConvTranspose", "Resize"}
+_LAYERS = POOLS | frozenset(
+    "BatchNormalization Conv ConvTranspose GlobalAveragePool GlobalMaxPool InstanceNormalization Resize".split()
+)
+
+
+def pads_the_batch(pad: Node) -> bool:
+    return pad[1].known is not None and bool(pad[1].known.reshape(2, -1)[:, :1].any())
 
 
 def _is_in_blocks(x: Tensor) -> bool:
@@ -55,6 +61,23 @@ def _takes_the_layout_of_a_lone_number(node: Node) -> bool:
 @FAULTS.around(_takes_the_layout_of_a_lone_number)
 def with_a_scalar(a: Tensor, b: Tensor, *, node: Node) -> Sequence[Tensor]:
     return reapply(node, [a.reshape(()), b])
+
+
+@FAULTS.of("Add", "Max", "Min", "Mul", "Sub")
+def _takes_the_layout_of_a_constant(node: Node) -> bool:
+    """If that comes first. The next layer then finds only the first image of a batch."""
+    is_first = len(node.inputs) == 2 and node[0].is_constant and node[0].rank > 0
+    return is_first and _is_in_blocks(node[1])
+
+
+@FAULTS.around(_takes_the_layout_of_a_constant)
+def with_the_constant_last(constant: Tensor, x: Tensor, *, node: Node) -> Sequence[Tensor]:
+    return [-x + constant] if node.op == "Sub" else reapply(node, [x, constant])
+
+
+@FAULTS.of("Pad")
+def _misplaces_a_padded_batch(node: Node) -> bool:
+    return pads_the_batch(node) and _is_in_blocks(node[0])
 
 
 @FAULTS.of("Squeeze")

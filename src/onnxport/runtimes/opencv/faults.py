@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from onnxport.graph.dtypes import FLOAT64
 from onnxport.graph.families import BROADCASTING
 from onnxport.lowering.engine import Faults
+from onnxport.runtimes.disguises import as_a_difference
 from onnxport.runtimes.enclosing import ENCLOSE_CONTROL_FLOW
 from onnxport.runtimes.narrow_numbers import may_sum_large_integers
 from onnxport.runtimes.opencv import control
@@ -12,6 +13,7 @@ from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
 from onnxport.runtimes.shared_faults import (
     COMMON,
     EMPTY_TENSORS,
+    LAYER_NORMS,
     SMALL_INTEGERS,
     WRAPPING,
     has_slopes_along_other_axes,
@@ -23,7 +25,7 @@ from onnxport.tensor import Tensor, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.simplify import producer, source_through
 
-FAULTS = Faults(control.FAULTS, COMMON, EMPTY_TENSORS, SMALL_INTEGERS, WRAPPING)
+FAULTS = Faults(control.FAULTS, COMMON, EMPTY_TENSORS, LAYER_NORMS, SMALL_INTEGERS, WRAPPING)
 ADAPTATIONS = [PACK_SEQUENCES, ENCLOSE_CONTROL_FLOW, KEEP_WHOLE_FLOATS]
 FAULTS.of("PRelu")(has_slopes_along_other_axes)
 FAULTS.of("ReduceSum")(may_sum_large_integers)
@@ -74,15 +76,19 @@ def _is_fused_as_a_residual(node: Node) -> bool:
     return broadcasts and any(producer(source_through(x, "BatchNormalization"), "Conv") for x in (a, b))
 
 
-@FAULTS.around(_is_fused_as_a_residual)
-def as_a_difference(a: Tensor, b: Tensor) -> Tensor:
-    return a - -b
+FAULTS.around(_is_fused_as_a_residual)(as_a_difference)
 
 
 @FAULTS.of("Softmax")
 def _is_fused_as_if_along_the_keys(node: Node) -> bool:
     is_of_scores = producer(source_through(node[0], "Add", "Div", "Mul"), "MatMul") is not None
     return is_of_scores and node[0].dims is not None and node.attrs["axis"] < node[0].rank - 1
+
+
+@FAULTS.of("InstanceNormalization", "PRelu", "Resize")
+def _takes_only_images(node: Node) -> bool:
+    """The first two take a signal or a volume too, unless a convolution left it in blocks."""
+    return node[0].known_rank in (3, 5)
 
 
 @FAULTS.of("Pad")

@@ -18,6 +18,7 @@ from onnxport.runtimes.openvino.quantized import ADAPT_QUANTIZED
 from onnxport.runtimes.openvino.ranks import with_fixed_ranks
 from onnxport.runtimes.openvino.recurrence import with_inputs_apart
 from onnxport.runtimes.packed_sequences import PACK_SEQUENCES
+from onnxport.runtimes.plain import SCALING, layer_scaled_by
 from onnxport.runtimes.quotients import KEEP_QUOTIENTS
 from onnxport.runtimes.runtime import Adaptation
 from onnxport.runtimes.shared_faults import COMMON, SMALL_INTEGERS, WRAPPING
@@ -73,6 +74,14 @@ def _reorders_a_large_offset(node: Node) -> bool:
     return is_large and any(x.is_constant for x in node.dependencies)
 
 
+@FAULTS.of(*SCALING)
+def _scales_the_wrong_axis_of_a_product(node: Node) -> bool:
+    """It takes a PRelu's slopes for those of the columns, and has no kernel for a scale in five axes."""
+    product = layer_scaled_by(node, "MatMul")
+    return product is not None and (product.output.known_rank or 0) > (2 if node.op == "PRelu" else 4)
+
+
+FAULTS.around(_scales_the_wrong_axis_of_a_product)(of_copies)
 FAULTS.around(_folds_a_factor_into_the_kernel)(of_copies)
 FAULTS.around(_reorders_a_large_offset)(of_copies)
 

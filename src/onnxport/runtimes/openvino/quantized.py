@@ -7,12 +7,13 @@ the Add back into the convolution.
 """
 
 from onnxport.graph.dims import is_static
+from onnxport.lowering.decompositions.convolutions import adding_the_bias
 from onnxport.lowering.decompositions.quantization import as_arithmetic
 from onnxport.runtimes.integers import is_chosen
 from onnxport.runtimes.whole_floats import KEEP_WHOLE_FLOATS
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Model, Node
-from onnxport.tensor.rebuild import Inputs, reapply, rebuild
+from onnxport.tensor.rebuild import Inputs, rebuild
 from onnxport.tensor.simplify import producer
 
 
@@ -24,12 +25,12 @@ def _adapted(model: Model) -> Model:
 
 
 def _with_the_bias_apart(conv: Node, inputs: Inputs) -> Tensor | None:
-    x, kernel, bias = (*inputs, None)[:3]
-    if bias is None or conv.output.dims is None or is_static(conv.output.dims):
+    if conv.input(2) is None or conv[0].dims is None or is_static(conv.output.dims):
         return None
+    x, kernel, bias = (operand for operand in inputs if operand is not None)
     if codes := producer(bias, "DequantizeLinear"):
         bias = as_arithmetic(codes, codes[0].astype(bias.dtype))
-    return reapply(conv, [x, kernel])[0] + bias.unsqueeze(range(1, conv.output.rank - 1))
+    return adding_the_bias(x, kernel, bias, node=conv)
 
 
 ADAPT_QUANTIZED = KEEP_WHOLE_FLOATS._replace(run=_adapted)

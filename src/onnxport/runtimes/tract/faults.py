@@ -47,8 +47,8 @@ def _loses_the_axes_of_a_lone_product(node: Node) -> bool:
 
 @FAULTS.around(_loses_the_axes_of_a_lone_product)
 def as_an_outer_product(column: Tensor, row: Tensor, bias: Tensor | None = None, *, node: Node) -> Tensor:
-    y = column * row.reshape(1, -1) * node.attrs.get("alpha", 1)
-    return y if bias is None else y + bias * node.attrs["beta"]
+    y = column * row.reshape(1, -1) * float(node.attrs.get("alpha", 1))
+    return y if bias is None else y + bias * float(node.attrs["beta"])
 
 
 @FAULTS.of("Resize")
