@@ -52,6 +52,10 @@ def floats(*values):
     return np.array(values, np.float32)
 
 
+def counting(*shape):
+    return np.arange(1, np.prod(shape) + 1, dtype=np.float32).reshape(shape)
+
+
 def ints(values):
     return np.array(values, np.int64)
 
@@ -215,9 +219,9 @@ def movement():
         probe("DepthToSpace", x(1, 8, 2, 3), blocksize=2, mode=mode)
     probe("SpaceToDepth", x(1, 2, 4, 6), blocksize=2)
     probe("Trilu", x(2, 3, 4))
-    probe("Trilu", x(5, 2))
+    probe("Trilu", counting(5, 2))
     probe("Trilu", x(3, 4), 1, upper=0)
-    probe("Trilu", x(2, 3, 4), ints(-1))
+    probe("Trilu", counting(2, 3, 4), ints(-1))
     probe("ReverseSequence", x(4, 2, 3), ints([3, 0]))
     probe("ReverseSequence", x(2, 4), ints([4, 0]), batch_axis=0, time_axis=1)
 
@@ -233,7 +237,7 @@ def indexing():
     probe("Gather", w(4, 5), ints([[3, 0], [1, 1]]))
     probe("Gather", x(2, 4, 5), ints([[3, 0], [1, 1]]), axis=1)
     probe("GatherElements", x(2, 4), ints([[3, 0], [-1, 1]]), axis=1)
-    probe("GatherElements", x(3, 4), ints([[3, 0], [2, 1]]), axis=1)
+    probe("GatherElements", counting(3, 4), ints([[3, 0], [2, 1]]), axis=1)
     probe("GatherND", x(3, 4, 2), ints([[2, 0], [-1, 3]]))
     probe("GatherND", x(2, 4, 2), ints([[2], [1]]), batch_dims=1)
     for reduction in ("none", "add", "mul"):

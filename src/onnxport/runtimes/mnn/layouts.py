@@ -15,7 +15,8 @@ from onnxport.tensor.simplify import producer, source_through
 FAULTS = Faults()
 # Their results are in that layout.
 _LAYERS = POOLS | frozenset(
-    "BatchNormalization Conv ConvTranspose GlobalAveragePool GlobalMaxPool InstanceNormalization Resize".split()
+    """BatchNormalization Conv ConvTranspose GlobalAveragePool GlobalMaxPool InstanceNormalization
+    Resize""".split()
 )
 
 
