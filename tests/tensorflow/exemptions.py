@@ -26,6 +26,7 @@ EXEMPT = {
     "The kernels compare with <, so where NaN ranks depends on the order in which they meet it.": {
         "ApproxTopK TopKV2 NthElement MaxPool MaxPool3D MaxPoolWithArgmax CumulativeLogsumexp": "nan",
         "RGBToHSV AdjustHue AdjustSaturation MaxPoolGradV2 XlaReduceWindow": "nan",
+        "MaxPoolGradGrad MaxPoolGradGradV2": "nan -inf",
         "CTCBeamSearchDecoder": "nan inf",
         " ".join(scatter + kind for scatter in SCATTERS for kind in ("Min", "Max")): "nan",
         "QuantizeAndDequantizeV4": "mixed",
@@ -45,6 +46,7 @@ EXEMPT = {
     },
     "The 3-D kernel takes the lowest float for padding, and the 2-D one does not.": {"AvgPool3D": "extremes"},
     "Which neighbours a kernel multiplies by a weight of zero is not defined.": {
+        "ResizeBicubicGrad ScaleAndTranslateGrad CropAndResizeGradImage": f"{NON_FINITE} extremes",
         "LRNGrad ResizeBilinearGrad": f"{NON_FINITE} extremes",
         "LRN ResizeBilinear FusedResizeAndPadConv2D ScaleAndTranslate": f"{NON_FINITE} extremes",
         "Mfcc": "inf",
@@ -62,7 +64,8 @@ EXEMPT = {
     },
     "TensorFlow has a file in the place of this operand.": {"_NumberImages _PickImage": "extremes empty"},
     "Indices outside the dense shape make no sparse tensor, and these kernels do not check them.": {
-        "SparseReshape SparseReorder SparseConcat SparseSoftmax": "extremes"
+        "SparseReshape SparseReorder SparseConcat SparseSoftmax": "extremes",
+        "SparseAdd SparseSparseMaximum SparseSparseMinimum SparseSplit": "extremes",
     },
     "The kernel leaves its result unwritten.": {
         "RFFT3D DepthwiseConv2dNativeBackpropFilter QuantizedResizeBilinear": "empty"

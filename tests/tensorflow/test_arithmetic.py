@@ -270,3 +270,22 @@ def test_float64_constants_that_float32_would_round_away():
 @pytest.mark.parametrize("call", CALLS, ids=repr)
 def test_operator(call):
     call.check()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(
+            Call(op, a=floats(3, 8, low=0, high=9), x=floats(3, 8, low=0, high=12))
+            for op in ("Igamma", "Igammac")
+        ),
+        Call("Zeta", x=floats(3, 8, low=1, high=6), q=floats(3, 8, low=0.2, high=9)),
+        Call("Polygamma", a=(0.0, 1.0, 2.0, 3.0, 4.0, 7.0, 0.5, -1.0), x=floats(3, 8, low=0.2, high=9)),
+        Call(
+            "NextAfter", x1=floats(3, 8), x2=floats(3, 8, seed=1), options={"rtol": 0, "atol": 0, "opset": 26}
+        ),
+    ],
+    ids=repr,
+)
+def test_special_functions_of_two_operands(call):
+    call.check()

@@ -13,6 +13,11 @@ INDICES, VALUES, SHAPE = np.int64([[0, 1], [0, 3], [2, 0], [2, 2], [2, 3]]), flo
 SPARSE = {"input_indices": INDICES, "input_values": VALUES, "input_shape": SHAPE}
 SP = {"sp_indices": INDICES, "sp_values": VALUES, "sp_shape": SHAPE}
 A = {"a_indices": INDICES, "a_values": VALUES, "a_shape": SHAPE}
+B = {
+    "b_indices": np.int64([[0, 0], [0, 3], [1, 1], [2, 2], [2, 3]]),
+    "b_values": floats(5, seed=1),
+    "b_shape": SHAPE,
+}
 SPLITS = [np.int64([0, 2, 2, 4]), np.int64([0, 1, 4, 4, 6])]
 NO_ROWS = {"given": {"empty": [floats(4, 3), [], floats(0, 3)]}}
 CALLS = [
@@ -118,6 +123,19 @@ CALLS = [
         values=VALUES,
         dense_shape=SHAPE,
         default_value=5.0,
+    ),
+    *(
+        Call("SparseSplit", split_dim=axis, indices=INDICES, values=VALUES, shape=SHAPE, num_split=3)
+        for axis in (0, -1)
+    ),
+    Call("SparseAdd", **A, **B, thresh=1.5),
+    *(Call(f"SparseSparse{kind}", **A, **B) for kind in ("Maximum", "Minimum")),
+    Call(
+        "SetSize",
+        set_indices=INDICES,
+        set_values=np.int32([3, 3, 1, 2, 1]),
+        set_shape=SHAPE,
+        validate_indices=False,
     ),
     Call("SparseSlice", indices=INDICES, values=VALUES, shape=SHAPE, start=(0, 1), size=(9, 2)),
     Call(

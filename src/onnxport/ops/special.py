@@ -157,3 +157,7 @@ def lower_gamma(a: Tensor, x: Tensor) -> Tensor:
     y = total * op.Exp(shape * op.Log(point) - point - lgamma(start + 1))
     edges = where(is_whole, as_tensor(1, y), where((point > 0) & (point <= shape), as_tensor(0, y), np.nan))
     return where(is_plain, y, where(point == 0, 0, where(shape > 0, edges, np.nan))).astype(x.dtype)
+
+
+def upper_gamma(a: Tensor, x: Tensor) -> Tensor:
+    return (1 - lower_gamma(a.astype(FLOAT64), x.astype(FLOAT64))).astype(x.dtype)

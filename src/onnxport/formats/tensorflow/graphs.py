@@ -57,9 +57,16 @@ class Library:
 
     def _function(self, name: str) -> _Function:
         if name not in self._functions:
-            self._functions[name] = _read_function(self._stored[name])
+            self._functions[name] = _read_function(self._stored[name], self._result_names)
             self._complete(self._functions[name].nodes, name)
         return self._functions[name]
+
+    def _result_names(self, name: str) -> list[str]:
+        """Of a function that a node calls by having its name for an operator."""
+        if name not in self._stored:
+            return []
+        header = schema.parse_without(self._stored[name], "Function", "node_def")
+        return [argument.name for argument in header.signature.output_arg]
 
     def _expanded_size(self, name: str, depth: int) -> int:
         """Counted before any is built, since a few functions that each call the next twice make billions."""
@@ -107,7 +114,7 @@ def _callees(node: Node) -> list[str]:
     return [*filter(None, named), *node.attrs.get("branches", ())]
 
 
-def _read_function(data: memoryview) -> _Function:
+def _read_function(data: memoryview, result_names: Callable[[str], Sequence[str]]) -> _Function:
     header = schema.parse_without(data, "Function", "node_def")
     nodes = {node.name: node for node in map(read_node, schema.select(data, "Function", "node_def"))}
     parameters = [argument.name for argument in header.signature.input_arg]
@@ -128,6 +135,8 @@ def _read_function(data: memoryview) -> _Function:
         argument, _, index = rest.partition(":")
         if name in nodes and (index or "0").isdecimal():
             node, signature = nodes[name], signature_of(nodes[name].op)
+            if signature is None and argument in (names := result_names(node.op)):
+                return f"{name}:{names.index(argument)}"
             if signature is None and arguments_read.setdefault(name, argument) != argument:
                 # Nothing tells their order, so not even a user's rule may give them.
                 node.op = f"{node.op.partition(' ')[0]} with several named results"

@@ -13,6 +13,7 @@ from onnxport.graph.types import Type, tensor_type
 from onnxport.translation.source import SourceGraph, SourceNode, names_in
 
 _ANY_USE = ""
+_OPTIONALS = ("OptionalFromValue", "OptionalNone", "FakeParam")
 
 
 def source_graph(region: Region) -> SourceGraph:
@@ -84,9 +85,9 @@ def _conditional(node: Node, wanted: Sequence[bool]) -> SourceNode:
         raise InvalidModelError(f"the branches of {node.name!r} differ in their number of results")
     kept = [k for k, is_wanted in enumerate(wanted) if is_wanted]
     branches = tuple(source_graph(r._replace(results=[r.results[k] for k in kept])) for r in node.regions)
-    return SourceNode(
-        node.op, node.name, node.inputs, [node.outputs[k] for k in kept], facts={"branches": branches}
-    )
+    has_optionals = any(inner.op in _OPTIONALS for branch in branches for inner in branch.nodes)
+    facts = {"branches": branches, "has_optionals": has_optionals}
+    return SourceNode(node.op, node.name, node.inputs, [node.outputs[k] for k in kept], facts=facts)
 
 
 def _loop(node: Node, readers: Mapping[str, Collection[str]]) -> SourceNode:

@@ -247,8 +247,9 @@ def polygamma(x: Tensor, *, n: int) -> Tensor:
 
 @rule("gammaincc")
 def gammaincc(a: Tensor, x: Tensor) -> Tensor:
-    upper = (1 - special.lower_gamma(a.astype(FLOAT64), x.astype(FLOAT64))).astype(x.dtype)
-    return where((a <= 0) | (x <= 0), 1, where(ops.isinf(a) | ops.isinf(x), np.nan, upper))
+    return where(
+        (a <= 0) | (x <= 0), 1, where(ops.isinf(a) | ops.isinf(x), np.nan, special.upper_gamma(a, x))
+    )
 
 
 @rule("trunc_divide")

@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +74,9 @@ same_as(
         "Ndtri": special.normal_quantile,
         "Lgamma": special.lgamma,
         "Digamma": special.digamma,
+        "NextAfter": ops.nextafter,
+        "Polygamma": lambda n, x: where((n == 0) & (x == 0), np.nan, special.polygamma(n, x)),
+        "Igamma": special.lower_gamma,
         "BesselI0e": lambda x: special.scaled_bessel(x, 0),
         "BesselI1e": lambda x: special.scaled_bessel(x, 1),
         "BesselI0": lambda x: special.scaled_bessel(x, 0) * op.Exp(abs(x)),
@@ -82,7 +86,8 @@ same_as(
 
 
 @rule("AddN", "AccumulateNV2", ignore=["shape"])
-def add_n(terms: list[Tensor]) -> Tensor:
+def add_n(terms: Any) -> Any:
+    """The terms are tensors, or lists of them."""
     return functools.reduce(operator.add, terms)
 
 
@@ -95,6 +100,17 @@ def floor_div(x: Tensor, y: Tensor) -> Tensor:
 @rule("TruncateDiv")
 def truncate_div(x: Tensor, y: Tensor) -> Tensor:
     return ops.trunc(quotient(x, y))
+
+
+@rule("Igammac")
+def upper_gamma(a: Tensor, x: Tensor) -> Tensor:
+    return where(a > 0, where(x == np.inf, 0, special.upper_gamma(a, x)), np.nan)
+
+
+@rule("Zeta")
+def zeta(s: Tensor, q: Tensor) -> Tensor:
+    is_pole = (s == np.inf) & (q <= 0) & (q == op.Floor(q))
+    return where(s < 1, np.nan, where(is_pole, np.inf, special.zeta(s, q)))
 
 
 @rule("Erfc")

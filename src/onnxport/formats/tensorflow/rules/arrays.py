@@ -60,7 +60,6 @@ def const(*, value: Any) -> Tensor:
 same_as(
     {
         "Fill": full,
-        "ZerosLike": ops.zeros_like,
         "OnesLike": ops.ones_like,
         "Rank": lambda x: op.Size(op.Shape(x)).astype(INT32),
         "Reshape": lambda x, shape: x.reshape(vector(shape)),

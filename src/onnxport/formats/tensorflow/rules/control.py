@@ -7,6 +7,7 @@ from typing import Any
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.tensorflow.loops import CARRIED, COUNTER, Stacked
 from onnxport.formats.tensorflow.nodes import PASSING
+from onnxport.formats.tensorflow.rules import optionals
 from onnxport.formats.tensorflow.rules.cells import as_recurrent_layer
 from onnxport.formats.tensorflow.rules.sequences import TensorList
 from onnxport.formats.tensorflow.rules.table import rule
@@ -62,24 +63,26 @@ def to_bool(x: Tensor) -> Tensor:
 
 
 @rule("If", "StatelessIf")
-def if_else(condition: Tensor, *, branches: Any) -> list[Any]:
-    return case(to_bool(condition), branches=branches)
+def if_else(condition: Tensor, *, branches: Any, has_optionals: bool) -> list[Any]:
+    return case(to_bool(condition), branches=branches, has_optionals=has_optionals)
 
 
 @rule("Case", "StatelessCase", "Merge")
-def case(index: Tensor, *, branches: Any) -> list[Any]:
+def case(index: Tensor, *, branches: Any, has_optionals: bool) -> list[Any]:
+    return _chosen(index, optionals.agreeing(branches) if has_optionals else branches)
+
+
+def _chosen(index: Tensor, branches: Sequence[Body]) -> list[Any]:
     """An index that is out of range takes the last branch."""
     first, *others = branches
     if not others:
         return list(map(value_of, first()))
     if index.is_constant:
-        return case(
-            index, branches=[branches[int(index)] if 0 <= int(index) < len(branches) else branches[-1]]
-        )
+        return _chosen(index, [branches[int(index) if 0 <= int(index) < len(branches) else -1]])
     results: list[list[Any]] = []
 
     def run(chosen: Sequence[Body]) -> list[Tensor]:
-        results.append(case(index if len(chosen) == 1 else index - 1, branches=chosen))
+        results.append(_chosen(index if len(chosen) == 1 else index - 1, chosen))
         refuse_different_handles(results[0], results[-1])
         return flattened(results[-1])
 

@@ -1,16 +1,17 @@
 """The operators that a GradientTape leaves in a graph."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from typing_extensions import Unpack
 
+from onnxport import ops
 from onnxport.formats.tensorflow.rules.arrays import is_channels_last
 from onnxport.formats.tensorflow.rules.convolution import WindowAttributes, spatial, taps_of, window_of
+from onnxport.formats.tensorflow.rules.quantization import along_axis
 from onnxport.formats.tensorflow.rules.table import rule, same_as
 from onnxport.graph.contents import elements
-from onnxport.graph.dtypes import FLOAT32, INT64, lowest
-from onnxport.ops import images
+from onnxport.graph.dtypes import INT64, lowest
 from onnxport.ops.conv import kernel_gradient
 from onnxport.ops.fake_quant import nudged
 from onnxport.ops.segments import unsorted_segment
@@ -25,7 +26,6 @@ from onnxport.tensor import (
     broadcast_to,
     constant,
     maximum,
-    minimum,
     op,
     pad,
     stack,
@@ -66,6 +66,45 @@ def fake_quant(
 ) -> Tensor:
     low, high, _ = nudged(min, max, num_bits, narrow_range)
     return g * ((x >= low) & (x <= high)).astype(g.dtype)
+
+
+@rule("FakeQuantWithMinMaxVarsGradient", "FakeQuantWithMinMaxVarsPerChannelGradient")
+def fake_quant_and_range(
+    g: Tensor, x: Tensor, min: Tensor, max: Tensor, *, num_bits: int, narrow_range: bool
+) -> list[Tensor]:
+    low, high, _ = nudged(min, max, num_bits, narrow_range)
+    is_unused, axes = (min == 0) & (max == 0), range(x.rank - min.rank)
+    by_ends = [(g * outside.astype(g.dtype)).sum(axes) for outside in (x < low, x > high)]
+    by_x = fake_quant(g, x, min=min, max=max, num_bits=num_bits, narrow_range=narrow_range)
+    return [where(is_unused, g, by_x), *(where(is_unused, 0, by_end) for by_end in by_ends)]
+
+
+@rule("QuantizeAndDequantizeV4Grad")
+def quantize_and_dequantize(g: Tensor, x: Tensor, low: Tensor, high: Tensor, *, axis: int) -> list[Tensor]:
+    is_inside = (x >= along_axis(low, x, axis)) & (x <= along_axis(high, x, axis))
+    return [g * is_inside.astype(g.dtype), ops.zeros_like(low), ops.zeros_like(high)]
+
+
+def _of_gathered_rows(kind: str) -> None:
+    def by_each(g: Tensor, ids: Tensor) -> Tensor:
+        sizes = unsorted_segment("sum", ops.ones_like(ids, g.dtype), ids, g.shape[0]).unsqueeze(
+            range(1, g.rank)
+        )
+        return op.Gather(g if kind == "Sum" else g * (1 / (sizes if kind == "Mean" else op.Sqrt(sizes))), ids)
+
+    @rule(f"SparseSegment{kind}Grad")
+    def dense(g: Tensor, indices: Tensor, ids: Tensor, count: Size) -> Tensor:
+        return unsorted_segment("sum", by_each(g, ids), indices, count)
+
+    @rule(f"SparseSegment{kind}GradV2")
+    def sparse(g: Tensor, indices: Tensor, ids: Tensor, count: Size) -> list[Tensor]:
+        """Just the rows that were read, and which they are."""
+        rows, _, places, _ = op.Unique(indices)
+        return [dense(g, places, ids, rows.shape[0]), rows]
+
+
+for _kind in ("Sum", "Mean", "SqrtN"):
+    _of_gathered_rows(_kind)
 
 
 @rule("BiasAddGrad")
@@ -160,9 +199,22 @@ def max_pool(
     if len(window) == 3:
         ties = abs(values - values.max(-2, keepdims=True)) < _TIE
         return _scattered(where(ties, g.unsqueeze(-2), 0), positions, x.shape).moveaxis(-1, -1 if last else 1)
+    return _scattered(g, _first_largest(values, positions), x.shape).moveaxis(-1, -1 if last else 1)
+
+
+def _first_largest(values: Tensor, positions: Tensor) -> Tensor:
     is_largest = (values == values.max(-2, keepdims=True)) & (positions >= 0)
-    chosen = op.GatherElements(positions, op.ArgMax(is_largest.astype(INT64), axis=x.rank - 1), axis=-2)
-    return _scattered(g, chosen, x.shape).moveaxis(-1, -1 if last else 1)
+    return op.GatherElements(positions, op.ArgMax(is_largest.astype(INT64), axis=values.rank - 2), axis=-2)
+
+
+@rule("MaxPoolGradGrad", "MaxPoolGradGradV2", ignore=["data_format"])  # a CPU has only channels last
+def max_pool_again(
+    x: Tensor, y: Tensor, h: Tensor, ksize: Sequence[int], strides: Sequence[int], *, padding: str
+) -> Tensor:
+    x, window, steps = x.assume([None] * 4), ksize[1:3], strides[1:3]
+    values = taps_of(x, window, steps, [1, 1], padding, lowest(x.dtype))
+    chosen = _first_largest(values, _window_positions(x.shape, window, steps, padding))
+    return op.Gather(h.reshape(-1), chosen.squeeze(-2))
 
 
 @rule("MaxPoolGradWithArgmax", ignore=["ksize", "strides", "padding"])
@@ -222,7 +274,7 @@ def local_response_norm(
     return g * norm**-beta - 2 * alpha * beta * x * of_neighbours(g * y / norm)
 
 
-def _totals_along(g: Tensor, axis: int, sources: Tensor, size: Size) -> Tensor:
+def totals_along(g: Tensor, axis: int, sources: Tensor, size: Size) -> Tensor:
     return unsorted_segment("sum", g.moveaxis(axis, 0), sources, size).moveaxis(0, axis)
 
 
@@ -230,27 +282,5 @@ def _totals_along(g: Tensor, axis: int, sources: Tensor, size: Size) -> Tensor:
 def mirrored(g: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
     for axis, (before, after) in enumerate(pairs_of(paddings)):
         size = g.shape[axis] - before - after
-        g = _totals_along(g, axis, mirror_pad(arange(size), paddings[axis : axis + 1], mode), size)
+        g = totals_along(g, axis, mirror_pad(arange(size), paddings[axis : axis + 1], mode), size)
     return g
-
-
-def _sources(resize: Callable[..., Tensor], old: Size, new: Size, modes: dict[str, bool]) -> Tensor:
-    """Where along one axis each new pixel is read, found by resizing the old pixels' positions."""
-    return resize(arange(old).astype(FLOAT32).reshape(1, -1, 1, 1), [new, 1], **modes).reshape(-1)
-
-
-@rule("ResizeNearestNeighborGrad")
-def resize_nearest(g: Tensor, size: Sizes, **modes: bool) -> Tensor:
-    for axis, old in enumerate(size, 1):
-        g = _totals_along(g, axis, _sources(images.resize_nearest, old, g.shape[axis], modes), old)
-    return g
-
-
-@rule("ResizeBilinearGrad")
-def resize_bilinear(g: Tensor, x: Tensor, **modes: bool) -> Tensor:
-    for axis, old in enumerate(x.assume([None] * 4).shape[1:3], 1):
-        sources = _sources(images.resize_bilinear, old, g.shape[axis], modes)
-        below, share = op.Floor(sources).astype(INT64), (sources % 1).unsqueeze(range(1, 4 - axis))
-        above = minimum(below + 1, old - 1)
-        g = _totals_along(g * (1 - share), axis, below, old) + _totals_along(g * share, axis, above, old)
-    return g.astype(x.dtype)

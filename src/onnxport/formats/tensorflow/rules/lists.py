@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxport import ops
 from onnxport.formats.tensorflow.rules.ragged import Ragged
 from onnxport.formats.tensorflow.rules.sequences import TensorList
 from onnxport.formats.tensorflow.rules.table import rule
@@ -15,9 +16,14 @@ from onnxport.tensor import Size, Step, Tensor, arange, as_tensor, constant, loo
 _TYPES = ["element_dtype", "dtype"]
 
 
+def _shaped(items: TensorList, element_shape: Tensor, element_dtype: DType) -> TensorList:
+    """A variant counts as a scalar, whatever it holds."""
+    return items if element_dtype == UNKNOWN else items.shaped(element_shape)
+
+
 @rule("TensorListReserve")
 def reserve(element_shape: Tensor, count: Size, *, element_dtype: DType) -> TensorList:
-    return TensorList(element_dtype, count).shaped(element_shape)
+    return _shaped(TensorList(element_dtype, count), element_shape, element_dtype)
 
 
 @rule("EmptyTensorList")
@@ -47,10 +53,10 @@ def push_back(items: TensorList, item: Tensor) -> TensorList:
     return items.set(items.length, item, grow=True)
 
 
-@rule("TensorListPopBack", ignore=_TYPES)
-def pop_back(items: TensorList, element_shape: Tensor) -> tuple[TensorList, Tensor]:
+@rule("TensorListPopBack")
+def pop_back(items: TensorList, element_shape: Tensor, *, element_dtype: DType) -> tuple[TensorList, Tensor]:
     last = items.length - 1
-    return items.resized(last), items.shaped(element_shape).get(last)
+    return items.resized(last), _shaped(items, element_shape, element_dtype).get(last)
 
 
 @rule("TensorListStack", ignore=["num_elements"])
@@ -72,6 +78,14 @@ def list_concat(items: TensorList, *shapes: Any) -> tuple[Tensor, Tensor]:
 @rule("TensorListLength")
 def length(items: TensorList) -> Tensor:
     return as_tensor(items.length).astype(INT32)
+
+
+@rule("TensorListElementShape")
+def element_shape(items: TensorList, *, shape_type: DType) -> Tensor:
+    """A scalar -1 says that nothing is known."""
+    if items.items is not None and items.slots is None:
+        return op.Shape(items.items, start=1).astype(shape_type)
+    return as_tensor(-1 if items.element_shape is None else items.element_shape).astype(shape_type)
 
 
 @rule("TensorListResize")
@@ -146,3 +160,8 @@ def array_split(handle: Any, x: Tensor, lengths: Tensor, flow: TensorList) -> Te
 @rule("TensorArraySizeV3")
 def array_size(handle: Any, flow: TensorList) -> Tensor:
     return length(flow)
+
+
+@rule("ZerosLike")
+def zeros_like(x: Tensor | TensorList) -> Tensor | TensorList:
+    return x.zeros_like() if isinstance(x, TensorList) else ops.zeros_like(x)

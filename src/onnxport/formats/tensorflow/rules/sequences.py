@@ -117,6 +117,32 @@ class TensorList:
         slots = op.ScatterElements(slots, indices, arange(count) + op.SequenceLength(items))
         return self.with_parts(_unstacked(items, rows), slots)
 
+    def zeros_like(self) -> TensorList:
+        blank = TensorList(self.dtype, self.length, element_shape=self.element_shape)
+        return (
+            blank
+            if self.items is None or self.slots is not None
+            else blank.shaped(op.Shape(self.items, start=1))
+        )
+
+    def __add__(self, other: TensorList) -> TensorList:
+        """Item by item, as gradients are summed."""
+        if self.items is None or other.items is None:
+            return self if other.items is None else other
+        if self.slots is None and other.slots is None:
+            return replace(self, items=self.stacked() + other.stacked())
+        terms, places = other.parts()
+        written = op.NonZero(places >= 0)[0]
+
+        def turn(index: Tensor, items: Tensor, slots: Tensor) -> Step:
+            position = written[index]
+            term, slot = op.SequenceAt(terms, places[position]), slots[position]
+            is_new = _is_empty(items) or slot < 0
+            (total,) = cond(is_new, lambda: [term], lambda: [term + op.SequenceAt(items, slot)])
+            return Step(list(self.with_parts(items, slots).set(position, total).parts()))
+
+        return self.with_parts(*loop(turn, list(self.parts()), trips=written.shape[0]))
+
     def stacked(self) -> Tensor:
         if self.items is None or _is_empty(self.items):
             return self._zeros(concat([vector(self.length), self._known_shape()]))

@@ -1,11 +1,12 @@
 """Sparse tensors: [n, rank] indices, n values and a dense shape."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from onnxport.formats.tensorflow.rules.indexing import selected
 from onnxport.formats.tensorflow.rules.reductions import counted
 from onnxport.formats.tensorflow.rules.table import rule, same_as
-from onnxport.graph.dtypes import INT64
+from onnxport.graph.dtypes import INT32, INT64
 from onnxport.ops import gathering
 from onnxport.ops.run_time import strides_of, unravelled
 from onnxport.ops.segments import unsorted_segment
@@ -18,6 +19,7 @@ from onnxport.tensor import (
     full,
     full_like,
     maximum,
+    minimum,
     op,
     pad,
     vector,
@@ -85,6 +87,52 @@ def fill_empty_ragged_rows(rows: Tensor, values: Tensor, count: Size, default: T
 def slice_(indices: Tensor, values: Tensor, shape: Tensor, start: Tensor, size: Tensor) -> list[Tensor]:
     inside = ((indices >= start) & (indices < start + size)).all(1)
     return [selected(indices, inside) - start, selected(values, inside), clip(shape - start, 0, size)]
+
+
+@rule("SparseSplit")
+def split_(axis: Size, indices: Tensor, values: Tensor, shape: Tensor, *, num_split: int) -> list[Tensor]:
+    """The parts' indices, then their values, then their shapes. The first parts take what is left over."""
+    along = (arange(shape.shape[0]) == axis % shape.shape[0]).astype(INT64)
+    length = (shape * along).sum()
+    starts = [k * (length // num_split) + minimum(length % num_split, k) for k in range(num_split + 1)]
+    parts = [
+        slice_(indices, values, shape, along * start, where(along == 1, end - start, shape))
+        for start, end in itertools.pairwise(starts)
+    ]
+    return [part[k] for k in range(3) for part in parts]
+
+
+def _side_by_side(operands: Sequence[Tensor]) -> list[Tensor]:
+    """The indices that either of two sparse tensors has, in order, and the values of each there."""
+    a_indices, a, shape, b_indices, b, _ = operands
+    keys, firsts, places, _ = op.Unique(_flat(concat([a_indices, b_indices]), shape))
+    count, border = keys.assume([None]).shape[0], a.shape[0]
+    values = (
+        unsorted_segment("sum", x, own, count) for x, own in ((a, places[:border]), (b, places[border:]))
+    )
+    has_both = unsorted_segment("sum", full_like(places, 1), places, count) == 2
+    return [op.Gather(concat([a_indices, b_indices]), firsts), *values, has_both]
+
+
+@rule("SparseAdd")
+def add(*operands: Tensor) -> list[Tensor]:
+    """A sum of two elements is dropped if it is smaller than the threshold."""
+    *tensors, threshold = operands
+    indices, a, b, has_both = _side_by_side(tensors)
+    kept = ~has_both | (threshold <= abs(a + b))
+    return [selected(indices, kept), selected(a + b, kept), tensors[2]]
+
+
+def _extremum(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., list[Tensor]]:
+    def extremum(*operands: Tensor) -> list[Tensor]:
+        indices, a, b, _ = _side_by_side(operands)
+        return [indices, function(a, b)]
+
+    return extremum
+
+
+rule("SparseSparseMaximum")(_extremum(maximum))
+rule("SparseSparseMinimum")(_extremum(minimum))
 
 
 @rule("SparseConcat")
@@ -173,3 +221,14 @@ def set_operation(a: Tensor, b: Tensor, *, set_operation: str) -> list[Tensor]:
     wanted = {"a-b": in_a & ~in_b, "b-a": in_b & ~in_a, "intersection": in_a & in_b, "union": in_a | in_b}
     previous = pad(ranks, [*[(0, 0)] * (both.rank - 1), (1, 0)], value=-1)[..., :-1]
     return sparse_of(ordered, wanted[set_operation.lower()] & (ranks != previous))
+
+
+@rule("SetSize")
+def set_size(indices: Tensor, values: Tensor, shape: Tensor) -> Tensor:
+    """How many distinct values each row has."""
+    ranks, groups = op.Unique(values)[2], _flat(indices[:, :-1], shape[:-1])
+    stride = maximum(values.shape[0], 1)
+    members = op.Unique(groups * stride + ranks)[0].assume([None]) // stride
+    return unsorted_segment("sum", full_like(members, 1, INT32), members, shape[:-1].prod()).reshape(
+        shape[:-1]
+    )
