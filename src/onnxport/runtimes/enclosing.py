@@ -7,7 +7,7 @@ result takes over the buffer that the branch gave, or that a loop of no turns be
 then one, and later values overwrite each other.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from onnxport.graph.dims import is_static
@@ -15,32 +15,23 @@ from onnxport.graph.dtypes import is_float
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.disguises import copy_of
 from onnxport.runtimes.runtime import Adaptation
-from onnxport.runtimes.subgraphs import branch_again, loop_again, may_not_turn, turns_by_data
+from onnxport.runtimes.subgraphs import branch_again, loop_again, may_not_turn, replacing, turns_by_data
 from onnxport.tensor import Step, Tensor, full, loop
 from onnxport.tensor.nodes import Model, Node
-from onnxport.tensor.rebuild import rebuild
 
 
 def _enclose(
     model: Model, is_at_risk: Callable[[Node], bool], giving: Callable[[Tensor], Tensor] = lambda y: y
 ) -> Model:
-    is_enclosing = False
-
     def needs_it(node: Node) -> bool:
         return bool(node.subgraphs) and all(y.dims is not None for y in node.outputs) and is_at_risk(node)
 
-    def enclosed(node: Node) -> Sequence[Tensor] | None:
-        nonlocal is_enclosing
-        if is_enclosing or not needs_it(node):
-            return None
+    def enclosed(node: Node) -> list[Tensor]:
         again = branch_again if node.op == "If" else loop_again
         unread = [full([1] * y.rank, 0, y.dtype) for y in node.outputs]
-        is_enclosing = True
-        results = loop(lambda *_: Step(list(map(giving, again(node)))), unread, trips=1)
-        is_enclosing = False
-        return results
+        return loop(lambda *_: Step(list(map(giving, again(node)))), unread, trips=1)
 
-    return rebuild(model, intercept=enclosed) if any(map(needs_it, model.graph.walk())) else model
+    return replacing(model, needs_it, enclosed)
 
 
 def _chooses_dynamic_sizes(node: Node) -> bool:

@@ -1,4 +1,4 @@
-"""Spellings that more runtimes read rightly, and that cost onnxruntime nothing.
+"""Spellings that more runtimes read rightly, and that cost onnxruntime next to nothing.
 
 A file without a target gets them as its last pass. The targets that are not onnxruntime get them in lowering.
 """
@@ -23,6 +23,7 @@ from onnxport.tensor.simplify import is_all, producer
 
 FAULTS = Faults()
 SCALING = ("Add", "BatchNormalization", "Div", "Mul", "PRelu", "Sub")
+_MOST_FUSED_STEPS = 16
 
 
 def spell_plainly(model: Model) -> Model:
@@ -216,7 +217,9 @@ def layer_scaled_by(node: Node, *layers: str) -> Node | None:
     if not any(x.data is not None and x.data.size > 1 for x in node.dependencies):
         return None
     x = _lone_variable(node)
-    while step := producer(x, *SCALING, *RESHAPING, *SHAPE_PRESERVING):
+    for _ in range(_MOST_FUSED_STEPS):
+        if (step := producer(x, *SCALING, *RESHAPING, *SHAPE_PRESERVING)) is None:
+            break
         x = _lone_variable(step)
     return producer(x, *layers)
 

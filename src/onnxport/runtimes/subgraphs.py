@@ -6,8 +6,8 @@ from typing import TypeAlias
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.disguises import copy_of
 from onnxport.tensor import Step, Tensor, cond, constant, loop
-from onnxport.tensor.nodes import Graph, Node
-from onnxport.tensor.rebuild import inline
+from onnxport.tensor.nodes import Graph, Model, Node
+from onnxport.tensor.rebuild import inline, rebuild
 from onnxport.tensor.simplify import is_all
 
 Carried: TypeAlias = Sequence[Tensor]
@@ -29,6 +29,24 @@ def may_not_turn(node: Node) -> bool:
 def turns_by_data(node: Node) -> bool:
     """Whether the inputs' shapes leave it open if a Loop has any turns."""
     return not all(follows_from_sizes(x) for x in node.inputs[:2] if x is not None)
+
+
+def replacing(
+    model: Model, applies: Callable[[Node], bool], replace: Callable[[Node], Sequence[Tensor] | None]
+) -> Model:
+    """Each such node once, the inner ones first, though its replacement builds it again."""
+    is_replacing = False
+
+    def once(node: Node) -> Sequence[Tensor] | None:
+        nonlocal is_replacing
+        if is_replacing or not applies(node):
+            return None
+        is_replacing = True
+        results = replace(node)
+        is_replacing = False
+        return results
+
+    return rebuild(model, intercept=once) if any(map(applies, model.graph.walk())) else model
 
 
 def branch_again(

@@ -18,7 +18,7 @@ _SQUARES = [(width, width) for width in range(2, 8)]
 
 @FAULTS.of("Conv")
 def _is_right_to_three_digits(node: Node) -> bool:
-    """It is up to two and a half times as fast, so --no-strict keeps it."""
+    """On large images it is about twice as fast, so --no-strict keeps it."""
     if node[1].known_rank not in (4, 5) or accepts_differences():
         return False
     window, is_depthwise = Window.of(node), node[1].ranked_dims[1] == 1 < node.attrs["group"]

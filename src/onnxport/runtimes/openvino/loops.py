@@ -7,35 +7,26 @@ It infers a range for each size that varies from turn to turn, and the range is 
 It then refuses to start from an empty tensor, and fails after no turns. The body's results get the same.
 """
 
-from collections.abc import Sequence
-
 from onnxport.graph.dtypes import BOOL, INT64
 from onnxport.graph.families import RESHAPING
 from onnxport.lowering.engine import Faults
-from onnxport.runtimes.subgraphs import Carried, carried_by, copying_what_it_carries, loop_again, may_not_turn
+from onnxport.runtimes.subgraphs import (
+    Carried,
+    carried_by,
+    copying_what_it_carries,
+    loop_again,
+    may_not_turn,
+    replacing,
+)
 from onnxport.tensor import Tensor, full, minimum, where
 from onnxport.tensor.nodes import Model, Node
-from onnxport.tensor.rebuild import rebuild
 from onnxport.tensor.simplify import source_through
 
 FAULTS = Faults()
 
 
 def with_varying_sizes_hidden(model: Model) -> Model:
-    is_rewriting = False
-
-    def once(node: Node) -> Sequence[Tensor] | None:
-        nonlocal is_rewriting
-        if is_rewriting or not any(_varying(node)):
-            return None
-        is_rewriting = True
-        results = _rewritten(node)
-        is_rewriting = False
-        return results
-
-    return (
-        rebuild(model, intercept=once) if any(any(_varying(node)) for node in model.graph.walk()) else model
-    )
+    return replacing(model, lambda node: any(_varying(node)), _rewritten)
 
 
 def _varying(node: Node) -> list[bool]:
