@@ -159,6 +159,7 @@ EXEMPT = {
         "pd_op.full_int_array": "dtype",
         " ".join(f"fused_elementwise_{name}" for name in ("add", "sub", "mul", "div")): "axis",
     },
+    "Paddle 2.6 no longer heeds it.": {"elementwise_max_grad elementwise_min_grad": "axis"},
     "The rule refuses the setting, so there is nothing to compare.": {
         f"quantize_linear rnn {FAKE_QUANTIZERS}": "is_test",
         "sequence_conv": "context_stride",

@@ -6,7 +6,7 @@ import pytest
 import onnxport
 from tests.kit.compare import assert_converts
 from tests.kit.data import floats, ints
-from tests.kit.paddle import PADDLE3, PIR, C, F, check, nn, paddle, save
+from tests.kit.paddle import LEGACY, PADDLE2, PADDLE3, PIR, C, F, check, nn, paddle, raw, save
 
 linalg, geometric, vision, tensor = paddle.linalg, paddle.geometric, paddle.vision.ops, paddle.to_tensor
 
@@ -22,7 +22,7 @@ IMAGES, VOLUMES = floats(2, 4, 4, 6), floats(2, 3, 3, 4, 3)
 SQUARES = floats(2, 3, 3) + 4 * np.eye(3, dtype="float32")
 
 
-def check_gradients(functions, *arrays, order=1, **options):
+def check_gradients(functions, *arrays, order=1, dialect=PIR, **options):
     """The gradients of a function of the arrays, or of each of a list. Every seed is an input too."""
 
     def derivatives(xs, seed_of):
@@ -44,7 +44,7 @@ def check_gradients(functions, *arrays, order=1, **options):
             derivatives(xs, lambda y: shapes.append(tuple(y.shape)) or paddle.ones_like(y))
         return shapes
 
-    shapes = PADDLE3.call(seeded_shapes)
+    shapes = (PADDLE3 if dialect == PIR else PADDLE2).call(seeded_shapes)
     distinct = list(dict.fromkeys(shapes))
 
     def build(*inputs):
@@ -52,7 +52,14 @@ def check_gradients(functions, *arrays, order=1, **options):
         # Paddle saves no input that nothing reads.
         return [*derivatives(list(inputs[: len(arrays)]), lambda _: next(seeds)), *inputs]
 
-    check(build, *arrays, *(floats(*shape, seed=2) for shape in distinct), dialects=PIR, atol=2e-4, **options)
+    check(
+        build,
+        *arrays,
+        *(floats(*shape, seed=2) for shape in distinct),
+        dialects=dialect,
+        atol=2e-4,
+        **options,
+    )
 
 
 def named(module, names, *arguments):
@@ -374,6 +381,100 @@ def test_second_order_of_convolutions():
 )
 def test_third_order(case):
     check_gradients(*case, order=3)
+
+
+@cases(
+    {
+        "fractions": (
+            named(paddle, "acos asin atanh erfinv tan logit log log2 log10 log1p sqrt rsqrt"),
+            FRACTIONS,
+        ),
+        "above_one": (named(paddle, "acosh digamma lgamma reciprocal"), ABOVE_ONE),
+        "smooth": (named(paddle, "abs asinh atan cos cosh erf exp expm1 sin sinh square stanh tanh"), KINKED),
+        "curves": (
+            named(F, "celu elu gelu log_sigmoid mish selu sigmoid silu softplus softsign tanhshrink"),
+            KINKED,
+        ),
+        "kinks": (named(F, "hardsigmoid hardtanh leaky_relu relu softshrink thresholded_relu"), KINKED),
+        "settings": (
+            [lambda x: paddle.pow(x, 3), lambda x: x.clip(-1, 1.5), F.softmax, F.log_softmax],
+            KINKED,
+        ),
+        "pairs": (named(paddle, "add subtract multiply divide pow atan2 cross"), ABOVE_ONE, FRACTIONS),
+        "ties": (
+            [*named(paddle, "maximum minimum"), lambda x, y: paddle.where(x > y, x, y)],
+            TIED,
+            TIED[::-1],
+        ),
+        "prelu": (F.prelu, KINKED, floats(3)),
+        "products": (
+            [lambda x, y: paddle.matmul(x, y, False, True), lambda x, y: x.bmm(y.transpose([0, 2, 1]))],
+            X,
+            OTHER,
+        ),
+        "dot": (paddle.dot, ROWS, ROWS + 1),
+        "totals": (
+            [*named(paddle, "sum mean max min logsumexp cumsum", 1), paddle.sum, lambda x: x.norm(2, 1)],
+            TIED,
+        ),
+        "shapes": (
+            [
+                lambda x: x.reshape([2, 12]).unsqueeze(1).squeeze(1),
+                lambda x: x.transpose([2, 0, 1]).flatten(1),
+                lambda x: paddle.concat([x, x * x], 1)[:, 1, 1:],
+                lambda x: paddle.stack(paddle.unstack(x, 1), 2)[:, ::2],
+                lambda x: x[:, :1].expand([2, 3, 4]).tile([1, 2, 1]),
+            ],
+            X,
+        ),
+        "indices": (
+            [
+                lambda x: paddle.gather(x, tensor([1, 0, 1])),
+                lambda x: paddle.index_select(x, tensor([2, 0, 2]), 2),
+                lambda x: paddle.gather_nd(x, tensor([[1, 2], [1, 2]])),
+                lambda x: paddle.scatter_nd_add(x, tensor([[1], [1]]), x * x),
+            ],
+            X,
+        ),
+        "convolutions": (
+            [F.conv2d, lambda x, w: F.conv2d_transpose(x, w, stride=2)],
+            IMAGES,
+            floats(4, 4, 2, 3),
+        ),
+        "depthwise": (lambda x, w: F.conv2d(x, w, groups=4), IMAGES, floats(4, 1, 2, 3)),
+        "conv3d": (F.conv3d, VOLUMES, floats(1, 3, 2, 2, 2)),
+        "images": (
+            [
+                *resizing("bilinear", "NCHW"),
+                *resizing("nearest", "NCHW"),
+                *named(F, "max_pool2d avg_pool2d", 3, 2, 1),
+                lambda x: F.pad(x, [1, 2, 0, 1], "reflect"),
+                lambda x: in_inference(nn.BatchNorm2D(4))(x),
+                lambda x: nn.LayerNorm(6)(x),
+                lambda x: F.dropout(x, 0.3, training=False, mode="downscale_in_infer"),
+            ],
+            IMAGES,
+        ),
+    }
+)
+def test_paddle_2(case):
+    check_gradients(*case, dialect=LEGACY, edges=False)
+
+
+@pytest.mark.parametrize("op", ["add", "mul"])
+def test_an_operand_that_paddle_2_lays_along_an_axis(op):
+    def combined(x, y):
+        return raw(f"elementwise_{op}", {"X": x, "Y": y}, axis=1).square()
+
+    check_gradients(combined, TIED, halves(3, reach=2), order=2, dialect=LEGACY, edges=False)
+
+
+def test_second_order_in_paddle_2():
+    def network(x, weight):
+        hidden = F.softplus(F.sigmoid((x @ weight).tanh() + x[..., 1:]) * x[..., :3] - x[..., 1:].sin())
+        return F.relu(hidden.reshape([2, 9]).log().cos()).square()
+
+    check_gradients(network, X, COLUMNS, order=2, dialect=LEGACY, edges=False)
 
 
 NAN = float("nan")

@@ -27,6 +27,10 @@ _TENSOR, _TENSOR_ARRAY = 7, 13
 _NOTES = re.compile(r"op_\w+|@\w+@|[A-Z]\w*\d_threshold|fuse_brelu_threshold")
 _BRANCH = "conditional_block"
 
+_SCRATCH = frozenset(
+    "Mask Mean MeanOut ReserveSpace SavedMean SavedVariance Variance VarianceOut XShape".split()
+)
+
 
 class _Op:
     """An operator with its slots and attributes decoded. Empty slots are left out."""
@@ -138,6 +142,7 @@ class _Reader:
         self._release = release
         self._entered: set[int] = set()
         self._depth = 0
+        self._shaped_like: dict[str, list[str]] = {}  # the operand that each XShape stands for
         # Where blocks repeat a name, the outermost declaration stands.
         self.variables = {v.name: v for block in reversed(program.blocks) for v in block.vars}
         self.types: dict[str, TensorType] = {
@@ -224,6 +229,7 @@ class _Reader:
         if op.type == "fake_channel_wise_quantize_abs_max" and op.attrs.get("is_test"):
             op.inputs["stored_scale"] = op.outputs.get("OutScale", [])  # it reads what training left there
             binding = binding._replace(results=["Out"])
+        self._settle_scratch(op, binding)
         slots, attrs, keywords = dict(op.inputs), dict(op.attrs), dict(op.variable_attrs)
         operands = [_take(slots, slot) for slot in binding.operands]
         for parameter, sources in binding.keywords.items():
@@ -240,6 +246,16 @@ class _Reader:
         name = next((result for result in results if isinstance(result, str)), op.name)
         facts = {"release": self._release, "slots": op.inputs.keys(), "declared": self.types.get(name)}
         return SourceNode(op.type, name, operands, results, attrs, keywords, facts)
+
+    def _settle_scratch(self, op: _Op, binding: Binding) -> None:
+        """A gradient reads results that no forward rule gives: its operand's shape, and its statistics."""
+        for name in op.outputs.get("XShape", ()):
+            self._shaped_like[name] = op.inputs.get("X", [])
+        if op.type.endswith("_grad"):
+            unread = _SCRATCH.difference(binding.operands)
+            op.inputs = {slot: names for slot, names in op.inputs.items() if slot not in unread}
+            if "XShape" in op.inputs:
+                op.inputs["XShape"] = self._shaped_like.get(op.input("XShape"), [])
 
     def _body(self, op: _Op | None, defined: set[str]) -> tuple[list[SourceNode], list[str]]:
         """A sub-block's nodes, and the variables of other blocks that it assigns."""

@@ -68,6 +68,12 @@ def same_as(table: Mapping[str, Callable[..., Any]], slots: str = "X") -> None:
         RULES.same_as({f"{PIR}{names[0]} {legacy}": function})
 
 
+def spelt_as(name: str, legacy: str, ignore: frozenset[str]) -> None:
+    """A legacy spelling for a rule that PIR has already."""
+    own = RULES.rules[PIR + name]
+    RULES.rule(_bind(legacy), ignore=own.ignored | ignore)(own.function)
+
+
 def _bind(spelling: str) -> str:
     name, arguments, results = re.split(r"[()]", spelling.replace(" ", ""))
     items = [item.partition("=") for item in arguments.split(",") if item]

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from onnxport import ops
 from onnxport.formats.paddle.release import Release
 from onnxport.formats.paddle.rules.activations import softplus
-from onnxport.formats.paddle.rules.elementwise import scalar
+from onnxport.formats.paddle.rules.elementwise import aligned, scalar
 from onnxport.formats.paddle.rules.gradients.derived import derive, masked, summed_to
 from onnxport.formats.paddle.spellings import PIR, RULES, rule
 from onnxport.ops import special
-from onnxport.tensor import Tensor, as_tensor, concat, op, split, where
+from onnxport.tensor import Operand, Tensor, as_tensor, concat, op, split, where
 
 _CUBIC = 0.044715  # in the approximation of gelu
 
@@ -79,7 +79,7 @@ def logit_gradient(x: Tensor, g: Tensor, *, eps: float, release: Release) -> Ten
 
 
 @rule("clip_grad")
-def clip_gradient(x: Tensor, g: Tensor, low: Tensor, high: Tensor, *, release: Release) -> Tensor:
+def clip_gradient(x: Tensor, g: Tensor, low: Operand, high: Operand, *, release: Release) -> Tensor:
     low, high = scalar(low, x.dtype), scalar(high, x.dtype)
     if release.is_before((3, 1), "a bound of clip began to pass a gradient"):
         return where((x > low) & (x < high), g, 0)
@@ -88,11 +88,15 @@ def clip_gradient(x: Tensor, g: Tensor, low: Tensor, high: Tensor, *, release: R
 
 def _of_extremum(name: str, wins: Callable[[Tensor, Tensor], Tensor]) -> None:
     @rule(f"{name}imum_grad")
-    def gradient(a: Tensor, b: Tensor, g: Tensor, *, release: Release) -> tuple[Tensor, Tensor]:
+    def gradient(
+        x: Tensor, y: Tensor, g: Tensor, *, axis: int = -1, release: Release
+    ) -> tuple[Tensor, Tensor]:
+        a, b = aligned(x, y, axis)
         if release.is_before((3, 1), "equal operands began to share a gradient"):
-            return summed_to(masked(g, wins(a, b)), a), summed_to(masked(g, wins(b, a) | (a == b)), b)
-        shared = masked(g / 2, a == b)
-        return summed_to(masked(g, wins(a, b)) + shared, a), summed_to(masked(g, wins(b, a)) + shared, b)
+            by_a, by_b = masked(g, wins(a, b)), masked(g, wins(b, a) | (a == b))
+        else:
+            by_a, by_b = (masked(g, wins(*pair)) + masked(g / 2, a == b) for pair in ((a, b), (b, a)))
+        return summed_to(by_a, a).reshape(x.shape), summed_to(by_b, b).reshape(y.shape)
 
     @rule(f"f{name}_grad")
     def gradient_of_numbers(a: Tensor, b: Tensor, g: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,7 @@ from onnxport.formats.paddle.rules.gradients.derived import (
 from onnxport.formats.paddle.spellings import rule
 from onnxport.graph.dtypes import INT64
 from onnxport.ops.windows import from_channels_first, to_channels_first
-from onnxport.tensor import Sizes, Tensor, arange, broadcast_to, maximum, minimum, op, where
+from onnxport.tensor import Operand, Sizes, Tensor, arange, broadcast_to, maximum, minimum, op, where
 
 derive("x x g", "conv2d depthwise_conv2d conv3d conv2d_transpose depthwise_conv2d_transpose conv3d_transpose")
 derive("x x g", "grid_sample")
@@ -108,8 +108,8 @@ def prelu_gradient(
     return where(x > 0, g, slopes * g), summed_to(where(x > 0, 0, x * g), slopes).reshape(alpha.shape)
 
 
-@rule("dropout_grad")
-def dropout_gradient(kept: Tensor, g: Tensor, p: Tensor, *, is_test: bool, mode: str) -> Tensor:
+@rule("dropout_grad", ignore=["seed", "fix_seed"])
+def dropout_gradient(kept: Tensor, g: Tensor, p: Operand, *, is_test: bool, mode: str) -> Tensor:
     if is_test:
         return layers.dropout(g, None, p, mode=mode)[0]
     rate = scalar(p, g.dtype)

@@ -7,6 +7,7 @@ from typing import Any
 
 from onnxport import ops
 from onnxport.formats.paddle.release import Release
+from onnxport.formats.paddle.rules.elementwise import aligned
 from onnxport.formats.paddle.rules.gradients import elementwise
 from onnxport.formats.paddle.rules.gradients.derived import derive, forward_rule, masked, summed_to
 from onnxport.formats.paddle.spellings import PIR, RULES, rule
@@ -80,8 +81,9 @@ def divide_again(
 
 
 def _sum_again(name: str, sign: int) -> None:
-    @rule(f"{name}_double_grad", ignore=["axis"])
-    def gradient(_y: Tensor, g: Tensor, of_x: Tensor | None, of_y: Tensor | None) -> Tensor:
+    @rule(f"{name}_double_grad")
+    def gradient(_y: Tensor, g: Tensor, of_x: Tensor | None, of_y: Tensor | None, *, axis: int) -> Tensor:
+        of_x, of_y = (None if h is None else aligned(g, h, axis)[1] for h in (of_x, of_y))
         total = ops.zeros_like(g) if of_x is None else ops.zeros_like(g) + of_x
         return total if of_y is None else total + sign * of_y
 
