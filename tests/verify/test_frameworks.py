@@ -1,7 +1,10 @@
 """Each framework as the oracle: a right model matches, and a planted rule is named."""
 
+import io
 import json
+import zipfile
 
+import h5py
 import numpy as np
 import onnx
 import pytest
@@ -168,6 +171,22 @@ def test_a_plain_lambda_runs_as_it_was_read(tmp_path, package, name):
     KERAS.call(_save_keras, package, str(tmp_path / name), code=lambda x: -x[..., ::-1] / 2 - 0.5)
     result = verified(tmp_path / name)
     assert result and "'code' as it was read: (((-x[..., ::-1]) / 2) - 0.5)" in str(result)
+
+
+def test_a_file_that_keras_2_wrote_on_windows(tmp_path):
+    def save(path):
+        keras = __import__("tf_keras")
+        keras.utils.set_random_seed(0)
+        keras.Sequential([keras.Input([4]), keras.layers.Dense(8, "tanh")]).save(path)
+
+    KERAS.call(save, str(tmp_path / "posix.keras"))
+    with zipfile.ZipFile(tmp_path / "posix.keras") as old, zipfile.ZipFile(tmp_path / "m.keras", "w") as new:
+        weights = io.BytesIO(old.read("model.weights.h5"))
+        with h5py.File(weights, "r+") as file:
+            file.move("layers/dense", "layers\\dense")
+        for name in old.namelist():
+            new.writestr(name, weights.getvalue() if name.endswith(".h5") else old.read(name))
+    assert verified(tmp_path / "m.keras")
 
 
 def test_a_float16_model_may_be_as_far_off_as_keras_is_from_its_own_float32(tmp_path):

@@ -1,12 +1,14 @@
 """What Keras is given to load: the user's file, or a copy whose configuration it can take without code."""
 
+import io
 import json
+import os
 import re
 import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 
@@ -29,6 +31,7 @@ _SAFE_FUNCTIONS = re.compile(
 _REACHING_OUT = re.compile(r"PyFunc|File|Save|Print|Debug|Writer|Dataset")
 _RENAMED = {"OrthogonalInitializer": "Orthogonal", "IdentityInitializer": "Identity"}
 _OF_ANY_LAYER = ("name", "dtype", "trainable", "batch_input_shape", "input_dtype")
+_WEIGHTS = "model.weights.h5"
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "pow": "**"}
 
 
@@ -54,7 +57,7 @@ class Loadable:
         return bool(re.search(pattern, json.dumps(self._configuration)))
 
     def saved(self, scratch: Path) -> Path:
-        if self._configuration == json.loads(self._stored):
+        if self._configuration == json.loads(self._stored) and not _has_foreign_paths(self._path):
             return self._path
         return _copy(self._path, json.dumps(self._configuration), scratch / "loadable")
 
@@ -165,9 +168,36 @@ def _copy(path: Path, configuration: str, stem: Path) -> Path:
         with zipfile.ZipFile(copy, "w") as archive:
             archive.writestr("config.json", configuration)
             for name, member in _members(path):
+                is_mended = name == _WEIGHTS and _has_foreign_paths(path)
                 with member.open("rb") as source, archive.open(name, "w", force_zip64=True) as target:
-                    shutil.copyfileobj(source, target)
+                    shutil.copyfileobj(_with_slashes(source) if is_mended else source, target)
     return copy
+
+
+def _has_foreign_paths(path: Path) -> bool:
+    """On Windows, Keras 2 joins the names of weights with backslashes, and elsewhere it cannot find those."""
+    if os.name == "nt" or not (path.is_dir() or path.suffix == ".keras"):
+        return False
+    for weights in (member for name, member in _members(path) if name == _WEIGHTS):
+        with weights.open("rb") as stored, h5py.File(stored) as file:
+            return any("\\" in name for name in file)
+    return False
+
+
+def _with_slashes(weights: IO[bytes]) -> IO[bytes]:
+    mended = io.BytesIO()
+    with h5py.File(weights) as old, h5py.File(mended, "w") as new:
+
+        def add(name: str, item: object) -> None:
+            name = name.replace("\\", "/")
+            if isinstance(item, h5py.Dataset):
+                old.copy(item, new, name)
+            else:
+                new.require_group(name)
+
+        old.visititems(add)
+    mended.seek(0)
+    return mended
 
 
 def _members(path: Path) -> Iterator[tuple[str, Path | zipfile.Path]]:
