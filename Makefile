@@ -32,7 +32,7 @@ benchmark: .venv/.test .venv-torch/.ready
 	$(BIN)/python benchmarks/compare_jax.py
 	$(BIN)/python benchmarks/scaling.py
 
-published-environments: .venv/.test .venv-paddle2/.ready .venv-keras1/.ready .venv-tensorflow213/.ready build/node/.ready
+published-environments: .venv/.test .venv-paddle2/.ready .venv-keras1/.ready .venv-tensorflow213/.ready .venv-tensorflow214/.ready build/node/.ready
 
 lint: .venv/.check
 	$(BIN)/ruff check .
@@ -76,8 +76,8 @@ $(BIN)/uv:
 
 # These frameworks have no builds for a newer Python.
 .venv-keras1/.ready: OLD_PYTHON = python3.7
-.venv-tensorflow213/.ready: OLD_PYTHON = python3.10
-.venv-keras1/.ready .venv-tensorflow213/.ready: .venv-%/.ready: pyproject.toml | $(BIN)/uv
+.venv-tensorflow213/.ready .venv-tensorflow214/.ready: OLD_PYTHON = python3.10
+.venv-keras1/.ready .venv-tensorflow213/.ready .venv-tensorflow214/.ready: .venv-%/.ready: pyproject.toml | $(BIN)/uv
 	$(OLD_PYTHON) -m venv .venv-$*
 	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('$<', 'rb'))['dependency-groups']['$*'])" \
 		| xargs .venv-$*/bin/pip install --quiet --disable-pip-version-check
