@@ -38,7 +38,7 @@ def test_every_slot_and_attribute_of_a_legacy_operator_is_heeded():
     assert unheeded == UNBOUND
 
 
-def as_one_operator(tmp_path, formula, arrays, op, operands, **attrs):
+def as_one_operator(tmp_path, formula, arrays, op, operands, opset=None, **attrs):
     """Check `op`, on the inputs that `operands` numbers, against its formula as Paddle computes it."""
     model, (outputs,) = save(formula, [arrays], tmp_path, PIR)
     document = json.loads(model.read_text())
@@ -52,7 +52,7 @@ def as_one_operator(tmp_path, formula, arrays, op, operands, **attrs):
     }
     block["ops"] = [*data, node, *fetches]
     model.write_text(json.dumps(document))
-    assert_converts(model, [(arrays, outputs)])
+    assert_converts(model, [(arrays, outputs)], opset=opset)
 
 
 def rms(x, scale):
@@ -84,6 +84,13 @@ def test_flash_attention(causal, tmp_path):
     ]
     operands = [0, 1, 2, None, None if causal else 3]
     as_one_operator(tmp_path, formula, arrays, "1.flash_attn", operands, causal=causal, is_test=True)
+
+
+def test_flash_attention_with_a_row_that_the_lowest_float_masks(tmp_path):
+    q, mask = floats(2, 5, 2, 8), floats(2, 2, 5, 5)
+    mask[:, :, 1] = np.finfo("float32").min
+    attend, arrays = F.scaled_dot_product_attention, [q, q + 1, q - 1, mask]
+    as_one_operator(tmp_path, attend, arrays, "1.flash_attn", [0, 1, 2, None, 3], opset=23, is_test=True)
 
 
 def test_sync_batch_norm(tmp_path):

@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from onnxport.graph.dtypes import FLOAT64
+from onnxport.graph.dtypes import FLOAT64, INT64
 from onnxport.ops.arithmetic import copysign
+from onnxport.ops.creation import eye
+from onnxport.ops.diagonals import tril, triu
 from onnxport.tensor import Size, Step, Tensor, arange, broadcast_to, loop, maximum, minimum, op, where
 
 
@@ -42,6 +44,21 @@ def lu(a: Tensor) -> LU:
     steps = minimum(height, width)
     packed, order, pivots = loop(turn, [a, broadcast_to(rows, [*batch, height, 1])], trips=steps)
     return LU(packed, pivots.moveaxis(0, -1).reshape([*batch, steps]), order.reshape([*batch, height]))
+
+
+def unpacked(packed: Tensor, pivots: Tensor) -> list[Tensor]:
+    """The P, L and U of `P @ L @ U`."""
+    rows, count = arange(packed.shape[-2]), pivots.shape[-1]
+
+    def swap(step: Tensor, order: Tensor) -> Step:
+        other = pivots[..., step, None].astype(INT64)
+        moved = where(rows == other, order[..., step, None], order)
+        return Step([where(rows == step, op.GatherElements(order, other, axis=-1), moved)])
+
+    (order,) = loop(swap, [broadcast_to(rows, [*pivots.shape[:-1], 1])], trips=count)
+    permutation = (rows[:, None] == order.unsqueeze(-2)).astype(packed.dtype)
+    lower = tril(packed[..., :count], -1) + eye(packed.shape[-2], count, dtype=packed.dtype)
+    return [permutation, lower, triu(packed[..., :count, :])]
 
 
 def qr(a: Tensor, complete: bool = False) -> tuple[Tensor, Tensor]:

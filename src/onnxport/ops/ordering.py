@@ -138,6 +138,12 @@ def searchsorted(ordered: Tensor, values: Tensor, side: str = "left") -> Tensor:
     return loop(halve, [full_like(wanted, 0, INT64), first], proceed=first > 0)[0].reshape(values.shape)
 
 
+def last_of_the_mode(ordered: Tensor) -> Tensor:
+    """Where in each sorted row the first of its longest runs ends, as a row of one."""
+    lengths = searchsorted(ordered, ordered, "right") - searchsorted(ordered, ordered, "left")
+    return op.ArgMax(lengths, axis=-1) + lengths.max(-1, keepdims=True) - 1
+
+
 def bucketize(x: Tensor, *, boundaries: Sequence[float]) -> Tensor:
     """How many of a few float32 boundaries each element has reached, as int32."""
     wide = x if x.dtype == FLOAT64 else x.astype(FLOAT32)

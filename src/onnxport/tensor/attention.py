@@ -4,6 +4,7 @@ import math
 
 from onnxport.tensor import op
 from onnxport.tensor.core import Tensor
+from onnxport.tensor.functions import where
 
 
 def is_standard_scale(scale: float, head_size: int) -> bool:
@@ -18,6 +19,12 @@ def plain_attention(
     # The optimiser takes any factor on the scores for the standard one, so another goes on the queries.
     scores = q @ k.mT / math.sqrt(head_size) if scale is None else (q * scale) @ k.mT
     return op.Softmax(scores if bias is None else scores + bias, axis=-1) @ v
+
+
+def biased_attention(q: Tensor, k: Tensor, v: Tensor, scale: float | None, bias: Tensor) -> Tensor:
+    """A query that sees no key gives zeros."""
+    is_blind = (bias == -math.inf).all(-1, keepdims=True)
+    return where(is_blind, 0, plain_attention(q, k, v, scale, bias))
 
 
 def in_heads(x: Tensor, count: int) -> Tensor:

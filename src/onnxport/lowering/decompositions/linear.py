@@ -24,7 +24,7 @@ from onnxport.tensor import (
     stack,
     where,
 )
-from onnxport.tensor.attention import heads_merged, in_heads, plain_attention
+from onnxport.tensor.attention import biased_attention, heads_merged, in_heads, plain_attention
 from onnxport.tensor.einsum import einsum_as_matmul
 from onnxport.tensor.nodes import Node
 
@@ -97,12 +97,11 @@ def attention(
 
 
 def _masked_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, scale: float | None) -> Tensor:
-    """Keys past the mask's end are hidden, and a query that sees no key gives zeros."""
+    """Keys past the mask's end are hidden."""
     bias = where(mask, as_tensor(0, q), -math.inf) if mask.dtype == BOOL else mask
     if bias.ranked_dims[-1] != k.ranked_dims[2]:
         bias = pad(bias, [*[(0, 0)] * (bias.rank - 1), (0, k.shape[2] - bias.shape[-1])], value=-math.inf)
-    is_blind = (bias == -math.inf).all(-1, keepdims=True)
-    return where(is_blind, 0, plain_attention(q, k, v, scale, bias))
+    return biased_attention(q, k, v, scale, bias)
 
 
 @decomposes("MatMulInteger")

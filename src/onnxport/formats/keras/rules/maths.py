@@ -95,7 +95,7 @@ _OF_FLOATS: dict[str, Callable[[Tensor], Tensor]] = {
     "Cbrt": lambda x: op.Sign(x) * abs(x) ** (1 / 3),
     "Fabs": op.Abs,
     "Angle": lambda x: where(x < 0, as_tensor(math.pi, x), 0),
-    "I0": lambda x: special.scaled_bessel(x, 0) * op.Exp(abs(x)),
+    "I0": lambda x: special.bessel(x, 0),
     "Sinc": lambda x: where(x == 0, 1, op.Sin(x * math.pi) / (x * math.pi)),
     "Deg2rad": lambda x: x * (math.pi / 180),
     "Rad2deg": lambda x: x * (180 / math.pi),

@@ -10,9 +10,10 @@ from onnxport.formats.paddle.rules.activations import log_softmax, relu
 from onnxport.formats.paddle.rules.convolution import is_channels_last
 from onnxport.formats.paddle.rules.elementwise import scalar
 from onnxport.formats.paddle.spellings import ONEDNN, legacy_rule, rule
-from onnxport.graph.dtypes import INT64, UINT8
+from onnxport.graph.dtypes import BOOL, INT64, UINT8
 from onnxport.ops.windows import from_channels_first, to_channels_first
 from onnxport.tensor import Operand, Size, Tensor, arange, as_tensor, full, maximum, op, where
+from onnxport.tensor.attention import biased_attention
 
 _BATCH_NORM = "(X, Mean, Variance, Scale, Bias) -> Y"
 
@@ -231,7 +232,11 @@ def flash_attention(
         queries, keys = query.shape[2], key.shape[2]
         visible = arange(keys) <= arange(queries).unsqueeze(1) + (keys - queries)
         mask = visible if mask is None else where(visible, mask, -math.inf)
-    return op.Attention(query, key, value, mask).swapaxes(1, 2)
+    if mask is None or mask.dtype == BOOL:
+        return op.Attention(query, key, value, mask).swapaxes(1, 2)
+    # Kernels of that operator take the lowest float for minus infinity, which shows where a row has no other.
+    key, value = (ops.repeat(x, query.shape[1] // x.shape[1], 1) for x in (key, value))
+    return biased_attention(query, key, value, None, mask).swapaxes(1, 2)
 
 
 def _cross_entropy(log_p: Tensor, label: Tensor, soft_label: bool, ignore_index: int, axis: int) -> Tensor:

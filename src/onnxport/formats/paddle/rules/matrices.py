@@ -8,21 +8,10 @@ from onnxport import ops
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.paddle.release import Release
 from onnxport.formats.paddle.spellings import rule
-from onnxport.graph.dtypes import INT32, INT64
+from onnxport.graph.dtypes import INT32
 from onnxport.ops import factors
 from onnxport.ops.solvers import identity_like, solve_triangular
-from onnxport.tensor import (
-    Operand,
-    Tensor,
-    arange,
-    as_tensor,
-    broadcast_to,
-    maximum,
-    minimum,
-    op,
-    stack,
-    where,
-)
+from onnxport.tensor import Operand, Tensor, as_tensor, broadcast_to, maximum, op, stack, where
 
 
 def batched_alike(a: Tensor, b: Tensor) -> list[Tensor]:
@@ -135,24 +124,8 @@ def lu(x: Tensor, *, pivot: bool) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @rule("lu_unpack(X, Pivots) -> Pmat, L, U", ignore=["unpack_ludata", "unpack_pivots"])
-def lu_unpack(packed: Tensor, pivots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    *batch, height, width = packed.shape
-    rows, steps = arange(height), minimum(height, width)
-
-    def swapped(order: list[Tensor], step: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        row, other = step[0], step[1].unsqueeze(-1)
-        return [
-            ops.take_along_axis(order[0], where(rows == row, other, where(rows == other, row, rows)), -1)
-        ], []
-
-    turns = [arange(steps), pivots.astype(INT64).moveaxis(-1, 0) - 1]
-    (order,), _ = ops.scan(swapped, [broadcast_to(rows, [*batch, height])], turns)
-    lower = ops.tril(packed[..., :steps], -1) + ops.eye(height, steps, dtype=packed.dtype)
-    return (
-        (rows[:, None] == order.unsqueeze(-2)).astype(packed.dtype),
-        lower,
-        ops.triu(packed[..., :steps, :]),
-    )
+def lu_unpack(packed: Tensor, pivots: Tensor) -> tuple[Tensor, ...]:
+    return tuple(factors.unpacked(packed, pivots - 1))
 
 
 @rule("matrix_power(X)")

@@ -8,6 +8,7 @@ from onnxport.formats.paddle.datatypes import TypeCode, dtype_of
 from onnxport.formats.paddle.rules.axes import along
 from onnxport.formats.paddle.spellings import legacy_rule, rule, same_as
 from onnxport.graph.dtypes import BOOL, FLOAT32, INT32, INT64, is_float
+from onnxport.ops.ordering import last_of_the_mode
 from onnxport.tensor import Size, Tensor, concat, maximum, minimum, op, vector, where
 
 
@@ -51,8 +52,7 @@ def mode(x: Tensor, *, axis: int = -1, keepdim: bool = False) -> tuple[Tensor, .
     """The smallest of the commonest values, and its last position."""
     rows = x.moveaxis(axis, -1)
     ordered, order = ops.top_k(rows, rows.shape[-1], -1, False)
-    lengths = ops.searchsorted(ordered, ordered, "right") - ops.searchsorted(ordered, ordered, "left")
-    last = op.ArgMax(lengths, axis=-1) + lengths.max(-1, keepdims=True) - 1
+    last = last_of_the_mode(ordered)
     found = (op.GatherElements(y, last, axis=-1).moveaxis(-1, axis) for y in (ordered, order))
     return tuple(y if keepdim else y.squeeze(axis) for y in found)
 

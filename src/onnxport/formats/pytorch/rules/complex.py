@@ -269,10 +269,6 @@ def _whole_product(z: Complex, *, dim: int | None = None, keepdim: bool = False)
     return last.map(lambda x: x.unsqueeze(axis)) if keepdim and z.rank else last
 
 
-def _are_equal(z: Complex, w: Complex) -> Tensor:
-    return (z.real == w.real) & (z.imag == w.imag)
-
-
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": lambda z, w, alpha=1: z + _scaled(w, alpha),
     "sub": lambda z, w, alpha=1: z - _scaled(w, alpha),
@@ -292,8 +288,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log2": lambda z: maths.log(z) / math.log(2),
     "log10": lambda z: maths.log(z) / math.log(10),
     "exp2": lambda z: maths.exp(z * math.log(2)),
-    "eq": _are_equal,
-    "ne": lambda z, w: ~_are_equal(z, w),
+    "eq": maths.equal,
+    "ne": lambda z, w: ~maths.equal(z, w),
     "isnan": lambda z: ops.isnan(z.real) | ops.isnan(z.imag),
     "isinf": lambda z: ops.isinf(z.real) | ops.isinf(z.imag),
     "isfinite": lambda z: ops.isfinite(z.real) & ops.isfinite(z.imag),

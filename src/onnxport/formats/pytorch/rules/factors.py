@@ -9,10 +9,10 @@ from onnxport import ops
 from onnxport.base.diagnostics import warn
 from onnxport.formats.pytorch.rules.reductions import matrix_norm
 from onnxport.formats.pytorch.rules.table import Scalar, cast, require, rule, same_as
-from onnxport.graph.dtypes import FLOAT64, INT64
-from onnxport.ops.factors import Reflectors, householder_product, lu
+from onnxport.graph.dtypes import FLOAT64
+from onnxport.ops.factors import Reflectors, householder_product, lu, unpacked
 from onnxport.ops.solvers import identity_like, log_determinant, solve_triangular
-from onnxport.tensor import Step, Tensor, loop, op, where
+from onnxport.tensor import Tensor, op, where
 
 
 def _logdet(a: Tensor) -> Tensor:
@@ -226,21 +226,7 @@ def lu_factors(a: Tensor, *, pivot: bool = True) -> list[Tensor]:
 
 @rule("lu_unpack", ignore="unpack_data unpack_pivots")
 def lu_unpack(packed: Tensor, pivots: Tensor) -> list[Tensor]:
-    """The P, L and U of `P @ L @ U`."""
-    rows, count = ops.arange(packed.shape[-2]), pivots.shape[-1]
-
-    def swap(step: Tensor, order: Tensor) -> Step:
-        other = pivots[..., step, None].astype(INT64) - 1
-        moved = where(rows == other, order[..., step, None], order)
-        return Step([where(rows == step, ops.take_along_axis(order, other), moved)])
-
-    (order,) = loop(swap, [ops.broadcast_to(rows, [*pivots.shape[:-1], 1])], trips=count)
-    lower = ops.tril(packed[..., :count], -1) + ops.eye(packed.shape[-2], count, dtype=packed.dtype)
-    return [
-        (rows[:, None] == order.unsqueeze(-2)).astype(packed.dtype),
-        lower,
-        ops.triu(packed[..., :count, :]),
-    ]
+    return unpacked(packed, pivots - 1)
 
 
 @rule("linalg_lu_solve")

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from onnxport import ops
 from onnxport.formats.pytorch.rules.table import ALONG, Scalar, cast, promoted, require, rule
 from onnxport.graph.dtypes import BOOL, INT64, UINT8
+from onnxport.ops.ordering import last_of_the_mode
+from onnxport.ops.segments import equal_bins, unsorted_segment
 from onnxport.tensor import Size, Tensor, op, vector, where
 
 
@@ -137,10 +139,8 @@ def unique_slices(x: Tensor, *, dim: int) -> list[Tensor]:
 @rule("mode", ALONG)
 def mode(x: Tensor, *, dim: int = -1, keepdim: bool = False) -> list[Tensor]:
     """The smallest of the most frequent values, and its last position."""
-    rows = sort(x.moveaxis(dim, -1))[0]
-    counts = ops.searchsorted(rows, rows, "right") - ops.searchsorted(rows, rows, "left")
-    first = ops.argmax(counts, -1, keepdims=True)
-    return _ranked(x, (first + counts.max(-1, True) - 1).moveaxis(-1, dim), dim, keepdim)
+    place = last_of_the_mode(sort(x.moveaxis(dim, -1))[0])
+    return _ranked(x, place.moveaxis(-1, dim), dim, keepdim)
 
 
 @rule("unique_consecutive", ignore="return_inverse return_counts")
@@ -194,11 +194,8 @@ def bincount(x: Tensor, weights: Tensor | None = None, *, minlength: Size = 0) -
 
 @rule("histc")
 def histc(x: Tensor, *, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """Equal bounds stand for those of the data, which are moved apart if they are equal too."""
+    """Equal bounds stand for those of the data."""
     require(min <= max, "with bounds that cross")
     x = x.reshape(-1)
-    low, high = (x.min(), x.max()) if min == max else (cast(min, x.dtype), cast(max, x.dtype))
-    low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
-    is_inside = (x >= low) & (x <= high)
-    places = ops.minimum(where(is_inside, (x - low) * bins / (high - low), 0).astype(INT64), bins - 1)
-    return op.ScatterElements(ops.zeros([bins], x.dtype), places, is_inside.astype(x.dtype), reduction="add")
+    places, _ = equal_bins(x, bins, None if min == max else (cast(min, x.dtype), cast(max, x.dtype)))
+    return unsorted_segment("sum", ops.ones_like(x), places, bins)

@@ -79,8 +79,8 @@ same_as(
         "Igamma": special.lower_gamma,
         "BesselI0e": lambda x: special.scaled_bessel(x, 0),
         "BesselI1e": lambda x: special.scaled_bessel(x, 1),
-        "BesselI0": lambda x: special.scaled_bessel(x, 0) * op.Exp(abs(x)),
-        "BesselI1": lambda x: special.scaled_bessel(x, 1) * op.Exp(abs(x)),
+        "BesselI0": lambda x: special.bessel(x, 0),
+        "BesselI1": lambda x: special.bessel(x, 1),
     }
 )
 
