@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxport.graph.dims import is_static
-from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, highest, is_float, is_integer
+from onnxport.graph.dtypes import BOOL, FLOAT32, FLOAT64, INT64, highest, is_float, is_integer
 from onnxport.graph.families import REDUCTIONS, RESHAPING, SHAPE_PRESERVING
 from onnxport.graph.shapes import reduced_axes
 from onnxport.graph.window import Window
@@ -154,17 +154,6 @@ def _is_a_norm_along_some_axes(node: Node) -> bool:
 def as_a_sum(x: Tensor, axes: Tensor, *, node: Node) -> Tensor:
     total = op.ReduceSum(abs(x) if node.op == "ReduceL1" else x * x, axes, **node.attrs)
     return op.Sqrt(total) if node.op == "ReduceL2" else total
-
-
-@FAULTS.of("ReduceMax", "ReduceMin")
-def _asks_for_any_or_all(node: Node) -> bool:
-    """Lowering would compute it in uint8, which MNN cannot."""
-    return node[0].dtype == BOOL
-
-
-@FAULTS.around(_asks_for_any_or_all)
-def in_signed_bytes(x: Tensor, *axes: Tensor | None, node: Node) -> Tensor:
-    return reapply(node, [x.astype(INT8), *axes])[0].astype(INT32) > 0
 
 
 @FAULTS.of("Clip")
