@@ -9,6 +9,7 @@ import numpy as np
 from onnxport.graph.dims import is_static
 from onnxport.graph.dtypes import Array, DType
 from onnxport.graph.evaluators import EVALUATORS, can_cast
+from onnxport.graph.families import RESHAPING
 from onnxport.graph.nodes import Attributes, Node, has_references
 from onnxport.graph.regions import OPENERS, Evaluate, Folded
 from onnxport.graph.types import TensorType, Type
@@ -42,7 +43,7 @@ def fold(node: Node, types: Sequence[Type]) -> list[Data] | None:
             size = math.prod(result.dims)
             if size > budget:
                 return None
-            if size > SMALL and steps <= _LONGEST_REPLAY:
+            if size > SMALL and steps <= _LONGEST_REPLAY and not _is_a_view(node):
                 folded = Folded(operands, node.attrs, result.dims, result.dtype, evaluate)
                 open = partial(OPENERS[node.op], folded) if node.op in OPENERS else None
                 results.append(Weight(result.dims, result.dtype, compute, steps, open))
@@ -55,6 +56,16 @@ def fold(node: Node, types: Sequence[Type]) -> list[Data] | None:
             # It may sit in a branch that never runs, so the failure is left for the run.
             return None
     return results
+
+
+def _is_a_view(node: Node) -> bool:
+    """Its result costs nothing to make or keep, and is written without a copy."""
+    data = node[0].data if node.op in RESHAPING or node.op == "Transpose" else None
+    if not isinstance(data, np.ndarray):
+        return False
+    return bool(
+        (data.transpose(node.attrs.get("perm")) if node.op == "Transpose" else data).flags.c_contiguous
+    )
 
 
 def _indices_fit(gather: Node) -> bool:

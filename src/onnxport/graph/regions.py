@@ -151,7 +151,9 @@ def _concat(folded: Folded) -> Reader:
         for owner in set(owners.tolist()):
             places = np.flatnonzero(owners == owner)
             own = (*region[:axis], _packed(indices[places] - starts[owner]), *region[axis + 1 :])
-            result[(slice(None),) * axis + (places,)] = readers[owner](own)
+            run = _packed(places)  # a slice is many times faster to fill
+            target = slice(run.start, run.stop) if isinstance(run, range) else run
+            result[(slice(None),) * axis + (target,)] = readers[owner](own)
         return result
 
     return read_part

@@ -12,7 +12,7 @@ from onnxport.graph.weights import Data, Weight, load, take
 
 # A transposed weight's pages are all mapped again for each band, so the bands are few.
 _BAND_BYTES = 32 << 20
-_CACHE_LINE = 64
+_CACHE_LINE, _CACHE_WAYS = 64, 8
 
 
 class Stream:
@@ -48,7 +48,7 @@ class Stream:
 
         Rows whose length is a multiple of a large power of two compete for the same few cache lines.
         """
-        if not is_transposed(tile):
+        if not is_transposed(tile) or tile.squeeze().shape[-1] <= _CACHE_WAYS:
             return tile
         order = sorted(range(tile.ndim), key=lambda axis: (tile.shape[axis] > 1, -abs(tile.strides[axis])))
         stored = tile.transpose(order)
