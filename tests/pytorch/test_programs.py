@@ -219,6 +219,15 @@ def test_verify_carries_state_and_runs_control_flow():
         assert onnxport.convert(data, verify=True, python=PYTHON).verification
 
 
+def test_verify_falls_back_on_the_sizes_of_the_export():
+    def masked(cache, step, mask):
+        joined = torch.cat([cache, step], 1)
+        return joined.sin() * mask[:, torch.arange(joined.shape[1])]
+
+    data = save(masked, floats(2, 11), floats(2, 3), floats(2, 14), free=[[1], [1], [1]])
+    assert onnxport.convert(data, verify=True, python=PYTHON).verification
+
+
 def test_a_size_that_follows_from_another_is_named_after_it(tmp_path):
     def write():
         class Net(nn.Module):

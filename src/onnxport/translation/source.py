@@ -122,6 +122,9 @@ class SourceModel:
     metadata: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[Path] = ()  # all that the model was read from, which no output may replace
     untrained: Collection[str] = ()  # the constants that the framework's training would leave alone
+    examples: Mapping[str, Sequence[int]] = field(
+        default_factory=dict
+    )  # the shapes that inputs were traced with
     advice: str | None = None  # another way out, for the refusal of an unsupported operator
 
 

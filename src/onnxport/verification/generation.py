@@ -17,7 +17,7 @@ from onnxport.oracles import Values
 from onnxport.tensor import Tensor
 from onnxport.verification.expectations import Expectation, expected_of, is_only_broadcast
 from onnxport.verification.ports import Port
-from onnxport.verification.sizes import Shapes, choices, named_in
+from onnxport.verification.sizes import Shapes, agrees, choices, named_in
 from onnxport.verification.sources import Source
 
 
@@ -71,6 +71,14 @@ class Generator:
             yield shapes
             if len(refusals) > told and (hint := named_in(refusals[-1], self._dims, shapes)):
                 yield hint
+            if not (taken or told) and (traced := self._traced()):
+                yield traced
+
+    def _traced(self) -> Shapes | None:
+        """Those of the export's examples meet any relation between sizes, as of a cache to its mask."""
+        examples = self._source.stored.examples
+        shapes = {port.name: tuple(examples.get(port.tensor, ())) for port in self._ports}
+        return shapes if all(agrees(shapes[name], dims) for name, dims in self._dims.items()) else None
 
     def call(self, shapes: Shapes, style: Style) -> Values:
         return {

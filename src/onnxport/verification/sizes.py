@@ -182,13 +182,15 @@ def _named_size(name: str, chosen: int, named: dict[str, int]) -> int:
     return max(int(factor or 1) * named.setdefault(stem, chosen) + int((sign or "") + (offset or "0")), 0)
 
 
+def agrees(shape: Sequence[int], dims: Sequence[Dim]) -> bool:
+    pairs = zip(shape, dims, strict=False)
+    return len(shape) == len(dims) and all(size == dim for size, dim in pairs if isinstance(dim, int))
+
+
 def named_in(refusal: str, dims: Dims, refused: Shapes) -> Shapes | None:
     """The shapes with a refused one replaced, if the refusal names it beside another that could be meant."""
     told = [tuple(map(int, text.split(","))) for text in re.findall(r"[(\[](\d+(?:, ?\d+)+)[)\]]", refusal)]
     for name, shape in itertools.product(dims, told):
-        is_possible = len(shape) == len(dims[name]) and all(
-            size == dim for size, dim in zip(shape, dims[name], strict=True) if isinstance(dim, int)
-        )
-        if refused[name] in told and shape != refused[name] and is_possible:
+        if refused[name] in told and shape != refused[name] and agrees(shape, dims[name]):
             return {**refused, name: shape}
     return None

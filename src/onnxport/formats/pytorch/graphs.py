@@ -1,6 +1,6 @@
 """From a graph in JSON to a source graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
@@ -12,7 +12,7 @@ from onnxport.formats.documents import require
 from onnxport.formats.pytorch import forms
 from onnxport.formats.pytorch.autocast import is_cast_first, is_half
 from onnxport.formats.pytorch.memory import Memory
-from onnxport.formats.pytorch.schema import LITERALS, Json, chosen, type_of
+from onnxport.formats.pytorch.schema import LITERALS, Json, chosen, layout_of, type_of
 from onnxport.formats.pytorch.sharing import ALWAYS, Sharing, may_share, memory_order, sharing
 from onnxport.formats.pytorch.spellings import CHECKS, Spelling, spelling
 from onnxport.graph.dtypes import BOOL, FLOAT64, INT64, DType
@@ -61,6 +61,10 @@ class GraphReader:
         self._metas: dict[str, Json] = Declared()
         self._depth = depth
         self._has_halves = False
+
+    def traced_shapes(self, tensors: Iterable[str]) -> dict[str, Sequence[int]]:
+        layouts = {name: layout_of(self._metas[name]) for name in tensors if name in self._metas}
+        return {name: layout.sizes for name, layout in layouts.items() if layout is not None}
 
     def declare(self, graph: Json, scope: str = "") -> None:
         require(graph, forms.GRAPH, "a graph")

@@ -91,6 +91,7 @@ class _Program:
             own_rules=_OWN_RULES,
             files=[path],
             untrained=self._untrained,
+            examples=reader.traced_shapes(self._inputs.values()),
             advice=_ADVICE,
         )
 
