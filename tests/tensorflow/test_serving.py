@@ -84,6 +84,29 @@ def test_sound(tmp_path):
     assert_converts(tmp_path, [(inputs, answers)], warns="takes what DecodeWav gives")
 
 
+def test_raw_bytes(tmp_path):
+    answers = served(
+        tmp_path, lambda raw: {"y": -tf.io.decode_raw(raw, "float32")}, lambda: [x.tobytes() for x in X]
+    )
+    assert_converts(tmp_path, [({"encoded": X}, answers)], warns="takes what DecodeRaw gives")
+
+
+def test_raw_bytes_in_records(tmp_path):
+    def function(records):
+        raw = tf.io.parse_example(records, {"image": tf.io.FixedLenFeature([], "string")})["image"]
+        return {"y": tf.reshape(tf.cast(tf.io.decode_raw(raw, "uint8"), "float32"), [-1, 6, 5, 3]) / 255}
+
+    def encode():
+        records = [tf.train.Example() for _ in PIXELS]
+        for record, image in zip(records, PIXELS, strict=True):
+            record.features.feature["image"].bytes_list.value.append(image.tobytes())
+        return [record.SerializeToString() for record in records]
+
+    runs = [({"image.decoded": PIXELS.reshape(2, -1)}, served(tmp_path, function, encode))]
+    assert_converts(tmp_path, runs, warns="takes what DecodeRaw gives")
+    assert convert(tmp_path, verify=True).verification.verdict == "match"
+
+
 def test_examples(tmp_path):
     def function(records):
         features = {

@@ -117,9 +117,8 @@ class _Search:
         nodes = self._graph.nodes
         operands = (x for node in nodes for x in node.dependencies if x.dims is not None)
         counts = (len(node.outputs) for node in nodes if node.op == "Split")
-        written = dict.fromkeys(
-            [*(dim for x in operands for dim in x.shape if isinstance(dim, int)), *counts]
-        )
+        rows = (math.prod(_fixed(node.output)) for node in nodes if node.op == "Reshape")
+        written = dict.fromkeys([*(dim for x in operands for dim in _fixed(x)), *counts, *rows])
         return list(dict.fromkeys([1, *list(filter(None, written))[:_MOST_FROM_GRAPH], *_COMMON_SIDES]))
 
     def _clash(self, shapes: Shapes) -> int | None:
@@ -144,6 +143,10 @@ class _Search:
             if not any(map(_is_empty, inline(graph, inputs, watch))) or not graph.nodes:
                 return None
         return min([reached[-1], *emptied])
+
+
+def _fixed(x: Tensor) -> list[int]:
+    return [dim for dim in x.dims or () if isinstance(dim, int)]
 
 
 def _splits_unevenly(node: Node, operands: Inputs) -> bool:

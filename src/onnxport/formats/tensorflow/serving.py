@@ -10,13 +10,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from onnxport.base.errors import InvalidModelError
-from onnxport.formats.tensorflow.interface import declared_dtype
+from onnxport.formats.tensorflow.interface import declared_dtype, declared_shape
 from onnxport.formats.tensorflow.loops import LOOPS
 from onnxport.formats.tensorflow.nodes import FED, PASSING, Node, Region, constant_value, passed_on, producers
+from onnxport.graph.dims import Dim
 from onnxport.graph.dtypes import FLOAT32, INT32, INT64, UINT8
 from onnxport.graph.types import TensorType, tensor_type
 
 NUMBERS, PICK = "_NumberImages", "_PickImage"
+_RAW = "DecodeRaw"
 _KEEPING_ORDER = PASSING | {"Reshape", "Squeeze", "ExpandDims", "EnsureShape", "DecodeBase64"}
 _IMAGE_DECODERS = frozenset({"DecodeJpeg", "DecodePng", "DecodeBmp", "DecodeImage", "DecodeWebP"})
 _MOVING = _KEEPING_ORDER | {
@@ -38,9 +40,13 @@ class Decoded(NamedTuple):
 def decoded_inputs(
     nodes: Sequence[Node], fed: Collection[str], names: Mapping[str, str]
 ) -> dict[str, Decoded]:
-    """By tensor, for the decoders of records and sounds that read an input. `names` has the inputs' own."""
+    """By tensor, for the decoders other than of images that read an input. `names` has the inputs' own."""
     index, found = producers(nodes), dict[str, Decoded]()
-    for node in (node for node in nodes if node.op in _RESULTS):
+    for node in nodes:
+        if node.op == _RAW:
+            found |= _raw_numbers(node, index, fed, names, found)
+        if node.op not in _RESULTS:
+            continue
         source = passed_on(node.inputs[0], lambda x: None if x in fed else index.get(x), _KEEPING_ORDER)
         if source not in fed and index[source].op not in FED:
             continue
@@ -49,6 +55,27 @@ def decoded_inputs(
             is_taken = any(other.name == key for other in found.values())
             found[tensor] = Decoded(f"{own}.{key}" if is_taken else key, type, source, node.op)
     return found
+
+
+def _raw_numbers(
+    node: Node,
+    index: Mapping[str, Node],
+    fed: Collection[str],
+    names: Mapping[str, str],
+    features: Mapping[str, Decoded],
+) -> dict[str, Decoded]:
+    """The bytes of an input or a feature, read as numbers along a new last axis."""
+    source = passed_on(node.inputs[0], lambda x: None if x in fed or x in features else index.get(x), PASSING)
+    batch: Sequence[Dim] | None
+    if source in features:
+        name, batch = f"{features[source].name}.decoded", features[source].type.dims
+    elif source in fed or index[source].op in FED:
+        result, name = declared_shape(node, 0), names.get(source, source)
+        batch = declared_shape(index[source], 0) if source in index else result and result[:-1]
+    else:
+        return {}
+    type = tensor_type(declared_dtype(node, 0) or UINT8, None if batch is None else [-1] * (len(batch) + 1))
+    return {node.outputs[0]: Decoded(name, type, source, node.op)}
 
 
 _Results = Iterator[tuple[str, TensorType]]
@@ -105,7 +132,7 @@ _RESULTS = {
     "DecodeWav": _sound,
     **dict.fromkeys(["ParseExample", "ParseExampleV2", "ParseSingleExample"], _features),
 }
-DECODERS = _IMAGE_DECODERS | _RESULTS.keys()
+DECODERS = _IMAGE_DECODERS | _RESULTS.keys() | {_RAW}
 
 
 class Images(NamedTuple):
