@@ -153,6 +153,11 @@ class Reference:
             answers((tensor, tensor, np.asarray) for tensor in self._draws),
         )
 
+    def with_wide(self, record: Record) -> Record:
+        """A model that computes in float16 also runs in float32, if its framework can do that."""
+        wide = self._variants(record, self.oracle.idealised[:1]) if self.source.has_float16 else []
+        return replace(record, wide=_samples(wide[0])) if wide else record
+
     def with_spreads(self, record: Record) -> Record:
         """A model runs on each set of kernels, and a float one also on inputs with other last bits."""
         kernels = [record]
@@ -162,10 +167,9 @@ class Reference:
         for seed in range(_HALF_TRIALS if self.source.has_float16 else 0):
             kernels += self._variants(record, ["default"], partial(_nudged, size=_HALF_NUDGE, seed=seed))
         kernels += self._variants(record, self.oracle.kernel_sets)
-        idealised = self._variants(record, self.oracle.idealised)
         pairs = [
             *((_KERNEL_GAPS, *pair) for pair in itertools.combinations(kernels, 2)),
-            *((_FLOAT_KERNEL_GAPS, record, x) for x in idealised),
+            *((_FLOAT_KERNEL_GAPS, record, x) for x in self._variants(record, self.oracle.idealised)),
         ]
 
         def spread(part: Callable[[Record], Answers]) -> Answers:
@@ -183,7 +187,6 @@ class Reference:
             outputs=spread(lambda x: x.outputs),
             inner=spread(lambda x: x.inner),
             scores=spread(lambda x: x.scores),
-            wide=_samples(idealised[0]) if idealised and self.source.has_float16 else Answers(),
         )
 
     def _variants(

@@ -105,12 +105,10 @@ def _check_source(
     with closing(source.oracle(options, scratch)) as oracle:
         inner = list(filter(set(candidate.tensors.values()).__contains__, showable))
         reference = Reference(source, oracle, inputs, outputs, inner)
-        record = _answered(reference, candidate, options, notes)
+        record = reference.with_wide(_answered(reference, candidate, options, notes))
         attempt = candidate.attempt(record)
-        is_rough = source.has_float16 and bool(oracle.idealised)  # and so is compared in float32 too
-        if options.record or is_rough or judge(attempt, record, _limits(options)).verdict == "mismatch":
+        if options.record or judge(attempt, record, _limits(options)).verdict == "mismatch":
             record = reference.with_spreads(record)
-            attempt = candidate.attempt(record) if record.wide.names else attempt
         result = _judged(attempt, record, path, options)
         if options.record:
             save_record(record, options.record)

@@ -53,8 +53,8 @@ _FUNCTIONS: dict[str, Callable[..., Complex | Tensor]] = {
 
 def around_complex(node: SourceNode, operands: list[Any], rule: Rule) -> list[Any]:
     """Stands around every rule, so that they need know only real numbers."""
-    if node.op == "ops.Cast":
-        return _cast(dtype_of(node.attrs.get("dtype")), operands[0], rule)
+    if node.op == "ops.Cast" and "dtype" in node.attrs and len(operands) == 1:
+        return _cast(dtype_of(node.attrs["dtype"]), operands[0], rule)
     if not holds_complex(operands) or node.op in ("Functional", "Sequential"):
         return rule(operands)
     if node.op == "ops.Where":
