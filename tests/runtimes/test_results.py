@@ -386,6 +386,17 @@ def test_mnn_casts_an_outer_float_in_a_loop():
     assert_runs("mnn", function, np.float32([0.7, 1.6]))
 
 
+@pytest.mark.parametrize("name", ["Conv", "ConvTranspose"])
+def test_mnn_convolves_an_outer_sound_in_a_branch(name):
+    def function(x):
+        def convolved():
+            return [getattr(op, name)(x[:, None], weights(1, 1, 3), pads=[1, 1])]
+
+        return cond(x.sum() > 0, convolved, lambda: [x[:, None]])
+
+    assert_runs("mnn", function, abs(floats(2, 9)), dims=[[None, None]])
+
+
 def test_tract_keeps_equal_first_states_apart():
     assert_runs(
         "tract", lambda x: op.LSTM(x, weights(1, 12, 4), weights(1, 12, 3), hidden_size=3), floats(5, 2, 4)

@@ -7,7 +7,8 @@ from onnxport.graph.families import REDUCTIONS, RESHAPING
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import measured_by
 from onnxport.runtimes.disguises import as_a_difference, unforeseen_zero
-from onnxport.tensor import Tensor, builder, op
+from onnxport.runtimes.mnn.layouts import is_in_blocks
+from onnxport.tensor import Tensor, builder, op, vector
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 from onnxport.tensor.simplify import producer, source_through
@@ -79,6 +80,18 @@ def from_declared_floats(x: Tensor, *, node: Node) -> Sequence[Tensor]:
     """Declared, since the builder would drop the first."""
     (floats,) = builder.declare("Cast", [x], {**node.attrs, "to": to_onnx(x.dtype)}, [x.type])
     return builder.declare("Cast", [floats], node.attrs, [node.output.type])
+
+
+@FAULTS.of("Conv", "ConvTranspose")
+def _takes_an_outer_image_for_a_signal(node: Node) -> bool:
+    """In a branch or a loop it gives each outer value one axis, so that two more seem to make three."""
+    return _is_nested(node) and node[0].known_rank == 4 and not is_in_blocks(node[0])
+
+
+@FAULTS.mending(_takes_an_outer_image_for_a_signal)
+def with_declared_axes(x: Tensor, *rest: Tensor | None, node: Node) -> Sequence[Tensor]:
+    (image,) = builder.declare("Expand", [x, vector([1] * x.rank)], {}, [x.type])
+    return reapply(node, [image, *rest])
 
 
 @FAULTS.of("Clip", "Conv", "Div", "Gemm", "MatMul")

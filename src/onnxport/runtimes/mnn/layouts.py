@@ -24,7 +24,7 @@ def pads_the_batch(pad: Node) -> bool:
     return pad[1].known is not None and bool(pad[1].known.reshape(2, -1)[:, :1].any())
 
 
-def _is_in_blocks(x: Tensor) -> bool:
+def is_in_blocks(x: Tensor) -> bool:
     """Whether it may be. Its converter moves the change of layout past these operators."""
     source = source_through(x, "Transpose", *BROADCASTING, *RESHAPING, *SHAPE_PRESERVING)
     return producer(source, *_LAYERS) is not None
@@ -33,7 +33,7 @@ def _is_in_blocks(x: Tensor) -> bool:
 @FAULTS.of(*(BROADCASTING - {"PRelu", "Where"}))
 def _cannot_add_axes_to_an_image(node: Node) -> bool:
     rank = node.output.known_rank or 0
-    return any(x.known_rank is not None and x.rank < rank and _is_in_blocks(x) for x in node.dependencies)
+    return any(x.known_rank is not None and x.rank < rank and is_in_blocks(x) for x in node.dependencies)
 
 
 FAULTS.around(_cannot_add_axes_to_an_image)(of_one_rank)
@@ -42,7 +42,7 @@ FAULTS.around(_cannot_add_axes_to_an_image)(of_one_rank)
 @FAULTS.of("Div", "Mod")
 def _divides_by_the_padding_of_channels(node: Node) -> bool:
     """Integers that were cast from a layer's result keep its layout, whose zeros end the process."""
-    return is_integer(node[0].dtype) and _is_in_blocks(node[0]) and node[1].dims != ()
+    return is_integer(node[0].dtype) and is_in_blocks(node[0]) and node[1].dims != ()
 
 
 @FAULTS.around(_divides_by_the_padding_of_channels)
@@ -68,7 +68,7 @@ def with_a_scalar(a: Tensor, b: Tensor, *, node: Node) -> Sequence[Tensor]:
 def _takes_the_layout_of_a_constant(node: Node) -> bool:
     """If that comes first. The next layer then finds only the first image of a batch."""
     is_first = len(node.inputs) == 2 and node[0].is_constant and node[0].rank > 0
-    return is_first and _is_in_blocks(node[1])
+    return is_first and is_in_blocks(node[1])
 
 
 @FAULTS.around(_takes_the_layout_of_a_constant)
@@ -78,7 +78,7 @@ def with_the_constant_last(constant: Tensor, x: Tensor, *, node: Node) -> Sequen
 
 @FAULTS.of("Pad")
 def _misplaces_a_padded_batch(node: Node) -> bool:
-    return pads_the_batch(node) and _is_in_blocks(node[0])
+    return pads_the_batch(node) and is_in_blocks(node[0])
 
 
 @FAULTS.of("Squeeze")
