@@ -397,6 +397,14 @@ def test_mnn_convolves_an_outer_sound_in_a_branch(name):
     assert_runs("mnn", function, abs(floats(2, 9)), dims=[[None, None]])
 
 
+@pytest.mark.parametrize("pick", [lambda row: row[[2, 0, 1]], lambda row: row[::-1]])
+def test_mnn_indexes_a_row_of_an_outer_matrix_in_a_loop(pick):
+    def function(x):
+        return loop(lambda t, y: Step([y / pick(x[t])]), [x[0]], trips=(x[0] > 0).sum())
+
+    assert_runs("mnn", function, abs(floats(4, 3)) + 1, dims=[[None, None]])
+
+
 def test_tract_keeps_equal_first_states_apart():
     assert_runs(
         "tract", lambda x: op.LSTM(x, weights(1, 12, 4), weights(1, 12, 3), hidden_size=3), floats(5, 2, 4)

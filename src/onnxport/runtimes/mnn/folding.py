@@ -82,16 +82,22 @@ def from_declared_floats(x: Tensor, *, node: Node) -> Sequence[Tensor]:
     return builder.declare("Cast", [floats], node.attrs, [node.output.type])
 
 
-@FAULTS.of("Conv", "ConvTranspose")
-def _takes_an_outer_image_for_a_signal(node: Node) -> bool:
-    """In a branch or a loop it gives each outer value one axis, so that two more seem to make three."""
-    return _is_nested(node) and node[0].known_rank == 4 and not is_in_blocks(node[0])
+@FAULTS.of("Conv", "ConvTranspose", "Gather", "Shape")
+def _miscounts_the_axes(node: Node) -> bool:
+    """In a branch or a loop it gives each outer value one axis, and infers the other ranks from that.
+
+    An image may then pass for a signal, and a row of a matrix for a scalar.
+    """
+    x, maker = node[0], node[0].node
+    if not _is_nested(node) or maker is None or maker.scope is not node.scope:
+        return False
+    return x.dims is not None and not (x.is_constant or maker.op == "Shape" or is_in_blocks(x))
 
 
-@FAULTS.mending(_takes_an_outer_image_for_a_signal)
+@FAULTS.mending(_miscounts_the_axes)
 def with_declared_axes(x: Tensor, *rest: Tensor | None, node: Node) -> Sequence[Tensor]:
-    (image,) = builder.declare("Expand", [x, vector([1] * x.rank)], {}, [x.type])
-    return reapply(node, [image, *rest])
+    (ranked,) = builder.declare("Expand", [x, vector([1] * x.rank)], {}, [x.type])
+    return reapply(node, [ranked, *rest])
 
 
 @FAULTS.of("Clip", "Conv", "Div", "Gemm", "MatMul")
