@@ -111,6 +111,7 @@ def test_types_of_keras_3():
 
     check(3, build, X, ints(2, 3, 4, dtype="int32"))
     check(3, lambda keras, x: [keras.ops.nan_to_num(x), keras.ops.isfinite(x)], special()[None])
+    check(3, lambda keras, chosen, x, y: keras.ops.where(chosen, x, y), X > 0, X, -X)
 
 
 @both

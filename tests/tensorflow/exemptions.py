@@ -67,6 +67,7 @@ EXEMPT = {
         "SparseReshape SparseReorder SparseConcat SparseSoftmax": "extremes",
         "SparseAdd SparseSparseMaximum SparseSparseMinimum SparseSplit": "extremes",
     },
+    "Splits outside the tokens make no ragged tensor.": {"TFText>NgramsStringJoin": "extremes"},
     "The kernel leaves its result unwritten.": {
         "RFFT3D DepthwiseConv2dNativeBackpropFilter QuantizedResizeBilinear": "empty"
     },

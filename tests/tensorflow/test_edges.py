@@ -144,6 +144,7 @@ def test_the_lowest_position_in_a_list(build):
         lambda s: raw.TensorListGetItem(input_handle=items(), index=1, element_shape=s, **FLOATS),
         lambda s: raw.TensorListPopBack(input_handle=items(), element_shape=s, **FLOATS)[1],
         lambda s: raw.TensorListStack(input_handle=items(), element_shape=s, **FLOATS),
+        lambda s: tf.size(stacked(raw.TensorListReserve(element_shape=s, num_elements=2, **FLOATS))),
         lambda s: raw.TensorListLength(
             input_handle=raw.EmptyTensorList(element_shape=s, max_num_elements=-1, **FLOATS)
         ),
