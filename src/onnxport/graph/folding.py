@@ -63,9 +63,8 @@ def _is_a_view(node: Node) -> bool:
     data = node[0].data if node.op in RESHAPING or node.op == "Transpose" else None
     if not isinstance(data, np.ndarray):
         return False
-    return bool(
-        (data.transpose(node.attrs.get("perm")) if node.op == "Transpose" else data).flags.c_contiguous
-    )
+    moved = data.transpose(node.attrs.get("perm")) if node.op == "Transpose" else data
+    return bool(moved.flags.c_contiguous)
 
 
 def _indices_fit(gather: Node) -> bool:

@@ -44,6 +44,14 @@ def irfft(x: Complex, lengths: Sizes) -> Tensor:
     return _transform(whole, range(last, last + 1), True)[..., 0]
 
 
+def overlap_add(frames: Tensor, width: int, hop: int) -> Tensor:
+    """From [..., count, width] to signals, in which each frame starts `hop` after the one before."""
+    *leading, count, _ = frames.shape
+    total = width + hop * (count - 1)
+    columns = frames.reshape(math.prod(leading), count, width).mT
+    return op.Col2Im(columns, [1, total], [1, width], strides=[1, hop]).reshape(*leading, total)
+
+
 def _factor(length: int) -> int:
     """The largest that is no more than its square root."""
     return max((factor for factor in range(1, math.isqrt(length) + 1) if length % factor == 0), default=1)

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from typing import TypeAlias
 
-from onnxport.graph.dtypes import to_onnx
 from onnxport.graph.schemas import schema_of
 from onnxport.graph.types import TensorType
+from onnxport.runtimes.disguises import cast_to_itself
 from onnxport.tensor import Tensor, builder, vector
 from onnxport.tensor.nodes import Graph, Model, Node
 from onnxport.tensor.rebuild import Inputs, reapply, rebuild
@@ -48,7 +48,7 @@ def with_loops_apart(model: Model) -> Model:
         """A turn overwrites it. Two copies of one value would be merged, so each is of another Cast."""
         source = x
         for _ in range(uses[x] if isinstance(x.type, TensorType) else 0):
-            source = _cast_to_itself(source)
+            source = cast_to_itself(source)
         uses[x] += 1
         return _copy(source)
 
@@ -70,11 +70,6 @@ def with_loops_apart(model: Model) -> Model:
         return list(map(_copy, builder.declare("Loop", operands, node.attrs, [y.type for y in node.outputs])))
 
     return rebuild(model, counting_in_scalars, apart)
-
-
-def _cast_to_itself(x: Tensor) -> Tensor:
-    attrs = {**schema_of("Cast").defaults, "to": to_onnx(x.dtype)}
-    return builder.declare("Cast", [x], attrs, [x.type])[0]
 
 
 def _scalar(x: Tensor | None) -> Tensor:

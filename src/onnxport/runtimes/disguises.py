@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from onnxport.graph.dtypes import BOOL
-from onnxport.tensor import Tensor, op
+from onnxport.graph.dtypes import BOOL, to_onnx
+from onnxport.graph.schemas import schema_of
+from onnxport.tensor import Tensor, builder, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
 
@@ -12,6 +13,12 @@ from onnxport.tensor.rebuild import reapply
 def copy_of(x: Tensor) -> Tensor:
     """An Identity would be dropped."""
     return x | x if x.dtype == BOOL else op.Max(x, x)
+
+
+def cast_to_itself(x: Tensor) -> Tensor:
+    """Declared, since the builder would drop it."""
+    attrs = {**schema_of("Cast").defaults, "to": to_onnx(x.dtype)}
+    return builder.declare("Cast", [x], attrs, [x.type])[0]
 
 
 def of_copies(*operands: Tensor | None, node: Node) -> Sequence[Tensor]:

@@ -15,7 +15,7 @@ from onnxport.graph.dtypes import is_float
 from onnxport.lowering.traits import follows_from_sizes
 from onnxport.runtimes.disguises import copy_of
 from onnxport.runtimes.runtime import Adaptation
-from onnxport.runtimes.subgraphs import branch_again, loop_again, may_not_turn, replacing, turns_by_data
+from onnxport.runtimes.subgraphs import built_again, may_not_turn, replacing, turns_by_data
 from onnxport.tensor import Step, Tensor, full, loop
 from onnxport.tensor.nodes import Model, Node
 
@@ -27,9 +27,8 @@ def _enclose(
         return bool(node.subgraphs) and all(y.dims is not None for y in node.outputs) and is_at_risk(node)
 
     def enclosed(node: Node) -> list[Tensor]:
-        again = branch_again if node.op == "If" else loop_again
         unread = [full([1] * y.rank, 0, y.dtype) for y in node.outputs]
-        return loop(lambda *_: Step(list(map(giving, again(node)))), unread, trips=1)
+        return loop(lambda *_: Step(list(map(giving, built_again(node)))), unread, trips=1)
 
     return replacing(model, needs_it, enclosed)
 

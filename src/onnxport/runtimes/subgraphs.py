@@ -49,9 +49,13 @@ def replacing(
     return rebuild(model, intercept=once) if any(map(applies, model.graph.walk())) else model
 
 
-def branch_again(
+def built_again(
     node: Node, giving: Callable[[Tensor], Tensor] = lambda y: y, *, reading: Substitutes = dict
 ) -> list[Tensor]:
+    """An If or a Loop. `giving` changes every result of a subgraph."""
+    if node.op == "Loop":
+        return loop_again(node, giving=giving, reading=reading)
+
     def results(name: str) -> list[Tensor]:
         return list(map(giving, _inline(node.attrs[name], [], reading())))
 

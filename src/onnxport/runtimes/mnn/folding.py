@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from onnxport.graph.dtypes import is_float, is_integer, to_onnx
+from onnxport.graph.dtypes import is_float, is_integer
 from onnxport.graph.families import REDUCTIONS, RESHAPING
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import measured_by
-from onnxport.runtimes.disguises import as_a_difference, unforeseen_zero
+from onnxport.runtimes.disguises import as_a_difference, cast_to_itself, unforeseen_zero
 from onnxport.runtimes.mnn.layouts import is_in_blocks
 from onnxport.tensor import Tensor, builder, op, vector
 from onnxport.tensor.nodes import Node
@@ -78,8 +78,7 @@ def _takes_outer_floats_for_integers(node: Node) -> bool:
 @FAULTS.mending(_takes_outer_floats_for_integers)
 def from_declared_floats(x: Tensor, *, node: Node) -> Sequence[Tensor]:
     """Declared, since the builder would drop the first."""
-    (floats,) = builder.declare("Cast", [x], {**node.attrs, "to": to_onnx(x.dtype)}, [x.type])
-    return builder.declare("Cast", [floats], node.attrs, [node.output.type])
+    return builder.declare("Cast", [cast_to_itself(x)], node.attrs, [node.output.type])
 
 
 @FAULTS.of("Conv", "ConvTranspose", "Gather", "Shape")

@@ -12,7 +12,7 @@ from onnxport.passes.encodings import Encoding
 from onnxport.runtimes.disguises import copy_of
 from onnxport.runtimes.integers import is_chosen
 from onnxport.runtimes.onnxruntime.faults import FAULTS
-from onnxport.runtimes.subgraphs import branch_again, loop_again
+from onnxport.runtimes.subgraphs import built_again
 from onnxport.tensor import Tensor, arange, concat, full_like, op
 from onnxport.tensor.nodes import Node
 from onnxport.tensor.rebuild import reapply
@@ -187,5 +187,4 @@ def _moved_dequantized(node: Node) -> list[Tensor]:
 @FAULTS.around(_reads_what_quantization_is_moved_past)
 def reading_copies(*_: Tensor | None, node: Node) -> list[Tensor]:
     copies = {x: copy_of(x) for x in _moved_dequantized(node)}
-    again = branch_again if node.op == "If" else loop_again
-    return again(node, reading=lambda: copies)
+    return built_again(node, reading=lambda: copies)

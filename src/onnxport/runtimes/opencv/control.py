@@ -5,7 +5,7 @@ from onnxport.graph.window import POOLS
 from onnxport.lowering.engine import Faults
 from onnxport.lowering.traits import back_from
 from onnxport.runtimes.disguises import copy_of, is_copy
-from onnxport.runtimes.subgraphs import branch_again, carried_by, copying_what_it_carries, loop_again
+from onnxport.runtimes.subgraphs import built_again, carried_by, copying_what_it_carries, loop_again
 from onnxport.tensor import Tensor
 from onnxport.tensor.nodes import Graph, Node
 from onnxport.tensor.simplify import is_all, producer
@@ -58,4 +58,4 @@ def with_plain_results(*_: Tensor | None, node: Node) -> list[Tensor]:
     def plain(y: Tensor) -> Tensor:
         return copy_of(y.flatten()).reshape(y.shape) if _is_in_blocks(y) else y
 
-    return branch_again(node, plain) if node.op == "If" else loop_again(node, giving=plain)
+    return built_again(node, plain)

@@ -22,7 +22,7 @@ from onnxport.runtimes.plain import SCALING, layer_scaled_by
 from onnxport.runtimes.quotients import KEEP_QUOTIENTS
 from onnxport.runtimes.runtime import Adaptation
 from onnxport.runtimes.shared_faults import COMMON, SMALL_INTEGERS, WRAPPING
-from onnxport.runtimes.subgraphs import branch_again
+from onnxport.runtimes.subgraphs import built_again
 from onnxport.runtimes.ties import ORDER_TIES
 from onnxport.tensor import Tensor, builder, constant, op, vector
 from onnxport.tensor.nodes import Node
@@ -162,7 +162,7 @@ def making_it_in_the_run(_: Tensor, *, node: Node) -> list[Tensor]:
         attrs = {"value": np.zeros(1, y.dtype)}
         return builder.declare("ConstantOfShape", [vector(y.shape)], attrs, [y.type])[0]
 
-    return branch_again(node, lambda y: made(y) if _is_empty_constant(y) else y)
+    return built_again(node, lambda y: made(y) if _is_empty_constant(y) else y)
 
 
 ADAPTATIONS = [

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from onnxport.graph.dtypes import FLOAT32, DType
 from onnxport.ops import complex_maths
 from onnxport.ops.complex import Complex, holds_complex, on_each_part
 from onnxport.tensor import Operand, Tensor, op, stack
+from onnxport.translation.ranks import Rule
 from onnxport.translation.source import SourceNode
-
-Rule: TypeAlias = Callable[[list[Any]], list[Any]]
 
 # These move or add up the elements of their first operand, so their rule is run on each part.
 _LINEAR = frozenset(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from onnxport import ops
 from onnxport.base.errors import UnsupportedError
 from onnxport.formats.keras.rules.table import rule
+from onnxport.ops.fourier import overlap_add
 from onnxport.tensor import Tensor, arange, op, pad
 
 
@@ -83,9 +84,6 @@ def istft(
         weights = _window(window, sequence_length, fft_length, pieces)
         overlaps = pad(weights * weights, [(0, -fft_length % sequence_stride)]).reshape(-1, sequence_stride)
         pieces *= weights / overlaps.sum(0)[arange(fft_length) % sequence_stride]
-    *leading, count, _ = pieces.shape
-    total = fft_length + sequence_stride * (count - 1)
-    columns = pieces.reshape(math.prod(leading), count, fft_length).mT
-    y = op.Col2Im(columns, [1, total], [1, fft_length], strides=[1, sequence_stride]).reshape(*leading, total)
+    y = overlap_add(pieces, fft_length, sequence_stride)
     start = fft_length // 2 if center else 0
-    return y[..., start : total - start if length is None else start + length]
+    return y[..., start : y.shape[-1] - start if length is None else start + length]

@@ -11,7 +11,8 @@ from onnxport.formats.pytorch.rules.movement import unfold
 from onnxport.formats.pytorch.rules.table import COMPLEX, MOVING, cast, require, rule
 from onnxport.graph.dtypes import FLOAT64, DType
 from onnxport.ops.complex import Complex
-from onnxport.tensor import Size, Sizes, Tensor, op, vector
+from onnxport.ops.fourier import overlap_add
+from onnxport.tensor import Size, Sizes, Tensor
 
 
 def _fitted(x: Tensor, dim: int, length: Size) -> Tensor:
@@ -147,19 +148,11 @@ def istft(
     frames = spectra.map(lambda part: part.mT)
     frames = _transform(frames, "c2r", [-1], [n_fft], True, 0.5 if normalized else 1)
     window = _centred(window, win_length or n_fft, n_fft, frames.dtype)
-    *batch, count, _ = frames.shape
-    hop = hop_length or n_fft // 4
-    total = n_fft + hop * (count - 1)
-
-    def overlapped(rows: Tensor) -> Tensor:
-        columns = rows.reshape(-1, count, n_fft).mT
-        return op.Col2Im(columns, vector([1, total]), [1, n_fft], strides=[1, hop]).flatten(1)
-
-    signal = overlapped(frames * window) / overlapped(ops.broadcast_to(window * window, [count, n_fft]))
+    hop, squares = hop_length or n_fft // 4, ops.broadcast_to(window * window, frames.shape[-2:])
+    signal = overlap_add(frames * window, n_fft, hop) / overlap_add(squares, n_fft, hop)
     start = n_fft // 2 if center else 0
-    length = total - 2 * start if length is None else length
-    signal = signal[:, start : start + length]
-    return ops.pad(signal, [(0, 0), (0, length - signal.shape[1])]).reshape(*batch, length)
+    length = signal.shape[-1] - 2 * start if length is None else length
+    return _fitted(signal[..., start : start + length], -1, length).reshape(*frames.shape[:-2], length)
 
 
 def _centred(window: Tensor | None, width: int, n_fft: int, dtype: DType) -> Tensor:
